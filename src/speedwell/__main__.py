@@ -1,0 +1,6 @@
+"""`python -m speedwell`."""
+
+from speedwell.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="speedwell")

@@ -1,0 +1,94 @@
+"""What the stages of `fix` hand to each other: regions go in, and candidates or refusals come out."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Region:
+    """Code that a fast path can stand in for. With `call` for `<name>_fast.<entry>(<inputs>)`:
+
+    run         if _fast := call: <outputs> = _fast, else the original statements.
+                Nothing inside leaves it by `return`, `break`, `continue` or `yield`.
+    tail        The statements up to a function's end, or up to a `return`; a whole body is one.
+                if _fast := call: return _fast[0], and then the original statements.
+    expression  (call or [<the original>])[0]. `body` is a single `return <the original>`.
+    """
+
+    path: str
+    scope: str
+    """The qualified name of the enclosing function, or `<module>`."""
+    kind: Literal["run", "tail", "expression"]
+    first_line: int
+    last_line: int
+    first_column: int
+    body: tuple[ast.stmt, ...] = field(compare=False)
+    inputs: tuple[str, ...]
+    """The scope's local and free variables whose earlier value may be read, or may survive as an output.
+    One that is unbound arrives as `runtime.dispatch.UNBOUND`. Empty at module level, where all are globals."""
+    outputs: tuple[str, ...]
+    """The names that a run may assign and later code may read."""
+    local_names: frozenset[str] = field(compare=False, default=frozenset())
+    """All local and free variables of the scope. Any other name is a global or a builtin."""
+    shared_names: frozenset[str] = field(compare=False, default=frozenset())
+    """The local names that a function defined outside the region closes over."""
+
+
+class Entry(Protocol):
+    """One captured arrival at a region."""
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        """The namespace of the region's module."""
+
+    def restore(self) -> dict[str, Any]:
+        """Put all that the region can reach back as it was on arrival, and give the values of its inputs."""
+
+
+class Grade(Enum):
+    IDENTICAL = "identical"
+    ROUNDING = "rounding"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to make a region faster.
+
+    `code` defines `def <entry>(module, <inputs>)`, where `module` is the user's global namespace, and any
+    kernels that it needs, all named `<entry>_...`. The entry gives a tuple: the outputs of a run (`(None,)`
+    if there are none), or `(value,)`. To decline it raises `runtime.dispatch.Fallback(reason)`. Whatever
+    it raises, it first leaves everything as it found it, and the original then runs. The code has no imports:
+    it mentions names from `speedwell.runtime`, which are copied in beside it.
+    """
+
+    region: Region
+    entry: str
+    code: str
+    label: str
+    """Tells a region's candidates apart: `fused`, `threaded`."""
+    change: str
+    """What changed, in a sentence for the user."""
+    grade: Grade
+    assumptions: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    """Packages that the code imports and the program may not have: `numba`."""
+    caveats: tuple[str, ...] = ()
+    """What the user should know before merging it."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a region is left alone. The place may be inside a helper that the region calls."""
+
+    path: str
+    line: int
+    reason: str
+    statement: int | None = None
+    """The position in `Region.body` of the statement that led there, so that the runs around it can be tried."""
+
+
+Proposer = Callable[[Region, Sequence[Entry], str], list[Candidate] | Refusal]
+"""Takes a region, its captured entries and the name for the entry function. Quick: it compiles no kernel."""
