@@ -54,6 +54,16 @@ class Grade(Enum):
 
 
 @dataclass(frozen=True)
+class Inlined:
+    """A user's function that a candidate has copied into its kernels, so that `speedwell check` can watch it."""
+
+    path: str
+    qualname: str
+    first_line: int
+    stamp: str
+
+
+@dataclass(frozen=True)
 class Candidate:
     """One way to make a region faster.
 
@@ -77,6 +87,7 @@ class Candidate:
     """Packages that the code imports and the program may not have: `numba`."""
     caveats: tuple[str, ...] = ()
     """What the user should know before merging it."""
+    inlined: tuple[Inlined, ...] = ()
 
 
 @dataclass(frozen=True)

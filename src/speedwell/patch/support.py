@@ -1,0 +1,97 @@
+"""Copies the parts of `speedwell.runtime` that some code needs, so that the code runs without speedwell."""
+
+import ast
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from speedwell import runtime
+from speedwell.runtime.stamps import names_bound
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One top-level statement of a runtime module."""
+
+    text: str
+    defines: frozenset[str]
+    mentions: frozenset[str]
+    is_import: bool = False
+
+
+def support_for(code: str) -> str:
+    """The text to put before `code` to make a module of it: every runtime name that it reaches."""
+    pieces = _pieces()
+    wanted = set(_mentions(ast.parse(code)))
+    chosen: set[Piece] = set()
+    while more := [piece for piece in pieces if piece not in chosen and piece.defines & wanted]:
+        chosen.update(more)
+        wanted.update(*(piece.mentions for piece in more))
+    definitions = [piece.text for piece in pieces if piece in chosen and not piece.is_import]
+    text = _import_block([piece.text for piece in chosen if piece.is_import])
+    for previous, definition in zip(["\n", *definitions], definitions, strict=False):
+        text += ("\n\n\n" if "\n" in previous + definition else "\n") + definition
+    return text.lstrip("\n") + "\n\n\n" if text else ""
+
+
+def _import_block(imports: list[str]) -> str:
+    def order(line: str) -> tuple[bool, bool, str]:
+        keyword, module = line.split()[:2]
+        return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", line
+
+    return "\n".join(sorted(set(imports), key=order))
+
+
+def _mentions(node: ast.AST) -> frozenset[str]:
+    """The names that `node` may look up in its module."""
+    if isinstance(node, ast.Name):
+        return frozenset([node.id])
+    inner = frozenset().union(*map(_mentions, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.FunctionDef) and not any(isinstance(part, ast.Global) for part in ast.walk(node)):
+        outside = [*node.decorator_list, node.args, *([node.returns] if node.returns else [])]
+        return (inner - names_bound([node.args, *node.body])).union(*map(_mentions, outside))
+    return inner
+
+
+@cache
+def _pieces() -> tuple[Piece, ...]:
+    """Every module's statements, each module after those that it imports."""
+    folder = Path(runtime.__file__).parent
+    pieces: list[Piece] = []
+    seen = {"__init__"}
+
+    def add(module: str) -> None:
+        if module in seen:
+            return
+        seen.add(module)
+        text = (folder / f"{module}.py").read_text(encoding="utf-8")
+        lines = text.split("\n")
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(f"{runtime.__name__}."):
+                add((node.module or "").rpartition(".")[2])
+            else:
+                pieces.extend(_pieces_of(node, lines))
+
+    for path in sorted(folder.glob("*.py")):
+        add(path.stem)
+    return tuple(pieces)
+
+
+def _pieces_of(node: ast.stmt, lines: list[str]) -> list[Piece]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        start = "import" if isinstance(node, ast.Import) else f"from {node.module} import"
+        return [
+            Piece(f"{start} {ast.unparse(alias)}", frozenset(names_bound([alias])), frozenset(), is_import=True)
+            for alias in node.names
+        ]
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) - 1
+    while first and lines[first - 1].startswith("#"):
+        first -= 1
+    defines = names_bound([node])
+    if isinstance(node, ast.FunctionDef):
+        # `@overload(f)` is never mentioned by name, yet `f` is nothing without it.
+        for decorator in node.decorator_list:
+            if isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith("overload"):
+                defines |= _mentions(decorator.args[0])
+    return [Piece("\n".join(lines[first : node.end_lineno]), frozenset(defines), _mentions(node))]

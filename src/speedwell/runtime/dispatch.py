@@ -1,0 +1,120 @@
+"""Decides, on each call, between a fast path and the original code."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from speedwell.runtime.stamps import unguarded_source, warn_once
+
+__all__ = ["UNBOUND", "Fallback", "fast_path", "njit", "np", "numba", "prange"]
+
+try:
+    import numba
+    from numba import prange
+except ImportError:
+    numba = None
+    prange = range
+
+UNBOUND: Any = object()
+"""Stands for a variable that has no value yet."""
+
+FAST_PATHS: dict[str, "PathRecord"] = {}
+FALLBACK_PATIENCE = 32
+
+
+class Fallback(Exception):
+    """A fast path declines this call. It has changed nothing, so the original code can run."""
+
+
+def njit(function: Any = None, **options: Any) -> Any:
+    """`numba.njit`, which also gets by without Numba and without a folder for its cache."""
+    if function is None:
+        return lambda function: njit(function, **options)
+    if numba is None:
+        return _numba_is_missing
+    try:
+        return numba.njit(**options)(function)
+    except RuntimeError:
+        return numba.njit(**{**options, "cache": False})(function)
+
+
+def _numba_is_missing(*arguments: Any) -> None:
+    warn_once("Numba is not installed, so the original code runs. `pip install numba` makes it fast.")
+    raise Fallback("Numba is not installed")
+
+
+class PathRecord:
+    """What became of the calls of one fast path."""
+
+    def __init__(self, name: str, stamp: str) -> None:
+        self.name, self.stamp = name, stamp
+        self.hits = self.streak = self.rest = 0
+        self.reasons: dict[str, int] = {}
+        self.fresh_caller: CodeType | None = None
+        self.callers: dict[int, tuple[CodeType, bool]] = {}
+
+    def admits(self, caller: CodeType) -> bool:
+        if id(caller) not in self.callers:
+            stamps = unguarded_source(caller.co_filename).region_stamps(self.name)
+            self.callers[id(caller)] = caller, stamps == {self.stamp}
+        if self.callers[id(caller)][1]:
+            self.fresh_caller = caller
+            return True
+        place = f"{caller.co_name} in {os.path.basename(caller.co_filename)}"
+        warn_once(f"{place} was edited, so the original code runs. Run `speedwell fix` again to make it fast.")
+        self.count("the original code was edited")
+        return False
+
+    def fell_back(self, error: Exception) -> None:
+        self.count(str(error) if isinstance(error, Fallback) else type(error).__name__)
+        self.streak += 1
+        if self.streak >= FALLBACK_PATIENCE:
+            # Ever longer rests cost next to nothing, and still notice a later phase that the path does suit.
+            self.rest = 1 << (self.streak - FALLBACK_PATIENCE)
+
+    def count(self, reason: str) -> None:
+        if reason in self.reasons or len(self.reasons) < 20:
+            self.reasons[reason] = self.reasons.get(reason, 0) + 1
+
+    def report(self) -> None:
+        print(f"speedwell: {self.name}: {self.hits} hits, {sum(self.reasons.values())} fallbacks", file=sys.stderr)
+        for reason, count in self.reasons.items():
+            print(f"speedwell:   {count} x {reason}", file=sys.stderr)
+
+
+def fast_path(stamp: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make an entry callable from a guard: it gives the entry's results, or None if the original must run."""
+
+    def decorate(entry: Callable[..., Any]) -> Callable[..., Any]:
+        mode = os.environ.get("SPEEDWELL", "").lower()
+        if mode == "off":
+            return lambda *inputs: None
+        record = FAST_PATHS[entry.__name__] = PathRecord(entry.__name__, stamp)
+        if mode == "report":
+            atexit.register(record.report)
+
+        def guarded(*inputs: Any) -> Any:
+            caller = sys._getframe(1)
+            if caller.f_code is not record.fresh_caller and not record.admits(caller.f_code):
+                return None
+            if record.rest:
+                record.rest -= 1
+                record.count("not tried, after many fallbacks in a row")
+                return None
+            try:
+                results = entry(caller.f_globals, *inputs)
+            except Exception as error:
+                record.fell_back(error)
+                return None
+            record.hits += 1
+            record.streak = 0
+            return results
+
+        return guarded
+
+    return decorate
