@@ -87,8 +87,11 @@ class PathRecord:
             print(f"speedwell:   {count} x {reason}", file=sys.stderr)
 
 
-def fast_path(stamp: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make an entry callable from a guard: it gives the entry's results, or None if the original must run."""
+def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make an entry callable from a guard: it gives the entry's results, or None if the original must run.
+
+    A `script_only` path leaves some global temporaries unassigned, which a module that imported them would miss.
+    """
 
     def decorate(entry: Callable[..., Any]) -> Callable[..., Any]:
         mode = os.environ.get("SPEEDWELL", "").lower()
@@ -101,6 +104,9 @@ def fast_path(stamp: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         def guarded(*inputs: Any) -> Any:
             caller = sys._getframe(1)
             if caller.f_code is not record.fresh_caller and not record.admits(caller.f_code):
+                return None
+            if script_only and caller.f_globals.get("__name__") not in ("__main__", "__mp_main__"):
+                record.count("the script was imported")
                 return None
             if record.rest:
                 record.rest -= 1

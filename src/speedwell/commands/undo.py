@@ -1,0 +1,28 @@
+"""`speedwell undo`."""
+
+import os
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+def undo(paths: tuple[Path, ...]) -> None:
+    """Take the fast paths out again, keeping your later edits.
+
+    PATHS are files or folders; the default is the current folder.
+    """
+    from speedwell.patch.edits import apply_edits
+    from speedwell.patch.installed import fast_files_of, patched_files, removal_of
+
+    files = patched_files(paths or [Path()])
+    kept = [fast.path for path in files for fast in fast_files_of(path) if fast.edited]
+    edits = {edit.path: edit for path in files for edit in removal_of(path)}
+    apply_edits(sorted(edits.values(), key=lambda edit: edit.after is None))
+    for edit in edits.values():
+        click.echo(f"{'Removed' if edit.after is None else 'Restored'} {os.path.relpath(edit.path)}")
+    for path in kept:
+        click.echo(f"Kept {os.path.relpath(path)}, which has been edited. Nothing imports it now.")
+    if not edits:
+        click.echo("There are no fast paths here, so there is nothing to undo.")

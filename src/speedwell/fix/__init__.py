@@ -1,0 +1,1 @@
+"""`speedwell fix`: observe, choose, propose, verify, race, and confirm on the whole program."""

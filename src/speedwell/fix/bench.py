@@ -1,0 +1,209 @@
+"""Verifies and races the candidates for one region, on its captured arrivals. Runs in the program's process."""
+
+import importlib.util
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from speedwell.candidate import Candidate, Grade
+from speedwell.fix.events import ORIGINAL, PERTURBED, Verified
+from speedwell.fix.offers import Offer
+from speedwell.observe.capture import Arrivals
+from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.limits import TimeUp
+from speedwell.patch.support import support_for
+from speedwell.race.timing import Timer, race
+from speedwell.verify.facts import precision_of
+from speedwell.verify.outcome import Call, seconds_of
+from speedwell.verify.perturb import AS_CAPTURED, PERTURBATIONS, Perturbation, shortened
+from speedwell.verify.replay import assigned_globals, candidate_call, original_call
+from speedwell.verify.trial import Trial
+
+LEAST_SPEEDUP = 1.15
+_GUARD_SECONDS = 0.5e-6
+_REPLAY_BUDGET = 2.5
+_PERTURBATION_BUDGET = 4.0
+_LONG_CALL = 0.25
+_SHORT_EXTENT = 24
+
+Risk = Callable[[str, float], AbstractContextManager[None]]
+"""Takes who is about to run and how long the original would need, and watches for a crash or a hang."""
+
+
+@dataclass
+class Contender:
+    candidate: Candidate
+    call: Call
+    compile_seconds: float = 0.0
+    captured: int = 0
+    perturbed: int = 0
+    seconds: float = 0.0
+    declined: str = ""
+
+
+@dataclass
+class Bench:
+    offer: Offer
+    groups: Sequence[Arrivals]
+    """Heaviest first."""
+    replay_limit: float
+    risk: Risk
+    folder: Path
+    perturb: bool
+    contenders: list[Contender] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._namespace = self.groups[0].checkpoints[0].globals
+        parameters = getattr(getattr(self.offer.block.scope.node, "args", None), "args", ())
+        self._original = original_call(self.offer.region, self._namespace, parameters[0].arg if parameters else "")
+        self._original_seconds = 0.0
+        self._precision = 8
+        self._hits: list[tuple[float, Arrivals, Checkpoint]] = []
+
+    def examine(self, candidates: Sequence[Candidate]) -> list[Verified] | str:
+        """The candidates that are right and faster, best first, or else why there are none."""
+        for candidate in candidates:
+            self._load(candidate)
+        self._try_captured()
+        if not self.contenders:
+            return f"its rewrite was dropped: {self.rejected[0]}"
+        if not self._original_seconds:
+            return f"one call takes over {self.replay_limit:.0f} s, which is too long to verify"
+        declined = self.contenders[0].declined
+        self.contenders = [contender for contender in self.contenders if contender.captured]
+        if not self.contenders:
+            return f"its rewrite declined the real inputs: {declined}"
+        best = max(map(self._speedup, self.contenders))
+        self.contenders = [contender for contender in self.contenders if self._speedup(contender) >= LEAST_SPEEDUP]
+        if not self.contenders:
+            return f"its rewrite is no faster ({best:.2f}x)"
+        if self.perturb:
+            self._try_perturbed()
+        return _ranked(list(map(self._verified, self.contenders))) or f"its rewrite was dropped: {self.rejected[-1]}"
+
+    def _speedup(self, contender: Contender) -> float:
+        return self._original_seconds / contender.seconds
+
+    def _verified(self, c: Contender) -> Verified:
+        return Verified(c.candidate, self._speedup(c), c.compile_seconds, c.captured, c.perturbed, self._precision)
+
+    def _load(self, candidate: Candidate) -> None:
+        name = f"speedwell_candidate_{os.urandom(4).hex()}"
+        path = self.folder / f"{name}.py"
+        try:
+            path.write_text(support_for(candidate.code) + candidate.code, encoding="utf-8")
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec and spec.loader
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            with self.risk(candidate.label, 0):
+                spec.loader.exec_module(module)
+            self.contenders.append(Contender(candidate, candidate_call(candidate, module, self._namespace)))
+        except Exception as error:
+            self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
+
+    def _trial(self, checkpoint: Checkpoint, perturbation: Perturbation, limit: float, actor: str) -> Trial | None:
+        with self.risk(actor, limit):
+            try:
+                return Trial(self._original, checkpoint, perturbation, limit, assigned_globals(self.offer.region))
+            except TimeUp:
+                return None
+
+    def _judge(self, trial: Trial) -> list[Contender]:
+        """Drop the contenders that get this trial wrong, and give those that took it."""
+        took = []
+        for contender in list(self.contenders):
+            label = contender.candidate.label
+            with self.risk(label, 3 * trial.expected.seconds):
+                finding = trial.judge(contender.call, contender.candidate.grade)
+            if finding.wrong:
+                self.contenders.remove(contender)
+                self.rejected.append(
+                    f"the {label} version differs on an input {trial.perturbation.name}: {finding.wrong}"
+                )
+            elif finding.declined:
+                contender.declined = contender.declined or finding.declined.strip().partition("\n")[0][:200]
+            else:
+                contender.compile_seconds = contender.compile_seconds or finding.seconds
+                took.append(contender)
+        return took
+
+    def _try_captured(self) -> None:
+        """Every group once, and then each again from its first arrival, for as long as the budget lasts."""
+        spent = 0.0
+        later = [(group, group.checkpoints[-1], True) for group in self.groups]
+        first = [(group, group.checkpoints[0], False) for group in self.groups if len(group.checkpoints) > 1]
+        for group, checkpoint, timed in later + first:
+            if not self.contenders or spent > _REPLAY_BUDGET:
+                return
+            trial = self._trial(checkpoint, AS_CAPTURED, self.replay_limit, ORIGINAL)
+            if trial is None:
+                return
+            spent += trial.expected.seconds
+            self._precision = min(self._precision, precision_of(trial.expected.facts))
+            took = self._judge(trial)
+            for contender in took:
+                contender.captured += 1
+            if took:
+                self._hits.append((trial.expected.seconds, group, checkpoint))
+            if timed and self.contenders:
+                self._race(trial, took, group.count)
+
+    def _race(self, trial: Trial, took: Sequence[Contender], weight: int) -> None:
+        def timer(actor: str, call: Call) -> float:
+            with self.risk(actor, 3 * trial.expected.seconds):
+                return seconds_of(call, trial.checkpoint)
+
+        timers: list[Timer] = [
+            partial(timer, contender.candidate.label, contender.call) for contender in self.contenders
+        ]
+        if trial.expected.seconds > _LONG_CALL:
+            timers.append(lambda: trial.expected.seconds)
+        else:
+            timers.append(partial(timer, ORIGINAL, self._original))
+        *times, original = map(statistics.median, race(timers, seconds=0.25, rounds=range(3, 21)))
+        self._original_seconds += weight * original
+        for contender, seconds in zip(self.contenders, times, strict=True):
+            contender.seconds += weight * (_GUARD_SECONDS + seconds + (0 if contender in took else original))
+
+    def _try_perturbed(self) -> None:
+        """For each signature, vary its largest arrival that is quick to replay."""
+        bases: dict[object, tuple[float, Checkpoint]] = {}
+        for seconds, group, checkpoint in sorted(self._hits, key=lambda hit: hit[0]):
+            if group.signature not in bases or seconds < _LONG_CALL / 5:
+                bases[group.signature] = seconds, checkpoint
+        for seconds, checkpoint in bases.values():
+            deadline = time.perf_counter() + _PERTURBATION_BUDGET / len(bases)
+            for perturbation, expected in _plan(seconds):
+                if not self.contenders or time.perf_counter() > deadline:
+                    break
+                if perturbation.needs_checks and checkpoint.reaches_compiled_code:
+                    continue
+                if trial := self._trial(checkpoint, perturbation, 3 * expected + 0.3, PERTURBED):
+                    for contender in self._judge(trial):
+                        contender.perturbed += 1
+
+
+def _plan(seconds: float) -> list[tuple[Perturbation, float]]:
+    """The variations of an input that takes so long, each with the time to expect."""
+    if seconds <= _LONG_CALL:
+        return [(perturbation, seconds) for perturbation in PERTURBATIONS]
+    short = [(shortened(perturbation, _SHORT_EXTENT), 0.1) for perturbation in (AS_CAPTURED, *PERTURBATIONS)]
+    return short + ([(PERTURBATIONS[0], seconds)] if seconds < _PERTURBATION_BUDGET / 2 else [])
+
+
+def _ranked(passed: list[Verified]) -> list[Verified]:
+    """Within 10% of the fastest, identical beats rounding, and then short beats long."""
+    best = max((verified.speedup for verified in passed), default=0)
+
+    def rank(verified: Verified) -> tuple[float, bool, int]:
+        behind = 0 if verified.speedup * 1.1 >= best else best / verified.speedup
+        return behind, verified.candidate.grade is not Grade.IDENTICAL, len(verified.candidate.code)
+
+    return sorted(passed, key=rank)

@@ -1,0 +1,52 @@
+"""What the workshop writes in its journal."""
+
+from dataclasses import dataclass
+
+from speedwell.candidate import Candidate, Refusal, Region
+from speedwell.fix.heat import Cover
+
+ORIGINAL = "the original code"
+PERTURBED = "the original code on varied inputs"
+PROPOSING = "the compiler"
+
+
+@dataclass(frozen=True)
+class Step:
+    """Written before anything that could take the process down. If it is the last event, it did."""
+
+    region: Region
+    actor: str
+    """A candidate's label, or one of the constants above."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A candidate that passed."""
+
+    candidate: Candidate
+    speedup: float
+    compile_seconds: float
+    captured: int
+    perturbed: int
+    """How many inputs of each kind it took, rather than falling back, and got right."""
+    precision: int
+
+
+@dataclass(frozen=True)
+class Examined:
+    """The last word on a region: the candidates that passed and gained, best first, or else why there are none."""
+
+    region: Region
+    cover: Cover
+    depth: int
+    """Of its block, in its function."""
+    arrivals: int
+    passed: tuple[Verified, ...] = ()
+    refusal: Refusal | None = None
+    rejected: tuple[str, ...] = ()
+    """Why each candidate that was wrong, crashed or hung was dropped."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    pass

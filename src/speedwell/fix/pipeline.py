@@ -1,0 +1,194 @@
+"""`fix` from start to end. It touches no source: the result carries the edits."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from speedwell.errors import UserError
+from speedwell.fix.confirm import Confirmer, Timing
+from speedwell.fix.drafts import Draft, Files, Unpatched
+from speedwell.fix.events import Examined, Finished, Step
+from speedwell.fix.heat import Heat
+from speedwell.fix.plans import Plan, best_plan, first_picks, predicted_seconds, safer_plans
+from speedwell.fix.result import FixResult, changes_of, left_alone
+from speedwell.fix.session import Session
+from speedwell.fix.settings import Settings
+from speedwell.fix.workshop import ProbedOverlay, Workshop
+from speedwell.observe.child import Tool
+from speedwell.observe.effects import Hazard
+from speedwell.observe.journal import Journal
+from speedwell.observe.launch import Launcher, Run
+from speedwell.observe.program import Program
+from speedwell.observe.sampler import Profile, Sampler
+from speedwell.observe.workers import InlinePools
+from speedwell.verify.output import Output
+
+_LEAST_SECONDS = 0.05
+_MOST_RESTARTS = 3
+_GRACE_SECONDS = 60
+
+
+class Audience(Protocol):
+    def stage(self, text: str) -> None:
+        """A new stage has begun."""
+
+    def detail(self, text: str) -> None:
+        """What is going on within the stage, at this moment."""
+
+    def consent(self, hazards: Sequence[str]) -> None:
+        """Returns only if a program that did these things may run again."""
+
+
+def fix_program(program: Program, settings: Settings, audience: Audience) -> FixResult:
+    try:
+        with Launcher() as launcher:
+            return _Fixer(Session(launcher, program), settings, audience).fix()
+    except OSError as error:
+        raise UserError(f"{error.filename or 'the temporary folder'}: {error.strerror or error}") from None
+
+
+class _Fixer:
+    def __init__(self, session: Session, settings: Settings, audience: Audience) -> None:
+        self.session, self.settings, self.audience = session, settings, audience
+        self.notes: list[str] = []
+        self.tools: list[Tool] = []
+
+    def fix(self) -> FixResult:
+        self.audience.stage("Running the program to see where its time goes")
+        started = time.time()
+        run, output = self._observe()
+        try:
+            result = self._improve(run, output, started)
+        finally:
+            self.session.settle()
+        return replace(result, runs=self.session.runs, notes=tuple(self.notes))
+
+    def _observe(self) -> tuple[Run, Output]:
+        def show_last_line(_: Journal, stdout: Path) -> None:
+            with stdout.open("rb") as file:
+                file.seek(max(0, stdout.stat().st_size - 300))
+                self.audience.detail((file.read().decode(errors="replace").strip().splitlines() or [""])[-1])
+
+        budget = self.settings.budget
+        timeout = budget and 2 * budget + _GRACE_SECONDS
+        return self.session.run(Unpatched(), [*self.tools, Sampler()], budget, timeout, show_last_line)
+
+    def _improve(self, run: Run, output: Output, started: float) -> FixResult:
+        if run.timed_out:
+            raise UserError("the program did not stop when its budget was spent, and had to be killed")
+        if run.status:
+            said = "\n".join((run.stderr.strip() or run.stdout.strip()).splitlines()[-15:])
+            raise UserError(f"the program failed with exit status {run.status}, so nothing was changed\n{said}".strip())
+        result = FixResult(str(self.session.program), run.seconds, 1)
+        profile = next(iter(run.all(Profile)), None)
+        if profile is None:
+            self.notes.append("The program ended with os._exit, before it could be measured.")
+            return result
+        if profile.seconds("running") + profile.seconds("waiting") < _LEAST_SECONDS:
+            self.notes.append("Imports aside, the program ran too briefly to measure. Give it more to do.")
+            return result
+        if hazards := list(dict.fromkeys(hazard.action for hazard in run.all(Hazard))):
+            self.audience.consent(hazards)
+
+        profile = self._with_pools_inline(profile)
+        files, heat = Files(profile.modules, started), Heat(profile)
+        examined = self._examine(files, profile, heat, run.seconds) if heat.total else []
+        plan, timing = best_plan(first_picks(examined), heat), None
+        if run.stopped:
+            self.notes.append(
+                f"The run was stopped after {self.settings.budget:g} s. "
+                "Fast paths were verified on captured calls only: no whole run was compared or timed."
+            )
+        elif plan:
+            confirmer = Confirmer(self.session, Unpatched(), (run, output), self.settings, self.audience.stage)
+            plan, timing = self._confirm(plan, examined, files, heat, confirmer)
+        return replace(
+            result,
+            changes=changes_of(plan, heat),
+            timing=timing,
+            left_alone=left_alone(examined, plan, heat),
+            rejected=tuple(
+                f"{e.region.scope}, line {e.region.first_line}: {why}" for e in examined for why in e.rejected
+            ),
+            edits=self._draft(files, plan).edits,
+        )
+
+    def _with_pools_inline(self, profile: Profile) -> Profile:
+        pools = ("multiprocessing.pool.", "concurrent.futures.")
+        waited = sum(s.seconds for s in profile.stacks if s.activity == "waiting" and s.library.startswith(pools))
+        if "multiprocessing" not in profile.packages or waited <= profile.seconds("running"):
+            return profile
+        self.audience.stage("Running it again with its worker pools in one process, to see their work")
+        self.tools.append(InlinePools())
+        return next(iter(self._observe()[0].all(Profile)), profile)
+
+    def _examine(self, files: Files, profile: Profile, heat: Heat, seconds: float) -> list[Examined]:
+        """Run the workshop, and again without the culprit each time that something takes it down."""
+
+        def show_step(journal: Journal, _: Path) -> None:
+            for step in [event for event in journal.read() if isinstance(event, Step)][-1:]:
+                self.audience.detail(f"{Path(step.region.path).name}:{step.region.first_line}, {step.actor}")
+
+        texts = {
+            path: text for path, text in files.plain.items() if path in heat.paths or text != files.sources[path].text
+        }
+        overlay = ProbedOverlay(texts)
+        known: list[Examined] = []
+        fatal: list[Step] = []
+        self.audience.stage("Capturing the hot code's inputs, then rewriting, verifying and racing it")
+        # The probes slow the program, and a pool's work is now done by one thread.
+        budget = self.settings.budget or _GRACE_SECONDS + 5 * max(seconds, heat.total)
+        for _ in range(1 + _MOST_RESTARTS):
+            workshop = Workshop(overlay, profile, self.settings, known, fatal)
+            run, _ = self.session.run(overlay, [*self.tools, workshop], budget, watch=show_step)
+            known = max(known, run.all(Examined), key=len)
+            if run.all(Finished):
+                return known
+            if not (steps := run.all(Step)) or (run.status == 1 and "Timeout (" not in run.stderr):
+                last_words = (run.stderr.strip().splitlines() or [f"exit status {run.status}"])[-1]
+                self.notes.append(f"The search ended early: {last_words}")
+                return known
+            fatal = [*fatal, steps[-1]]
+            self.audience.stage(f"Dropped what crashed or hung at line {steps[-1].region.first_line}; trying again")
+        self.notes.append(f"The search ended early, after {len(fatal)} crashes or hangs.")
+        return known
+
+    def _draft(self, files: Files, plan: Plan) -> Draft:
+        folder = Path(tempfile.mkdtemp(dir=self.session.launcher.scratch))
+        return files.draft([pick.verified.candidate for pick in plan], folder)
+
+    def _confirm(
+        self, first: Plan, examined: Sequence[Examined], files: Files, heat: Heat, confirmer: Confirmer
+    ) -> tuple[Plan, Timing | None]:
+        queue, timing = [first], None
+        kept: Plan = ()
+        while queue and not kept:
+            plan = queue.pop(0)
+            answer = confirmer.confirm(
+                plan, self._draft(files, plan).overlay, heat.total - predicted_seconds(plan, heat)
+            )
+            names = ", ".join(pick.verified.candidate.entry for pick in plan)
+            if isinstance(answer, str):
+                self.notes.append(f"A patch with {names} was dropped after a whole run: {answer}")
+                queue += safer_plans(plan, examined, heat) if plan is first else ()
+            elif answer.is_gain:
+                kept, timing = plan, answer
+            else:
+                best = max(pick.verified.speedup for pick in plan)
+                self.notes.append(
+                    f"A patch with {names} was right, and up to {best:.3g}x on the hot code, but the whole program "
+                    f"went from {answer.before:.2f} s to {answer.after:.2f} s, which is no clear gain."
+                    + ("" if self.settings.ignore_startup else " If real runs are longer, use --ignore-startup.")
+                )
+                # Loading Numba costs more than a small kernel saves, but the rest may pay without it.
+                light = tuple(pick for pick in plan if not pick.verified.candidate.needs)
+                queue = [light] if 0 < len(light) < len(plan) else []
+        if confirmer.unsteady:
+            self.notes.append(
+                "The original's output differs from run to run (timings, or no seed). "
+                "Only what its runs agree on was compared; the rest rests on the captured calls."
+            )
+        return kept, timing

@@ -1,0 +1,66 @@
+"""Chooses which region to examine next: outward, and greedily by the time that is not yet covered."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from speedwell.candidate import Region
+from speedwell.fix.events import Examined
+from speedwell.fix.heat import Heat
+from speedwell.fix.offers import LEAST_SHARE, Offer, offers_around
+
+_GOOD_SPEEDUP = 2.5
+"""Below it, the regions inside are tried as well."""
+_LEAST_SHARE_OF_REST = 0.03
+_NEAR_TIE = 0.003
+_RARE_CALL_SECONDS = 0.005
+"""From here on, a guard's cost is lost in a call's even after a hundredfold gain."""
+_LEAST_CALL_SECONDS = 2e-6
+
+
+class Search:
+    def __init__(self, heat: Heat, offers: Iterable[Offer], arrivals: Callable[[Offer], int]) -> None:
+        self._heat = heat
+        self._arrivals = arrivals
+        self._waiting: list[Offer] = []
+        self._seen: set[tuple[Region, int | None]] = set()
+        self._speedups: dict[int, float] = {}
+        self._add(offers)
+
+    def _add(self, offers: Iterable[Offer]) -> None:
+        for offer in offers:
+            if (key := (offer.region, offer.region.body[-1].end_col_offset)) not in self._seen:
+                self._seen.add(key)
+                if 0 < self._arrivals(offer) * _LEAST_CALL_SECONDS < self._heat.of(offer.cover):
+                    self._waiting.append(offer)
+
+    def uncovered(self, offer: Offer) -> float:
+        return self._heat.of(number for number in offer.cover if self._speedups.get(number, 1) < _GOOD_SPEEDUP)
+
+    def remaining(self) -> float:
+        """The seconds that the program would take with what has been found so far."""
+        return sum(seconds / self._speedups.get(number, 1) for number, seconds in enumerate(self._heat.seconds))
+
+    def next(self) -> Offer | None:
+        least = max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
+        stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
+        if not stakes:
+            return None
+        offer = self._innermost_of_best(stakes)
+        self._waiting.remove(offer)
+        return offer
+
+    def _innermost_of_best(self, stakes: Mapping[Offer, float]) -> Offer:
+        """Of those that cover nearly the most, the innermost that is entered rarely: it compiles soonest."""
+        best = max(stakes, key=stakes.__getitem__)
+        shared = max(best.cover, key=self._heat.seconds.__getitem__)
+        near = [o for o in stakes if shared in o.cover and stakes[o] >= stakes[best] - _NEAR_TIE * self._heat.total]
+        fewest = min(map(self._arrivals, near))
+        rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
+        return max(rare, key=lambda o: (o.cover[shared], o.block.depth, o.region.kind != "expression", stakes[o]))
+
+    def record(self, offer: Offer, examined: Examined) -> None:
+        speedup = examined.passed[0].speedup if examined.passed else 1.0
+        for number in offer.cover:
+            self._speedups[number] = max(speedup, self._speedups.get(number, 1))
+        # The pieces of a region that compiled, and gained something, would only be the same code again.
+        if not examined.passed or (speedup < _GOOD_SPEEDUP and offer.stop - offer.start > 1):
+            self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))

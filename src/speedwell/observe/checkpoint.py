@@ -1,0 +1,420 @@
+"""Saves all that some values can reach, and later puts it back into the very same objects.
+
+Nothing is pickled or rebuilt, so identity, aliasing and views survive. The exception is a tensor inside an autograd
+graph: its holders get a stand-in over the same memory, whose gradient arrives at a fresh leaf.
+"""
+
+import array
+import collections
+import functools
+import mmap
+import random
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from speedwell.observe.program import user_path
+
+ATOMS = frozenset(
+    {int, float, complex, bool, str, bytes, type(None), range, slice, *np.sctypeDict.values()} - {np.void}
+)
+MISSING: Any = object()
+"""The contents of a name, cell or slot that has no value."""
+MOST_OBJECTS = 500_000
+_OPEN_PACKAGES = frozenset({"torch", "torchvision", "scipy", "numpy", "types", "argparse", "collections", "__main__"})
+
+Replace = Callable[[Any], Any]
+
+
+class Uncapturable(Exception):
+    """The message completes "it was not captured, because ..."."""
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A place whose contents can change."""
+
+    label: str
+    read: Callable[[], Any]
+    write: Callable[[Any], object]
+    saved: Any
+    holds: bool
+    """Whether the contents are a list of the program's objects, as opposed to private state."""
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    label: str
+    live: np.ndarray
+    saved: np.ndarray
+
+
+class Store:
+    """Copies of buffers, shared between checkpoints while the contents stay the same, within a memory limit."""
+
+    def __init__(self, limit: float = float("inf")) -> None:
+        self.limit = limit
+        self.used = 0
+        self._latest: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
+
+    def copy_of(self, live: np.ndarray) -> np.ndarray:
+        key = live.__array_interface__["data"][0], live.shape, live.dtype
+        if (known := self._latest.get(key)) is not None and same_bytes(known, live):
+            return known
+        # The program's own buffer is kept alive too.
+        size = live.nbytes * (2 if known is None else 1)
+        self.check(size)
+        copy = self._latest[key] = live.copy(order="K")
+        self.charge(copy, size)
+        return copy
+
+    def check(self, size: int) -> None:
+        if self.used + size > self.limit:
+            raise Uncapturable(f"its data goes over the capture limit of {self.limit / 2**20:g} MB (--capture-limit)")
+
+    def charge(self, owner: object, size: int) -> None:
+        self.used += size
+        weakref.finalize(owner, self._release, size)
+
+    def _release(self, size: int) -> None:
+        self.used -= size
+
+
+def same_bytes(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.itemsize in (1, 2, 4, 8) and not first.dtype.hasobject:
+        return bool(np.array_equal(first.view(f"u{first.itemsize}"), second.view(f"u{first.itemsize}")))
+    return first.tobytes() == second.tobytes()
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a library that the program may never have imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_table(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series")
+
+
+class Checkpoint:
+    """The state of `values`, of the `names` in `namespace`, and of the random generators, at one moment."""
+
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        namespace: dict[str, Any] | None = None,
+        names: Iterable[str] = (),
+        store: Store | None = None,
+    ) -> None:
+        self.values = dict(values)
+        self.globals = {} if namespace is None else namespace
+        self.slots: list[Slot] = []
+        self.buffers: list[Buffer] = []
+        self.labels: dict[int, str] = {}
+        """A name for each object that was reached, by `id`."""
+        self.leaves: dict[str, Any] = {}
+        """The tensors at which gradients arrive, as of the last `restore`."""
+        self.reaches_compiled_code = False
+        self._store = store or Store()
+        self._objects: list[Any] = []
+        self._places: set[object] = set()
+        self._tensors: list[tuple[str, Any, Any, bool, bool]] = []
+        self._stand_ins: dict[int, Any] = {}
+        self._pending = collections.deque(self.values.items())
+        self._save_ambient()
+        for name in sorted(names):
+            self._save_global(self.globals, name)
+        while self._pending:
+            self._visit(*self._pending.popleft())
+        size = 200 * len(self._objects) + sum(8 * len(slot.saved) for slot in self.slots if slot.holds)
+        self._store.check(size)
+        self._store.charge(self, size)
+
+    def restore(self, replace: Replace | None = None) -> dict[str, Any]:
+        """Put everything back, and give the values. `replace` may swap any object, wherever it is held."""
+        for buffer in self.buffers:
+            if buffer.live.flags.writeable:
+                np.copyto(buffer.live, buffer.saved)
+        self._restore_tensors()
+        swap = self._swapper(replace) if replace or self._stand_ins else None
+        for slot in self.slots:
+            slot.write([swap(item) for item in slot.saved] if swap and slot.holds else slot.saved)
+        return {name: swap(value) if swap else value for name, value in self.values.items()}
+
+    def _swapper(self, replace: Replace | None) -> Replace:
+        swapped: dict[int, Any] = {}
+
+        def swap(value: Any) -> Any:
+            if id(value) not in swapped:
+                new = self._stand_ins.get(id(value), value)
+                if isinstance(value, tuple):
+                    items = [swap(item) for item in value]
+                    if any(item is not old for item, old in zip(items, value, strict=True)):
+                        new = getattr(value, "_make", type(value))(items)
+                swapped[id(value)] = replace(new) if replace else new
+            return swapped[id(value)]
+
+        return swap
+
+    def _restore_tensors(self) -> None:
+        for stand_in in self._stand_ins.values():
+            del self.labels[id(stand_in)]
+        self._stand_ins, self.leaves = {}, {}
+        for label, tensor, data, requires_grad, was_leaf in self._tensors:
+            if was_leaf and tensor.is_leaf:
+                tensor.data = data
+                leaf = tensor.requires_grad_(requires_grad) if tensor.requires_grad != requires_grad else tensor
+            else:
+                leaf = data.data.requires_grad_(requires_grad)
+                with sys.modules["torch"].enable_grad():
+                    self._stand_ins[id(tensor)] = leaf if was_leaf else _inner_node().apply(leaf)
+                self.labels[id(self._stand_ins[id(tensor)])] = label
+            if requires_grad:
+                self.leaves[label] = leaf
+
+    def tensors(self) -> dict[str, Any]:
+        """Every tensor that was reached, as the program now holds it."""
+        return {label: self._stand_ins.get(id(tensor), tensor) for label, tensor, *_ in self._tensors}
+
+    def _private(self, label: str, read: Callable[[], Any], write: Callable[[Any], object]) -> None:
+        self.slots.append(Slot(label, read, write, read(), holds=False))
+
+    def _holder(
+        self, label: str, read: Callable[[], list[Any]], write: Callable[[Any], object], keys: Any = ()
+    ) -> None:
+        saved = read()
+        self.slots.append(Slot(label, read, write, saved, holds=True))
+        self._follow(label, saved, keys)
+
+    def _follow(self, label: str, items: Any, keys: Any = ()) -> None:
+        if not ATOMS.issuperset(map(type, items)):
+            names = keys or [f"{label}[{index}]" for index in range(len(items))]
+            self._pending.extend(zip(names, items, strict=True))
+
+    def _save_ambient(self) -> None:
+        self._private("the state of `random`", random.getstate, random.setstate)
+        self._private("the state of `numpy.random`", np.random.get_state, np.random.set_state)
+        self._private("NumPy's error mode", np.geterr, lambda mode: np.seterr(**mode))
+        if hasattr(torch := sys.modules.get("torch"), "random") and torch:
+            self._private("PyTorch's random state", torch.get_rng_state, torch.set_rng_state)
+            self._private("PyTorch's gradient mode", torch.is_grad_enabled, torch.set_grad_enabled)
+            self._private("PyTorch's default dtype", torch.get_default_dtype, torch.set_default_dtype)
+
+    def _save_global(self, namespace: dict[str, Any], name: str) -> None:
+        def write(contents: list[Any]) -> None:
+            if contents[0] is MISSING:
+                namespace.pop(name, None)
+            else:
+                namespace[name] = contents[0]
+
+        if (id(namespace), name) not in self._places:
+            self._places.add((id(namespace), name))
+            label = name if namespace is self.globals else f"{namespace.get('__name__')}.{name}"
+            self._holder(f"global {label}", lambda: [namespace.get(name, MISSING)], write, [label])
+
+    def _save_attribute(self, label: str, owner: object, name: str, read: Callable[[], Any] | None = None) -> None:
+        def current() -> list[Any]:
+            try:
+                return [read() if read else getattr(owner, name)]
+            except (AttributeError, ValueError):
+                return [MISSING]
+
+        def write(contents: list[Any]) -> None:
+            if contents[0] is not current()[0]:
+                delattr(owner, name) if contents[0] is MISSING else setattr(owner, name, contents[0])
+
+        self._holder(label, current, write, [label])
+
+    def _save_mapping(self, label: str, mapping: dict[Any, Any], pattern: str) -> None:
+        def write(values: list[Any]) -> None:
+            mapping.clear()
+            for key, value in zip(keys, values, strict=True):
+                mapping[key] = value
+
+        keys = list(mapping)
+        self._private(f"the keys of {label}", lambda: list(mapping), lambda _: None)
+        self._holder(label, lambda: list(mapping.values()), write, [label + pattern.format(key) for key in keys])
+
+    def _visit(self, label: str, value: Any) -> None:
+        if type(value) in ATOMS or value is MISSING or id(value) in self.labels:
+            return
+        if len(self._objects) >= MOST_OBJECTS:
+            raise Uncapturable(f"it can reach more than {MOST_OBJECTS:,} Python objects")
+        self._objects.append(value)
+        label = label if len(label) < 200 else f"object {len(self._objects)}"
+        self.labels[id(value)] = label
+        if isinstance(value, np.ndarray | np.void):
+            self._visit_array(label, value)
+        elif is_instance(value, "torch", "Tensor"):
+            self._visit_tensor(label, value)
+        elif is_table(value):
+            self._visit_table(label, value)
+        elif not self._visit_generator(label, value) and not self._visit_code(label, value):
+            self._visit_container(label, value)
+            self._visit_instance(label, value)
+
+    def _visit_array(self, label: str, value: Any) -> None:
+        root = owner = value
+        while (owner := getattr(owner, "base", None)) is not None:
+            root = owner if isinstance(owner, np.ndarray) else root
+            if isinstance(owner, mmap.mmap):
+                if root.flags.writeable:
+                    raise Uncapturable(f"`{label}` is a writable memory map, and a replay would change its file")
+                return
+        if isinstance(value, np.ma.MaskedArray):
+            self._pending.append((f"{label}.mask", value.mask))
+        if id(root) not in self._places and isinstance(root, np.ndarray):
+            self._places.add(id(root))
+            self._save_buffer(label, np.asarray(root))
+
+    def _save_buffer(self, label: str, live: np.ndarray) -> None:
+        self.buffers.append(Buffer(label, live, self._store.copy_of(live)))
+        if live.dtype == object:
+            self._follow(label, live.ravel().tolist())
+
+    def _visit_tensor(self, label: str, tensor: Any) -> None:
+        torch = sys.modules["torch"]
+        self._tensors.append((label, tensor, tensor.data, tensor.requires_grad, tensor.is_leaf))
+        if tensor.is_leaf:
+            self._save_attribute(f"{label}.grad", tensor, "grad", lambda: tensor.grad if tensor.is_leaf else None)
+        if tensor.layout != torch.strided or (storage := tensor.untyped_storage()).data_ptr() in self._places:
+            return
+        self._places.add(storage.data_ptr())
+        whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
+        try:
+            self._save_buffer(label, whole.numpy())
+        except TypeError:  # on another device, or of a dtype that NumPy lacks
+            self._store.check(storage.nbytes())
+            self._private(label, whole.clone, whole.copy_)
+
+    def _visit_table(self, label: str, table: Any) -> None:
+        def write(saved: Any) -> None:
+            if not table.equals(saved):
+                table._update_inplace(saved.copy())
+
+        size = int(np.sum(table.memory_usage()))
+        self._store.check(size)
+        self._store.charge(self, size)
+        self._private(label, table.copy, write)
+
+    def _visit_generator(self, label: str, value: Any) -> bool:
+        label = f"the state of {label}"
+        if isinstance(value, np.random.Generator):
+            self._pending.append((label.removeprefix("the state of "), value.bit_generator))
+        elif isinstance(value, np.random.BitGenerator):
+            self._private(label, lambda: value.state, lambda state: setattr(value, "state", state))
+        elif isinstance(value, np.random.RandomState):
+            self._private(label, lambda: value.get_state(legacy=False), value.set_state)
+        elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+            self._private(label, value.getstate, value.setstate)
+        elif is_instance(value, "torch", "Generator"):
+            self._private(label, value.get_state, value.set_state)
+        else:
+            return False
+        return True
+
+    def _visit_code(self, label: str, value: Any) -> bool:
+        """Follow a callable, class or module to the state that it can use."""
+        parts: Iterable[Any] = ()
+        if isinstance(value, FunctionType):
+            parts = [vars(value).get("__wrapped__")]
+            if user_path(value.__code__.co_filename):
+                parts = [value.__defaults__, value.__kwdefaults__, vars(value), *(value.__closure__ or ())]
+                for name in sorted(_global_names(value.__code__)):
+                    self._save_global(value.__globals__, name)
+        elif isinstance(value, CellType):
+            self._save_attribute(label, value, "cell_contents")
+        elif isinstance(value, MethodType | BuiltinMethodType):
+            parts = [value.__self__, getattr(value, "__func__", None)]
+        elif isinstance(value, functools.partial):
+            parts = [value.func, value.args, value.keywords]
+        elif isinstance(value, property):
+            parts = [value.fget, value.fset]
+        elif isinstance(value, staticmethod | classmethod):
+            parts = [value.__func__]
+        elif is_instance(value, "numba.core.dispatcher", "Dispatcher"):
+            self.reaches_compiled_code = True
+            parts = [value.py_func]
+        elif isinstance(value, ModuleType):
+            for name in list(vars(value)) if _is_users(value) else ():
+                if not name.startswith("__"):
+                    self._save_global(vars(value), name)
+        elif isinstance(value, type):
+            if _is_users(sys.modules.get(value.__module__)):
+                parts = value.__bases__
+                for name in vars(value):
+                    self._save_attribute(f"{value.__name__}.{name}", value, name, functools.partial(_own, value, name))
+        else:
+            return False
+        self._follow(label, list(parts))
+        return True
+
+    def _visit_container(self, label: str, value: Any) -> None:
+        def refill(items: Any) -> None:
+            if isinstance(value, set):
+                value.clear()
+                value.update(items)
+            elif isinstance(value, collections.deque):
+                value.clear()
+                value.extend(items)
+            else:
+                value[:] = items
+
+        if isinstance(value, dict):
+            self._save_mapping(label, value, "[{!r}]")
+        elif isinstance(value, list | collections.deque):
+            self._holder(label, lambda: list(value), refill)
+        elif isinstance(value, set):
+            # Refilling could change the order in which it is walked, so do so only if need be.
+            self._private(label, value.copy, lambda saved: None if value == saved else refill(saved))
+            self._follow(label, list(value))
+        elif isinstance(value, bytearray | array.array):
+            self._private(label, lambda: value[:], refill)
+        elif isinstance(value, tuple | frozenset):
+            self._follow(label, list(value))
+
+    def _visit_instance(self, label: str, value: Any) -> None:
+        kind = type(value)
+        if not is_open(kind):
+            return
+        self._pending.append((kind.__name__, kind))
+        if isinstance(attributes := getattr(value, "__dict__", None), dict):
+            self._save_mapping(label, attributes, ".{}")
+        for name in slot_names(kind):
+            self._save_attribute(f"{label}.{name}", value, name)
+
+
+def is_open(kind: type) -> bool:
+    """Whether an instance's attributes are data. Those of a logger or a file, say, lead to the whole process."""
+    module = str(kind.__module__)
+    return module.partition(".")[0] in _OPEN_PACKAGES or _is_users(sys.modules.get(module))
+
+
+def slot_names(kind: type) -> list[str]:
+    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for members in slotted for name in members if isinstance(members[name], MemberDescriptorType)]
+
+
+def _own(kind: type, name: str) -> Any:
+    return vars(kind).get(name, MISSING)
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    filename = vars(module).get("__file__") if module else None
+    return isinstance(filename, str) and user_path(filename) is not None
+
+
+def _global_names(code: CodeType) -> set[str]:
+    inner = (_global_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {name for name in code.co_names if not name.startswith("__")}.union(*inner)
+
+
+@functools.cache
+def _inner_node() -> Any:
+    """An identity whose result is neither a leaf nor a view, so that it can be changed in place like the original."""
+    methods = {"forward": staticmethod(lambda _, leaf: leaf.data), "backward": staticmethod(lambda _, grad: grad)}
+    return type("Captured", (sys.modules["torch"].autograd.Function,), methods)

@@ -1,0 +1,195 @@
+"""Runs the program in child processes, and leaves neither a process nor a file behind."""
+
+import contextlib
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+
+from speedwell.observe.child import JOB_VARIABLE, Job, Stopped, Tool
+from speedwell.observe.journal import Journal
+from speedwell.observe.overlay import Overlay
+from speedwell.observe.program import Program
+
+Event = TypeVar("Event")
+
+_HOME = str(Path(__file__).parents[2])
+
+_IMPORT_CHILD = f"""\
+import sys
+sys.path.append({_HOME!r})
+import speedwell.observe.child as child
+sys.path.pop()
+"""
+
+# Found through PYTHONPATH by each interpreter that the program starts. It then gives way to the user's own.
+_SITE_HOOK = f"""\
+import os, sys
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+hook = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = hook
+if sys.prefix == {sys.prefix!r}:
+    exec({_IMPORT_CHILD + "child.enter_worker()"!r})
+"""
+
+# Its input ends when speedwell does, even by SIGKILL. The last line names the process group then running.
+_REAPER = """\
+import os, pickle, shutil, sys, time
+scratch, home = sys.argv[1:]
+group = int(["0", *sys.stdin.read().split()][-1])
+if group:
+    try:
+        os.killpg(group, 9) if hasattr(os, "killpg") else os.kill(group, 9)
+    except OSError:
+        pass
+    time.sleep(0.2)
+if os.path.exists(will := os.path.join(scratch, "will")):
+    sys.path.append(home)
+    with open(will, "rb") as file:
+        pickle.load(file)()
+shutil.rmtree(scratch, ignore_errors=True)
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+    seconds: float
+    events: tuple[Any, ...]
+    timed_out: bool = False
+
+    def all(self, kind: type[Event]) -> list[Event]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.all(Stopped))
+
+
+class Launcher:
+    """A context in which programs can be run many times, each time on the same standard input."""
+
+    def __enter__(self) -> Self:
+        self.scratch = Path(tempfile.mkdtemp(prefix="speedwell-")).resolve()
+        """A private folder that is removed at the end."""
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _REAPER, str(self.scratch), _HOME],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self.journals: list[Journal] = []
+        """One for each run that was started."""
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reaper.communicate()
+
+    @property
+    def next_journal(self) -> Journal:
+        return Journal(str(self.scratch / f"run-{len(self.journals)}" / "journal"))
+
+    def if_killed(self, action: Callable[[], None] | None) -> None:
+        """Have `action` called should this process end first. It can import only speedwell and the standard library.
+
+        If it fails, the scratch folder is kept: the only copy of a file may be there.
+        """
+        if action is None:
+            (self.scratch / "will").unlink(missing_ok=True)
+        else:
+            (draft := self.scratch / "draft").write_bytes(pickle.dumps(action))
+            draft.replace(self.scratch / "will")
+
+    def run(
+        self,
+        program: Program,
+        tools: Sequence[Tool] = (),
+        overlay: Overlay | None = None,
+        budget: float | None = None,
+        timeout: float | None = None,
+        watch: Callable[[Journal, Path], None] | None = None,
+    ) -> Run:
+        """Run once. `budget` stops the program and lets the tools finish; `timeout` kills the process.
+
+        `watch` is called a few times a second, with the journal and the file of standard output so far.
+        """
+        self.journals.append(journal := self.next_journal)
+        folder = Path(journal.path).parent
+        folder.mkdir()
+        (folder / "job").write_bytes(pickle.dumps(Job(program, journal, overlay or Overlay(), tuple(tools), budget)))
+        (folder / "sitecustomize.py").write_text(_SITE_HOOK, encoding="utf-8")
+        recording = self.scratch / "stdin"
+        first = not recording.exists()
+        recording.touch()
+        with recording.open("rb") as replay, (folder / "out").open("wb") as out, (folder / "err").open("wb") as err:
+            start = time.perf_counter()
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"{_IMPORT_CHILD}child.main({str(folder)!r})"],
+                cwd=program.folder,
+                # One hash seed for every run, so that sets come out in one order.
+                env={"PYTHONHASHSEED": "1", **os.environ, JOB_VARIABLE: str(folder / "job"), "SPEEDWELL": ""},
+                stdin=subprocess.PIPE if first else replay,
+                stdout=out,
+                stderr=err,
+                bufsize=0,
+                start_new_session=True,
+            )
+            seconds = self._wait(child, start, timeout, lambda: watch(journal, folder / "out") if watch else None)
+        stdout, stderr = ((folder / name).read_bytes().decode(errors="backslashreplace") for name in ("out", "err"))
+        return Run(child.returncode, stdout, stderr, seconds or timeout or 0, tuple(journal.read()), seconds is None)
+
+    def _wait(
+        self, child: subprocess.Popen[bytes], start: float, timeout: float | None, watch: Callable[[], None]
+    ) -> float | None:
+        """The seconds that the child took, or None if it had to be killed."""
+        assert self._reaper.stdin
+        ended = threading.Event()
+        times = []
+
+        def wait() -> None:
+            child.wait()
+            times.append(time.perf_counter() - start)
+            ended.set()
+
+        try:
+            self._reaper.stdin.write(b"%d\n" % child.pid)
+            threading.Thread(target=wait, daemon=True).start()
+            if child.stdin:
+                threading.Thread(target=self._pass_input, args=(child.stdin, ended), daemon=True).start()
+            while not ended.wait(0.25):
+                if timeout is not None and time.perf_counter() - start > timeout:
+                    return None
+                watch()
+            return times[0]
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
+            child.wait()
+            self._reaper.stdin.write(b"0\n")
+
+    def _pass_input(self, pipe: IO[bytes], ended: threading.Event) -> None:
+        """Pass standard input on as it comes, for it may never end, and record it for the later runs."""
+        with contextlib.suppress(OSError), pipe, (self.scratch / "stdin").open("wb", buffering=0) as recording:
+            while not ended.is_set():
+                if os.name == "posix" and not select.select([0], [], [], 0.05)[0]:
+                    continue
+                if not (data := os.read(0, 4096)):
+                    return
+                recording.write(data)
+                pipe.write(data)

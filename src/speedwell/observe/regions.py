@@ -1,0 +1,207 @@
+"""The blocks of a source file, and the regions that can be cut from them."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from speedwell.candidate import Region
+from speedwell.observe.liveness import NO_NAMES, Liveness, Names, declared, names_captured, names_read, surely_assigned
+from speedwell.runtime.stamps import COMPREHENSION_NODES, FUNCTION_NODES, NAMESPACE_READERS, names_bound, walk_scope
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as Python counts them, with their endings. `str.splitlines` would also split at a form feed."""
+    return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+
+
+def first_line(node: ast.stmt) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def last_line(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    path: str
+    name: str
+    node: Function | ast.Module
+    enclosing: Names
+    """The local names of the functions around it."""
+    importable: bool = False
+
+    @cached_property
+    def own_names(self) -> Names:
+        if isinstance(self.node, ast.Module):
+            return NO_NAMES
+        return frozenset(names_bound([self.node.args, *self.node.body])) - self.outer_names
+
+    @cached_property
+    def outer_names(self) -> Names:
+        return declared(self.node.body, ast.Global) | declared(self.node.body, ast.Nonlocal)
+
+    @cached_property
+    def local_names(self) -> Names:
+        free = self.enclosing & (names_read(self.node.body) | self.outer_names)
+        return self.own_names | (free - declared(self.node.body, ast.Global))
+
+    @cached_property
+    def reads_namespace(self) -> bool:
+        """Whether it looks names up in ways that no analysis can follow. `vars(thing)` does not."""
+        harmless = {
+            node.func
+            for node in ast.walk(self.node)
+            if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in ("vars", "dir")
+        }
+        readers = NAMESPACE_READERS - names_bound(self.node.body) - self.own_names
+        if not isinstance(self.node, ast.Module):
+            readers -= {"globals"}
+        return any(getattr(node, "id", "") in readers and node not in harmless for node in ast.walk(self.node))
+
+    @cached_property
+    def always_live(self) -> Names:
+        if self.importable or self.reads_namespace:
+            return frozenset(names_bound(self.node.body))
+        return self.outer_names | names_captured(self.node.body)
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.node.body)
+
+    @cached_property
+    def assigned(self) -> dict[ast.stmt, Names]:
+        parameters = set() if isinstance(self.node, ast.Module) else names_bound([self.node.args])
+        return surely_assigned(self.node.body, (self.local_names - self.own_names) | parameters)
+
+    def needs(self, body: Sequence[ast.stmt], outputs: Names) -> Names:
+        """The names whose value on arrival matters to `body`."""
+        names = Liveness(body, outputs).at_start
+        if "super" in names and not isinstance(self.node, ast.Module):
+            names |= {parameter.arg for parameter in (self.node.args.posonlyargs + self.node.args.args)[:1]}
+        return names
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Statements that follow one another at one indentation."""
+
+    scope: Scope
+    body: list[ast.stmt]
+    depth: int
+    in_try: bool
+    lines: Sequence[str]
+
+    def run(self, start: int, stop: int) -> Region | None:
+        """`body[start:stop]` as a run or else as a tail, if it can be either."""
+        body = self.body[start:stop]
+        if not all(map(self.can_guard, range(start, stop))):
+            return None
+        bound = frozenset(names_bound(body))
+        returns = any(isinstance(node, ast.Return) for node in walk_scope(body))
+        if not returns:
+            live = self.scope.liveness.after[body[-1]] | self.scope.always_live
+            return self._region("run", body, bound & live)
+        ends = stop == len(self.body) and (self.body is self.scope.node.body or isinstance(body[-1], ast.Return))
+        # What a tail assigns is lost, so nothing may be left that could read it.
+        seen_later = self.scope.outer_names | names_captured(self.scope.node.body, skip=body)
+        if ends and not self.in_try and not bound & seen_later and isinstance(self.scope.node, ast.FunctionDef):
+            return self._region("tail", body, NO_NAMES)
+        return None
+
+    def expression(self, node: ast.expr) -> Region:
+        return self._region("expression", [ast.copy_location(ast.Return(node), node)], NO_NAMES)
+
+    def can_guard(self, index: int) -> bool:
+        """Whether a statement has its lines to itself, and can move under an `if`."""
+        node = self.body[index]
+        line = self.lines[node.lineno - 1].encode()
+        following = self.body[index + 1 : index + 2]
+        if line[: node.col_offset].strip() or re.match(rb"\s*elif\b", line):
+            return False
+        if following and following[0].lineno == last_line(node):
+            return False
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and index == 0:
+            return False
+        if self.body is self.scope.node.body and self.scope.name == "<module>" and isinstance(node, Function):
+            return False
+        fixed = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.ClassDef | ast.Delete
+        suspends = ast.Yield | ast.YieldFrom | ast.Await | ast.AsyncFor | ast.AsyncWith
+        return not any(isinstance(part, fixed | suspends) for part in walk_scope([node])) and not _jumps_out(node)
+
+    def names_at(self, index: int) -> Names:
+        """Every name that a region which starts at this statement could need."""
+        rest = self.body[index:]
+        live = self.scope.liveness.before[rest[0]] | self.scope.always_live
+        return (live & (names_read(rest) | names_bound(rest))) | self.scope.needs(rest, NO_NAMES)
+
+    def _region(self, kind: Literal["run", "tail", "expression"], body: list[ast.stmt], outputs: Names) -> Region:
+        scope = self.scope
+        inside: list[ast.AST] = list(ast.iter_child_nodes(body[0])) if kind == "expression" else list(body)
+        return Region(
+            path=scope.path,
+            scope=scope.name,
+            kind=kind,
+            first_line=first_line(body[0]),
+            last_line=last_line(body[-1]),
+            first_column=body[0].col_offset,
+            body=tuple(body),
+            inputs=tuple(sorted(scope.needs(body, outputs) & scope.local_names)),
+            outputs=tuple(sorted(outputs)),
+            local_names=scope.local_names,
+            shared_names=scope.local_names
+            & (names_captured(scope.node.body, skip=inside) | (scope.local_names - scope.own_names)),
+        )
+
+
+def _jumps_out(node: ast.AST) -> bool:
+    if isinstance(node, ast.For | ast.While):
+        return any(map(_jumps_out, node.orelse))
+    return isinstance(node, ast.Break | ast.Continue) or any(map(_jumps_out, ast.iter_child_nodes(node)))
+
+
+def expressions_in(node: ast.AST) -> Iterator[ast.expr]:
+    """The outermost calls, operations and list comprehensions in `node` that could be regions of their own."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt) or isinstance(node, (*FUNCTION_NODES, *COMPREHENSION_NODES, ast.JoinedStr)):
+            continue
+        binds = any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for part in ast.walk(child))
+        if isinstance(child, ast.Call | ast.BinOp | ast.ListComp) and not binds:
+            yield child
+        elif not isinstance(child, ast.pattern):
+            yield from expressions_in(child)
+
+
+def blocks_of(path: str, text: str, importable: bool = False) -> list[Block]:
+    """Every block that could hold a guard. In an `importable` file, any global may be read from outside."""
+    lines = split_lines(text)
+    blocks = []
+
+    def visit(node: ast.AST, scope: Scope, prefix: str, depth: int, in_try: bool, in_class: bool) -> None:
+        if isinstance(node, Function):
+            scope = Scope(path, prefix + node.name, node, scope.enclosing | scope.own_names)
+            prefix, depth, in_try, in_class = f"{scope.name}.<locals>.", 0, False, False
+        elif isinstance(node, ast.ClassDef):
+            prefix, in_class = f"{prefix}{node.name}.", True
+        in_try |= isinstance(node, ast.Try | ast.TryStar)
+        # A guard's own variable would show up in a function's `locals()`.
+        open_to_guards = not in_class and (scope.name == "<module>" or not scope.reads_namespace)
+        for _, value in ast.iter_fields(node):
+            if (
+                isinstance(value, list)
+                and value
+                and isinstance(value[0], ast.stmt | ast.excepthandler | ast.match_case)
+            ):
+                if isinstance(value[0], ast.stmt) and open_to_guards:
+                    blocks.append(Block(scope, value, depth, in_try, lines))
+                for child in value:
+                    visit(child, scope, prefix, depth + 1, in_try, in_class)
+
+    tree = ast.parse(text, path)
+    visit(tree, Scope(path, "<module>", tree, NO_NAMES, importable), "", 0, False, False)
+    return blocks

@@ -1,0 +1,143 @@
+"""A wall-clock sampler: where each thread is, about once a millisecond, weighted by the time that has passed."""
+
+import sys
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from types import CodeType, FrameType
+from typing import Literal
+
+from speedwell.observe.child import Tool
+from speedwell.observe.journal import Journal
+from speedwell.observe.program import user_path
+
+Activity = Literal["running", "starting", "waiting"]
+
+_WAITING_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent", "subprocess")
+_STARTING_FUNCTIONS = frozenset({"_find_and_load", "_compile_for_args"})
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The expression that a function of the user's was evaluating."""
+
+    path: str
+    function: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(frozen=True)
+class Stack:
+    frames: tuple[Frame, ...]
+    """The user's frames, outermost first."""
+    library: str
+    """The library function that the last frame had called, if it is written in Python: `numpy._core.numeric.roll`."""
+    innermost: str
+    """The library function at the very end of the stack."""
+    activity: Activity
+    """Starting is importing a library, or Numba compiling or loading a kernel."""
+    thread: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    stacks: tuple[Stack, ...]
+    modules: dict[str, str]
+    """The name under which each of the user's files was loaded."""
+    packages: frozenset[str]
+    """The top-level packages that the program had imported by its end."""
+
+    def seconds(self, activity: Activity) -> float:
+        return sum(stack.seconds for stack in self.stacks if stack.activity == activity)
+
+
+class Sampler(Tool):
+    """Writes a `Profile` to the journal. Its memory grows with the number of distinct stacks, not with time."""
+
+    def __init__(self, interval: float = 0.001) -> None:
+        self.interval = interval
+
+    def start(self, journal: Journal) -> None:
+        self._seconds: dict[tuple[tuple[tuple[int, int], ...], str, str, Activity, bool], float] = defaultdict(float)
+        self._codes: dict[int, tuple[CodeType, str | None]] = {}
+        self._modules: dict[str, str] = {}
+        self._done = False
+        # The sampler must ask for the GIL, and would otherwise wait 5 ms for it.
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(self.interval)
+        self._thread = threading.Thread(target=self._sample, args=(threading.get_ident(),), daemon=True)
+        self._thread.start()
+
+    def _sample(self, main: int) -> None:
+        before = time.perf_counter()
+        while not self._done:
+            time.sleep(self.interval)
+            now = time.perf_counter()
+            for thread, frame in sys._current_frames().items():
+                self._record(frame, thread == main, now - before)
+            del frame  # or it would keep the program's arrays alive
+            before = now
+
+    def _record(self, innermost: FrameType, on_main: bool, seconds: float) -> None:
+        frames: list[tuple[int, int]] = []
+        called = None
+        activity: Activity = "running"
+        frame: FrameType | None = innermost
+        while frame:
+            code = frame.f_code
+            if id(code) not in self._codes:
+                self._codes[id(code)] = code, (path := user_path(code.co_filename))
+                if path:
+                    self._modules.setdefault(path, str(frame.f_globals.get("__name__")))
+            if self._codes[id(code)][1]:
+                frames.append((id(code), frame.f_lasti))
+            elif not frames:
+                called = frame
+                if code.co_name in _STARTING_FUNCTIONS:
+                    activity = "starting"
+            frame = frame.f_back
+        if frames or (on_main and activity == "starting"):
+            library, last = (_name(called), _name(innermost)) if called and activity == "running" else ("", "")
+            if last.partition(".")[0] in _WAITING_MODULES:
+                activity = "waiting"
+            self._seconds[tuple(frames), library, last, activity, on_main] += seconds
+
+    def finish(self, journal: Journal) -> None:
+        self._done = True
+        self._thread.join()
+        sys.setswitchinterval(self._switch_interval)
+        located = cache(self._locate)
+        stacks = tuple(
+            Stack(
+                tuple(located(*frame) for frame in reversed(frames)),
+                library,
+                last,
+                activity,
+                "main" if on_main else "other",
+                seconds,
+            )
+            for (frames, library, last, activity, on_main), seconds in self._seconds.items()
+        )
+        for name, module in list(sys.modules.items()):
+            filename = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+            if isinstance(filename, str) and name != "__mp_main__" and (path := user_path(filename)):
+                self._modules.setdefault(path, name)
+        journal.write(Profile(stacks, self._modules, frozenset(name.partition(".")[0] for name in sys.modules)))
+
+    def _locate(self, code_id: int, offset: int) -> Frame:
+        code, path = self._codes[code_id]
+        # A loop's jump back has no position of its own, so it takes that of the instruction before.
+        for line, end_line, column, end_column in reversed(list(code.co_positions())[: offset // 2 + 1]):
+            if line:
+                return Frame(path or "", code.co_qualname, line, column or 0, end_line or line, end_column or 0)
+        return Frame(path or "", code.co_qualname, code.co_firstlineno, 0, code.co_firstlineno, 0)
+
+
+def _name(frame: FrameType) -> str:
+    return f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"

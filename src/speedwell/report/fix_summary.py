@@ -1,0 +1,87 @@
+"""The result of `fix`, on one screen or as JSON."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from speedwell.fix.result import FORMAT, Change, FixResult
+
+_MOST_LEFT_ALONE = 5
+
+
+def as_json(result: FixResult, patch: str | None, applied: bool) -> str:
+    fields = asdict(replace(result, edits=()))
+    del fields["edits"]
+    files = [str(edit.path) for edit in result.edits]
+    return json.dumps({"format": FORMAT, **fields, "files": files, "patch": patch, "applied": applied}, indent=2) + "\n"
+
+
+def print_summary(result: FixResult, next_step: str, ignore_startup: bool) -> None:
+    console = Console(highlight=False, markup=False)
+    if not console.is_terminal:
+        console.width = 200
+    for part in (
+        *_parts(result, ignore_startup),
+        Text(f"\n{next_step}" if next_step else "", end="\n" * bool(next_step)),
+    ):
+        console.print(part)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"
+
+
+def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
+    for change in result.changes:
+        yield from _change(change)
+    yield ""
+    if timing := result.timing:
+        scope = "Whole program, start-up aside" if ignore_startup else "Whole program"
+        gain = f"{_times(timing.before / timing.after)} faster"
+        yield Text.assemble(
+            (f"{scope}: ", "bold"), f"{timing.before:.2f} s -> {timing.after:.2f} s, ", (gain, "bold green")
+        )
+    elif not result.changes:
+        yield Text(f"Nothing was made faster. The program took {result.seconds:.2f} s.", style="bold")
+    if needs := sorted({package for change in result.changes for package in change.needs}):
+        compiling = sum(change.compile_seconds for change in result.changes)
+        if timing and not ignore_startup:
+            compiling = max(timing.first_run - timing.after, 0.1)
+        yield (
+            f"The patch needs {', '.join(needs)}; without it the original code runs. "
+            f"Its first run spends about {compiling:.1f} s compiling."
+        )
+    if result.left_alone:
+        yield Text("\nLeft alone", style="bold")
+        rows = [(f"{left.path}:{left.line}", f"{left.share:.0%}", left.reason) for left in result.left_alone]
+        yield _grid(rows[:_MOST_LEFT_ALONE])
+        if len(rows) > _MOST_LEFT_ALONE:
+            yield f"  and {len(rows) - _MOST_LEFT_ALONE} smaller ones, which --json lists"
+    for note in result.notes:
+        yield Text(note, style="yellow")
+
+
+def _change(change: Change) -> Iterator[RenderableType]:
+    lines = f"{change.first_line}" + (f"-{change.last_line}" if change.last_line > change.first_line else "")
+    yield Text.assemble(
+        (f"\n{change.path}:{lines}", "bold"),
+        f" in {change.function}, {change.share:.0%} of the time: ",
+        (f"{_times(change.speedup)} faster", "bold green"),
+    )
+    results = "identical" if change.grade == "identical" else "the same up to rounding"
+    checked = f"{results}, on {change.captured_inputs} captured and {change.perturbed_inputs} varied inputs"
+    rows = [("why slow", change.why_slow), ("change", change.change), ("results", checked)]
+    yield _grid(rows + [("note", caveat) for caveat in change.caveats])
+
+
+def _grid(rows: list[tuple[str, str]] | list[tuple[str, str, str]]) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(Text, row))
+    return Padding.indent(grid, 2)

@@ -1,0 +1,92 @@
+"""One input, on which the original runs once and any number of fast paths are held against it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from speedwell.candidate import Grade
+from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.limits import TimeUp, time_limit
+from speedwell.verify.facts import Facts, Tolerance, difference, floats_in, largest_error, precision_of, scale_of
+from speedwell.verify.outcome import GRADIENT, Call, Outcome, outcome_of
+from speedwell.verify.perturb import AS_CAPTURED, NON_FINITE, Perturbation
+
+JITTER_MULTIPLE = 32
+
+
+@dataclass(frozen=True)
+class Finding:
+    seconds: float
+    declined: str = ""
+    """Why the fast path fell back, if it did."""
+    wrong: str = ""
+
+
+class Trial:
+    """Raises `TimeUp` if the original takes longer than `limit` seconds."""
+
+    def __init__(
+        self,
+        original: Call,
+        checkpoint: Checkpoint,
+        perturbation: Perturbation = AS_CAPTURED,
+        limit: float | None = None,
+        assigned: Collection[str] = (),
+    ) -> None:
+        self.original, self.checkpoint, self.perturbation = original, checkpoint, perturbation
+        self.limit, self.assigned = limit, assigned
+        self.expected = self._replay(perturbation)
+
+    def _replay(self, perturbation: Perturbation) -> Outcome:
+        values = perturbation.apply(self.checkpoint)
+        with time_limit(self.limit):
+            return outcome_of(self.original, self.checkpoint, values, self.assigned)
+
+    def judge(self, fast: Call, grade: Grade) -> Finding:
+        """A fast path may raise anything, provided that it leaves all as it was."""
+        actual = outcome_of(fast, self.checkpoint, self.perturbation.apply(self.checkpoint), self.assigned)
+        if actual.error:
+            problem = difference(self._untouched, actual.state)
+            reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
+            return Finding(actual.seconds, reason or "declined", f"after falling back, {problem}" if problem else "")
+        want, got = self._comparable(self.expected.facts), self._comparable(actual.facts)
+        if grade is Grade.IDENTICAL:
+            return Finding(actual.seconds, wrong=difference(want, got) or "")
+        # Made-up inputs can be far worse conditioned than real ones.
+        tolerance = Tolerance(precision_of(want), slack=1 if self.perturbation is AS_CAPTURED else 10)
+        problem = difference(want, got, tolerance)
+        if problem and not difference(want, got, replace(tolerance, jitter=dict.fromkeys(want, float("inf")))):
+            problem = difference(want, got, replace(tolerance, jitter=self._jitter))
+        return Finding(actual.seconds, wrong=problem or "")
+
+    def _comparable(self, facts: Facts) -> Facts:
+        """How a NaN spreads through a backward pass depends on the shape of the graph."""
+        if self.perturbation.floats is not NON_FINITE.floats:
+            return facts
+        return {label: fact for label, fact in facts.items() if not label.startswith(GRADIENT)}
+
+    @cached_property
+    def _untouched(self) -> Facts:
+        values = self.perturbation.apply(self.checkpoint)
+        return outcome_of(lambda _: {}, self.checkpoint, values, self.assigned).state
+
+    @cached_property
+    def _jitter(self) -> dict[str, float]:
+        """How far the original's own results move when its inputs move by their last bit.
+
+        A residual is small beside the numbers that cancelled to make it, and carries their rounding. The allowance
+        for a real input stops at their scale, so chaos, which amplifies rounding without bound, does not pass.
+        """
+        try:
+            moved = floats_in(self._replay(replace(self.perturbation, nudge=True)).facts)
+        except TimeUp:
+            return {}
+        floats = floats_in(self.expected.facts)
+        tolerance = Tolerance(precision_of(self.expected.facts))
+        largest = max(map(scale_of, floats.values()), default=0.0)
+        allowances = {}
+        for label, values in floats.items():
+            if label in moved and moved[label].shape == values.shape:
+                cap = tolerance.relative(values.dtype) * largest if self.perturbation is AS_CAPTURED else largest
+                allowances[label] = min(JITTER_MULTIPLE * largest_error(values, moved[label]), cap)
+        return allowances
