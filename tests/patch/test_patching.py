@@ -142,6 +142,7 @@ def test_undo_loses_no_edit_to_a_guard_or_a_fast_module(tmp_path):
     edits[0].path.write_bytes(edits[0].after + b"# mine\n")
     assert [edit.path for edit in removal_of(path)] == [path]
     path.write_text(path.read_text().replace("= _fast\n", "= _fast\n        print('fast')\n"))
+    assert [health.problem for health in health_of(path)] == ["its guard was edited"]
     with pytest.raises(UserError, match="edited by hand"):
         removal_of(path)
 
@@ -186,11 +187,12 @@ def test_a_stamp_is_the_same_in_every_python():
     def sample(x, *, width=3):
         return [f"{x!r:>{width}} é" for _ in range(2)], None
 
-    assert stamp_of(sample).endswith(":STAMP")
+    assert stamp_of(sample).endswith(":d88eb236cd07e4d7")
 
 
 def test_all_support_code_loads_without_numba_or_speedwell(tmp_path):
-    kernel = "@njit(cache=True)\ndef kernel():\n    pass\nfor _ in 1, 2:\n    try: kernel()\n    except Fallback: print('original')\n"
+    kernel = "@njit(cache=True)\ndef kernel():\n    pass\n"
+    kernel += "for _ in 1, 2:\n    try: kernel()\n    except Fallback: print('original')\n"
     everything = "\n".join(name for piece in _pieces() if "torch" not in piece.text for name in piece.defines)
     block = "import sys\nsys.modules['numba'] = sys.modules['llvmlite'] = sys.modules['speedwell'] = None\n"
     (tmp_path / "all.py").write_text(block + support_for(everything) + kernel)

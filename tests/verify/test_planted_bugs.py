@@ -170,7 +170,10 @@ def test_gradients_and_tensors_inside_a_graph():
         rows *= 2
         return rows.sum()
 
-    assert problem(loop, lambda layer, rows: layer(rows).square().sum(), layer, hidden) is None
+    def batched(layer, rows):
+        return layer(rows).square().sum() if len(rows) else torch.zeros(())
+
+    assert problem(loop, batched, layer, hidden) is None
     assert problem(doubled, doubled, layer, hidden, grade=Grade.IDENTICAL) is None
     assert "gradient" in problem(loop, lambda layer, rows: layer(rows.detach()).square().sum(), layer, hidden)
     assert "requires_grad" in problem(loop, lambda layer, rows: loop(layer, rows).detach(), layer, hidden)

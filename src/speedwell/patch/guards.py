@@ -119,10 +119,13 @@ def _place_for_import(tree: ast.Module, first_guard: int) -> int:
 
 
 def fast_modules(text: str) -> set[str]:
-    """The fast modules that the guards in `text` call."""
+    """The fast modules that `text` imports under our mark, or that its guards call."""
     if "_fast" not in text:
         return set()
-    return {called[0] for node in ast.walk(ast.parse(text)) if (called := guard_call(node))}
+    tree, lines = ast.parse(text), split_lines(text)
+    marked = names_bound([node for node in tree.body if MARK in lines[node.lineno - 1]])
+    called = {guard[0] for node in ast.walk(tree) if (guard := guard_call(node))}
+    return called | {name for name in marked if name.rstrip("_").endswith("_fast")}
 
 
 def remove_guards(text: str, path: str) -> str:

@@ -11,12 +11,12 @@ from typing import Any
 from speedwell.errors import UserError
 from speedwell.patch.assemble import FORMAT, FastFile
 from speedwell.patch.edits import Edit, contents
-from speedwell.patch.guards import fast_modules, remove_guards
+from speedwell.patch.guards import MARK, fast_modules, remove_guards
 from speedwell.patch.source import Source
 from speedwell.runtime.stamps import FUNCTION_NODES, UnguardedSource, function_digest
 
 _NOT_SOURCE = frozenset({"__pycache__", "site-packages", "node_modules"})
-_GUARD_HINT = re.compile(rb"_fast_*\.\w+\(")
+_GUARD_HINT = re.compile(rb"_fast_* := |_fast_*\.\w+\(.*\sor \[|" + MARK.encode(), re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,13 @@ def health_of(path: Path) -> list[Health]:
     """One for each guard in a patched file."""
     source = UnguardedSource(Source.read(path).text)
     files = fast_files_of(path)
-    return [
+    modules = _modules_of(path)
+    broken = [
+        Health(path, node.lineno, node.attr, "its guard was edited")
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in modules and node.attr != "UNBOUND"
+    ]
+    return broken + [
         Health(path, body[0].lineno if body else 1, entry, _problem(entry, source, files))
         for entry, body, *_ in reversed(source.regions)
     ]

@@ -121,7 +121,7 @@ PERTURBATIONS = (
     Perturbation("with other signs and sizes", floats=_scramble),
     Perturbation("with other scalars", scalars=0.875),
     Perturbation("with zeros and repeats", floats=_repeat_and_zero, integers=_repeat_and_zero),
-    Perturbation("with arrays that are one and the same", aliases=True),
+    Perturbation("with arrays that are one and the same", floats=_add_noise, aliases=True),
     Perturbation("with integers out of range", integers=_beyond_range, needs_checks=True),
     Perturbation("with huge integers", integers=_huge, needs_checks=True),
     NON_FINITE,
