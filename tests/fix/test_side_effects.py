@@ -48,10 +48,17 @@ def test_what_stays_on_disk_is_the_first_runs_output(project):
     assert kept == (project / "out/result.npy").read_bytes()
 
 
-def test_a_file_that_differs_blocks_the_patch(project):
-    project.script("work()\nopen('bits.txt', 'w').write(str([energy(np.linspace(0, k, 999)).hex() for k in range(9)]))")
+def test_a_file_that_differs_blocks_the_patch_even_if_a_subprocess_wrote_it(project):
+    project.script("""
+        import os
+        work()
+        os.system(f"echo {[energy(np.linspace(0, k, 999)).hex() for k in range(9)]} > bits.txt")
+    """)
     report = project.fix("main.py", REWRITES="rounding")
     assert not report["changes"] and "bits.txt" in report["notes"][0]
+    left = (project / "bits.txt").read_text()
+    project.python("main.py")
+    assert left == (project / "bits.txt").read_text()
 
 
 def test_timings_and_unseeded_numbers_do_not_block_a_patch(project):

@@ -1,4 +1,5 @@
 import builtins
+import dataclasses
 import random
 
 import numpy as np
@@ -39,6 +40,17 @@ def test_everything_reachable_goes_back_into_the_same_objects():
     assert checkpoint.restore()["things"]["body"] is body
     assert body.position.base is grid and not grid.any()
     assert run() == first
+
+
+def test_a_frozen_object_can_be_varied_and_restored():
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Spring:
+        stiffness: float
+
+    checkpoint = Checkpoint({"spring": (spring := Spring(2.0))})
+    checkpoint.restore(lambda value: 3.0 if value is spring.stiffness else value)
+    assert spring == Spring(3.0)
+    assert checkpoint.restore()["spring"] == Spring(2.0)
 
 
 def test_unchanged_buffers_are_stored_once_within_the_limit():

@@ -163,6 +163,8 @@ def test_gradients_and_tensors_inside_a_graph():
     layer = torch.nn.Linear(3, 3)
     hidden = layer(torch.rand(6, 3, generator=torch.Generator().manual_seed(0)))
 
+    layer(hidden).sum().backward()
+
     def loop(layer, rows):
         return sum((layer(row).square().sum() for row in rows), torch.zeros(()))
 

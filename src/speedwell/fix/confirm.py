@@ -4,7 +4,7 @@ import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from speedwell.candidate import Grade
 from speedwell.fix.plans import Plan
@@ -14,7 +14,7 @@ from speedwell.observe.child import Tool
 from speedwell.observe.journal import Journal
 from speedwell.observe.launch import Run
 from speedwell.observe.overlay import Overlay
-from speedwell.observe.sampler import Profile, Sampler
+from speedwell.observe.sampler import COMPILING, Profile, Sampler
 from speedwell.race.timing import race, speedup
 from speedwell.verify.facts import Tolerance
 from speedwell.verify.output import FastClocks, Output, output_difference
@@ -82,7 +82,7 @@ class Confirmer:
         if problem := self._difference(plan, second, output):
             return problem
 
-        before, after = self._seconds(self._baseline), self._seconds(second)
+        before, after = self._before, self._seconds(second)
         # The first run may have been slow for reasons of its own, such as a cold disk, so the races must agree.
         if min(before, after + predicted_saving) >= _CLEAR_GAIN * after:
             return Timing(before, after, first.seconds, 1, is_gain=True)
@@ -96,6 +96,15 @@ class Confirmer:
         )
         is_gain = beyond_noise and ratio.estimate >= LEAST_GAIN
         return Timing(statistics.median(olds), statistics.median(news), first.seconds, len(olds), is_gain)
+
+    @cached_property
+    def _before(self) -> float:
+        """The observed run's time, unless it compiled kernels of the user's own, which may be in a cache by now."""
+        stacks = self._baseline.all(Profile)[0].stacks
+        compiling = sum(stack.seconds for stack in stacks if stack.innermost == COMPILING)
+        if compiling > self._baseline.seconds / 10 and not self._settings.ignore_startup:
+            return self._time(self._plain)
+        return self._seconds(self._baseline)
 
     def _run(self, overlay: Overlay, *tools: Tool) -> tuple[Run, Output]:
         sampler = [Sampler()] if self._settings.ignore_startup else []

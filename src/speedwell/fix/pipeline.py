@@ -62,6 +62,9 @@ class _Fixer:
         run, output = self._observe()
         try:
             result = self._improve(run, output, started)
+            if self.session.needs_last_run and not run.stopped:
+                self.audience.stage("Running the original once more, so that the files left are its own")
+                self.session.run(Unpatched())
         finally:
             self.session.settle()
         return replace(result, runs=self.session.runs, notes=tuple(self.notes))

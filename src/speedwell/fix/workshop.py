@@ -7,6 +7,7 @@ import os
 import pkgutil
 import sys
 import time
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -93,7 +94,7 @@ class Workshop(Tool):
         start = time.perf_counter()
         while (offer := search.next()) and (spent := time.perf_counter() - start) < 2 * allowed:
             if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
-                examined = known.get((offer.region, frozenset(offer.cover))) or self._examine(offer)
+                examined = known.get((offer.region, frozenset(offer.cover))) or self._examine_safely(offer)
                 journal.write(examined)
                 search.record(offer, examined)
         journal.write(Finished())
@@ -105,7 +106,7 @@ class Workshop(Tool):
     @contextlib.contextmanager
     def _risk(self, region: Region, actor: str, seconds: float) -> Iterator[None]:
         """A kernel that hangs holds the GIL, so only faulthandler's thread, which needs none, can end the process."""
-        if (step := Step(region, actor)) != self._last_step:
+        if (step := Step(replace(region, body=()), actor)) != self._last_step:
             self._journal.write(step)
             self._last_step = step
         faulthandler.dump_traceback_later(self.settings.patience + 2 * seconds, exit=True, file=2)
@@ -114,9 +115,15 @@ class Workshop(Tool):
         finally:
             faulthandler.cancel_dump_traceback_later()
 
-    def _examine(self, offer: Offer) -> Examined:
+    def _examine_safely(self, offer: Offer) -> Examined:
+        examined = Examined(offer.region, offer.cover, offer.block.depth, self._point(offer).count)
+        try:
+            return self._examine(offer, examined)
+        except Exception as error:
+            return replace(examined, refusal=_own_fault(offer.region, error))
+
+    def _examine(self, offer: Offer, examined: Examined) -> Examined:
         region, point = offer.region, self._point(offer)
-        examined = Examined(region, offer.cover, offer.block.depth, point.count)
         fatal = {step.actor for step in self.fatal if step.region == region}
 
         def refused(reason: str) -> Examined:
@@ -150,7 +157,7 @@ class Workshop(Tool):
                 try:
                     answer = pkgutil.resolve_name(name)(region, entries, offer.entry)
                 except Exception as error:
-                    answer = Refusal(region.path, region.first_line, f"speedwell's own fault: {error!r}"[:300])
+                    answer = _own_fault(region, error)
             if isinstance(answer, Refusal):
                 refusals.append(answer)
                 continue
@@ -166,3 +173,10 @@ class Workshop(Tool):
             return "its rewrite changes rounding, which --exact rules out"
         skipped = [helper for helper in candidate.inlined if self.settings.skips(helper.path, helper.qualname)]
         return f"it calls {skipped[0].qualname}, which is to be skipped" if skipped else ""
+
+
+def _own_fault(region: Region, error: Exception) -> Refusal:
+    """A bug of ours costs one region, and says where it is."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}:{place.lineno}"
+    return Refusal(region.path, region.first_line, f"speedwell failed on it, at {where}: {error!r}"[:300])

@@ -225,7 +225,8 @@ class Checkpoint:
 
         def write(contents: list[Any]) -> None:
             if contents[0] is not current()[0]:
-                delattr(owner, name) if contents[0] is MISSING else setattr(owner, name, contents[0])
+                base: Any = type if isinstance(owner, type) else object  # past a frozen class's own `__setattr__`
+                base.__delattr__(owner, name) if contents[0] is MISSING else base.__setattr__(owner, name, contents[0])
 
         self._holder(label, current, write, [label])
 
@@ -280,7 +281,12 @@ class Checkpoint:
         torch = sys.modules["torch"]
         self._tensors.append((label, tensor, tensor.data, tensor.requires_grad, tensor.is_leaf))
         if tensor.is_leaf:
-            self._save_attribute(f"{label}.grad", tensor, "grad", lambda: tensor.grad if tensor.is_leaf else None)
+            grad = tensor.grad  # goes back as it was even if others are swapped, for it must fit its tensor
+            self._holder(
+                f"{label}.grad",
+                lambda: [tensor.grad if tensor.is_leaf else None],
+                lambda _: setattr(tensor, "grad", grad),
+            )
         if tensor.layout != torch.strided or (storage := tensor.untyped_storage()).data_ptr() in self._places:
             return
         self._places.add(storage.data_ptr())

@@ -2,13 +2,19 @@
 
 import contextlib
 import filecmp
+import itertools
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+import stat
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from speedwell.observe.journal import Journal
+
+CACHE_FOLDERS = frozenset({"__pycache__", ".cache", ".pytest_cache", ".hypothesis", "Caches", "site-packages"})
+_MOST_FOLDERS = 500
+_MOST_FILES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,23 @@ def put_back(journals: Iterable[Journal], overrides: Mapping[str, FileState]) ->
                 os.rmdir(state.path)
         elif not state.exists and os.path.lexists(state.path):
             os.remove(state.path)
+
+
+def written_since(folder: str, moment: float) -> Iterator[str]:
+    """The data files under `folder` that anything at all has written since then, as far as a quick look finds."""
+    for parent, folders, files in itertools.islice(os.walk(os.path.realpath(folder)), _MOST_FOLDERS):
+        is_environment = "pyvenv.cfg" in files
+        folders[:] = [name for name in folders if not (is_environment or name[0] == "." or name in CACHE_FOLDERS)]
+        for name in files[:_MOST_FILES]:
+            with contextlib.suppress(OSError):
+                status = os.lstat(path := os.path.join(parent, name))
+                if status.st_mtime >= moment and stat.S_ISREG(status.st_mode) and not _is_not_data(name, status):
+                    yield path
+
+
+def _is_not_data(name: str, status: os.stat_result) -> bool:
+    """Source that is being edited, or the file that speedwell's own output goes to."""
+    return name.startswith(".") or name.endswith(".py") or any(os.path.samestat(status, os.fstat(n)) for n in (1, 2))
 
 
 def _replace(path: str, copy: str) -> None:

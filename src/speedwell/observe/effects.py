@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from speedwell.observe.child import Tool
-from speedwell.observe.disk import FileState, states_beside
+from speedwell.observe.disk import CACHE_FOLDERS, FileState, states_beside
 from speedwell.observe.journal import Journal
 
-_CACHE_FOLDERS = frozenset({"__pycache__", ".cache", ".pytest_cache", ".hypothesis", "Caches", "site-packages"})
 _EVENTS = frozenset(
     {"open", "os.remove", "os.rmdir", "os.mkdir", "os.rename", "os.truncate", "sqlite3.connect"}
     | {"socket.connect", "socket.sendto"}
@@ -135,7 +134,7 @@ class EffectWatcher(Tool):
         parent, base = os.path.split(os.path.abspath(path))
         path = os.path.realpath(path) if follow else os.path.join(os.path.realpath(parent), base)
         inside = path.removeprefix(self.project + os.sep)
-        if _CACHE_FOLDERS & set(inside.split(os.sep)) or base.startswith("pytest-cache-files-"):
+        if CACHE_FOLDERS & set(inside.split(os.sep)) or base.startswith("pytest-cache-files-"):
             return None
         ours = path.startswith(os.path.dirname(self._folder) + os.sep)
         return None if ours or (inside == path and path.startswith(self._temporary)) else path

@@ -16,7 +16,7 @@ from speedwell.observe.program import user_path
 Activity = Literal["running", "starting", "waiting"]
 
 _WAITING_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent", "subprocess")
-_STARTING_FUNCTIONS = frozenset({"_find_and_load", "_compile_for_args"})
+IMPORTING, COMPILING = "_find_and_load", "_compile_for_args"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Stack:
     library: str
     """The library function that the last frame had called, if it is written in Python: `numpy._core.numeric.roll`."""
     innermost: str
-    """The library function at the very end of the stack."""
+    """The library function at the very end of the stack. While starting, `IMPORTING` or `COMPILING`."""
     activity: Activity
     """Starting is importing a library, or Numba compiling or loading a kernel."""
     thread: str
@@ -87,7 +87,7 @@ class Sampler(Tool):
     def _record(self, innermost: FrameType, on_main: bool, seconds: float) -> None:
         frames: list[tuple[int, int]] = []
         called = None
-        activity: Activity = "running"
+        starter = ""
         frame: FrameType | None = innermost
         while frame:
             code = frame.f_code
@@ -99,14 +99,16 @@ class Sampler(Tool):
                 frames.append((id(code), frame.f_lasti))
             elif not frames:
                 called = frame
-                if code.co_name in _STARTING_FUNCTIONS:
-                    activity = "starting"
+                if code.co_name in (IMPORTING, COMPILING):
+                    starter = code.co_name
             frame = frame.f_back
-        if frames or (on_main and activity == "starting"):
-            library, last = (_name(called), _name(innermost)) if called and activity == "running" else ("", "")
-            if last.partition(".")[0] in _WAITING_MODULES:
-                activity = "waiting"
-            self._seconds[tuple(frames), library, last, activity, on_main] += seconds
+        if frames or (on_main and starter):
+            library, last = (_name(called), _name(innermost)) if called and not starter else ("", starter)
+            waits = last.partition(".")[0] in _WAITING_MODULES
+            activity: Activity = "starting" if starter else "waiting" if waits else "running"
+            # Each place once, or recursion would make a new stack of nearly every sample.
+            callers = reversed(dict.fromkeys(reversed(frames[1:])))
+            self._seconds[(*frames[:1], *callers), library, last, activity, on_main] += seconds
 
     def finish(self, journal: Journal) -> None:
         self._done = True

@@ -22,10 +22,11 @@ def unused_name(name: str, text: str) -> str:
     return name
 
 
-def import_lines(module: str, in_package: bool, as_script: bool) -> list[str]:
-    if not in_package:
+def import_lines(module: str, inside: bool, outside: bool) -> list[str]:
+    """For a file that may be loaded inside a package, outside one, or both."""
+    if not inside:
         return [f"import {module}  {MARK}"]
-    if not as_script:
+    if not outside:
         return [f"from . import {module}  {MARK}"]
     return [f"if __package__:  {MARK}", f"    from . import {module}", "else:", f"    import {module}"]
 

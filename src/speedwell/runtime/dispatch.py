@@ -87,6 +87,14 @@ class PathRecord:
             print(f"speedwell:   {count} x {reason}", file=sys.stderr)
 
 
+def unknown_path(name: str) -> Callable[..., None]:
+    """A fast module's `__getattr__`. IPython's second `%run` still has the module from before a new patch."""
+    if not name.rpartition("_")[2].isdigit():
+        raise AttributeError(name)
+    warn_once("the fast paths have changed since they were imported, so the original code runs. Restart Python.")
+    return lambda *inputs: None
+
+
 def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make an entry callable from a guard: it gives the entry's results, or None if the original must run.
 
