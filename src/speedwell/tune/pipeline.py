@@ -98,7 +98,7 @@ def tune(request: Request, report: Report) -> Outcome:
             skipped |= failures
 
         starters = [entrant for entrant in entrants if entrant not in skipped]
-        standings = race(files, starters, inputs, samples, expected, request.tolerance, report)
+        standings, busy_cores = race(files, starters, inputs, samples, expected, request.tolerance, report)
         standings, winner = rank([*standings, *(Standing(*item) for item in skipped.items())], baseline)
         if winner is None:
             reasons = "".join(f"\n  {standing.entrant.label}: {standing.reason}" for standing in standings)
@@ -114,4 +114,4 @@ def tune(request: Request, report: Report) -> Outcome:
         version, digest = installed_version(winner.runtime), folder.library_digest(files, winner)
         folder.publish(files, folder.Manifest(files.name, winner, version, digest, machine.cpu(), inputs, outputs))
     folder.remove_earlier_runs(files)
-    return Outcome(machine.cpu(), inputs, len(samples), standings, baseline, winner, tuning)
+    return Outcome(machine.cpu(), inputs, len(samples), standings, baseline, winner, busy_cores, tuning)

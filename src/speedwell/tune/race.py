@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from speedwell.tune import parity
@@ -76,6 +77,16 @@ def check(standing: Standing, actual: list[Outputs], expected: list[Outputs], to
     return replace(standing, error=max(error for error, _ in verdicts), reason=reason)
 
 
+def cpu_seconds_of_others() -> float:
+    """A clock that advances as processes other than ours use the machine."""
+    machine, this = psutil.cpu_times(), psutil.Process()
+    ours = 0.0
+    for process in (this, *this.children()):
+        with suppress(psutil.Error):
+            ours += process.cpu_times().user + process.cpu_times().system
+    return float(machine.user + machine.system + getattr(machine, "nice", 0) - ours)
+
+
 def race(
     files: Path,
     entrants: Sequence[Entrant],
@@ -84,7 +95,8 @@ def race(
     expected: list[Outputs],
     tolerance: float | None,
     report: Callable[[Progress], None],
-) -> list[Standing]:
+) -> tuple[list[Standing], float]:
+    """The standings, and how many cores other programs kept busy meanwhile."""
     standings: dict[Entrant, Standing] = {}
     workers: dict[Entrant, Worker] = {}
     with ExitStack() as stack:
@@ -101,6 +113,7 @@ def race(
 
         times: dict[Entrant, list[float]] = {entrant: [] for entrant in workers}
         generator = np.random.default_rng(0)
+        start, others = time.monotonic(), cpu_seconds_of_others()
         for number in range(ROUNDS):
             report(Progress("Racing", number / ROUNDS))
             running = list(times) if number < FEW_ROUNDS else contenders(times)
@@ -111,11 +124,12 @@ def race(
                 except WorkerFailed as failure:
                     standings[entrant] = replace(standings[entrant], reason=str(failure))
                     del times[entrant]
+        busy_cores = max(0, cpu_seconds_of_others() - others) / (time.monotonic() - start)
 
     for entrant, seconds in times.items():
         median, p95 = map(float, np.percentile(seconds, [50, 95]))
         standings[entrant] = replace(standings[entrant], median_seconds=median, p95_seconds=p95, runs=len(seconds))
-    return list(standings.values())
+    return list(standings.values()), busy_cores
 
 
 def contenders(times: dict[Entrant, list[float]]) -> list[Entrant]:

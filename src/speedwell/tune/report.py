@@ -15,6 +15,7 @@ from rich.text import Text
 from speedwell.tune.results import Outcome, Progress, Status, Tuning
 
 JSON_FORMAT = 1
+QUIET_CORES = 0.25
 
 
 @contextmanager
@@ -39,9 +40,9 @@ def number(value: float | None, pattern: str, scale: float = 1) -> str:
 
 
 def table(first: str, *numeric: str) -> Table:
-    columns = (Column(header, justify="right", no_wrap=True) for header in numeric)
+    columns = (Column(f" {header}", justify="right", no_wrap=True) for header in numeric)
     names = Column(first, overflow="fold")
-    return Table(names, *columns, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
+    return Table(names, *columns, box=box.SIMPLE_HEAD, pad_edge=False, padding=0)
 
 
 def operator_table(tuning: Tuning) -> Table:
@@ -88,6 +89,12 @@ def show(outcome: Outcome, folder: Path, console: Console) -> None:
     for standing in outcome.standings:
         if standing.reason:
             say(f"Left out {standing.entrant.label}: {standing.reason}", "yellow")
+    if outcome.busy_cores > QUIET_CORES:
+        say(
+            f"Other programs kept {outcome.busy_cores:.1f} cores busy during the race, which can change its order. "
+            "Race again with --budget 0 when the machine is quiet.",
+            "yellow",
+        )
 
     winner = next(standing for standing in outcome.standings if standing.entrant == outcome.winner)
     if winner.entrant == outcome.baseline:

@@ -55,6 +55,7 @@ class Operator:
     new_trials: int  # in this run
     status: Status
     rule: str | None  # that made the schedule in use
+    code: str  # its loops before scheduling, for whoever writes a rule
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,5 @@ class Outcome:
     standings: list[Standing]
     baseline: Entrant
     winner: Entrant
+    busy_cores: float  # that other programs used during the race
     tuning: Tuning | None

@@ -83,23 +83,20 @@ class Compiler:
         tvm.compile(module, self.processor.target).export_library(str(library))
 
     def describe(self, task: Task, record: Any | None) -> Operator:
+        status, seconds, rule = Status.NOTHING_TO_TUNE, None, None
         if record is not None:
             status, seconds, rule = Status.TUNED, seconds_of(record), proposals.author(task.replay(record.trace))
-            return Operator(
-                task.name, task.calls, seconds * task.calls, len(task.records), task.new_trials, status, rule
-            )
-        if not task.sources:
-            return Operator(task.name, task.calls, None, 0, 0, Status.NOTHING_TO_TUNE, None)
-        return Operator(
-            task.name, task.calls, self.time_fallback(task), len(task.records), task.new_trials, Status.FALLBACK, None
-        )
+        elif task.sources:
+            status, seconds = Status.FALLBACK, self.time_fallback(task)
+        total, code = seconds and seconds * task.calls, task.module["main"].script()
+        return Operator(task.name, task.calls, total, len(task.records), task.new_trials, status, rule, code)
 
     def time_fallback(self, task: Task) -> float | None:
         if not self.processor.is_cpu:  # A GPU's fallback schedule is added only when the whole model is built.
             return None
         self.report(Progress(f"Timing the fallback of {task.name}"))
         (timing,) = self.measure([task.compile(task.module)], measure.signature(task.module["main"]))
-        return None if isinstance(timing, Exception) else timing * task.calls
+        return None if isinstance(timing, Exception) else timing
 
     def notes(self, tasks: list[Task], operators: list[Operator]) -> Iterator[str]:
         for key in self.user_rules:

@@ -63,13 +63,14 @@ class Lowering(relax.PyExprMutator):  # type: ignore[misc]
 
     def visit_call_(self, call: Any) -> Any:
         call = self.visit_expr_post_order(call)
-        if is_call(call, "relax.nn.conv2d") and (weights := constant_weights(call)) is not None:
-            if (call.attrs.data_layout, call.attrs.kernel_layout) == ("NHWC", "OIHW"):
-                return self.lower_convolution(call, weights)
-        elif is_call(call, "relax.matmul") and (weights := constant_weights(call)) is not None:
-            if weights.ndim == 2 and call.args[0].ty.ndim in (2, 3):
-                return self.lower_dense(call.args[0], weights)
-        return call
+        is_product = is_call(call, "relax.matmul")
+        if not (is_product or is_call(call, "relax.nn.conv2d")) or (weights := constant_weights(call)) is None:
+            return call
+        if is_product:
+            fits = weights.ndim == 2 and call.args[0].ty.ndim in (2, 3)
+            return self.lower_dense(call.args[0], weights) if fits else call
+        fits = (call.attrs.data_layout, call.attrs.kernel_layout) == ("NHWC", "OIHW")
+        return self.lower_convolution(call, weights) if fits else call
 
     def lower_convolution(self, call: Any, weights: NDArray[Any]) -> Any:
         data = call.args[0]

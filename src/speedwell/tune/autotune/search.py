@@ -1,10 +1,10 @@
 """Spends the time budget on the operators that cost most."""
 
 import random
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from time import monotonic
 from typing import Any
 
 import tvm
@@ -78,7 +78,7 @@ def next_proposal(task: Task, generator: random.Random) -> tuple[Source, list[in
 
 def run_trials(task: Task, count: int, measure: Measure, generator: random.Random, deadline: float) -> None:
     batch: dict[str, tuple[Source, Any, Any]] = {}
-    while len(batch) < count and task.open_sources and time.monotonic() < deadline:
+    while len(batch) < count and task.open_sources and monotonic() < deadline:
         source, picks = next_proposal(task, generator)
         task.misses[source.name] = task.misses.get(source.name, 0) + 1
         try:
@@ -115,23 +115,23 @@ def search(
     tasks: Sequence[Task], budget: float, measure: Measure, report: Callable[[Progress], None]
 ) -> dict[str, Any]:
     """The best record of each task that has one, by name."""
-    start, generator = time.monotonic(), random.Random(0)
+    start, generator = monotonic(), random.Random(0)
     deadline = start + budget * (1 - FINAL_SHARE)
 
     def announce(task: Task) -> None:
-        report(Progress(f"Tuning {task.name}, trial {len(task.records) + 1}", (time.monotonic() - start) / budget))
+        report(Progress(f"Tuning {task.name}, trial {len(task.records) + 1}", (monotonic() - start) / budget))
 
     # A fallback is tens of times slower than any first guess, so every operator gets one before any gets more.
     for task in sorted(tasks, key=lambda task: -task.calls * work(task.module)):
-        while task.open_sources and not task.records and time.monotonic() < start + budget:
+        while task.open_sources and not task.records and monotonic() < start + budget:
             announce(task)
             run_trials(task, 1, measure, generator, start + budget)
     for task in tasks:
-        if len(task.sources) > 1 and time.monotonic() < deadline:
+        if len(task.sources) > 1 and monotonic() < deadline:
             announce(task)
             run_trials(task, len(task.sources) - len(task.misses), measure, generator, deadline)
 
-    while time.monotonic() < deadline and (unfinished := [task for task in tasks if task.open_sources]):
+    while monotonic() < deadline and (unfinished := [task for task in tasks if task.open_sources]):
         # Each trial is less likely than the last to find something better.
         task = max(unfinished, key=lambda task: task.cost / (len(task.records) + BATCH))
         announce(task)
@@ -139,7 +139,7 @@ def search(
 
     chosen = {}
     for task in sorted((task for task in tasks if task.records), key=lambda task: -task.cost):
-        if len(task.records) > 1 and time.monotonic() < start + budget:
+        if len(task.records) > 1 and monotonic() < start + budget:
             announce(task)
             chosen[task.name] = run_final(task, measure)
         else:
