@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from speedwell.candidate import Region
 from speedwell.observe.regions import Block, first_line, last_line
@@ -11,6 +12,8 @@ from speedwell.observe.sampler import Frame, Profile, Stack
 Cover = dict[int, int]
 """The numbers of the stacks that pass through some code, and at which of their frames they first do."""
 
+LEAST_SHARE = 0.004
+"""Of the time, for a region to count. It is so low because what is left after a hundredfold gain is all there is."""
 _BACKWARD = ("torch._tensor.Tensor.backward", "torch.autograd.backward", "torch.autograd.grad")
 _BUILDS_NO_GRAPH = ("torch.optim", "torch.utils.data", *_BACKWARD)
 
@@ -30,9 +33,13 @@ class Heat:
             for depth, frame in reversed(list(enumerate(stack.frames))):
                 self._frames[frame.path, frame.function].append((number, depth, frame))
 
-    @property
+    @cached_property
     def paths(self) -> set[str]:
-        return {path for path, _ in self._frames}
+        """The files that could hold a region worth examining."""
+        seconds: dict[str, float] = defaultdict(float)
+        for (path, _), frames in self._frames.items():
+            seconds[path] = max(seconds[path], self.of({number for number, _, _ in frames}))
+        return {path for path in seconds if seconds[path] >= LEAST_SHARE * self.total}
 
     def of(self, stacks: Iterable[int]) -> float:
         return sum(self.seconds[number] for number in stacks)

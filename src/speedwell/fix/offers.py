@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from speedwell.candidate import Region
-from speedwell.fix.heat import Cover, Heat
+from speedwell.fix.heat import LEAST_SHARE, Cover, Heat
 from speedwell.observe.liveness import names_read
 from speedwell.observe.regions import Block, expressions_in
 from speedwell.runtime.stamps import names_bound
 
-LEAST_SHARE = 0.004
-"""Of the time. It is so low because what is left after a hundredfold gain is all there is."""
 _WARM_SHARE = 0.001
 _MOST_LEAD_IN = 8
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from speedwell.candidate import Region
 from speedwell.fix.events import Examined
-from speedwell.fix.heat import Heat
-from speedwell.fix.offers import LEAST_SHARE, Offer, offers_around
+from speedwell.fix.heat import LEAST_SHARE, Heat
+from speedwell.fix.offers import Offer, offers_around
 
 _GOOD_SPEEDUP = 2.5
 """Below it, the regions inside are tried as well."""

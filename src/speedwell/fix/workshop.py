@@ -63,7 +63,7 @@ class ProbedOverlay(Overlay):
 @dataclass
 class Workshop(Tool):
     overlay: ProbedOverlay
-    """With the text of every file that has samples."""
+    """With the text of every hot file."""
     profile: Profile
     settings: Settings
     known: Sequence[Examined] = ()
