@@ -79,7 +79,7 @@ def test_exact_rules_out_rounding(project):
     assert not report["changes"] and "--exact" in report["left_alone"][0]["reason"]
 
 
-def test_a_gain_that_the_whole_program_cannot_feel_is_kept_only_without_startup(project):
+def test_ignore_startup_leaves_imports_out_of_the_timing(project):
     project.write("site-packages/heavy.py", "import time\ntime.sleep(1.5)\n")
     project.script("import sys\nsys.path.append('site-packages')\nimport heavy\nprint(work(rounds=12))")
     assert project.fix("--ignore-startup", "main.py")["timing"]["before"] < 1.5

@@ -25,11 +25,11 @@ def print_summary(result: FixResult, next_step: str, ignore_startup: bool) -> No
     console = Console(highlight=False, markup=False)
     if not console.is_terminal:
         console.width = 200
-    for part in (
-        *_parts(result, ignore_startup),
-        Text(f"\n{next_step}" if next_step else "", end="\n" * bool(next_step)),
-    ):
-        console.print(part)
+    with console.capture() as screen:
+        for part in _parts(result, ignore_startup):
+            console.print(part)
+    lines = [line.rstrip() for line in screen.get().splitlines()]  # a grid pads its last column
+    print("\n".join([*lines, "", next_step]).rstrip())
 
 
 def _times(ratio: float) -> str:
