@@ -79,7 +79,7 @@ def test_kill_resume_and_reload(tmp_path):
 
     # On a loaded machine one short budget may not reach every operator; each run goes on from the last.
     for _ in range(4):
-        shown = subprocess.run([*command, "6"], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+        shown = subprocess.run([*command, "8"], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
         if "left on a fallback" not in shown:
             break
     results = json.loads((tmp_path / "run.json").read_text())

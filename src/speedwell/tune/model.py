@@ -128,6 +128,8 @@ def conform(arrays: Feed, inputs: Sequence[Tensor], path: Path) -> Feed:
 def samples(inputs: Sequence[Tensor], given: Sequence[Feed]) -> list[Feed]:
     """The user's inputs, made up to several by varying the first; or else seeded random ones."""
     generator = np.random.default_rng(0)
+    # Integers beside floats are often sizes or axes, whose order matters.
+    only_integers = all(np.dtype(tensor.dtype).kind != "f" for tensor in inputs)
 
     def draw(tensor: Tensor, number: int) -> NDArray[Any]:
         floating = np.dtype(tensor.dtype).kind == "f"
@@ -136,6 +138,8 @@ def samples(inputs: Sequence[Tensor], given: Sequence[Feed]) -> list[Feed]:
             values = given[0][tensor.name]
             if floating:
                 values = values * generator.uniform(0.5, 1, tensor.shape)
+            elif tensor.shape and only_integers:
+                values = np.roll(values, number, axis=-1)  # the same tokens or indices, in other places
         elif not floating:
             values = generator.integers(0, 2, tensor.shape)  # valid as an index, a token, a mask or a flag
         elif number % 2:

@@ -18,8 +18,8 @@ from speedwell.tune.worker import Worker, WorkerFailed
 
 ROUNDS = 15
 TURN_SECONDS, TURN_RUNS = 0.15, 50
-# An entrant this many times slower than the leader cannot win, so it leaves after a few rounds.
-HOPELESS, FEW_ROUNDS = 5, 3
+# An entrant this many times slower than the leader cannot win, and leaves; at first it takes a wider gap.
+HOPELESS, HOPELESS_AT_ONCE, FEW_ROUNDS = 5, 50, 3
 # A smaller gain is within the noise, and not worth leaving the default for.
 MARGIN = 1.03
 
@@ -116,7 +116,7 @@ def race(
         start, others = time.monotonic(), cpu_seconds_of_others()
         for number in range(ROUNDS):
             report(Progress("Racing", number / ROUNDS))
-            running = list(times) if number < FEW_ROUNDS else contenders(times)
+            running = contenders(times, HOPELESS_AT_ONCE if number < FEW_ROUNDS else HOPELESS)
             for position in generator.permutation(len(running)):
                 entrant = running[position]
                 try:
@@ -132,9 +132,9 @@ def race(
     return list(standings.values()), busy_cores
 
 
-def contenders(times: dict[Entrant, list[float]]) -> list[Entrant]:
-    best = min(map(min, times.values()), default=0)
-    return [entrant for entrant, seconds in times.items() if min(seconds) < HOPELESS * best]
+def contenders(times: dict[Entrant, list[float]], gap: float) -> list[Entrant]:
+    fastest = {entrant: min(seconds, default=0) for entrant, seconds in times.items()}
+    return [entrant for entrant, seconds in fastest.items() if seconds <= gap * min(fastest.values())]
 
 
 def rank(standings: Sequence[Standing], baseline: Entrant) -> tuple[list[Standing], Entrant | None]:

@@ -61,7 +61,8 @@ def operator_table(tuning: Tuning) -> Table:
 
 
 def race_table(outcome: Outcome) -> Table:
-    rows = table("entrant", "threads", "load s", "median ms", "p95 ms", "error", "vs default")
+    rows = table("entrant", "threads", "load s", "median ms", "p95 ms", "error", "speed")
+    rows.caption = f"Speed is against default ONNX Runtime; error against unoptimised, over {outcome.samples} inputs."
     for standing in outcome.standings:
         if standing.error is not None:
             rows.add_row(
@@ -102,7 +103,6 @@ def show(outcome: Outcome, folder: Path, console: Console) -> None:
     else:
         gain = f", {winner.speedup:.2f}x as fast as default ONNX Runtime" if winner.speedup else ""
         say(f"Winner: {winner.entrant.label} on {winner.entrant.threads} thread(s){gain}.", "bold")
-    say(f"Errors are relative to unoptimised ONNX Runtime, over {outcome.samples} inputs.")
     say(f"Run it with: speedwell.load({str(folder)!r}).run(None, inputs)")
 
 

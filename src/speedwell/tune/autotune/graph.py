@@ -98,7 +98,7 @@ class Lowering(relax.PyExprMutator):  # type: ignore[misc]
         return self.emit(kind, convolution.convolve, source.args[0] if channels_first else data, packed, geometry)
 
     def lower_dense(self, data: Any, weights: NDArray[Any]) -> Any:
-        *_, height, width, fan_in = (1, *integers(data.ty.shape))
+        height, width, fan_in = integers([1, *data.ty.shape][-3:])
         geometry = Geometry((height, width), fan_in, fan_out=weights.shape[1])
         packed = pack(weights.T[:, :, None, None], panel_width(geometry, self.lanes))
         return self.emit("dense", convolution.dense, data, packed, geometry)

@@ -1,5 +1,6 @@
 """Times compiled operators, in this process or on the servers of one of TVM's RPC trackers."""
 
+import socket
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from speedwell.tune.autotune.target import Processor
 from speedwell.tune.results import Tracker
 
 SECONDS_PER_TIMING = 0.04
-SESSION_SECONDS = 120
+CONNECT_SECONDS, SESSION_SECONDS = 10, 120
 
 Signature = tuple[tuple[tuple[int, ...], str], ...]
 # Gives each kernel's seconds, or the exception that it met.
@@ -52,6 +53,8 @@ def fastest_run(kernel: Any, device: Any, parameters: Signature) -> float:
 def attempt(timing: Callable[[Any, Signature], float], kernel: Any, parameters: Signature) -> float | Exception:
     try:
         return timing(kernel, parameters)
+    except UserError:
+        raise
     except Exception as error:  # One bad trial must not end the search.
         return error
 
@@ -70,10 +73,13 @@ def remotely(tracker: Tracker, device: str, processor: Processor) -> Measure:
 
     def count_servers() -> int:
         try:
+            # TVM would retry a refused connection for a minute.
+            socket.create_connection((tracker.host, tracker.port), CONNECT_SECONDS).close()
             servers = tvm.rpc.connect_tracker(tracker.host, tracker.port).summary()["server_info"]
         except (OSError, RuntimeError) as error:
             raise UserError(f"Cannot reach a TVM RPC tracker at {address}: {error}") from None
-        if not (count := sum(server["key"] == f"server:{tracker.key}" for server in servers)):
+        keys: list[str] = [server["key"] for server in servers]
+        if not (count := keys.count(f"server:{tracker.key}")):
             raise UserError(f"The tracker at {address} has no server with the key {tracker.key!r}. Start one.")
         return count
 
@@ -82,7 +88,7 @@ def remotely(tracker: Tracker, device: str, processor: Processor) -> Measure:
         # The records are filed under this CPU, and the kernels use its instructions.
         theirs, ours = session.get_function("target.llvm_get_system_cpu")(), processor.cpu_model
         if theirs != ours:
-            raise RuntimeError(f"an RPC server's CPU is {theirs}, and this machine's is {ours}")
+            raise UserError(f"An RPC server's CPU is {theirs}. Use servers with this machine's CPU, {ours}.")
         session.upload(str(library))
         return fastest_run(session.load_module(library.name), session.device(device), parameters)
 

@@ -50,6 +50,10 @@ def elements(sch: Any, block: Any) -> int:
     return prod(int(size) for size in sch.get(block).writes[0].source.shape)
 
 
+def channels(region: Any) -> int:
+    return int(region.source.shape[-1])
+
+
 def inline_element_wise(sch: Any, keep: Collection[str] = ()) -> None:
     """Leave the reductions, the outputs, the blocks named in `keep`, and those that a broadcast would repeat."""
     for name, block in blocks(sch).items():
@@ -100,7 +104,9 @@ def store_tiles(sch: Any, block: Any, loop: Any, lanes: int) -> list[Any]:
         store = sch.cache_write(block, 0, "local")
     sch.reverse_compute_at(store, loop, preserve_unit_loops=True)
     *_, pixel, channel = sch.get_loops(store)
-    vectors = vectorise(sch, channel, lanes)
+    # TVM unrolls a vector that has a bound to check into scalars, where LLVM would use a mask.
+    whole = channels(sch.get(store).writes[0]) == channels(sch.get(block).writes[0])
+    vectors = vectorise(sch, channel, lanes) if whole else []
     if len(vectors) > 1 and isinstance(sch.get(pixel).extent, tirx.IntImm):
         sch.unroll(pixel)
         sch.unroll(vectors[0])
@@ -144,7 +150,11 @@ def convolution_rule(sch: Any, choose: Choose, processor: Processor) -> None:
 
     place = None
     if padding is not None:
-        place = choose(["inline"] * depthwise + ["band"] * (outer is not by_panel) + ["apart"])
+        # Whether each vector is either all data or all border.
+        whole = not facts["channels_first"] and channels(sch.get(padding).reads[0]) == channels(
+            sch.get(padding).writes[0]
+        )
+        place = choose(["inline"] * (depthwise and whole) + ["band"] * (outer is not by_panel) + ["apart"])
     if place == "inline":
         sch.compute_inline(padding)
     elif place:
@@ -152,7 +162,7 @@ def convolution_rule(sch: Any, choose: Choose, processor: Processor) -> None:
             sch.compute_at(padding, band, preserve_unit_loops=True)
         else:
             sch.parallel(sch.fuse(*sch.get_loops(padding)[:3]))
-        if not facts["channels_first"]:
+        if whole:
             vectorise(sch, sch.get_loops(padding)[-1], lanes)
 
     sch.parallel(sch.fuse(*outer[: 2 if place == "band" else 3]))
