@@ -76,7 +76,7 @@ def _belongs_to(fast: Path, source: Path) -> bool:
 def _fast_text(source: Path, text: str, guarded: str, candidates: Sequence[Candidate], is_script: bool) -> str:
     candidates = sorted(candidates, key=lambda candidate: candidate.region.first_line)
     unguarded = UnguardedSource(guarded)
-    stamps = {candidate.entry: unguarded.region_stamps(candidate.entry).pop() for candidate in candidates}
+    stamps = {candidate.entry: min(unguarded.region_stamps(candidate.entry)) for candidate in candidates}
     inlined = {
         candidate.entry: sorted(
             {

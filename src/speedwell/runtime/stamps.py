@@ -53,6 +53,9 @@ class UnguardedSource:
         self.regions: list[tuple[str, list[Any], set[str] | None, list[ast.AST]]] = []
         """Each guard's entry, its original code, the names that it hands back (runs only), and what encloses it."""
         self._strip(self.tree, [self.tree])
+        # A script that is run again has new code objects, but need not be digested again.
+        self.function_stamps: dict[CodeType, str] = {}
+        self._region_stamps: dict[str, set[str]] = {}
 
     def _strip(self, node: ast.AST, around: list[ast.AST]) -> None:
         for field, value in ast.iter_fields(node):
@@ -83,7 +86,10 @@ class UnguardedSource:
 
     def region_stamps(self, entry: str) -> set[str]:
         """The stamp of the code under each guard that calls `entry`."""
-        return {_region_stamp(body, outputs, around) for name, body, outputs, around in self.regions if name == entry}
+        if entry not in self._region_stamps:
+            found = (region[1:] for region in self.regions if region[0] == entry)
+            self._region_stamps[entry] = {_region_stamp(*region) for region in found}
+        return self._region_stamps[entry]
 
 
 def walk_scope(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
@@ -204,8 +210,11 @@ def stamp_of(function: Any) -> str:
     """`qualified name:digest` for a Python function or lambda. Empty if its source cannot be found."""
     code = getattr(function, "py_func", function).__code__
     if id(code) not in _CODE_STAMPS:
-        node = definition_of(code)
-        _CODE_STAMPS[id(code)] = code, f"{code.co_qualname}:{function_digest(node)}" if node else ""
+        stamps = unguarded_source(code.co_filename).function_stamps
+        if code not in stamps:
+            node = definition_of(code)
+            stamps[code] = f"{code.co_qualname}:{function_digest(node)}" if node else ""
+        _CODE_STAMPS[id(code)] = code, stamps[code]
     return _CODE_STAMPS[id(code)][1]
 
 
