@@ -31,6 +31,14 @@ def gated_residual():
     return net.model(net.op("Mul", x, gate))
 
 
+def decoder():
+    net = Network()
+    x = net.conv(net.input("x", [1, 8, 6, 6]), 8, 16, 3)
+    wider = net.op("ConvTranspose", x, net.random(16, 4, 2, 2), strides=[2, 2])
+    resized = net.op("Resize", x, "", net.constant(np.float32([1, 1, 2, 2])), mode="linear")
+    return net.model(net.op("Softmax", net.conv(net.op("Concat", wider, resized, axis=1), 20, 3, 1), axis=1))
+
+
 def dense(*shape):
     net = Network()
     return net.model(net.op("Add", net.op("MatMul", net.input("x", shape), net.random(shape[-1], 37)), net.random(37)))
@@ -49,6 +57,7 @@ MODELS = {
     "winograd": lambda: convolution([1, 32, 24, 32], 32, 3),
     "ragged winograd": lambda: convolution([2, 32, 27, 67], 35, 3, pads=[0, 1, 0, 0], bias=False),
     "gated residual": gated_residual,
+    "decoder": decoder,
     "dense": lambda: dense(17, 20),
     "stacked dense": lambda: dense(2, 6, 20),
 }

@@ -62,7 +62,6 @@ def operator_table(tuning: Tuning) -> Table:
 
 def race_table(outcome: Outcome) -> Table:
     rows = table("entrant", "threads", "load s", "median ms", "p95 ms", "error", "speed")
-    rows.caption = f"Speed is against default ONNX Runtime; error against unoptimised, over {outcome.samples} inputs."
     for standing in outcome.standings:
         if standing.error is not None:
             rows.add_row(
@@ -87,6 +86,7 @@ def show(outcome: Outcome, folder: Path, console: Console) -> None:
         for note in outcome.tuning.notes:
             say(note, "yellow")
     console.print(race_table(outcome))
+    say(f"Speed is against default ONNX Runtime; error against unoptimised, over {outcome.samples} inputs.", "dim")
     for standing in outcome.standings:
         if standing.reason:
             say(f"Left out {standing.entrant.label}: {standing.reason}", "yellow")

@@ -14,6 +14,8 @@ from speedwell.tune.autotune.target import Processor
 
 # TVM's OpPatternKind for an operator that takes the element-wise operators after it into its own loop.
 FUSES_WITH_ITS_OUTPUT = 4
+# A transposed convolution would follow its input to channels-last, where TVM cannot lower it.
+LAYOUTS = {"relax.nn.conv2d": ["NHWC", "OIHW"], "relax.nn.conv2d_transpose": ["NCHW", "IOHW"]}
 
 
 def import_model(model: Any) -> Any:
@@ -31,7 +33,7 @@ def channels_last(module: Any, processor: Processor) -> Any:
     if not processor.is_cpu:
         return module
     with processor.target, tvm.transform.PassContext(opt_level=3):
-        module = relax.transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "OIHW"]})(module)
+        module = relax.transform.ConvertLayout(LAYOUTS)(module)
         module = relax.transform.FoldConstant()(module)
         lowering = Lowering(module, processor.lanes)
         lowering.builder_.update_func(module.get_global_var("main"), lowering.visit_expr(module["main"]))

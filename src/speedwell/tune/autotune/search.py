@@ -119,7 +119,7 @@ def search(
     deadline = start + budget * (1 - FINAL_SHARE)
 
     def announce(task: Task) -> None:
-        report(Progress(f"Tuning {task.name}, trial {len(task.records) + 1}", (monotonic() - start) / budget))
+        report(Progress(f"Trial {len(task.records) + 1} of {task.name}", (monotonic() - start) / budget))
 
     # A fallback is tens of times slower than any first guess, so every operator gets one before any gets more.
     for task in sorted(tasks, key=lambda task: -task.calls * work(task.module)):
