@@ -1,0 +1,1 @@
+"""Facts about the IR. Nothing here changes a program."""

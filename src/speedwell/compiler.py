@@ -1,0 +1,155 @@
+"""From a region and its captured entries to candidates: stage, optimise under a few schedules, and emit."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import speedwell.ops  # noqa: F401  (fills the op table)
+from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.emit.entry import emit_function, emit_variants
+from speedwell.emit.kernels import CannotEmit
+from speedwell.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
+from speedwell.ir.nodes import Assign, Build, Fill, For, Map, Program, Reduce, While
+from speedwell.ir.primitives import PRIMITIVES
+from speedwell.ir.walk import expressions, statements
+from speedwell.passes.pipeline import Schedule, optimise
+from speedwell.passes.simplify import simplify
+from speedwell.runtime.dispatch import Fallback
+from speedwell.stage.builder import Unsupported
+from speedwell.stage.prologue import runtime_namespace
+from speedwell.stage.region import Staged, stage
+
+VARIANT_LIMIT = 3
+_TRIAL_STEPS = 20_000
+
+
+def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    try:
+        variants = stage_variants(region, entries)
+        if reason := _nothing_to_gain(variants[0].program):
+            return Refusal(region.path, region.first_line, reason)
+        return list(_candidates(region, entry, variants))
+    except Unsupported as problem:
+        return Refusal(problem.path, problem.line, problem.reason, problem.statement)
+    except CannotEmit as problem:
+        return Refusal(region.path, region.first_line, str(problem))
+
+
+def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
+    """Stages the largest entry, and then each one that the guards so far turn away."""
+    variants: list[Staged] = []
+    for entry in sorted(entries, key=lambda entry: -_size(list(entry.restore().values()))):
+        restored = entry.restore()
+        inputs = {name: restored[name] for name in region.inputs}
+        if len(variants) == VARIANT_LIMIT or any(_admits(staged, entry.globals, inputs) for staged in variants):
+            continue
+        try:
+            staged = stage(region, entry.globals, inputs)
+            _refuse_if_it_gives_up(staged)
+            variants.append(staged)
+        except Unsupported:
+            if not variants:
+                raise
+    return variants
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return len(value) + sum(map(_size, value[:16]))
+    return value.size if isinstance(value, np.ndarray) else 0
+
+
+def _admits(staged: Staged, module: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    namespace = {**runtime_namespace(), "module": module, **dict(zip(staged.parameters, inputs.values(), strict=True))}
+    try:
+        exec("\n".join(staged.program.prologue), namespace)
+    except (Fallback, LookupError, AttributeError, TypeError, ValueError):
+        return False
+    return all(map(Interpreter(namespace).evaluate, staged.program.guards))
+
+
+def _refuse_if_it_gives_up(staged: Staged) -> None:
+    """Runs the start of the program, in case the captured run takes a branch that could not be staged."""
+    if not staged.side_exits:
+        return
+    try:
+        Interpreter(copy.deepcopy(dict(staged.program.samples)), runtime_namespace(), _TRIAL_STEPS).run(
+            staged.program.body
+        )
+    except CheckFailed as failure:
+        if problem := staged.side_exits.get(str(failure)):
+            raise problem from None
+    except (OutOfSteps, Fallback):
+        pass
+
+
+def _nothing_to_gain(program: Program) -> str | None:
+    program = simplify(program)
+    nodes = (*statements(program.body), *expressions(program.body))
+    if any(isinstance(node, For | While) for node in nodes):
+        return None
+    if sum(isinstance(node, Build | Fill | Reduce) for node in nodes) >= 2:
+        return None
+    if sum(isinstance(node, Assign) for node in nodes) >= 30:
+        return None
+    return "it has no loop and nothing to fuse: its time is spent in the library, or in being called"
+
+
+def _schedules(program: Program) -> Iterator[tuple[str, Schedule]]:
+    base = Schedule()
+    yield "compiled", base
+    yield "threaded", replace(base, threads=True)
+    yield "unrolled", replace(base, tiny=True)
+    yield "staged", replace(base, recompute=3, threads=True)
+    yield "exact", replace(base, exact=True)
+
+
+def rounding_reasons(program: Program) -> set[str]:
+    inexact = {expr.op for expr in expressions(program.body) if isinstance(expr, Map) and not PRIMITIVES[expr.op].exact}
+    return {*program.rounding, *("another version of " + op.rpartition(".")[2] for op in inexact - {"unordered_add"})}
+
+
+def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
+    seen: list[tuple[Any, ...]] = []
+    for label, schedule in _schedules(variants[0].program):
+        built = [(staged, optimise(staged.program, schedule)) for staged in variants]
+        main = built[0][1]
+        rounding = set().union(*(rounding_reasons(program) for _, program in built))
+        if (main.body, main.guards) in seen or (schedule.exact and rounding):
+            continue
+        seen.append((main.body, main.guards))
+        if schedule.tiny:
+            built.append((variants[0], optimise(variants[0].program, replace(schedule, tiny=False))))
+        names = [entry] if len(built) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(built))]
+        parts = [
+            emit_function(program, name, s.parameters, s.taken) for name, (s, program) in zip(names, built, strict=True)
+        ]
+        if len(built) > 1:
+            parts.append(emit_variants(entry, variants[0].parameters, names))
+        yield Candidate(
+            region,
+            entry,
+            "\n\n".join(parts),
+            label,
+            _describe(variants[0].program, main),
+            Grade.ROUNDING if rounding else Grade.IDENTICAL,
+            assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+            needs=("numba",),
+            caveats=variants[0].caveats,
+            inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
+        )
+
+
+def _describe(before: Program, after: Program) -> str:
+    staged = simplify(before).body
+    loops = sum(isinstance(stmt, For | While) for stmt in statements(staged))
+    operations = sum(isinstance(node, Build | Fill | Reduce) for node in (*statements(staged), *expressions(staged)))
+    parts = [f"compiled {loops} loop{'s' * (loops != 1)} with Numba" if loops else "compiled with Numba"]
+    if operations > 1:
+        parts.append(f"fused {operations} array operations")
+    if any(isinstance(stmt, For) and stmt.threads for stmt in statements(after.body)):
+        parts.append("shared the large loops among threads")
+    return ", ".join(parts)

@@ -1,0 +1,236 @@
+"""Prints statements. What needs Python stays in the calling function, and each run between becomes a kernel."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from speedwell.analysis.effects import breaks_out, is_host, writes
+from speedwell.analysis.liveness import Liveness
+from speedwell.emit.expressions import NATIVE, Printer, dtype_source
+from speedwell.ir import make
+from speedwell.ir.nodes import (
+    Append,
+    Assign,
+    Block,
+    Break,
+    Call,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Load,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Var,
+    While,
+)  # fmt: skip
+from speedwell.ir.primitives import COMPARISONS
+from speedwell.ir.types import BOOL, INT, List, Scalar
+from speedwell.ir.walk import assigned, expressions, statements, variables
+
+INDENT = "    "
+_DECORATOR = '@njit(cache=True, error_model="numpy"{})'
+_AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/="}
+_SAME_IN_PYTHON = COMPARISONS | {
+    "add",
+    "subtract",
+    "multiply",
+    "floor_divide",
+    "minimum",
+    "maximum",
+    "select",
+    "and",
+    "or",
+    "not",
+}
+
+
+class CannotEmit(Exception):
+    pass
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [INDENT + line if line else line for line in lines] or [INDENT + "pass"]
+
+
+def _mentioned(block: Iterable[Stmt]) -> list[Var]:
+    return list(dict.fromkeys(expr for expr in expressions(block) if isinstance(expr, Var)))
+
+
+def _is_plain(node: Stmt) -> bool:
+    """Bookkeeping on sizes and references, which Python does just as a kernel would."""
+    if any(isinstance(stmt, For | While) or writes(stmt) for stmt in statements([node])):
+        return False
+    return not any(
+        isinstance(expr, Load | Call)
+        or (isinstance(expr, Map) and (expr.op not in _SAME_IN_PYTHON or expr.args[-1].type not in (INT, BOOL)))
+        for expr in expressions([node])
+    )
+
+
+@dataclass
+class Writer:
+    program: Program
+    prefix: str
+    definitions: list[list[str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.liveness = Liveness(self.program.body)
+        self.count = 0
+
+    def new_name(self, kind: str) -> str:
+        self.count += 1
+        return f"{self.prefix}_{kind}" + (f"_{self.count}" if self.count > 1 else "")
+
+    def in_python(self, block: Block) -> Iterator[str]:
+        def needs_python(stmt: Stmt) -> bool:
+            return any(map(is_host, statements([stmt]))) or breaks_out([stmt])
+
+        for hosted, group in groupby(block, needs_python):
+            run = tuple(group)
+            if not hosted and not all(map(_is_plain, run)):
+                yield self.kernel_call(run)
+                continue
+            for stmt in run:
+                if not _is_plain(replace(stmt, then=(), otherwise=()) if isinstance(stmt, If) else Break()):
+                    assert isinstance(stmt, If)
+                    yield f"if {self.condition_call(stmt.condition)}:"
+                    yield from list(self.statement(stmt, Printer(), python=True))[1:]
+                elif isinstance(stmt, For) and not _is_plain(
+                    replace(Check(make.TRUE, ""), condition=make.at_most(stmt.start, stmt.stop))
+                ):
+                    bounds = ", ".join(self.condition_call(bound) for bound in (stmt.start, stmt.stop))
+                    yield f"for {stmt.var.name} in range({bounds}, {stmt.step}):"
+                    yield from indented(self.in_python(stmt.body))
+                else:
+                    yield from self.statement(stmt, Printer(), python=True)
+
+    def define(self, name: str, parameters: list[Var], lines: Iterable[str], options: str = "") -> None:
+        head = f"def {name}({', '.join(var.name for var in parameters)}):"
+        self.definitions.append([_DECORATOR.format(options), head, *indented(lines)])
+
+    def call(self, name: str, parameters: list[Var]) -> str:
+        """A call from Python, where a narrow number that an earlier kernel returned has become a wide one."""
+        if any(isinstance(var.type, List) for var in parameters):
+            raise CannotEmit("a list is used on both sides of a library call")
+        narrow = {var for var in parameters if isinstance(var.type, Scalar) and var.type not in NATIVE} - set(
+            self.program.inputs
+        )
+        return (
+            f"{name}({', '.join(f'{dtype_source(v.scalar)}({v.name})' if v in narrow else v.name for v in parameters)})"
+        )
+
+    def condition_call(self, expr: Expr) -> str:
+        name, parameters = self.new_name("test"), sorted(variables(expr), key=lambda var: var.name)
+        self.define(name, parameters, [f"return {Printer().source(expr)}"])
+        return self.call(name, parameters)
+
+    def kernel_call(self, run: Block) -> str:
+        name = self.new_name("kernel")
+        changed = list(dict.fromkeys(assigned(run)))
+        parameters = [var for var in dict.fromkeys(_mentioned(run) + changed) if var in self.liveness.before(run[0])]
+        results = ", ".join(var.name for var in changed if var in self.liveness.after(run[-1]))
+        self.define(name, parameters, [*self.block(run, Printer()), *([f"return {results}"] if results else [])])
+        return (f"{results} = " if results else "") + self.call(name, parameters)
+
+    def block(self, block: Block, printer: Printer, python: bool = False) -> list[str]:
+        return list(self.in_python(block)) if python else [line for s in block for line in self.statement(s, printer)]
+
+    def statement(self, stmt: Stmt, printer: Printer, python: bool = False) -> Iterator[str]:
+        match stmt:
+            case Assign(target, value):
+                yield _assignment(target, value, printer)
+            case Store(array, index, value):
+                yield _assignment(Load(array, index), value, printer)
+            case Append(items, value):
+                yield f"{items.name}.append({printer.source(value)})"
+            case Break():
+                yield "break"
+            case Check(condition, reason) if condition == make.FALSE:
+                yield f"raise Fallback({reason!r})"
+            case Check(condition, reason):
+                yield f"if {printer.source(make.negate(condition))}:"
+                yield f"{INDENT}raise Fallback({reason!r})"
+            case If(condition, then, otherwise):
+                yield f"if {printer.source(condition)}:"
+                yield from indented(self.block(then, printer, python))
+                lines = self.block(otherwise, printer, python)
+                if len(otherwise) == 1 and isinstance(otherwise[0], If) and lines[0].startswith("if "):
+                    yield from (f"el{lines[0]}", *lines[1:])
+                elif lines:
+                    yield from ("else:", *indented(lines))
+            case While(body):
+                test = body[0] if body and not python else None
+                headed = isinstance(test, If) and (test.then, test.otherwise) == ((Break(),), ())
+                yield f"while {printer.source(make.negate(test.condition)) if headed and isinstance(test, If) else True}:"
+                yield from indented(self.block(body[headed:], Printer(), python))
+            case For(threads=None):
+                yield from self.loop(stmt, python)
+            case For():
+                yield from self.threaded(stmt)
+
+    def loop(self, loop: For, python: bool = False) -> Iterator[str]:
+        bounds = [loop.start, loop.stop, make.const(loop.step)]
+        yield f"for {loop.var.name} in range({Printer().listed(bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)])}):"
+        innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
+        plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
+        vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)
+        yield from indented(self.block(loop.body, vectorised if innermost and loop.any_order else Printer(), python))
+
+    def threaded(self, loop: For) -> Iterator[str]:
+        """The loop becomes a function of a range of trips, which each thread calls for its share."""
+        assert loop.threads
+        part = self.new_name("part")
+        shared = [var for var in _mentioned(loop.body) if var in self.liveness.between_trips(loop)]
+        first, last, threads = (Var(name, of=INT) for name in ("first_trip", "end_trip", "thread_share"))
+        lines = list(self.loop(replace(loop, start=first, stop=last, threads=None)))
+        fails = any(isinstance(stmt, Check) for stmt in statements(loop.body)) or any(
+            "checked_" in line or "exact_float" in line for line in lines
+        )
+        fails |= any(isinstance(expr, Call) and expr.fails for expr in expressions(loop.body))
+        if fails:
+            # An exception cannot leave a thread.
+            self.define(f"{part}_trips", [first, last, *shared], lines)
+            attempt = f"{part}_trips({Printer().listed([first, last, *shared])})"
+            lines = ["try:", INDENT + attempt, "except Exception:", INDENT + "return 1"]
+        self.define(part, [first, last, *shared], [*lines, *(["return 0"] if fails else [])])
+        uneven = any(
+            isinstance(s, While | Break) or (isinstance(s, For) and loop.var in variables(s))
+            for s in statements(loop.body)
+        )
+        spread = [
+            f"share_count = thread_share{' * 16' if uneven else ''}",
+            *(["failure_count = 0"] if fails else []),
+            "for thread_number in prange(thread_share):",
+            INDENT + "for trip_share in range(np.int64(thread_number), share_count, thread_share):",
+            INDENT * 2 + "share_start, share_stop = share_of(first_trip, end_trip, trip_share, share_count)",
+            INDENT * 2
+            + "failure_count += " * fails
+            + f"{part}({', '.join(['share_start', 'share_stop', *(v.name for v in shared)])})",
+            *(["return failure_count"] if fails else []),
+        ]
+        self.define(f"{part}_threads", [threads, first, last, *shared], spread, ", parallel=True")
+        arguments = Printer().listed([loop.start, loop.stop, *shared])
+        yield f"thread_share = {Printer().source(loop.threads)}"
+        yield "if thread_share == 1:"
+        yield f"{INDENT}{part}{'_trips' * fails}({arguments})"
+        if fails:
+            yield f"elif {part}_threads(thread_share, {arguments}):"
+            yield f'{INDENT}raise Fallback("a check failed in a thread")'
+        else:
+            yield from ("else:", f"{INDENT}{part}_threads(thread_share, {arguments})")
+
+
+THREAD_NAMES = frozenset({
+    "first_trip", "end_trip", "thread_share", "share_count", "failure_count", "thread_number", "trip_share", "share_start",
+    "share_stop", "thread_count",
+})  # fmt: skip
+
+
+def _assignment(target: Expr, value: Expr, printer: Printer) -> str:
+    if isinstance(value, Map) and value.op in _AUGMENTED and value.args[0] == target and value.type in NATIVE:
+        return f"{printer.source(target)} {_AUGMENTED[value.op]} {printer.source(value.args[1])}"
+    return f"{printer.source(target)} = {printer.source(value)}"

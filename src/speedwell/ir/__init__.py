@@ -1,0 +1,1 @@
+"""The intermediate representation: typed, immutable, with whole-array operations as index maps."""

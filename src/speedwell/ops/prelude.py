@@ -1,0 +1,117 @@
+"""Library functions that are simplest to define in plain Python. The stager inlines these like a user's helper."""
+
+import math
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from speedwell.stage.builder import Builder
+from speedwell.stage.functions import defined_as
+from speedwell.stage.rules import rule
+from speedwell.stage.values import NONE, Cell, Dictionary, GrowingList, NdArray, Number, Tuple, Value
+
+_LISTS = (Tuple, Cell, GrowingList)
+
+
+class _Intrinsic:
+    """A step of the definitions below that only a rule can take."""
+
+
+summing_floats = _Intrinsic()
+
+
+@rule(summing_floats)
+def _summing_floats(s: Builder, item: Value) -> Value:
+    python_float = isinstance(item, Number) and any(kind.weak and kind.scalar.is_inexact for kind in item.kinds)
+    if python_float and sys.version_info >= (3, 12):
+        s.rounding.add("Python's `sum` carries its rounding error along")
+    return NONE
+
+
+@defined_as(sum)
+def _sum(items: Any, start: Any = 0) -> Any:
+    for item in items:
+        summing_floats(item)  # type: ignore[operator]
+        start = start + item
+    return start
+
+
+@defined_as(math.prod)
+def _product(items: Any, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+@defined_as(any)
+def _any(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@defined_as(all)
+def _all(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _best(items: Any, key: Any, beats: Any) -> Any:
+    best = best_score = None
+    for item in items:
+        score = item if key is None else key(item)
+        if best_score is None or beats(score, best_score):
+            best, best_score = item, score
+    assert best_score is not None
+    assert best is not None
+    return best
+
+
+@defined_as(min)
+def _min(items: Any, *, key: Any = None) -> Any:
+    return _best(items, key, operator.lt)
+
+
+@defined_as(max)
+def _max(items: Any, *, key: Any = None) -> Any:
+    return _best(items, key, operator.gt)
+
+
+@defined_as(operator.contains, on=(*_LISTS, Dictionary))
+def _contains(items: Any, wanted: Any) -> bool:
+    assert wanted == wanted  # A NaN is found by identity.
+    for item in items:  # noqa: SIM110
+        if item == wanted:
+            return True
+    return False
+
+
+@defined_as(".index()", on=_LISTS)
+def _index(items: Any, wanted: Any) -> int:
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    raise ValueError
+
+
+@defined_as(".count()", on=_LISTS)
+def _count(items: Any, wanted: Any) -> int:
+    assert wanted == wanted
+    return sum(1 for item in items if item == wanted)
+
+
+@defined_as(np.add.at, on=NdArray)
+def _add_at(a: Any, indices: Any, b: Any) -> None:
+    assert isinstance(indices, np.ndarray)
+    assert indices.ndim == 1
+    assert indices.dtype != bool
+    amounts = np.zeros((len(indices), *a.shape[1:]), a.dtype)
+    amounts += b
+    assert np.isscalar(b) or b.dtype == a.dtype
+    for position in range(len(indices)):
+        a[indices[position]] += amounts[position]

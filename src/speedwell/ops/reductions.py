@@ -1,0 +1,216 @@
+"""Sums, extremes, means and norms, over any axes."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from speedwell.ir import make
+from speedwell.ir.linear import product
+from speedwell.ir.nodes import Expr, Reduce
+from speedwell.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
+from speedwell.ops.arithmetic import index_of
+from speedwell.ops.arrays import Index, Masked, as_array, axes_of, scalar_type, with_axis
+from speedwell.ops.maths import result
+from speedwell.ops.shaping import diagonal_of
+from speedwell.ops.ufuncs import converted, real_part
+from speedwell.stage.builder import Builder
+from speedwell.stage.loops import integer
+from speedwell.stage.rules import apply, rule
+from speedwell.stage.values import NONE, NdArray, Static, Tuple, Value, as_number
+
+_NO, _YES, _ZERO = Static(False), Static(True), Static(0)
+
+
+def summed(s: Builder, extents: tuple[Expr, ...], term: Callable[[Index], Expr]) -> Expr:
+    """A sum in any order. Single precision adds up in double, which is at least as good as NumPy's pairwise sum."""
+    axes = s.axes(tuple(map(s.ranges.normal, extents)))
+    body = term(tuple(axis.var for axis in axes))
+    of = body.scalar
+    wide = COMPLEX if of.is_complex else FLOAT if of.is_float else of
+    if wide != of:
+        s.rounding.add("sums in single precision")
+    return make.cast(Reduce("any" if of == BOOL else "sum", axes, make.cast(body, wide)), of)
+
+
+@dataclass(frozen=True)
+class _Folding:
+    """An array, the axes to fold, and the mask of the elements that count if not all do."""
+
+    s: Builder
+    array: NdArray
+    axes: tuple[int, ...]
+    keep: bool
+    mask: NdArray | None = None
+
+    def fold(self, op: str, change: Callable[[Expr], Expr] = lambda value: value, neutral: float = 0) -> Value:
+        s, array = self.s, self.array
+        folded = [axis for axis in (range(array.rank) if op.startswith("arg") else array.order) if axis in self.axes]
+        rest = [axis for axis in range(array.rank) if axis not in folded]
+        extents = tuple(array.shape[axis] for axis in folded)
+
+        def at(outer: Index) -> Expr:
+            def term(inner: Index) -> Expr:
+                index = tuple(
+                    inner[folded.index(a)] if a in folded else outer[rest.index(a)] for a in range(array.rank)
+                )
+                value = change(array.at(index))
+                return (
+                    make.select(self.mask.at(index), value, make.const(neutral, value.scalar)) if self.mask else value
+                )
+
+            if op == "sum":
+                return summed(s, extents, term)
+            axes = s.axes(extents)
+            return Reduce(op, axes, term(tuple(axis.var for axis in axes)))
+
+        if not rest and not self.keep:
+            return result(s, at(()))
+        if not rest:
+            return s.build((make.ONE,) * array.rank, lambda _: at(()))
+        found = s.build(tuple(array.shape[a] for a in rest), at, tuple(rest.index(a) for a in array.order if a in rest))
+        for axis in sorted(folded) if self.keep else ():
+            found = with_axis(found, axis)
+        return found
+
+    def count(self) -> Value:
+        if self.mask:
+            return apply(self.s, int, apply(self.s, np.count_nonzero, self.mask))
+        return integer(self.s.ranges.normal(product(self.array.shape[axis] for axis in self.axes)))
+
+
+def _folding(s: Builder, a: Value, axis: Value, keepdims: Value) -> _Folding:
+    keep = bool(s.static(keepdims, "keepdims"))
+    if isinstance(a, Masked) and axis == NONE and not keep:
+        return _Folding(s, a.array, tuple(range(a.array.rank)), keep, a.mask)
+    a = a.ready(s)
+    if as_number(a) and (keep or axis != NONE):
+        s.refuse("a number is reduced along an axis")
+    array = as_array(s, Tuple((a,)) if as_number(a) else a)
+    return _Folding(s, array, axes_of(s, axis, array.rank), keep)
+
+
+def _reduction(*keys: object) -> Callable[[Callable[..., Value | None]], Callable[..., Value | None]]:
+    """As a function it takes any sequence, and as a method only an array."""
+
+    def register(stage: Callable[..., Value | None]) -> Callable[..., Value | None]:
+        rule(*keys, on=Masked, raw=True)(stage)
+        for key in keys:
+            rule(key, on=NdArray if isinstance(key, str) else None)(stage)
+        return stage
+
+    return register
+
+
+def _total(
+    op: str, s: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = _NO
+) -> Value | None:
+    folding = _folding(s, a, axis, keepdims)
+    of = Scalar(np.sum(np.zeros(1, folding.array.scalar.name)).dtype.name) if dtype == NONE else scalar_type(s, dtype)
+    if of.is_inexact and op == "prod":
+        s.rounding.add("products in another order")
+    return None if of == BOOL else folding.fold(op, lambda value: converted(value, of), int(op == "prod"))
+
+
+def _extreme(op: str, s: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = _NO) -> Value | None:
+    folding = _folding(s, a.kept(s) if op.startswith("arg") else a, axis, keepdims)
+    of = folding.array.scalar
+    if of.is_complex or (op.startswith("arg") and axis != NONE and not as_number(axis)):
+        return None
+    s.require(make.below(0, index_of(s, folding.count())), f"`{op}` gets no elements")
+    if of == BOOL:
+        if op.startswith("arg"):
+            return folding.fold(op, lambda value: make.cast(value, INT))
+        return folding.fold("any" if op == "max" else "all", neutral=op == "min")
+    low, high = (-np.inf, np.inf) if of.is_float else (np.iinfo(of.name).min, np.iinfo(of.name).max)
+    return folding.fold(op, neutral=low if op == "max" else high)
+
+
+def _logical(op: str, s: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = _NO) -> Value:
+    return _folding(s, a, axis, keepdims).fold(op, lambda value: make.cast(value, BOOL), op == "all")
+
+
+for _op in ("sum", "prod"):
+    _reduction(getattr(np, _op), f".{_op}()")(partial(_total, _op))
+for _op in ("min", "max", "argmin", "argmax"):
+    _reduction(*{getattr(np, _op), getattr(np, f"a{_op}", getattr(np, _op))}, f".{_op}()")(partial(_extreme, _op))
+for _op in ("any", "all"):
+    _reduction(getattr(np, _op), f".{_op}()")(partial(_logical, _op))
+
+
+@rule(np.count_nonzero)
+def _count(s: Builder, a: Value, axis: Value = NONE) -> Value:
+    found = _folding(s, a, axis, _NO).fold("sum", lambda value: make.cast(make.cast(value, BOOL), INT))
+    return apply(s, int, found) if axis == NONE and (s.jitted or type(np.count_nonzero([])) is int) else found
+
+
+def _divided(s: Builder, total: Value, count: Value, of: Scalar) -> Value:
+    """By NumPy's rules, so that no elements give NaN."""
+    return apply(s, np.divide, total, result(s, make.cast(index_of(s, count), of)))
+
+
+def _inexact(of: Scalar) -> Scalar:
+    return of if of.is_inexact else FLOAT
+
+
+@_reduction(np.mean, ".mean()")
+def _mean(s: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = _NO) -> Value | None:
+    folding = _folding(s, a, axis, keepdims)
+    of = _inexact(folding.array.scalar) if dtype == NONE else scalar_type(s, dtype)
+    if s.jitted:
+        s.check(make.below(0, index_of(s, folding.count())), "a mean of nothing")
+    return (
+        _divided(s, folding.fold("sum", lambda value: converted(value, of)), folding.count(), of)
+        if of.is_inexact
+        else None
+    )
+
+
+def _squared_size(value: Expr) -> Expr:
+    value = make.cast(value, _inexact(value.scalar))
+    parts = [make.apply("square", real_part(value, part)) for part in ("real", "imag")]
+    return make.apply("add", *parts) if value.scalar.is_complex else parts[0]
+
+
+@rule(np.var)
+@rule(".var()", on=NdArray)
+def _variance(s: Builder, a: Value, axis: Value = NONE, *, ddof: Value = _ZERO, keepdims: Value = _NO) -> Value:
+    array = as_array(s, a)
+    centre = apply(s, np.mean, array, axis, keepdims=_NO if axis == NONE else _YES)
+    folding = _folding(s, apply(s, np.subtract, array, centre), axis, keepdims)
+    count = apply(s, max, apply(s, operator.sub, folding.count(), ddof), _ZERO)
+    of = _squared_size(make.const(0, array.scalar)).scalar
+    return _divided(s, folding.fold("sum", _squared_size), count, of)
+
+
+@rule(np.std)
+@rule(".std()", on=NdArray)
+def _deviation(s: Builder, a: Value, axis: Value = NONE, *, ddof: Value = _ZERO, keepdims: Value = _NO) -> Value:
+    return apply(s, np.sqrt, _variance(s, a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@rule(np.ptp)
+def _spread(s: Builder, a: Value, axis: Value = NONE) -> Value:
+    return apply(s, np.subtract, apply(s, np.max, a, axis), apply(s, np.min, a, axis))
+
+
+@rule(np.linalg.norm)
+def _norm(s: Builder, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = _NO) -> Value | None:
+    folding, power = _folding(s, x, axis, keepdims), s.static(ord, "the order of a norm")
+    of_vectors = len(folding.axes) == 1
+    if len(folding.axes) > 2 and axis != NONE:
+        return None
+    if power is None or power == (2 if of_vectors else "fro"):
+        s.rounding.add("BLAS adds up in its own way")
+        return apply(s, np.sqrt, folding.fold("sum", _squared_size))
+    if not of_vectors or power not in (1, np.inf):
+        return None
+    sizes = apply(s, np.absolute, as_array(s, folding.array, Static(_inexact(folding.array.scalar).dtype)))
+    return apply(s, np.sum if power == 1 else np.max, sizes, axis, keepdims=keepdims)
+
+
+@rule(np.trace, ".trace()", on=NdArray)
+def _trace(s: Builder, a: NdArray) -> Value | None:
+    return apply(s, np.sum, diagonal_of(s, a)) if a.rank == 2 else None

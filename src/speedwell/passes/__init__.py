@@ -1,0 +1,1 @@
+"""Rewrites from IR to IR, one to a file. `pipeline` puts them in order."""

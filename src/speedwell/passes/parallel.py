@@ -1,0 +1,77 @@
+"""Marks the loops whose trips are independent, and shares the large ones among threads.
+
+for i < n: for j < m: b[i, j] = f(a[i, j])    ->    for i < n on (threads if n * m >= 20000 else 1): ...
+"""
+
+from dataclasses import replace
+
+from speedwell.analysis.effects import Aliases
+from speedwell.analysis.liveness import Liveness
+from speedwell.analysis.loops import is_independent
+from speedwell.analysis.sizes import cost, ranges_of, trips
+from speedwell.ir import make
+from speedwell.ir.linear import minus, times
+from speedwell.ir.nodes import Block, Expr, For, Program, Stmt, Var
+from speedwell.ir.types import INT
+from speedwell.ir.walk import map_blocks
+
+THREADS = Var("thread_count", of=INT)
+
+_WORTH_THREADS = 150_000
+"""The work, in additions, that takes several times as long as waking the threads."""
+
+
+def mark_independent(program: Program) -> Program:
+    aliases, liveness, ranges = Aliases(program.body), Liveness(program.body), ranges_of(program)
+
+    def marked(stmt: Stmt) -> Stmt:
+        free = isinstance(stmt, For) and (stmt.any_order or is_independent(stmt, aliases, liveness, ranges))
+        stmt = map_blocks(stmt, lambda block: map(marked, block))
+        return replace(stmt, any_order=True) if free and isinstance(stmt, For) else stmt
+
+    return replace(program, body=tuple(map(marked, program.body)))
+
+
+def use_threads(program: Program) -> Program:
+    aliases, liveness, ranges = Aliases(program.body), Liveness(program.body), ranges_of(program)
+
+    def points(loop: For) -> tuple[Expr, int]:
+        """How many points the nest has, as far as can be said when it starts, and how many it had when captured."""
+        count, captured = minus(loop.stop, loop.start), max(trips(loop, ranges), 1)
+        inner = [
+            stmt
+            for stmt in loop.body
+            if isinstance(stmt, For) and ranges.is_input(ranges.normal(minus(stmt.stop, stmt.start)))
+        ]
+        if not inner:
+            return count, captured
+        more, each = points(max(inner, key=lambda stmt: cost(stmt, ranges)))
+        return times(count, ranges.normal(more)), captured * each
+
+    def shared(block: Block) -> Block:
+        result: list[Stmt] = []
+        for stmt in block:
+            large = (
+                isinstance(stmt, For)
+                and stmt.step == 1
+                and trips(stmt, ranges) >= 4
+                and cost(stmt, ranges) >= _WORTH_THREADS
+            )
+            if large and isinstance(stmt, For) and is_independent(stmt, aliases, liveness, ranges):
+                count, captured = points(stmt)
+                least = float(f"{_WORTH_THREADS * captured / cost(stmt, ranges):.1g}")
+                result.append(replace(stmt, threads=make.select(make.at_most(max(int(least), 2), count), THREADS, 1)))
+            else:
+                result.append(map_blocks(stmt, shared))
+        return tuple(result)
+
+    body = shared(program.body)
+    if body == program.body:
+        return program
+    return replace(
+        program,
+        prologue=(*program.prologue, f"{THREADS.name} = usable_threads()"),
+        inputs=(*program.inputs, THREADS),
+        body=body,
+        samples={**program.samples, THREADS.name: 1},
+    )

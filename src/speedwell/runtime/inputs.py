@@ -1,0 +1,123 @@
+"""The guards that a fast path puts on what it reads, and the undoing of what it writes."""
+
+import functools
+import sys
+import warnings
+from types import FunctionType, MemberDescriptorType, MethodType, TracebackType
+from typing import Any
+
+from speedwell.runtime.dispatch import Fallback, np
+from speedwell.runtime.stamps import same_code
+
+__all__ = ["MethodType", "functools", "sys"]
+
+_FIRST_SEEN: dict[tuple[int, str], Any] = {}
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Fallback(reason)
+
+
+def errors_are_quiet() -> bool:
+    """A kernel neither warns nor raises on overflow, so it must not run where NumPy would raise."""
+    for action, _, category, _, _ in warnings.filters:
+        if action == "error" and issubclass(RuntimeWarning, category):
+            return False
+    return {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+def same_constant(value: object, expected: object) -> bool:
+    return type(value) is type(expected) and value == expected
+
+
+def same_function(function: object, stamp: str) -> bool:
+    return type(function) is FunctionType and same_code(function, stamp)
+
+
+def never_changed(namespace: dict[str, Any], name: str) -> bool:
+    """Numba freezes a global when it compiles, so its value now is right only if it always had that value."""
+    key = id(namespace), name
+    if key not in _FIRST_SEEN:
+        _FIRST_SEEN[key] = np.array(namespace[name])
+    return np.array_equal(_FIRST_SEEN[key], namespace[name])
+
+
+def is_packed(array: Any, dtype: type, rank: int) -> bool:
+    """Of this type and rank, in one piece, and small enough that no index arithmetic overflows."""
+    return bool(array.dtype == dtype and array.ndim == rank and array.flags.c_contiguous and array.size < 2**31)
+
+
+def is_strided(array: Any, dtype: type, rank: int) -> bool:
+    steps = [abs(step) for step, extent in zip(array.strides, array.shape, strict=True) if extent > 1]
+    return bool(
+        array.dtype == dtype and array.ndim == rank and steps == sorted(steps, reverse=True) and array.size < 2**31
+    )
+
+
+def writable_alone(written: Any, *others: Any) -> bool:
+    for other in others:
+        if np.may_share_memory(written, other) and overlap_exactly(written, other):
+            return False
+    return bool(written.flags.writeable and (written.flags.c_contiguous or 0 not in written.strides))
+
+
+def overlap_exactly(first: Any, second: Any) -> bool:
+    """Tells apart views that interleave, such as two columns of one table."""
+    try:
+        return bool(np.shares_memory(first, second, max_work=1000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def all_apart(*arrays: Any) -> bool:
+    spans = sorted(np.lib.array_utils.byte_bounds(array) for array in arrays if array.size)
+    return all(spans[at][1] <= spans[at + 1][0] for at in range(len(spans) - 1))
+
+
+def all_distinct(*objects: object) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
+def is_plain_attribute(owner: object, name: str) -> bool:
+    """Whether reading it runs none of the user's code, so that one read when the region starts will do."""
+    if isinstance(owner, type):
+        return not isinstance(getattr(type(owner), name, None), property)
+    member = getattr(type(owner), name, None)
+    hooked = type(owner).__getattribute__.__class__ is FunctionType or hasattr(type(owner), "__getattr__")
+    runs_code = hasattr(member, "__get__") and not isinstance(member, FunctionType | MethodType | MemberDescriptorType)
+    return not hooked and (not runs_code or (isinstance(owner, tuple) and not isinstance(member, property)))
+
+
+def is_settable(owner: object, name: str) -> bool:
+    plain = type(owner).__setattr__.__class__ is not FunctionType and not isinstance(owner, tuple)
+    return plain and (hasattr(owner, "__dict__") or isinstance(getattr(type(owner), name, None), MemberDescriptorType))
+
+
+def expect_array(result: Any, dtype: type, rank: int) -> Any:
+    require(result.dtype == dtype and result.ndim == rank, "a library gave another kind of array")
+    return np.ascontiguousarray(result)
+
+
+def expect_number(result: Any, kind: type) -> Any:
+    require(type(result) is kind, "a library gave another kind of number")
+    return result
+
+
+class restored_on_failure:
+    """Puts arrays and random generators back if a kernel gives up after changing them."""
+
+    def __init__(self, *written: Any) -> None:
+        self.saved = [
+            (each, each.copy() if isinstance(each, np.ndarray) else each.bit_generator.state) for each in written
+        ]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        for each, contents in self.saved if isinstance(error, Exception) else ():
+            if isinstance(each, np.ndarray):
+                each[...] = contents
+            else:
+                each.bit_generator.state = contents

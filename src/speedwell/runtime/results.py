@@ -1,0 +1,14 @@
+"""Gives a kernel's results the classes that the original's would have."""
+
+from typing import Any
+
+from speedwell.runtime.dispatch import np
+
+_SCALAR_CLASSES = {np.dtype(code).num: np.dtype(code).type for code in "?bBhHiIlLqQfdFD"}
+
+
+def retyped(value: Any, code: int) -> Any:
+    """`code` is four times a dtype's number, plus 1 for Python's own class, or 2 for an array of rank 0."""
+    cls = _SCALAR_CLASSES[code // 4]
+    number = cls(value if issubclass(cls, np.complexfloating) else value.real)
+    return number.item() if code % 4 == 1 else np.array(number) if code % 4 == 2 else number

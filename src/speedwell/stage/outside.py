@@ -1,0 +1,148 @@
+"""Brings the user's objects into a region, each under a guard that it is still the same kind of thing."""
+
+import builtins
+import sys
+import sysconfig
+from collections.abc import Callable
+from functools import cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from speedwell.ir.types import INT, SCALAR_NAMES, Array, Scalar
+from speedwell.runtime.dispatch import UNBOUND
+from speedwell.stage.builder import Builder, External, Slot
+from speedwell.stage.values import PY_INT, UNSET, NdArray, Outside, Static, Tuple, Value, kind_of, number, whole
+
+TUPLE_LIMIT = 32
+_LIBRARY_HOMES = ("builtins", "math", "cmath", "numpy", "numpy.random", "numpy.linalg", "random", "operator", "numba")
+
+ADOPTERS: list[Callable[[Builder, str, Any, str], Value | None]] = []
+"""For `ops` to claim objects of other types. Each gets the prologue's name for the object, the object and a label."""
+
+
+@cache
+def is_library_file(path: str) -> bool:
+    homes = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+    return path.startswith((*homes, "<")) or "site-packages" in path or "dist-packages" in path
+
+
+def users_code(sample: Any) -> CodeType | None:
+    """The code of a plain function that the user wrote."""
+    return (
+        sample.__code__ if type(sample) is FunctionType and not is_library_file(sample.__code__.co_filename) else None
+    )
+
+
+def library_path(sample: Any) -> tuple[str, str] | None:
+    """The module and the name under which a library offers this function or class."""
+    name = getattr(sample, "__name__", None)
+    if not callable(sample) or not isinstance(name, str):
+        return None
+    for home in (*_LIBRARY_HOMES, "scipy.special", getattr(sample, "__module__", None)):
+        module = sys.modules.get(home or "")
+        if module and _is_library(module) and vars(module).get(name) is sample:
+            return module.__name__, name
+    return None
+
+
+def _is_library(module: ModuleType) -> bool:
+    return module.__name__ != "__main__" and is_library_file(getattr(module, "__file__", None) or "<built-in>")
+
+
+def adopt(s: Builder, source: str, label: str) -> Value:
+    """The value of `source` when the region starts. `label` is what the user calls it."""
+    prologue = s.prologue
+    sample, changed = prologue.value(source), f"`{label}` has changed"
+    if sample is UNBOUND:
+        prologue.require(f"{source} is UNBOUND", changed)
+        return UNSET
+    if sample is None or sample is Ellipsis:
+        prologue.require(f"{source} is {sample!r}", changed)
+        return Static(sample)
+    if kind := kind_of(sample):
+        var = prologue.input(source, label, kind.scalar)
+        fits = f" and abs({var.name}) < 2**63" if kind == PY_INT else ""
+        if kind.scalar == INT and -(2**27) < sample < 2**27:
+            prologue.small.add(var.name)
+            fits = f" and -2**31 < {var.name} < 2**31"
+        prologue.require(
+            f"type({var.name}) is {kind.source}{fits}",
+            f"`{label}` is no longer a {'small ' * (var.name in prologue.small)}{kind.source}",
+        )
+        return number(var, kind)
+    if type(sample) in (str, int):
+        prologue.require(f"same_constant({source}, {sample!r})", changed)
+        return Static(sample)
+    if isinstance(sample, np.dtype) and sample.name in SCALAR_NAMES and sample.isnative:
+        prologue.require(f"same_constant({source}, np.dtype({sample.name!r}))", changed)
+        return Static(sample)
+    if isinstance(sample, ModuleType) and _is_library(sample):
+        prologue.require(f"{source} is sys.modules[{sample.__name__!r}]", changed)
+        return Static(sample)
+    if path := library_path(sample):
+        prologue.require(f"{source} is sys.modules[{path[0]!r}].{path[1]}", changed)
+        return Static(sample)
+    name = prologue.bind(source, label)
+    if type(sample) is tuple and len(sample) <= TUPLE_LIMIT and not _is_table(s, sample):
+        prologue.require(f"type({name}) is tuple and len({name}) == {len(sample)}", changed)
+        return Tuple(tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(len(sample))))
+    # One object reached by two routes is one value, so that a write by either is seen by both.
+    known: dict[int, tuple[str, Value]] = s.memo.setdefault("adopted", {})
+    if id(sample) in known and (type(sample) is not np.ndarray or ("alias", id(sample)) in s.demands):
+        prologue.require(f"{name} is {known[id(sample)][0]}", f"`{label}` is no longer the same object")
+        return known[id(sample)][1]
+    if type(sample) is np.ndarray:
+        value: Value = _adopt_array(s, name, sample, label)
+    else:
+        claims = (adopter(s, name, sample, label) for adopter in ADOPTERS)
+        value = next((claim for claim in claims if claim), Outside(name, sample))
+    known[id(sample)] = name, value
+    return value
+
+
+def _is_table(s: Builder, sample: tuple[Any, ...]) -> bool:
+    return len(sample) > 8 and ("items", id(sample)) not in s.demands
+
+
+def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
+    if sample.dtype.name not in SCALAR_NAMES or not sample.dtype.isnative or not sample.ndim:
+        s.refuse(f"`{label}` is a {sample.ndim}-D array of {sample.dtype}")
+    order = tuple(range(sample.ndim))
+    if not sample.flags.c_contiguous:
+        order = tuple(sorted(order, key=lambda axis: -abs(sample.strides[axis])))
+    s.prologue.require(f"type({name}) is np.ndarray", f"`{label}` is no longer an array")
+    stored = name if order == tuple(sorted(order)) else f"{name}.transpose{order}"
+    of = Array(Scalar(sample.dtype.name), sample.ndim, bool(sample.transpose(order).flags.c_contiguous))
+    var = s.prologue.input(stored, f"{label}_stored", of)
+    layout = "is_packed" if of.contiguous else "is_strided"
+    s.prologue.require(
+        f"{layout}({var.name}, np.{of.element.name}, {of.rank})", f"the dtype, rank or layout of `{label}` has changed"
+    )
+    array = whole(var, order=order)
+    s.memo.setdefault("originals", {})[array] = Outside(name, sample)
+    return array
+
+
+def namespace_of(s: Builder, source: str) -> Outside:
+    namespace = adopt(s, source, "namespace")
+    assert isinstance(namespace, Outside)
+    return namespace
+
+
+def global_slot(s: Builder, module: Outside, name: str, frozen: bool = False) -> Slot:
+    """`frozen` is for `@njit` code, which keeps the value that a global had when it was compiled."""
+    source = f"{module.name}[{name!r}]"
+
+    def load() -> Value:
+        if name in module.sample:
+            if frozen and not callable(module.sample[name]) and not isinstance(module.sample[name], ModuleType):
+                s.prologue.require(f"never_changed({module.name}, {name!r})", f"`{name}` changed under @njit code")
+            return adopt(s, source, name)
+        s.prologue.require(f"{name!r} not in {module.name}", f"`{name}` is now a global")
+        return Static(getattr(builtins, name)) if hasattr(builtins, name) else UNSET
+
+    slot = ("global", module.name, name)
+    s.externals.setdefault(slot, External(load, source))
+    return slot

@@ -1,0 +1,146 @@
+"""Stages one region on one captured entry."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from speedwell.analysis.effects import changes_after, may_share, written_inputs
+from speedwell.candidate import Inlined, Region
+from speedwell.ir.nodes import Block, Program, Return, Var
+from speedwell.ir.types import Array
+from speedwell.ir.walk import rename
+from speedwell.runtime.dispatch import Fallback
+from speedwell.runtime.stamps import names_bound
+from speedwell.stage.builder import Builder, Diverged, External, Restart, Slot, Unsupported
+from speedwell.stage.control import Target, labelled
+from speedwell.stage.execute import execute
+from speedwell.stage.forms import display
+from speedwell.stage.frames import Frame, slot_of
+from speedwell.stage.functions import class_name_of
+from speedwell.stage.outside import adopt, namespace_of
+from speedwell.stage.prologue import Prologue
+from speedwell.stage.results import Results
+from speedwell.stage.values import NONE, UNSET, Demand, NdArray, Value
+
+_RESTART_LIMIT = 60
+
+
+@dataclass(frozen=True)
+class Staged:
+    program: Program
+    parameters: tuple[str, ...]
+    """The entry function's names for the region's inputs."""
+    taken: frozenset[str]
+    """Every name that the prologue and the epilogue use."""
+    inlined: tuple[Inlined, ...]
+    side_exits: dict[str, Unsupported]
+    """What stands behind each check that always fails, by its reason."""
+    caveats: tuple[str, ...]
+
+
+def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any]) -> Staged:
+    """Raises `Unsupported` if it cannot be done."""
+    demands: dict[Demand, Any] = {}
+    for _ in range(_RESTART_LIMIT):
+        s = Builder(Prologue(module, inputs), demands, region.path, region.first_line)
+        try:
+            return _attempt(s, region)
+        except Restart:
+            continue
+        except Fallback as error:
+            s.refuse(str(error))
+        except Diverged:
+            raise next(reversed(s.side_exits.values()), Unsupported(s.path, s.line, "it never ends")) from None
+    s.refuse("its types do not settle")
+
+
+def _attempt(s: Builder, region: Region) -> Staged:
+    s.prologue.require("errors_are_quiet()", "NumPy is set to raise on floating-point errors")
+    frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
+    frame.class_name = class_name_of(region.scope)
+    s.memo["assigned shared names"] = region.shared_names & names_bound(region.body)
+    for name, parameter in s.prologue.parameters.items():
+        s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
+
+    def body(returns: Target) -> Value:
+        frame.returns = returns
+        for s.statement, node in enumerate(region.body):
+            execute(s, frame, [node])
+        s.statement = None
+        return NONE
+
+    returned = labelled(s, body)
+    s.path, s.line, s.statement = region.path, region.last_line, len(region.body) - 1
+    results = Results(s)
+    outputs = {name: slot_of(s, frame, frame.mangled(name)) for name in region.outputs}
+    handed = [_output(s, results, name, slot) for name, slot in outputs.items()]
+    if region.kind != "run":
+        handed = [results.source(returned, "result")]
+    dropped = {slot_of(s, frame, name) for name in names_bound(region.body)} if region.scope == "<module>" else set()
+    _write_back(s, results, dropped | (set(outputs.values()) if region.kind == "run" else set()))
+    for finish in s.finishers:
+        finish(results)
+    block = (*s.preamble, *s.block, Return(tuple(results.values)))
+    _guard_aliasing(s, block, bool(results.commits))
+    program = Program(
+        tuple(s.prologue.lines),
+        tuple(s.prologue.inputs),
+        s.ranges.guards,
+        rename(block, {var: Var(stem + var.name, of=var.of) for var, stem in s.stems.items()}),
+        (*results.lines, *results.commits, f"return {display(handed or ['None'])}"),
+        s.prologue.samples,
+        frozenset(s.prologue.private),
+        frozenset(s.prologue.small),
+        frozenset(s.rounding),
+    )
+    parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
+    return Staged(program, parameters, frozenset(s.prologue.taken), inlined, s.side_exits, tuple(sorted(s.caveats)))
+
+
+def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
+    is_global = isinstance(slot, tuple) and slot[0] == "global"
+    earlier = f"module.get({name!r}, UNBOUND)" if is_global else s.prologue.parameters.get(name, "UNBOUND")
+    if s.state.get(slot, UNSET) == UNSET:
+        return earlier
+    source, condition = results.assigned(s.state[slot], name)
+    return f"{source} if {condition} else {earlier}" if condition else source
+
+
+def _write_back(s: Builder, results: Results, skipped: set[Slot]) -> None:
+    for slot, external in s.externals.items():
+        value = s.state.get(slot, UNSET)
+        if external.target and slot not in skipped and value not in (UNSET, s.initial.get(slot)):
+            source, condition = results.assigned(value, str(slot[-1]) if isinstance(slot, tuple) else "value")
+            results.commits.append(f"{f'if {condition}: ' if condition else ''}{external.target} = {source}")
+
+
+def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
+    """Staging took different inputs to be different memory, which matters once one of them is written."""
+    prologue = s.prologue
+    arrays = [var for var in prologue.inputs if isinstance(var.type, Array) and var.name not in prologue.private]
+    written = written_inputs(block, prologue.inputs)
+    origins = {
+        array.base: origin.sample for array, origin in s.memo.get("originals", {}).items() if isinstance(array, NdArray)
+    }
+    copied: dict[Var, str] = s.memo.get("copied arrays", {})
+    """For each input that holds copies of the user's arrays, the name of the list of them."""
+    for var in (var for var in arrays if var in written):
+        others = [other for other in arrays if other != var and (other not in written or other.name > var.name)]
+        for other in others:
+            if np.may_share_memory(prologue.samples[var.name], prologue.samples[other.name]):
+                same = [("alias", id(origins[var]))] if origins[var] is origins[other] else []
+                s.demand(*same, otherwise=f"`{var.name}` is written and overlaps `{other.name}`")
+        names = [var.name, *(other.name for other in others), *(f"*{items}" for items in copied.values())]
+        prologue.require(f"writable_alone({', '.join(names)})", f"`{var.name}` is read-only or overlaps another array")
+    if any(var in written for var in copied):
+        names = [*(var.name for var in arrays), *(f"*{items}" for items in copied.values())]
+        prologue.require(f"all_apart({', '.join(names)})", "arrays that are written overlap")
+    for copy, source in s.memo.get("copied views", ()):
+        if changes_after(block, copy, source):
+            s.refuse("a view that a kernel has to copy is kept, or is written through")
+    returned = block[-1].values if isinstance(block[-1], Return) else ()
+    if may_share(block, set(copied)) & set(returned):
+        s.refuse("an array from a list of arrays is kept afterwards")
+    if writes_objects and len(containers := list(s.memo.get("containers", ()))) + any("*" in c for c in containers) > 1:
+        prologue.require(f"all_distinct({', '.join(containers)})", "an object that is written is reached twice")

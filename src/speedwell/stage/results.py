@@ -1,0 +1,58 @@
+"""Hands a region's results back as the very kinds of object that the original would have left."""
+
+from speedwell.ir.nodes import Expr, placeholder
+from speedwell.stage.builder import Builder
+from speedwell.stage.control import read
+from speedwell.stage.forms import Same, display, loosened
+from speedwell.stage.prologue import unused_name
+from speedwell.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Tuple, Value
+
+
+class Results:
+    def __init__(self, s: Builder) -> None:
+        self.s = s
+        self.values: list[Expr] = []
+        self.lines: list[str] = []
+        """They make objects and may fail, so they come before `commits`, which change the user's."""
+        self.commits: list[str] = []
+        self._made: dict[Value, str] = {}
+
+    def leaf(self, expr: Expr) -> str:
+        expr = self.s.let(expr)
+        if expr not in self.values:
+            self.values.append(expr)
+        return placeholder(self.values.index(expr))
+
+    def named(self, source: str, stem: str) -> str:
+        name = unused_name(stem, self.s.prologue.taken)
+        self.lines.append(f"{name} = {source}")
+        return name
+
+    def source(self, value: Value, label: str) -> str:
+        """Python for the object that a value stands for."""
+        s = self.s
+        value = value.kept(s)
+        value = s.memo.get("originals", {}).get(value, value)
+        mutable = isinstance(value, Cell | GrowingList | Dictionary) or (isinstance(value, Tuple) and value.is_list)
+        if mutable and value in self._made:
+            return self._made[value]
+        match read(s, value) if isinstance(value, Cell) else value:
+            case Tuple(items, is_list):
+                text: str | None = display([self.source(item, label) for item in items], is_list)
+            case Dictionary(keys, values):
+                pairs = (f"{key!r}: {self.source(item, label)}" for key, item in zip(keys, values, strict=True))
+                text = f"{{{', '.join(pairs)}}}"
+            case _:
+                form = loosened(s, Same(value))
+                text = form.source(iter([self.leaf(leaf) for leaf in form.leaves(s, value)]))
+        if text is None:
+            s.refuse(f"`{label}` holds {value.describe()} afterwards, which a kernel cannot hand back")
+        if mutable:
+            text = self._made[value] = self.named(text, f"{label}_result")
+        return text
+
+    def assigned(self, value: Value, label: str) -> tuple[str, str | None]:
+        """The source of what the region assigned, and the condition under which it did if there is one."""
+        if isinstance(value, Maybe) and value.absent == UNSET:
+            return self.source(value.value, label), self.leaf(value.present)
+        return self.source(value, label), None
