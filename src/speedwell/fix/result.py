@@ -105,10 +105,11 @@ def why_slow(examined: Examined, heat: Heat) -> str:
 
 def left_alone(examined: Sequence[Examined], plan: Plan, heat: Heat) -> tuple[LeftAlone, ...]:
     """Each stack that no fast path covers is put down to one refusal: that of its innermost loop, if it has one."""
-    covered = owners(plan)
+    covered = set(owners(plan))
     seconds: dict[Refusal, float] = defaultdict(float)
-    for stack in set(range(len(heat.stacks))) - set(covered):
-        refused = [(region, region.refusal) for region in examined if region.refusal and stack in region.cover]
+    for stack in set(range(len(heat.stacks))) - covered:
+        refused = [(r, r.refusal or _not_kept(r)) for r in examined if stack in r.cover]
+        refused = [pair for pair in refused if pair[0].passed] or refused
         if refused:
             _, refusal = max(refused, key=lambda pair: _telling(pair[0], stack))
             seconds[Refusal(refusal.path, refusal.line, refusal.reason)] += heat.seconds[stack]
@@ -117,6 +118,11 @@ def left_alone(examined: Sequence[Examined], plan: Plan, heat: Heat) -> tuple[Le
         for refusal in sorted(seconds, key=seconds.__getitem__, reverse=True)
         if seconds[refusal] >= _LEAST_SHARE_SHOWN * heat.total
     )
+
+
+def _not_kept(examined: Examined) -> Refusal:
+    reason = f"its rewrite is {examined.passed[0].speedup:.3g}x as fast, but did not help the whole program"
+    return Refusal(examined.region.path, examined.region.first_line, reason)
 
 
 def _telling(examined: Examined, stack: int) -> tuple[object, ...]:

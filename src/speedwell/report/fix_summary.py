@@ -70,7 +70,7 @@ def _change(change: Change) -> Iterator[RenderableType]:
     lines = f"{change.first_line}" + (f"-{change.last_line}" if change.last_line > change.first_line else "")
     yield Text.assemble(
         (f"\n{change.path}:{lines}", "bold"),
-        f" in {change.function}, {change.share:.0%} of the time: ",
+        f" in {change.function}, {change.share:.{0 if change.share >= 0.01 else 1}%} of the time: ",
         (f"{_times(change.speedup)} faster", "bold green"),
     )
     results = "identical" if change.grade == "identical" else "the same up to rounding"
