@@ -1,4 +1,4 @@
-"""Tuning records: one MetaSchedule database per operator, written after every trial.
+"""Tuning records: one MetaSchedule database per operator, appended to as trials finish.
 
 MetaSchedule's look-ups ignore the target, so the folder's name carries all that a timing depends on.
 """
