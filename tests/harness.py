@@ -19,10 +19,11 @@ from speedwell.emit.entry import emit_function
 from speedwell.ir import checker
 from speedwell.ir.interpreter import CheckFailed, Interpreter
 from speedwell.ir.nodes import placeholder
-from speedwell.passes.pipeline import Schedule, passes
+from speedwell.passes.pipeline import Optimiser, Schedule, passes
 from speedwell.patch.support import support_for
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.stamps import definition_of, names_bound
+from speedwell.stage.builder import Unsupported
 from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.region import stage
 
@@ -199,3 +200,21 @@ def check(function, *args, schedule=Schedule(), numba=True, rtol=1e-12):  # noqa
     run = runnable(code, function)
     agrees(function, run, args, rtol if compiler.rounding_reasons(program) else 0.0)
     return run
+
+
+def outcome(source, args, numba, schedule=Schedule()):  # noqa: B008
+    """`same`, `refused` or `gave up`. Any difference from the function `f` in the source is an AssertionError."""
+    function = load(source).f
+    try:
+        result = staged(function, *fresh(args))
+    except Unsupported as problem:
+        return f"refused: {problem.reason}"
+    program = Optimiser(result.program).under(schedule)
+    checker.check(program)
+    if numba:
+        run = runnable(emit_function(program, "entry", result.parameters, result.taken), function)
+        return "same" if agrees(function, run, args, 1e-12, may_give_up=True) else "gave up"
+    if interpreted(program, result.parameters, function, fresh(args)) is GAVE_UP:
+        return "gave up"
+    agrees(function, lambda *given: interpreted(program, result.parameters, function, given), args)
+    return "same"

@@ -14,8 +14,9 @@ from speedwell.emit.kernels import CannotEmit
 from speedwell.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
 from speedwell.ir.nodes import Assign, Build, Fill, For, Map, Program, Reduce, While
 from speedwell.ir.primitives import PRIMITIVES
-from speedwell.ir.walk import expressions, statements
-from speedwell.passes.pipeline import Schedule, optimise
+from speedwell.ir.types import Array, List, Opaque, Scalar, Type
+from speedwell.ir.walk import assigned, expressions, statements
+from speedwell.passes.pipeline import Optimiser, Schedule
 from speedwell.passes.simplify import simplify
 from speedwell.runtime.dispatch import Fallback
 from speedwell.stage.builder import Unsupported
@@ -29,6 +30,8 @@ _TRIAL_STEPS = 20_000
 def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
     try:
         variants = stage_variants(region, entries)
+        if not all(_is_for_numba(staged.program) for staged in variants):
+            return []
         if reason := _nothing_to_gain(variants[0].program):
             return Refusal(region.path, region.first_line, reason)
         return list(_candidates(region, entry, variants))
@@ -86,6 +89,15 @@ def _refuse_if_it_gives_up(staged: Staged) -> None:
         pass
 
 
+def _is_for_numba(program: Program) -> bool:
+    """Another library's operations have types of their own, and a proposer of their own."""
+
+    def known(of: Type) -> bool:
+        return known(of.element) if isinstance(of, List) else type(of) in (Scalar, Array, Opaque)
+
+    return all(known(var.type) for var in (*program.inputs, *assigned(program.body)))
+
+
 def _nothing_to_gain(program: Program) -> str | None:
     program = simplify(program)
     nodes = (*statements(program.body), *expressions(program.body))
@@ -98,12 +110,12 @@ def _nothing_to_gain(program: Program) -> str | None:
     return "it has no loop and nothing to fuse: its time is spent in the library, or in being called"
 
 
-def _schedules(program: Program) -> Iterator[tuple[str, Schedule]]:
+def _schedules() -> Iterator[tuple[str, Schedule]]:
     base = Schedule()
     yield "compiled", base
     yield "threaded", replace(base, threads=True)
     yield "unrolled", replace(base, tiny=True)
-    yield "staged", replace(base, recompute=3, threads=True)
+    yield "staged", replace(base, recompute=False, threads=True)
     yield "exact", replace(base, exact=True)
 
 
@@ -114,15 +126,16 @@ def rounding_reasons(program: Program) -> set[str]:
 
 def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
     seen: list[tuple[Any, ...]] = []
-    for label, schedule in _schedules(variants[0].program):
-        built = [(staged, optimise(staged.program, schedule)) for staged in variants]
+    optimisers = [Optimiser(staged.program) for staged in variants]
+    for label, schedule in _schedules():
+        built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
         rounding = set().union(*(rounding_reasons(program) for _, program in built))
         if (main.body, main.guards) in seen or (schedule.exact and rounding):
             continue
         seen.append((main.body, main.guards))
         if schedule.tiny:
-            built.append((variants[0], optimise(variants[0].program, replace(schedule, tiny=False))))
+            built.append((variants[0], optimisers[0].under(replace(schedule, tiny=False))))
         names = [entry] if len(built) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(built))]
         parts = [
             emit_function(program, name, s.parameters, s.taken) for name, (s, program) in zip(names, built, strict=True)

@@ -43,7 +43,13 @@ class Ranges:
 
     @property
     def guards(self) -> tuple[Expr, ...]:
-        return tuple(self._guards)
+        """Without those that the others imply."""
+        kept = list(self._guards)
+        for guard in self._guards:
+            others = Ranges(self.samples, tuple(each for each in kept if each is not guard))
+            if others.holds(guard):
+                kept.remove(guard)
+        return tuple(kept)
 
     def define(self, var: Var, value: Expr) -> None:
         """Notes the one assignment of a number."""

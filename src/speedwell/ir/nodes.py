@@ -7,6 +7,7 @@ Indices are never negative and never out of range: a `Check` or a guard comes fi
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from speedwell.ir.types import INT, Array, List, Scalar, Type
@@ -89,6 +90,13 @@ class Map(Typed):
 
     op: str
     args: tuple[Expr, ...]
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.op, self.args))
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 @dataclass(frozen=True)

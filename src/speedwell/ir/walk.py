@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
+from operator import is_
 
 from speedwell.ir.nodes import (
     Alloc,
@@ -87,9 +88,11 @@ def _axes(axes: tuple[Axis, ...], change: Rewrite) -> tuple[Axis, ...]:
 def map_children(expr: Expr, change: Rewrite) -> Expr:
     match expr:
         case Map():
-            return Map(expr.op, tuple(map(change, expr.args)), of=expr.of)
+            args = tuple(map(change, expr.args))
+            return expr if all(map(is_, args, expr.args)) else Map(expr.op, args, of=expr.of)
         case Load():
-            return Load(_variable(change(expr.array)), tuple(map(change, expr.index)))
+            array, index = _variable(change(expr.array)), tuple(map(change, expr.index))
+            return expr if array is expr.array and all(map(is_, index, expr.index)) else Load(array, index)
         case Call():
             return replace(expr, args=tuple(map(change, expr.args)))
         case Dim():
@@ -155,30 +158,28 @@ def statements(block: Iterable[Stmt]) -> Iterator[Stmt]:
             yield from statements(inner)
 
 
-def subexpressions(node: Expr | Stmt) -> Iterator[Expr]:
+def subexpressions(node: Expr | Stmt) -> tuple[Expr, ...]:
     """An expression and all inside it, or all in a statement's own expressions."""
-    pending = [node] if isinstance(node, Expr) else list(children(node))[::-1]
-    while pending:
-        expr = pending.pop()
-        yield expr
-        pending += children(expr)[::-1]
+    # Nodes never change, and the passes ask about the same ones again and again.
+    found: tuple[Expr, ...] | None = node.__dict__.get("_inside")
+    if found is None:
+        found = node.__dict__["_inside"] = tuple(chain.from_iterable(map(subexpressions, children(node))))
+    return (node, *found) if isinstance(node, Expr) else found
 
 
 def expressions(block: Iterable[Stmt]) -> Iterator[Expr]:
-    for stmt in statements(block):
-        yield from subexpressions(stmt)
+    return chain.from_iterable(map(subexpressions, statements(block)))
 
 
 def variables(node: Expr | Stmt) -> set[Var]:
     """The free variables of an expression, or of a statement's own expressions."""
-    found: set[Var] = set()
-    bound = {axis.var for axis in node.axes} if isinstance(node, Fill) else set()
-    for expr in subexpressions(node):
-        if isinstance(expr, Var):
-            found.add(expr)
-        elif isinstance(expr, Build | Reduce):
-            bound.update(axis.var for axis in expr.axes)
-    return found - bound
+    if isinstance(node, Var):
+        return {node}
+    found: frozenset[Var] | None = node.__dict__.get("_free")
+    if found is None:
+        bound = {axis.var for axis in node.axes} if isinstance(node, Build | Reduce | Fill) else set()
+        found = node.__dict__["_free"] = frozenset().union(*map(variables, children(node))) - bound
+    return set(found)
 
 
 def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:

@@ -39,6 +39,7 @@ from speedwell.ir.walk import (
     map_children,
     map_expressions,
     rename,
+    statements,
     subexpressions,
     substitute,
     variables,
@@ -50,7 +51,11 @@ _TREE_LIMIT = 1500
 _REGISTER_ELEMENTS = 16
 
 
-def fuse(program: Program, recompute: int) -> Program:
+def fuse_without_repeats(program: Program) -> Program:
+    return fuse(program, recompute=3)
+
+
+def fuse(program: Program, recompute: int = 24) -> Program:
     """`recompute` is how much extra work per element, in additions, is worth sparing an array."""
     program = replace(program, body=_Rebuilder(program).block(program.body))
     return replace(program, body=_Fuser(program, recompute).block(program.body))
@@ -122,7 +127,7 @@ class _Fuser:
         for stmt in reversed([map_blocks(stmt, self.block) for stmt in block]):
             if isinstance(stmt, Assign) and stmt.target in builds and local[stmt.target] == self.mentions[stmt.target]:
                 array, build = stmt.target, builds[stmt.target]
-                users = [at for at, later in enumerate(rest) if array in expressions([later])]
+                users = [at for at, later in enumerate(rest) if _reads(later, array)]
                 if (
                     users
                     and self.is_legal(array, build, rest[: users[-1] + 1])
@@ -135,11 +140,9 @@ class _Fuser:
         return tuple(rest)
 
     def is_legal(self, array: Var, build: Build, span: list[Stmt]) -> bool:
-        mentions = [
-            expr for expr in expressions(span) if expr == array or (isinstance(expr, Load) and expr.array == array)
-        ]
-        only_loaded = mentions.count(array) * 2 == len(mentions)
-        if not only_loaded or self.counts[array] > 1:
+        parts = [expr for stmt in span if _reads(stmt, array) for expr in expressions([stmt])]
+        loads = sum(isinstance(expr, Load) and expr.array == array for expr in parts)
+        if loads != sum(isinstance(expr, Var) and expr == array for expr in parts) or self.counts[array] > 1:
             return False
         # A statement without blocks reads before it writes or assigns.
         between = span if blocks(span[-1]) else span[:-1]
@@ -171,6 +174,8 @@ class _Fuser:
     def evaluations(self, node: Stmt | Expr, array: Var, seen: set[Expr] | None = None) -> Iterator[int]:
         """How often each distinct read of the array runs."""
         seen = set() if seen is None else seen
+        if isinstance(node, Expr) and array not in variables(node):
+            return
         if isinstance(node, Load) and node.array == array and node not in seen:
             seen.add(node)
             yield 1
@@ -183,6 +188,10 @@ class _Fuser:
                 yield from (times * count for count in self.evaluations(inner, array, seen))
 
 
+def _reads(stmt: Stmt, array: Var) -> bool:
+    return any(array in variables(inner) for inner in statements([stmt]))
+
+
 def _picks(build: Build) -> bool:
     """A literal such as `np.array([a, b])`, which is cheap only once its loop is unrolled."""
     return isinstance(build.body, Map) and build.body.op == "pick"
@@ -193,6 +202,8 @@ class _Inliner:
         self.array, self.build = array, build
 
     def __call__(self, expr: Expr) -> Expr:
+        if self.array not in variables(expr):
+            return expr
         expr = map_children(expr, self)
         if isinstance(expr, Load) and expr.array == self.array:
             return self.at(

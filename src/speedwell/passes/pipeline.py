@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from speedwell.ir.nodes import Program
 from speedwell.passes.buffers import reuse_buffers
 from speedwell.passes.checks import remove_checks
-from speedwell.passes.fuse import fuse
+from speedwell.passes.fuse import fuse, fuse_without_repeats
 from speedwell.passes.growth import grow_in_place
 from speedwell.passes.merge import merge_loops
 from speedwell.passes.parallel import mark_independent, use_threads
@@ -26,8 +25,8 @@ Pass = Callable[[Program], Program]
 class Schedule:
     """The choices that only a race can make."""
 
-    recompute: int = 24
-    """How much work per element fusion may repeat to spare an array."""
+    recompute: bool = True
+    """Let fusion repeat some work to spare an array."""
     exact: bool = False
     threads: bool = False
     tiny: bool = False
@@ -38,7 +37,7 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
     if schedule.tiny:
         yield fix_tiny_extents
     yield from (simplify, remove_checks, simplify)
-    yield from (partial(fuse, recompute=schedule.recompute), scalarise, simplify)
+    yield from (fuse if schedule.recompute else fuse_without_repeats, scalarise, simplify)
     yield from (copy_small_arrays, unroll, simplify, keep_in_registers, simplify)
     yield from (merge_loops, remove_checks, simplify, mark_independent)
     if not schedule.exact:
@@ -49,7 +48,20 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
     yield from (grow_in_place, reuse_buffers, tidy)
 
 
-def optimise(program: Program, schedule: Schedule) -> Program:
-    for step in passes(schedule):
-        program = step(program)
-    return program
+class Optimiser:
+    """Optimises one program under several schedules, and runs only once the passes that they start with."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._done: dict[tuple[Pass, int], Program] = {}
+
+    def under(self, schedule: Schedule) -> Program:
+        program = self._program
+        for step in passes(schedule):
+            if (step, id(program)) not in self._done:
+                result = step(program)
+                self._done[step, id(program)] = next(
+                    (old for old in (program, *self._done.values()) if old == result), result
+                )
+            program = self._done[step, id(program)]
+        return program

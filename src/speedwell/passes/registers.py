@@ -11,17 +11,21 @@ from math import prod
 from speedwell.analysis.effects import breaks_out
 from speedwell.analysis.loops import accesses
 from speedwell.analysis.ranges import Ranges
+from speedwell.analysis.sizes import elements
 from speedwell.ir import make
 from speedwell.ir.nodes import (
     Alloc,
     Assign,
     Block,
+    Build,
     Const,
     Dim,
     Expr,
+    Fill,
     For,
     Load,
     Program,
+    Reduce,
     Return,
     Stmt,
     Store,
@@ -38,6 +42,7 @@ from speedwell.ir.walk import (
     map_operands,
     rename,
     statements,
+    subexpressions,
 )  # fmt: skip
 
 TINY_EXTENT = 4
@@ -47,14 +52,18 @@ _UNROLLED_TRIPS, _UNROLLED_NODES, _ELEMENT_LIMIT = 9, 600, 36
 def fix_tiny_extents(program: Program) -> Program:
     """Guards that the inputs' tiny extents stay what they are, which makes constants of them."""
     ranges = Ranges(program.samples, program.guards)
-    extents = [
-        e.shape if isinstance(e, Alloc) else [a.extent for a in getattr(e, "axes", ())]
-        for e in (*expressions(program.body), *statements(program.body))
+    looped = [
+        stmt for loop in statements(program.body) if isinstance(loop, For | While) for stmt in statements(loop.body)
     ]
-    for extent in (extent for shape in extents for extent in shape):
-        size = ranges.normal(extent)
-        if isinstance(size, Dim | Var) and ranges.is_input(size) and 2 <= ranges.sample(size) <= TINY_EXTENT:
-            ranges.assume(make.equal(size, ranges.sample(size)))
+    nodes = [*statements(program.body), *expressions(program.body)]
+    for node in (node for node in nodes if isinstance(node, Build | Reduce | Fill)):
+        # What runs once and is all tiny is not worth a second version of the kernel.
+        repeated = any(node is stmt or any(node is part for part in subexpressions(stmt)) for stmt in looped)
+        extents = [axis.extent for axis in node.axes] if repeated or elements(node, ranges) > 1000 else []
+        for extent in extents:
+            size = ranges.normal(extent)
+            if isinstance(size, Dim | Var) and ranges.is_input(size) and 2 <= ranges.sample(size) <= TINY_EXTENT:
+                ranges.assume(make.equal(size, ranges.sample(size)))
     return replace(program, guards=ranges.guards)
 
 

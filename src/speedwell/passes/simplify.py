@@ -5,6 +5,7 @@ a = 2; b = x * a; c = x * 2; unused = b + c; return c    ->    b = x * 2; return
 
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 
 from speedwell.analysis.effects import Aliases, is_host, is_memory, may_fail, reads, writes
 from speedwell.analysis.ranges import Ranges
@@ -60,8 +61,14 @@ def folded(expr: Expr) -> Expr:
     if not isinstance(expr, Map):
         return expr
     if expr.type == INT and expr.op in ("add", "subtract", "multiply"):
-        return linear(expr).expr()
-    return make.apply(expr.op, *expr.args, of=expr.scalar)
+        return _normal_form(expr)
+    simpler = make.apply(expr.op, *expr.args, of=expr.scalar)
+    return expr if simpler == expr else simpler
+
+
+@lru_cache(maxsize=4096)
+def _normal_form(index: Expr) -> Expr:
+    return linear(index).expr()
 
 
 class _Propagation:
@@ -74,7 +81,7 @@ class _Propagation:
     def expression(self, expr: Expr, facts: Facts) -> Expr:
         if isinstance(expr, Const):
             return expr
-        if expr not in facts or not isinstance(expr, Var):
+        if not isinstance(expr, Var):
             expr = folded(map_children(expr, lambda child: self.expression(child, facts)))
         if isinstance(expr, Var | Dim):
             return facts[expr][0] if expr in facts else self.tied.get(expr, expr)

@@ -9,8 +9,8 @@ from dataclasses import replace
 from speedwell.analysis.effects import is_memory, reads, writes
 from speedwell.analysis.liveness import Liveness
 from speedwell.ir import make
-from speedwell.ir.nodes import Alloc, Assign, Block, Build, Call, Expr, Map, Program, Return, Stmt, Var
-from speedwell.ir.types import Array, Scalar
+from speedwell.ir.nodes import Alloc, Assign, Block, Build, Call, Const, Expr, If, Map, Program, Return, Stmt, Var
+from speedwell.ir.types import BOOL, Array, Scalar
 from speedwell.ir.walk import (
     assigned,
     expressions,
@@ -21,11 +21,13 @@ from speedwell.ir.walk import (
     substitute,
     variables,
 )
+from speedwell.passes.simplify import without_dead_code
 
 _NODE_LIMIT = 45
 
 
 def tidy(program: Program) -> Program:
+    program = without_dead_code(replace(program, body=_without_dead_stores(program.body, Liveness(program.body))))
     counts = Counter(assigned(program.body))
     mentions = Counter(expr for expr in expressions(program.body) if isinstance(expr, Var))
 
@@ -34,7 +36,7 @@ def tidy(program: Program) -> Program:
         waiting: dict[Var, int] = {}
         """The temporaries that could still move down to here, by where they are."""
         moved: set[int] = set()
-        for stmt in block:
+        for stmt in (_as_expression(map_blocks(stmt, tidied), counts) for stmt in block):
             for var in [var for var in waiting if var in variables(stmt)][::-1]:
                 earlier = result[at := waiting.pop(var)]
                 assert isinstance(earlier, Assign)
@@ -50,13 +52,33 @@ def tidy(program: Program) -> Program:
             if isinstance(stmt, Assign) and counts[stmt.target] == mentions[stmt.target] == 1:
                 if not stmt.target.stem and not is_memory(stmt.target) and not isinstance(stmt.value, Call):
                     waiting[stmt.target] = len(result)
-            result.append(map_blocks(stmt, tidied))
+            result.append(stmt)
         return tuple(stmt for at, stmt in enumerate(result) if at not in moved)
 
     body = tidied(program.body)
     # A flag may rule out a path on which a variable has no value, but neither Numba nor a call can know that.
     undefined = sorted(Liveness(body).at_start - set(program.inputs), key=lambda var: var.name)
     return replace(program, body=(*(Assign(var, _nothing(var)) for var in undefined), *body))
+
+
+def _without_dead_stores(block: Block, liveness: Liveness) -> Block:
+    return tuple(
+        map_blocks(stmt, lambda inner: _without_dead_stores(inner, liveness))
+        for stmt in block
+        if not (
+            isinstance(stmt, Assign) and isinstance(stmt.value, Const | Var) and stmt.target not in liveness.after(stmt)
+        )
+    )
+
+
+def _as_expression(stmt: Stmt, counts: Counter[Var]) -> Stmt:
+    """Turns `if a: t = b else: t = False` back into `t = a and b`."""
+    match stmt:
+        case If(condition, (Assign(target, then),), (Assign(other, otherwise),)) if target == other:
+            if target.type == BOOL and not any(isinstance(value, Call) for value in (then, otherwise)):
+                counts[target] -= 1
+                return Assign(target, make.select(condition, then, otherwise))
+    return stmt
 
 
 def _nothing(var: Var) -> Expr:

@@ -43,16 +43,18 @@ def never_changed(namespace: dict[str, Any], name: str) -> bool:
     return np.array_equal(_FIRST_SEEN[key], namespace[name])
 
 
+def is_array(array: Any, dtype: type, rank: int) -> bool:
+    """Of this type and rank, and small enough that no index arithmetic overflows."""
+    return type(array) is np.ndarray and array.dtype == dtype and array.ndim == rank and array.size < 2**31
+
+
 def is_packed(array: Any, dtype: type, rank: int) -> bool:
-    """Of this type and rank, in one piece, and small enough that no index arithmetic overflows."""
-    return bool(array.dtype == dtype and array.ndim == rank and array.flags.c_contiguous and array.size < 2**31)
+    return is_array(array, dtype, rank) and array.flags.c_contiguous
 
 
 def is_strided(array: Any, dtype: type, rank: int) -> bool:
     steps = [abs(step) for step, extent in zip(array.strides, array.shape, strict=True) if extent > 1]
-    return bool(
-        array.dtype == dtype and array.ndim == rank and steps == sorted(steps, reverse=True) and array.size < 2**31
-    )
+    return is_array(array, dtype, rank) and steps == sorted(steps, reverse=True)
 
 
 def writable_alone(written: Any, *others: Any) -> bool:

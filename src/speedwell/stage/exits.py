@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from speedwell.ir import make
-from speedwell.ir.nodes import Assign, Block, Break, Check, For, If, Stmt, Var, While
+from speedwell.ir.nodes import Assign, Block, Break, Check, Const, For, If, Stmt, Var, While
 from speedwell.ir.walk import map_blocks, statements
 
 
@@ -36,6 +36,10 @@ def _never_ends(block: Block) -> bool:
         case If(_, then, otherwise):
             return _never_ends(then) and _never_ends(otherwise)
     return False
+
+
+def _is_copy(stmt: Stmt) -> bool:
+    return isinstance(stmt, Exit) or (isinstance(stmt, Assign) and isinstance(stmt.value, Var | Const))
 
 
 def without_exits(block: Block, label: int, new_flag: Callable[[], Var]) -> Block:
@@ -73,6 +77,10 @@ def without_exits(block: Block, label: int, new_flag: Callable[[], Var]) -> Bloc
             if isinstance(stmt, If) and _never_ends(stmt.then):
                 arms = skipping(stmt.then, flagged), skipping(stmt.otherwise + rest, flagged)
                 return (*before, If(stmt.condition, *arms))
+            if isinstance(stmt, If) and rest and all(map(_is_copy, rest)):
+                # Repeating a few copies in both arms is cheaper than a flag.
+                arms = (stmt.then + rest, stmt.otherwise + rest * (not _never_ends(stmt.otherwise)))
+                return (*before, If(stmt.condition, skipping(arms[0], flagged), skipping(arms[1], flagged)))
             needed = flagged or bool(rest)
             change = in_loop if isinstance(stmt, For | While) else skipping
             done = map_blocks(stmt, lambda inner: change(inner, needed))  # noqa: B023

@@ -112,7 +112,6 @@ def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
     order = tuple(range(sample.ndim))
     if not sample.flags.c_contiguous:
         order = tuple(sorted(order, key=lambda axis: -abs(sample.strides[axis])))
-    s.prologue.require(f"type({name}) is np.ndarray", f"`{label}` is no longer an array")
     stored = name if order == tuple(sorted(order)) else f"{name}.transpose{order}"
     of = Array(Scalar(sample.dtype.name), sample.ndim, bool(sample.transpose(order).flags.c_contiguous))
     var = s.prologue.input(stored, f"{label}_stored", of)
