@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from speedwell.analysis.effects import fails_after_writing, written_inputs
 from speedwell.emit.expressions import Printer
-from speedwell.emit.kernels import THREAD_NAMES, Writer, indented
+from speedwell.emit.kernels import Writer, indented
 from speedwell.emit.naming import with_identifiers
+from speedwell.emit.threads import THREAD_NAMES
 from speedwell.ir.nodes import Program, Return, placeholder
 from speedwell.ir.types import Array, Opaque
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from speedwell.analysis.effects import breaks_out, is_host, writes
 from speedwell.analysis.liveness import Liveness
 from speedwell.emit.expressions import NATIVE, Printer, dtype_source
+from speedwell.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
 from speedwell.ir import make
 from speedwell.ir.nodes import (
     Append,
@@ -170,7 +171,7 @@ class Writer:
             case For(threads=None):
                 yield from self.loop(stmt, python)
             case For():
-                yield from self.threaded(stmt)
+                yield from self.outlined(stmt)
 
     def loop(self, loop: For, python: bool = False) -> Iterator[str]:
         bounds = [loop.start, loop.stop, make.const(loop.step)]
@@ -180,54 +181,21 @@ class Writer:
         vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)
         yield from indented(self.block(loop.body, vectorised if innermost and loop.any_order else Printer(), python))
 
-    def threaded(self, loop: For) -> Iterator[str]:
-        """The loop becomes a function of a range of trips, which each thread calls for its share."""
+    def outlined(self, loop: For) -> Iterator[str]:
+        """An independent loop becomes a function of a range of trips, which each thread can call for its share."""
         assert loop.threads
         part = self.new_name("part")
         shared = [var for var in _mentioned(loop.body) if var in self.liveness.between_trips(loop)]
-        first, last, threads = (Var(name, of=INT) for name in ("first_trip", "end_trip", "thread_share"))
-        lines = list(self.loop(replace(loop, start=first, stop=last, threads=None)))
-        fails = any(isinstance(stmt, Check) for stmt in statements(loop.body)) or any(
-            "checked_" in line or "exact_float" in line for line in lines
-        )
-        fails |= any(isinstance(expr, Call) and expr.fails for expr in expressions(loop.body))
-        if fails:
-            # An exception cannot leave a thread.
-            self.define(f"{part}_trips", [first, last, *shared], lines)
-            attempt = f"{part}_trips({Printer().listed([first, last, *shared])})"
-            lines = ["try:", INDENT + attempt, "except Exception:", INDENT + "return 1"]
-        self.define(part, [first, last, *shared], [*lines, *(["return 0"] if fails else [])])
-        uneven = any(
-            isinstance(s, While | Break) or (isinstance(s, For) and loop.var in variables(s))
-            for s in statements(loop.body)
-        )
-        spread = [
-            f"share_count = thread_share{' * 16' if uneven else ''}",
-            *(["failure_count = 0"] if fails else []),
-            "for thread_number in prange(thread_share):",
-            INDENT + "for trip_share in range(np.int64(thread_number), share_count, thread_share):",
-            INDENT * 2 + "share_start, share_stop = share_of(first_trip, end_trip, trip_share, share_count)",
-            INDENT * 2
-            + "failure_count += " * fails
-            + f"{part}({', '.join(['share_start', 'share_stop', *(v.name for v in shared)])})",
-            *(["return failure_count"] if fails else []),
-        ]
-        self.define(f"{part}_threads", [threads, first, last, *shared], spread, ", parallel=True")
+        trips = self.loop(replace(loop, start=FIRST_TRIP, stop=END_TRIP, threads=None))
+        self.define(part, [FIRST_TRIP, END_TRIP, *shared], ["arguments_do_not_overlap()", *trips])
         arguments = Printer().listed([loop.start, loop.stop, *shared])
+        if loop.threads == make.ONE:
+            yield f"{part}({arguments})"
+            return
+        self.definitions.append(threaded_driver(part, loop, [var.name for var in shared]))
         yield f"thread_share = {Printer().source(loop.threads)}"
-        yield "if thread_share == 1:"
-        yield f"{INDENT}{part}{'_trips' * fails}({arguments})"
-        if fails:
-            yield f"elif {part}_threads(thread_share, {arguments}):"
-            yield f'{INDENT}raise Fallback("a check failed in a thread")'
-        else:
-            yield from ("else:", f"{INDENT}{part}_threads(thread_share, {arguments})")
-
-
-THREAD_NAMES = frozenset({
-    "first_trip", "end_trip", "thread_share", "share_count", "failure_count", "thread_number", "trip_share", "share_start",
-    "share_stop", "thread_count",
-})  # fmt: skip
+        yield from ("if thread_share == 1:", f"{INDENT}{part}({arguments})", "else:")
+        yield f"{INDENT}{part}_threads(thread_share, {arguments})"
 
 
 def _assignment(target: Expr, value: Expr, printer: Printer) -> str:

@@ -122,11 +122,11 @@ def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size
     """The real function's result on small operands, and the extent that each of their sizes stands for."""
     generator = np.random.default_rng(first_size)
     stand_ins: dict[int, int] = {}
-    extents: dict[int, Expr] = {}
     fixed = {
         e.value for each in operands for e in map(s.ranges.normal, getattr(each, "shape", ())) if isinstance(e, Const)
     }
 
+    extents: dict[int, Expr] = {size: make.const(size) for size in fixed}
     by_content = any(name in source for name in ("unique", "argwhere", "bincount"))
 
     def size(extent: Expr) -> int:
@@ -159,7 +159,9 @@ def _received(s: Builder, call: Call, trials: list[tuple[Any, dict[int, Expr]]])
     sample = trials[0][0]
 
     def typed(check: str, of: Scalar | Array | Opaque) -> Var:
-        return s.bind(Call(call.source.join(check.split("@")), call.args, "library", of=of))
+        result = s.bind(Call(call.source.join(check.split("@")), call.args, "library", of=of))
+        s.memo.setdefault("library results", set()).add(result)
+        return result
 
     if isinstance(sample, tuple):
         held = typed("@", Opaque("tuple"))

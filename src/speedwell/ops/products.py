@@ -55,7 +55,8 @@ def _is_large(s: Builder, extents: Sequence[Expr]) -> bool:
 def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
     left, right = as_array(s, a), as_array(s, b)
     in_blas = left.scalar.is_inexact and left.rank + right.rank > 2 and _is_large(s, (*left.shape, *right.shape[1:]))
-    if max(left.rank, right.rank) > 2 or in_blas:
+    in_python_already = {left.base, right.base} <= s.memo.get("library results", set())
+    if max(left.rank, right.rank) > 2 or in_blas or in_python_already:
         return library_call(s, Static(np.matmul), left, right)
     labels = "ik"[2 - left.rank :], "kj"[: right.rank]
     return contracted(s, (left, right), labels, "".join(labels).replace("k", ""))

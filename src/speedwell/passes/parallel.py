@@ -10,13 +10,14 @@ from speedwell.analysis.liveness import Liveness
 from speedwell.analysis.loops import is_independent
 from speedwell.analysis.sizes import cost, ranges_of, trips
 from speedwell.ir import make
-from speedwell.ir.linear import minus, times
-from speedwell.ir.nodes import Block, Expr, For, Program, Stmt, Var
+from speedwell.ir.linear import minus
+from speedwell.ir.nodes import Expr, For, Program, Stmt, Var
 from speedwell.ir.types import INT
 from speedwell.ir.walk import map_blocks
 
 THREADS = Var("thread_count", of=INT)
 
+_WORTH_A_CALL = 20_000
 _WORTH_THREADS = 150_000
 """The work, in additions, that takes several times as long as waking the threads."""
 
@@ -32,40 +33,44 @@ def mark_independent(program: Program) -> Program:
     return replace(program, body=tuple(map(marked, program.body)))
 
 
-def use_threads(program: Program) -> Program:
+def outline_nests(program: Program) -> Program:
+    """Marks the large independent nests as one thread's work. Each is then compiled apart, free of aliasing doubts."""
     aliases, liveness, ranges = Aliases(program.body), Liveness(program.body), ranges_of(program)
+
+    def marked(stmt: Stmt) -> Stmt:
+        large = isinstance(stmt, For) and stmt.step == 1 and trips(stmt, ranges) >= 4
+        if large and isinstance(stmt, For) and cost(stmt, ranges) >= _WORTH_A_CALL:
+            if is_independent(stmt, aliases, liveness, ranges):
+                return replace(stmt, threads=make.ONE)
+        return map_blocks(stmt, lambda block: map(marked, block))
+
+    return replace(program, body=tuple(map(marked, program.body)))
+
+
+def use_threads(program: Program) -> Program:
+    ranges = ranges_of(program)
 
     def points(loop: For) -> tuple[Expr, int]:
         """How many points the nest has, as far as can be said when it starts, and how many it had when captured."""
         count, captured = minus(loop.stop, loop.start), max(trips(loop, ranges), 1)
-        inner = [
-            stmt
-            for stmt in loop.body
-            if isinstance(stmt, For) and ranges.is_input(ranges.normal(minus(stmt.stop, stmt.start)))
-        ]
+        loops = (stmt for stmt in loop.body if isinstance(stmt, For))
+        inner = [each for each in loops if ranges.is_input(ranges.normal(minus(each.stop, each.start)))]
         if not inner:
             return count, captured
-        more, each = points(max(inner, key=lambda stmt: cost(stmt, ranges)))
-        return times(count, ranges.normal(more)), captured * each
+        heaviest = max(inner, key=lambda stmt: cost(stmt, ranges))
+        more, each = points(
+            replace(heaviest, start=make.ZERO, stop=ranges.normal(minus(heaviest.stop, heaviest.start)))
+        )
+        return make.apply("multiply", count, more), captured * each
 
-    def shared(block: Block) -> Block:
-        result: list[Stmt] = []
-        for stmt in block:
-            large = (
-                isinstance(stmt, For)
-                and stmt.step == 1
-                and trips(stmt, ranges) >= 4
-                and cost(stmt, ranges) >= _WORTH_THREADS
-            )
-            if large and isinstance(stmt, For) and is_independent(stmt, aliases, liveness, ranges):
-                count, captured = points(stmt)
-                least = float(f"{_WORTH_THREADS * captured / cost(stmt, ranges):.1g}")
-                result.append(replace(stmt, threads=make.select(make.at_most(max(int(least), 2), count), THREADS, 1)))
-            else:
-                result.append(map_blocks(stmt, shared))
-        return tuple(result)
+    def shared(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, For) or not stmt.threads or cost(stmt, ranges) < _WORTH_THREADS:
+            return map_blocks(stmt, lambda block: map(shared, block))
+        count, captured = points(stmt)
+        least = int(float(f"{_WORTH_THREADS * captured / cost(stmt, ranges):.1g}"))
+        return replace(stmt, threads=make.select(make.at_most(max(least, 2), count), THREADS, 1))
 
-    body = shared(program.body)
+    body = tuple(map(shared, program.body))
     if body == program.body:
         return program
     return replace(

@@ -9,7 +9,7 @@ from speedwell.passes.checks import remove_checks
 from speedwell.passes.fuse import fuse, fuse_without_repeats
 from speedwell.passes.growth import grow_in_place
 from speedwell.passes.merge import merge_loops
-from speedwell.passes.parallel import mark_independent, use_threads
+from speedwell.passes.parallel import mark_independent, outline_nests, use_threads
 from speedwell.passes.peel import peel
 from speedwell.passes.registers import fix_tiny_extents, keep_in_registers, unroll
 from speedwell.passes.relax import relax
@@ -42,7 +42,7 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
     yield from (merge_loops, remove_checks, simplify, mark_independent)
     if not schedule.exact:
         yield relax
-    yield from (peel, remove_checks, simplify)
+    yield from (peel, remove_checks, simplify, outline_nests)
     if schedule.threads:
         yield use_threads
     yield from (grow_in_place, reuse_buffers, tidy)

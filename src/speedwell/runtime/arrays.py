@@ -20,6 +20,22 @@ def ask_for_huge_pages(context: Any, address: Any, size: Any) -> Any:
     return numba.void(numba.int64, numba.int64), generate
 
 
+@intrinsic
+def arguments_do_not_overlap(context: Any) -> Any:
+    """Tells LLVM that what this function writes it reaches by one argument only, so that it can vectorise freely."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        arguments = builder.function.args
+        is_pointer = [isinstance(argument.type, numba.core.cgutils.ir.PointerType) for argument in arguments]
+        for at in range(6, len(arguments)):
+            # An array arrives as its owner, its Python object, two sizes, and then its data.
+            if is_pointer[at - 4 : at + 1] == [True, True, False, False, True]:
+                arguments[at].add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return numba.void(), generate
+
+
 @njit
 def large_array(shape: Any, dtype: Any) -> Any:
     """As NumPy allocates. With small pages, first touching a large array costs more than most kernels do."""
