@@ -88,6 +88,8 @@ class Candidate:
     caveats: tuple[str, ...] = ()
     """What the user should know before merging it."""
     inlined: tuple[Inlined, ...] = ()
+    misses: float = 0.0
+    """For one that remembers results: the share of calls that still run the original, which a replay does not show."""
 
 
 @dataclass(frozen=True)

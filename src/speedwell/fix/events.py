@@ -45,6 +45,8 @@ class Examined:
     refusal: Refusal | None = None
     rejected: tuple[str, ...] = ()
     """Why each candidate that was wrong, crashed or hung was dropped."""
+    advice: str = ""
+    """An edit that would pay, but that only the user can know to be right."""
 
 
 @dataclass(frozen=True)
