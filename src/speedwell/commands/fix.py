@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 import click
 
+from speedwell.commands import options
+from speedwell.commands.options import FILE, POSITIVE, check_destinations, write
 from speedwell.errors import UserError
 
 if TYPE_CHECKING:
     from speedwell.fix.result import FixResult
 
-FILE = click.Path(dir_okay=False, path_type=Path)
-POSITIVE = click.FloatRange(0, min_open=True)
-
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
+@options.module
 @click.option("--apply", is_flag=True, help="Change the source files too. `speedwell undo` changes them back.")
 @click.option("--patch", type=FILE, default="speedwell.patch", show_default=True, help="Where to write the patch.")
 @click.option("--json", "json_file", type=FILE, help="Also write the result as JSON.")
+@options.html
 @click.option("--exact", is_flag=True, help="Allow only rewrites whose results are the same in every bit.")
 @click.option("--ignore-startup", is_flag=True, help="Leave imports out of the timing, for a short run of a long job.")
 @click.option("--budget", type=POSITIVE, metavar="SECONDS", help="Stop each run after this long.")
@@ -31,14 +31,15 @@ POSITIVE = click.FloatRange(0, min_open=True)
 @click.option(
     "--capture-limit", type=POSITIVE, default=2048, show_default=True, metavar="MB", help="Memory for captured inputs."
 )
-@click.option("-y", "--yes", is_flag=True, help="Run the program again even if it has side effects.")
-@click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="(SCRIPT | -m MODULE) [ARGS...]")
+@options.yes
+@options.words
 def fix(
     words: tuple[str, ...],
     is_module: bool,
     apply: bool,
     patch: Path,
     json_file: Path | None,
+    html_file: Path | None,
     exact: bool,
     ignore_startup: bool,
     budget: float | None,
@@ -62,11 +63,10 @@ def fix(
     if "" in only + skip:
         raise UserError("--only and --skip need a name")
     settings = with_project_settings(Settings(budget, exact, ignore_startup, only, skip, capture_limit), Path.cwd())
-    for path in filter(None, (patch, json_file)):
-        _check_destination(path)
+    check_destinations({"--patch": patch, "--json": json_file, "--html": html_file})
     # So that a polite kill, like Ctrl-C, still puts the program's files back.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with Progress(assume_yes=yes) as progress:
+    with Progress(yes, "speedwell runs your program several times. It changes no source without --apply.") as progress:
         result = fix_program(program, settings, progress)
 
     next_step = "The patch in place is up to date." if result.changes else ""
@@ -77,35 +77,19 @@ def fix(
             names = ", ".join(os.path.relpath(edit.path) for edit in result.edits)
             next_step = f"Applied to {names}. `speedwell undo` takes it out."
     if json_file:
-        _write(json_file, as_json(result, str(patch) if result.edits else None, apply and bool(result.edits)).encode())
+        write(json_file, as_json(result, str(patch) if result.edits else None, apply and bool(result.edits)))
+    if html_file:
+        from speedwell.report.page import fix_page
+
+        write(html_file, fix_page(result))
     print_summary(result, next_step, ignore_startup)
-
-
-def _check_destination(path: Path) -> None:
-    """Before the work, not after it."""
-    if path.suffix == ".py":
-        raise UserError(f"will not write over the Python file {path}; give --patch and --json a file name of their own")
-    if not os.access(path.resolve().parent, os.W_OK):
-        raise UserError(
-            f"cannot write {path}: its folder is missing or read-only. --patch and --json choose the place."
-        )
-
-
-def _write(path: Path, data: bytes) -> None:
-    from speedwell.patch.edits import Edit, apply_edits, contents
-
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)  # a pipe or a device
-    else:
-        apply_edits([Edit(path.resolve(), contents(path), data)])
 
 
 def _write_patch(result: "FixResult", patch: Path) -> str:
     """Gives the advice on how to apply it."""
     from speedwell.patch.edits import unified_diff
 
-    here = Path.cwd().resolve()
-    root = Path(os.path.commonpath([here, *(edit.path.parent for edit in result.edits)]))
-    _write(patch, unified_diff(result.edits, root))
+    here, root = Path.cwd().resolve(), result.root
+    write(patch, unified_diff(result.edits, root))
     command = ["git", "apply", str(patch)] if root == here else ["git", "-C", str(root), "apply", str(patch.resolve())]
     return f"Wrote {patch}. Apply it with `{shlex.join(command)}`."

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from speedwell.diagnose import diagnose
 from speedwell.errors import UserError
 from speedwell.fix.confirm import Confirmer, Timing
 from speedwell.fix.drafts import Draft, Files, Unpatched
@@ -24,6 +25,8 @@ from speedwell.observe.launch import Launcher, Run
 from speedwell.observe.program import Program
 from speedwell.observe.sampler import Profile, Sampler
 from speedwell.observe.workers import InlinePools
+from speedwell.profiling.bursts import Inspection
+from speedwell.profiling.measurement import inspecting_tools, measurement_of
 from speedwell.verify.output import Output
 
 _LEAST_SECONDS = 0.05
@@ -77,7 +80,11 @@ class _Fixer:
 
         budget = self.settings.budget
         timeout = budget and 2 * budget + _GRACE_SECONDS
-        return self.session.run(Unpatched(), [*self.tools, Sampler()], budget, timeout, show_last_line)
+        tools = [*self.tools, *inspecting_tools(), Sampler()]
+        run, output = self.session.run(Unpatched(), tools, budget, timeout, show_last_line)
+        # This run is the baseline too, and the patch must get no credit for the time that inspecting took.
+        inspecting = sum(inspection.seconds for inspection in run.all(Inspection))
+        return replace(run, seconds=run.seconds - inspecting), output
 
     def _improve(self, run: Run, output: Output, started: float) -> FixResult:
         if run.timed_out:
@@ -96,9 +103,12 @@ class _Fixer:
         if hazards := list(dict.fromkeys(hazard.action for hazard in run.all(Hazard))):
             self.audience.consent(hazards)
 
-        profile = self._with_pools_inline(profile)
+        observed = self._with_pools_inline(run)
+        profile = observed.all(Profile)[0]
         files, heat = Files(profile.modules, started), Heat(profile)
+        measured = measurement_of(observed, files.plain)
         examined = self._examine(files, profile, heat, run.seconds) if heat.total else []
+        self.notes += [region.advice for region in examined if region.advice]
         plan, timing = best_plan(first_picks(examined), heat), None
         if run.stopped:
             self.notes.append(
@@ -110,7 +120,9 @@ class _Fixer:
             plan, timing = self._confirm(plan, examined, files, heat, confirmer)
         return replace(
             result,
-            changes=changes_of(plan, heat),
+            measured=measured,
+            findings=diagnose(measured),
+            changes=changes_of(plan, heat, measured),
             timing=timing,
             left_alone=left_alone(examined, plan, heat),
             rejected=tuple(
@@ -119,14 +131,16 @@ class _Fixer:
             edits=self._draft(files, plan).edits,
         )
 
-    def _with_pools_inline(self, profile: Profile) -> Profile:
+    def _with_pools_inline(self, run: Run) -> Run:
+        profile = run.all(Profile)[0]
         pools = ("multiprocessing.pool.", "concurrent.futures.")
         waited = sum(s.seconds for s in profile.stacks if s.activity == "waiting" and s.library.startswith(pools))
         if "multiprocessing" not in profile.packages or waited <= profile.seconds("running"):
-            return profile
+            return run
         self.audience.stage("Running it again with its worker pools in one process, to see their work")
         self.tools.append(InlinePools())
-        return next(iter(self._observe()[0].all(Profile)), profile)
+        again, _ = self._observe()
+        return again if again.all(Profile) else run
 
     def _examine(self, files: Files, profile: Profile, heat: Heat, seconds: float) -> list[Examined]:
         """Run the workshop, and again without the culprit each time that something takes it down."""

@@ -4,13 +4,17 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from speedwell.candidate import Refusal
+from speedwell.diagnose import diagnose
+from speedwell.diagnose.finding import Finding
 from speedwell.fix.confirm import Timing
 from speedwell.fix.events import Examined
 from speedwell.fix.heat import Heat
 from speedwell.fix.plans import Plan, nesting, owners
 from speedwell.patch.edits import Edit
+from speedwell.profiling.measurement import Measurement
 
 FORMAT = 1
 _LEAST_SHARE_SHOWN = 0.01
@@ -56,10 +60,18 @@ class FixResult:
     left_alone: tuple[LeftAlone, ...] = ()
     rejected: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     edits: tuple[Edit, ...] = field(default=(), repr=False)
+    measured: Measurement | None = field(default=None, repr=False)
+
+    @property
+    def root(self) -> Path:
+        """The folder from which the patch names its files."""
+        return Path(os.path.commonpath([Path.cwd().resolve(), *(edit.path.parent for edit in self.edits)]))
 
 
-def changes_of(plan: Plan, heat: Heat) -> tuple[Change, ...]:
+def changes_of(plan: Plan, heat: Heat, measured: Measurement) -> tuple[Change, ...]:
+    findings = diagnose(measured, least_share=0)
     owned = owners(plan)
     changes = []
     for pick in plan:
@@ -72,7 +84,7 @@ def changes_of(plan: Plan, heat: Heat) -> tuple[Change, ...]:
                 function=region.scope,
                 entry=candidate.entry,
                 share=heat.of(stack for stack in owned if owned[stack] is pick) / heat.total,
-                why_slow=why_slow(pick.examined, heat),
+                why_slow=_explained(pick.examined, heat, findings) or _measured(pick.examined, heat),
                 change=candidate.change,
                 grade=candidate.grade.value,
                 speedup=verified.speedup,
@@ -87,7 +99,24 @@ def changes_of(plan: Plan, heat: Heat) -> tuple[Change, ...]:
     return tuple(sorted(changes, key=lambda change: -change.share))
 
 
-def why_slow(examined: Examined, heat: Heat) -> str:
+def _explained(examined: Examined, heat: Heat, findings: Sequence[Finding]) -> str:
+    """The greatest finding in a region or in what it calls, if that accounts for much of its time."""
+    region = examined.region
+    called = {
+        (os.path.relpath(frame.path), frame.function)
+        for number, depth in examined.cover.items()
+        for frame in heat.stacks[number].frames[depth + 1 :]
+    }
+    for found in findings:
+        inside = found.path == os.path.relpath(region.path) and region.first_line <= found.line <= region.last_line
+        if found.fixable and (inside or (found.path, found.function) in called):
+            if found.seconds < heat.of(examined.cover) / 4:
+                break
+            return f"{found.title} ({found.path}:{found.line}). {found.evidence} {found.cause}"
+    return ""
+
+
+def _measured(examined: Examined, heat: Heat) -> str:
     """One measured sentence on where a region's time went."""
     libraries: dict[str, float] = defaultdict(float)
     for number in examined.cover:

@@ -4,6 +4,7 @@ import builtins
 import os
 import pickle
 import runpy
+import signal
 import sys
 import threading
 from dataclasses import dataclass
@@ -72,9 +73,9 @@ def main(path_for_workers: str) -> None:
     except TimeUp:
         stopped = True
         job.journal.write(Stopped())
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         _print_as_python_would(error)
-        sys.exit(1)
+        sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
     finally:
         if os.getpid() == process:
             for tool in reversed(job.tools):
@@ -90,7 +91,7 @@ def _await_threads() -> None:
     vars(threading)["_SHUTTING_DOWN"] = False
 
 
-def _print_as_python_would(error: Exception) -> None:
+def _print_as_python_would(error: BaseException) -> None:
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
         trace = trace.tb_next

@@ -129,18 +129,14 @@ class Launcher:
 
         `watch` is called a few times a second, with the journal and the file of standard output so far.
         """
-        self.journals.append(journal := self.next_journal)
-        folder = Path(journal.path).parent
-        folder.mkdir()
-        (folder / "job").write_bytes(pickle.dumps(Job(program, journal, overlay or Overlay(), tuple(tools), budget)))
-        (folder / "sitecustomize.py").write_text(_SITE_HOOK, encoding="utf-8")
+        journal, folder, command = self._prepare(program, tools, overlay, budget)
         recording = self.scratch / "stdin"
         first = not recording.exists()
         recording.touch()
         with recording.open("rb") as replay, (folder / "out").open("wb") as out, (folder / "err").open("wb") as err:
             start = time.perf_counter()
             child = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"{_IMPORT_CHILD}child.main({str(folder)!r})"],
+                command,
                 cwd=program.folder,
                 # One hash seed for every run, so that sets come out in one order.
                 env={"PYTHONHASHSEED": "1", **os.environ, JOB_VARIABLE: str(folder / "job"), "SPEEDWELL": ""},
@@ -153,6 +149,45 @@ class Launcher:
             seconds = self._wait(child, start, timeout, lambda: watch(journal, folder / "out") if watch else None)
         stdout, stderr = ((folder / name).read_bytes().decode(errors="backslashreplace") for name in ("out", "err"))
         return Run(child.returncode, stdout, stderr, seconds or timeout or 0, tuple(journal.read()), seconds is None)
+
+    def attend(self, program: Program, tools: Sequence[Tool], overlay: Overlay | None = None) -> Run:
+        """Run once, with this process's own streams. Ctrl-C and polite kills are the program's to handle."""
+        assert self._reaper.stdin
+        journal, folder, command = self._prepare(program, tools, overlay, None)
+        start = time.perf_counter()
+        shares_terminal = _is_in_foreground()
+        child = subprocess.Popen(
+            command,
+            cwd=program.folder,
+            env={**os.environ, JOB_VARIABLE: str(folder / "job")},
+            start_new_session=not shares_terminal,
+        )
+
+        def pass_on(number: int, _: object) -> None:
+            if not (shares_terminal and number == signal.SIGINT):  # the terminal has sent it to both
+                child.send_signal(number)
+
+        previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            self._reaper.stdin.write(b"%d\n" % child.pid)
+            child.wait()
+            self._reaper.stdin.write(b"0\n")
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+        status = child.returncode if child.returncode >= 0 else 128 - child.returncode
+        return Run(status, "", "", time.perf_counter() - start, tuple(journal.read()))
+
+    def _prepare(
+        self, program: Program, tools: Sequence[Tool], overlay: Overlay | None, budget: float | None
+    ) -> tuple[Journal, Path, list[str]]:
+        """A run's journal, its folder, and the command that starts it."""
+        self.journals.append(journal := self.next_journal)
+        folder = Path(journal.path).parent
+        folder.mkdir()
+        (folder / "job").write_bytes(pickle.dumps(Job(program, journal, overlay or Overlay(), tuple(tools), budget)))
+        (folder / "sitecustomize.py").write_text(_SITE_HOOK, encoding="utf-8")
+        return journal, folder, [sys.executable, "-P", "-c", f"{_IMPORT_CHILD}child.main({str(folder)!r})"]
 
     def _wait(
         self, child: subprocess.Popen[bytes], start: float, timeout: float | None, watch: Callable[[], None]
@@ -193,3 +228,13 @@ class Launcher:
                     return
                 recording.write(data)
                 pipe.write(data)
+
+
+def _is_in_foreground() -> bool:
+    if os.name != "posix":
+        return True
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

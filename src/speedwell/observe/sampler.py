@@ -1,5 +1,6 @@
 """A wall-clock sampler: where each thread is, about once a millisecond, weighted by the time that has passed."""
 
+import os
 import sys
 import threading
 import time
@@ -11,12 +12,15 @@ from typing import Literal
 
 from speedwell.observe.child import Tool
 from speedwell.observe.journal import Journal
+from speedwell.observe.line_events import LineEvents
 from speedwell.observe.program import user_path
 
 Activity = Literal["running", "starting", "waiting"]
 
 _WAITING_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent", "subprocess")
 IMPORTING, COMPILING = "_find_and_load", "_compile_for_args"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_TRACERS = (os.path.join(_PACKAGE, "profiling", ""), LineEvents.on_line.__code__.co_filename)
 
 
 @dataclass(frozen=True)
@@ -60,14 +64,18 @@ class Profile:
 class Sampler(Tool):
     """Writes a `Profile` to the journal. Its memory grows with the number of distinct stacks, not with time."""
 
-    def __init__(self, interval: float = 0.001) -> None:
-        self.interval = interval
+    def __init__(self, interval: float = 0.001, split_lines: bool = False) -> None:
+        """With `split_lines`, some frames are only a line, with no columns, but it is the right one."""
+        self.interval, self.split_lines = interval, split_lines
 
     def start(self, journal: Journal) -> None:
         self._seconds: dict[tuple[tuple[tuple[int, int], ...], str, str, Activity, bool], float] = defaultdict(float)
         self._codes: dict[int, tuple[CodeType, str | None]] = {}
         self._modules: dict[str, str] = {}
         self._done = False
+        self._lines = LineEvents()
+        if self.split_lines:
+            self._lines.start()
         # The sampler must ask for the GIL, and would otherwise wait 5 ms for it.
         self._switch_interval = sys.getswitchinterval()
         sys.setswitchinterval(self.interval)
@@ -88,6 +96,7 @@ class Sampler(Tool):
         frames: list[tuple[int, int]] = []
         called = None
         starter = ""
+        between_lines = False
         frame: FrameType | None = innermost
         while frame:
             code = frame.f_code
@@ -96,7 +105,11 @@ class Sampler(Tool):
                 if path:
                     self._modules.setdefault(path, str(frame.f_globals.get("__name__")))
             if self._codes[id(code)][1]:
-                frames.append((id(code), frame.f_lasti))
+                ended = between_lines and not frames and self._lines.latest.get(id(code))
+                frames.append((id(code), -1 - ended if ended else max(frame.f_lasti, 0)))
+            elif not frames and code.co_filename.startswith(_TRACERS):
+                called, innermost = None, frame.f_back or frame
+                between_lines = code is LineEvents.on_line.__code__
             elif not frames:
                 called = frame
                 if code.co_name in (IMPORTING, COMPILING):
@@ -113,6 +126,7 @@ class Sampler(Tool):
     def finish(self, journal: Journal) -> None:
         self._done = True
         self._thread.join()
+        self._lines.stop()
         sys.setswitchinterval(self._switch_interval)
         located = cache(self._locate)
         stacks = tuple(
@@ -133,7 +147,10 @@ class Sampler(Tool):
         journal.write(Profile(stacks, self._modules, frozenset(name.partition(".")[0] for name in sys.modules)))
 
     def _locate(self, code_id: int, offset: int) -> Frame:
+        """An offset of `-1 - line` stands for a whole line."""
         code, path = self._codes[code_id]
+        if offset < 0:
+            return Frame(path or "", code.co_qualname, -1 - offset, 0, -1 - offset, 0)
         # A loop's jump back has no position of its own, so it takes that of the instruction before.
         for line, end_line, column, end_column in reversed(list(code.co_positions())[: offset // 2 + 1]):
             if line:

@@ -4,36 +4,24 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
+from rich.console import RenderableType
 from rich.text import Text
 
 from speedwell.fix.result import FORMAT, Change, FixResult
+from speedwell.report.terminal import grid, rendered, times
 
 _MOST_LEFT_ALONE = 5
 
 
 def as_json(result: FixResult, patch: str | None, applied: bool) -> str:
-    fields = asdict(replace(result, edits=()))
-    del fields["edits"]
+    fields = asdict(replace(result, edits=(), measured=None))
+    del fields["edits"], fields["measured"]
     files = [str(edit.path) for edit in result.edits]
     return json.dumps({"format": FORMAT, **fields, "files": files, "patch": patch, "applied": applied}, indent=2) + "\n"
 
 
 def print_summary(result: FixResult, next_step: str, ignore_startup: bool) -> None:
-    console = Console(highlight=False, markup=False)
-    if not console.is_terminal:
-        console.width = 200
-    with console.capture() as screen:
-        for part in _parts(result, ignore_startup):
-            console.print(part)
-    lines = [line.rstrip() for line in screen.get().splitlines()]  # a grid pads its last column
-    print("\n".join([*lines, "", next_step]).rstrip())
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"
+    print("\n".join([rendered(_parts(result, ignore_startup)), "", next_step]).rstrip())
 
 
 def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
@@ -42,7 +30,7 @@ def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
     yield ""
     if timing := result.timing:
         scope = "Whole program, start-up aside" if ignore_startup else "Whole program"
-        gain = f"{_times(timing.before / timing.after)} faster"
+        gain = f"{times(timing.before / timing.after)} faster"
         yield Text.assemble(
             (f"{scope}: ", "bold"), f"{timing.before:.2f} s -> {timing.after:.2f} s, ", (gain, "bold green")
         )
@@ -56,10 +44,13 @@ def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
             f"The patch needs {', '.join(needs)}; without it the original code runs. "
             f"Its first run spends about {compiling:.1f} s compiling."
         )
+    if findings := [found for found in result.findings if not found.fixable]:
+        yield Text("\nAlso found", style="bold")
+        yield grid((f"{found.path}:{found.line}", f"{found.title}. {found.remedy}") for found in findings)
     if result.left_alone:
         yield Text("\nLeft alone", style="bold")
         rows = [(f"{left.path}:{left.line}", f"{left.share:.0%}", left.reason) for left in result.left_alone]
-        yield _grid(rows[:_MOST_LEFT_ALONE])
+        yield grid(rows[:_MOST_LEFT_ALONE])
         if len(rows) > _MOST_LEFT_ALONE:
             yield f"  and {len(rows) - _MOST_LEFT_ALONE} smaller ones, which --json lists"
     for note in result.notes:
@@ -71,17 +62,9 @@ def _change(change: Change) -> Iterator[RenderableType]:
     yield Text.assemble(
         (f"\n{change.path}:{lines}", "bold"),
         f" in {change.function}, {change.share:.{0 if change.share >= 0.01 else 1}%} of the time: ",
-        (f"{_times(change.speedup)} faster", "bold green"),
+        (f"{times(change.speedup)} faster", "bold green"),
     )
     results = "identical" if change.grade == "identical" else "the same up to rounding"
     checked = f"{results}, on {change.captured_inputs} captured and {change.perturbed_inputs} varied inputs"
     rows = [("why slow", change.why_slow), ("change", change.change), ("results", checked)]
-    yield _grid(rows + [("note", caveat) for caveat in change.caveats])
-
-
-def _grid(rows: list[tuple[str, str]] | list[tuple[str, str, str]]) -> RenderableType:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", overflow="fold")
-    for row in rows:
-        grid.add_row(*map(Text, row))
-    return Padding.indent(grid, 2)
+    yield grid(rows + [("note", caveat) for caveat in change.caveats])

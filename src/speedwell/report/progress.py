@@ -1,4 +1,4 @@
-"""Shows what `fix` is doing, on standard error: a live line in a terminal, and one line a stage in a pipe."""
+"""Shows what a command is doing, on standard error: a live line in a terminal, and one line a stage in a pipe."""
 
 import sys
 from collections.abc import Sequence
@@ -12,16 +12,14 @@ from speedwell.errors import UserError
 
 
 class Progress:
-    def __init__(self, assume_yes: bool) -> None:
-        self._assume_yes = assume_yes
+    def __init__(self, assume_yes: bool, notice: str) -> None:
+        self._assume_yes, self._notice = assume_yes, notice
         self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
         self._status = self._console.status("")
         self._stage = ""
 
     def __enter__(self) -> Self:
-        self._console.print(
-            "speedwell runs your program several times. It changes no source without --apply.", style="dim"
-        )
+        self._console.print(self._notice, style="dim")
         if self._console.is_terminal:
             self._status.start()
         return self
