@@ -9,6 +9,10 @@ from speedwell.commands import options
 from speedwell.errors import UserError
 
 
+class _NotCompared(click.ClickException):
+    exit_code = 2
+
+
 class _PassesOnArguments(click.Command):
     """What follows `--` is the scripts' own. Click would mix it in with their names."""
 
@@ -48,8 +52,6 @@ def compare(scripts: tuple[str, ...], arguments: tuple[str, ...], runs: int | No
         with Progress(yes, "speedwell runs each script several times.") as progress:
             comparison = compare_programs(programs, runs, rtol, progress)
     except UserError as error:
-        failure = click.ClickException(str(error))
-        failure.exit_code = 2
-        raise failure from None
+        raise _NotCompared(str(error)) from None
     print(comparison)
     sys.exit(0 if comparison.same else 1)

@@ -107,7 +107,7 @@ def look_at(frame: FrameType, inspection: Inspection) -> None:
     facts.looks += 1
     names = source_of(frame.f_code.co_filename).names_read(line)
     # An object may be half built, and that is no reason to stop the program.
-    with contextlib.suppress(AttributeError, TypeError, RuntimeError), variables_of(frame) as variables:
+    with contextlib.suppress(Exception), variables_of(frame) as variables:
         for name, whole in names.items():
             if (value := look_up(name, variables, frame.f_globals)) is not None:
                 operand = operand_of(value, whole)

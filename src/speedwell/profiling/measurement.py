@@ -4,6 +4,7 @@ import tokenize
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from speedwell.errors import UserError
 from speedwell.observe.child import Tool
@@ -17,6 +18,8 @@ from speedwell.profiling.samples import Sample, samples_of
 from speedwell.profiling.source import Source
 
 _INTERVAL = 0.002
+# line_profiler charges each pause for the sampler to the line at which it happens.
+_LINES_INTERVAL = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def measurement_of(run: Run, texts: Mapping[str, str]) -> Measurement:
     inspection = next(iter(run.all(Inspection)), Inspection())
     counts = next(iter(run.all(LineCounts)), None)
     paths = {frame.path for stack in profile.stacks for frame in stack.frames}
-    paths |= {place.path for cycle in (*inspection.cycles, inspection.forks) for places in cycle for place in places}
+    paths |= {place.path for places in chain(inspection.forks, *inspection.cycles) for place in places}
     paths |= {place.path for place in counts.hits} if counts else set()
     callees = next(iter(run.all(Callees)), Callees({}))
     paths |= {callee.path for callee in callees.of.values() if isinstance(callee, Place)}
@@ -70,7 +73,7 @@ def profiled_run(program: Program, mode: str) -> Run:
     overlay = CountedOverlay() if mode == "lines" else None
     tools = [*inspecting_tools(), Sampler(_INTERVAL, split_lines=True)]
     if mode != "sample":
-        tools = [CalleeNamer(), Sampler(_INTERVAL), LineCounter(overlay) if overlay else CallCounter()]
+        tools = [CalleeNamer(), Sampler(_LINES_INTERVAL if overlay else _INTERVAL), LineCounter(overlay) if overlay else CallCounter()]
     try:
         with Launcher() as launcher:
             return launcher.attend(program, tools, overlay)

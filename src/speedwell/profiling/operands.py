@@ -2,10 +2,10 @@
 
 import contextlib
 import ctypes
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from types import FrameType, ModuleType
 from typing import Any, Literal
 
@@ -86,9 +86,10 @@ def kind_of(value: object) -> Kind:
 
 def operand_of(value: Any, whole: bool) -> Operand:
     kind = kind_of(value)
-    by_value = type(value) in (int, float, str) or issubclass(type(value), os.PathLike)
-    is_number = type(value).__module__ == "numpy" and kind == "other"
-    operand = Operand(kind, whole, hash(str(value)) if by_value or is_number else id(value))
+    # A new object often gets the address of the one before.
+    by_value = type(value) in (int, float, str) or issubclass(type(value), PurePath)
+    is_number = issubclass(type(value), getattr(sys.modules.get("numpy"), "number", ()))
+    operand = Operand(kind, whole, hash(value) if by_value or is_number else id(value))
     size, records_graph, evaluating = 0, False, False
     match kind:
         case "array" | "table":
@@ -110,7 +111,8 @@ def operand_of(value: Any, whole: bool) -> Operand:
 
 def graph_nodes(tensor: Any) -> int:
     """How many steps `backward()` would take, up to `MOST_GRAPH_NODES`."""
-    seen, pending = set(), [tensor.grad_fn]
+    seen: set[object] = set()
+    pending = [tensor.grad_fn]
     while pending and len(seen) < MOST_GRAPH_NODES:
         if (node := pending.pop()) is not None and node not in seen:
             seen.add(node)
