@@ -1,0 +1,356 @@
+"""Random generators, and NumPy's distributions, with the very stream that the original draws."""
+
+import inspect
+import math
+import operator
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from speedwell.ir import make
+from speedwell.ir.nodes import Call, Expr, Store, Var
+from speedwell.ir.types import FLOAT, INT, Array, Scalar
+from speedwell.ops.arithmetic import index_of
+from speedwell.ops.arrays import Index, Shape, allocate, broadcast, broadcast_shape, fill, operand, shape_of
+from speedwell.ops.elementwise import everywhere
+from speedwell.stage.builder import Builder
+from speedwell.stage.loops import each
+from speedwell.stage.outside import ADOPTERS, adopt
+from speedwell.stage.prologue import RUNTIME_MODULES
+from speedwell.stage.results import Results
+from speedwell.stage.rules import apply, attempt, rule, rules_for
+from speedwell.stage.values import NONE, Kind, Method, NdArray, Outside, Range, Static, Tuple, Value, number, whole
+
+RUNTIME_MODULES += ["random_bits", "distributions"]
+
+_STATE = Array(INT, 1)
+
+
+@dataclass(frozen=True)
+class RandomSource(Value):
+    """A random generator, as the array that holds its state."""
+
+    state: Var
+
+    def describe(self) -> str:
+        return "a random generator"
+
+
+class PythonRandom(RandomSource):
+    pass
+
+
+class LegacyRandom(RandomSource):
+    pass
+
+
+class ModernRandom(RandomSource):
+    pass
+
+
+NUMPY_SOURCES = (LegacyRandom, ModernRandom)
+_CLASSES: dict[type, tuple[type[RandomSource], str]] = {
+    random.Random: (PythonRandom, "random.Random"),
+    np.random.RandomState: (LegacyRandom, "np.random.RandomState"),
+    np.random.Generator: (ModernRandom, "np.random.Generator"),
+}
+
+
+def _guard_use(s: Builder, family: type[RandomSource]) -> None:
+    if s.jitted:
+        s.refuse("@njit code draws from Numba's own random generator")
+    if family is ModernRandom:
+        release = np.__version__.split(".")[:2]
+        s.prologue.require(f"np.__version__.split('.')[:2] == {release}", "another NumPy may draw other numbers")
+
+
+def _source_of(s: Builder, generator: Outside) -> RandomSource:
+    """Copies the state in before the region, and back after it."""
+    (family, spelling), name = _CLASSES[type(generator.sample)], generator.name
+    _guard_use(s, family)
+    known: dict[str, RandomSource] = s.memo.setdefault("random sources", {})
+    if name not in known:
+        s.prologue.require(f"type({name}) is {spelling}", f"`{name}` is another kind of generator")
+        if known:
+            holders = ", ".join(f"bit_source_of({each})" for each in (*known, name))
+            s.prologue.require(f"all_distinct({holders})", "two random generators share their state")
+        state = s.prologue.input(f"random_state_of({name})", f"{name}_state", _STATE, private=True)
+
+        def commit(results: Results) -> None:
+            results.commits.append(f"commit_random_state({name}, {state.name})")
+
+        s.finishers.append(commit)
+        known[name] = family(state)
+    return known[name]
+
+
+@rule(getattr, on=Outside)
+def _method(s: Builder, owner: Outside, key: Static) -> Value | None:
+    return Method(_source_of(s, owner), key.value) if type(owner.sample) in _CLASSES else None
+
+
+def _adopt_method(s: Builder, name: str, sample: Any, label: str) -> Value | None:
+    """As in `draw = rng.random`."""
+    if not inspect.isroutine(sample) or type(getattr(sample, "__self__", None)) not in _CLASSES:
+        return None
+    s.prologue.require(f"{name} == {name}.__self__.{sample.__name__}", f"`{label}` has changed")
+    return apply(s, getattr, adopt(s, f"{name}.__self__", f"{label}_generator"), Static(sample.__name__))
+
+
+ADOPTERS.append(_adopt_method)
+
+
+def _on_shared_generator(module: str, name: str, s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
+    """`np.random.rand` and `random.random` are methods of one hidden generator each."""
+    generator = adopt(s, f"{module}.random.__self__", f"{module}_generator")
+    assert isinstance(generator, Outside)
+    return attempt(s, f".{name}()", _source_of(s, generator), *args, **keywords) if rules_for(f".{name}()") else None
+
+
+for _module, _spelling in ((random, "random"), (np.random, "np.random")):
+    for _name in _module.__all__:
+        if getattr(getattr(_module, _name), "__self__", None) is _module.random.__self__:
+            rule(getattr(_module, _name))(partial(_on_shared_generator, _spelling, _name))
+
+
+def _seeded(s: Builder, maker: str, seed: Value) -> Var:
+    """Seeding is rare and intricate, so it stays in Python."""
+    source = f"random_state_of({maker}(int({{0}})))"
+    return s.bind(Call(source, (index_of(s, seed, "a seed"),), "library", of=_STATE))
+
+
+def _new_generator(family: type[RandomSource], maker: str, s: Builder, seed: Value) -> Value:
+    _guard_use(s, family)
+    return family(_seeded(s, maker, seed))
+
+
+rule(np.random.default_rng)(partial(_new_generator, ModernRandom, "np.random.default_rng"))
+rule(np.random.RandomState)(partial(_new_generator, LegacyRandom, "np.random.RandomState"))
+rule(random.Random)(partial(_new_generator, PythonRandom, "random.Random"))
+
+
+@rule(".seed()", on=(LegacyRandom, PythonRandom))
+def _seed(s: Builder, source: RandomSource, seed: Value) -> Value:
+    maker = "random.Random" if isinstance(source, PythonRandom) else "np.random.RandomState"
+    state, fresh = whole(source.state), whole(_seeded(s, maker, seed))
+    s.check(make.equal(state.shape[0], fresh.shape[0]), "a generator that is no Mersenne Twister is seeded")
+    fill(s, state, fresh.at)
+    return NONE
+
+
+def draw(s: Builder, source: RandomSource, template: str, of: Scalar, *args: Expr) -> Var:
+    """`template` has `{0}` for the state, and then a field for each argument."""
+    _guard_use(s, type(source))
+    return s.bind(Call(template, (source.state, *args), "effect", fails=False, of=of))
+
+
+def each_index(s: Builder, shape: Shape, body: Callable[[Index], object], order: tuple[int, ...] | None = None) -> None:
+    """A nest of loops whose trips keep their order. `order` lists the axes from the outermost."""
+    site, axes = s.site, order or tuple(range(len(shape)))
+
+    def nest(chosen: dict[int, Expr]) -> object:
+        s.site = (site, "axis", len(chosen))
+        if len(chosen) == len(shape):
+            return body(tuple(chosen[axis] for axis in range(len(shape))))
+        axis = axes[len(chosen)]
+        return each(s, Range(make.ZERO, shape[axis], 1), lambda at: nest(chosen | {axis: index_of(s, at)}))
+
+    nest({})
+    s.site = site
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values of a parameter for which NumPy neither raises nor takes a special path."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    of: Scalar = FLOAT
+
+    def holds(self, value: Expr) -> Expr:
+        if (self.low, self.high) == (-math.inf, math.inf):
+            return make.TRUE
+        low, high = make.const(self.low, self.of), make.const(self.high, self.of)
+        inside = [make.at_most(low, value), make.at_most(value, high)]
+        # NumPy takes -0.0 for negative.
+        unsigned = [make.negate(make.apply("signbit", value))] if self.of == FLOAT and self.low == 0 else []
+        return make.every(inside + unsigned)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    template: str
+    """`NORMAL`, `EXPONENTIAL` and `MODERN` stand for what differs between a `RandomState` and a `Generator`."""
+    parameters: Mapping[str, Domain] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    of: Scalar = FLOAT
+    consistent: Callable[..., Expr] = lambda *parameters: make.TRUE
+    only: type[RandomSource] | None = None
+
+
+_ANY, _FINITE, _SCALE, _POSITIVE = Domain(), Domain(-1e300, 1e300), Domain(0), Domain(1e-300)
+_CHANCE, _SHAPE, _WHOLE = Domain(0, 1), Domain(0, 1e300), Domain(-(2**62) + 1, 2**62 - 1, INT)
+_FRACTION, _PLACED, _STANDARD = "random_fraction({0})", {"loc": _ANY, "scale": _SCALE}, {"loc": 0.0, "scale": 1.0}
+_UNIFORM = "{1} + ({2} - {1}) * random_fraction({0})", {"low": _FINITE, "high": _FINITE}, {"low": 0.0, "high": 1.0}
+_BINOMIAL = "random_binomial({0}, {1}, {2}, MODERN)", {"n": Domain(0, 2**31, INT), "p": _CHANCE}
+_BINOMIAL_HAS_CHANGED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+
+
+def _is_triangle(left: Expr, mode: Expr, right: Expr) -> Expr:
+    return make.every([make.at_most(left, mode), make.at_most(mode, right), make.below(left, right)])
+
+
+DISTRIBUTIONS: tuple[tuple[str, Distribution], ...] = (
+    ("random", Distribution(_FRACTION)),
+    ("random_sample", Distribution(_FRACTION, only=LegacyRandom)),
+    ("uniform", Distribution(*_UNIFORM, only=LegacyRandom)),
+    ("uniform", Distribution(*_UNIFORM, consistent=make.at_most, only=ModernRandom)),
+    ("standard_normal", Distribution("NORMAL({0})")),
+    ("normal", Distribution("{1} + {2} * NORMAL({0})", _PLACED, _STANDARD)),
+    (
+        "lognormal",
+        Distribution("math.exp({1} + {2} * NORMAL({0}))", {"mean": Domain(-200, 200), "sigma": Domain(0, 20)},
+                     {"mean": 0.0, "sigma": 1.0}),
+    ),
+    ("standard_exponential", Distribution("EXPONENTIAL({0})")),
+    ("exponential", Distribution("{1} * EXPONENTIAL({0})", {"scale": _SCALE}, _STANDARD)),
+    ("standard_gamma", Distribution("random_gamma({0}, {1}, MODERN)", {"shape": _SHAPE})),
+    ("gamma", Distribution("{2} * random_gamma({0}, {1}, MODERN)", {"shape": _SHAPE, "scale": _SCALE}, _STANDARD)),
+    ("chisquare", Distribution("2.0 * random_gamma({0}, {1} / 2.0, MODERN)", {"df": Domain(1e-300, 1e300)})),
+    ("beta", Distribution("random_beta({0}, {1}, {2}, MODERN)", {"a": Domain(0.06, 1e300), "b": Domain(0.06, 1e300)})),
+    ("standard_t", Distribution("random_student({0}, {1}, MODERN)", {"df": Domain(1e-300, 1e300)})),
+    ("standard_cauchy", Distribution("NORMAL({0}) / NORMAL({0})")),
+    ("weibull", Distribution("libm_pow(EXPONENTIAL({0}), 1.0 / {1})", {"a": _POSITIVE})),
+    ("laplace", Distribution("random_laplace({0}, {1}, {2})", _PLACED, _STANDARD)),
+    (
+        "triangular",
+        Distribution("random_triangular({0}, {1}, {2}, {3})", dict.fromkeys(("left", "mode", "right"), _FINITE),
+                     consistent=_is_triangle),
+    ),
+    ("geometric", Distribution("random_geometric({0}, {1}, MODERN)", {"p": Domain(1e-12, 1)}, of=INT)),
+    ("poisson", Distribution("random_poisson({0}, {1})", {"lam": Domain(0, 1e15)}, {"lam": 1.0}, INT)),
+    ("binomial", Distribution(*_BINOMIAL, of=INT, only=LegacyRandom if _BINOMIAL_HAS_CHANGED else None)),
+)  # fmt: skip
+
+_SPELLINGS: dict[type[RandomSource], dict[str, str]] = {
+    LegacyRandom: {"NORMAL": "polar_normal", "EXPONENTIAL": "inverse_exponential", "MODERN": "False"},
+    ModernRandom: {"NORMAL": "ziggurat_normal", "EXPONENTIAL": "ziggurat_exponential", "MODERN": "True"},
+}
+
+
+def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
+    found, reason = operand(s, value), "a parameter of a random draw is out of range"
+    if isinstance(found, NdArray):
+        if not np.can_cast(found.scalar.name, domain.of.name):
+            s.refuse(f"a parameter of a random draw is {found.describe()}")
+        s.check(everywhere(s, found, lambda item: domain.holds(make.cast(item, domain.of))), reason)
+        return found
+    if found.expr.scalar.is_complex:
+        s.refuse("a parameter of a random draw is complex")
+    expr = index_of(s, found, "a count") if domain.of == INT else s.let(make.cast(found.expr, FLOAT))
+    s.require(domain.holds(expr), reason)
+    return expr
+
+
+def _sample(
+    s: Builder, source: RandomSource, law: Distribution, values: list[Value], size: Value, weak: bool = True
+) -> Value:
+    domains, template = law.parameters.values(), law.template
+    given = [_parameter(s, value, domain) for value, domain in zip(values, domains, strict=True)]
+    for word, spelling in _SPELLINGS[type(source)].items():
+        template = template.replace(word, spelling)
+    shapes = [each.shape for each in given if isinstance(each, NdArray)]
+    shape = shape_of(s, size) if size != NONE else broadcast_shape(s, shapes) if shapes else ()
+    if (size != NONE and not shape) or any(len(each) > len(shape) for each in shapes):
+        s.refuse("the size of a random draw has too few axes")
+    for extent in shape:
+        s.require(make.at_most(0, extent), "an extent is negative")
+    spread = [broadcast(s, each, shape) if isinstance(each, NdArray) else each for each in given]
+
+    def checked(at: Index) -> list[Expr]:
+        parts = zip(spread, domains, strict=True)
+        args = [s.let(make.cast(each.at(at), to.of)) if isinstance(each, NdArray) else each for each, to in parts]
+        s.require(law.consistent(*args), "the parameters of a random draw are in the wrong order")
+        return args
+
+    # Single numbers are checked even if nothing is drawn.
+    same = None if shapes else checked(())
+    if not shape:
+        return number(draw(s, source, template, law.of, *same or ()), Kind(law.of, weak))
+    made = allocate(s, shape, law.of)
+
+    def one(at: Index) -> None:
+        s.emit(Store(made.base, at, draw(s, source, template, law.of, *checked(at) if same is None else same)))
+
+    each_index(s, shape, one)
+    return made
+
+
+def _distribution(law: Distribution, s: Builder, source: RandomSource, /, *args: Value, **named: Value) -> Value | None:
+    names = [*law.parameters, "size"]
+    given = dict(zip(names, args, strict=False))
+    if len(args) > len(names) or set(named) - set(names[len(args) :]):
+        return None
+    given = {name: Static(value) for name, value in law.defaults.items()} | given | named
+    if not set(law.parameters) <= set(given):
+        return None
+    return _sample(s, source, law, [given[name] for name in law.parameters], given.get("size", NONE))
+
+
+for _name, _law in DISTRIBUTIONS:
+    rule(f".{_name}()", on=_law.only or NUMPY_SOURCES)(partial(_distribution, _law))
+
+
+def _with_extents(method: str, s: Builder, source: RandomSource, /, *extents: Value) -> Value:
+    return apply(s, method, source, Tuple(extents) if extents else NONE)
+
+
+rule(".rand()", on=LegacyRandom)(partial(_with_extents, ".random()"))
+rule(".randn()", on=LegacyRandom)(partial(_with_extents, ".standard_normal()"))
+
+
+def _integers(
+    method: Literal["masked", "scaled"], s: Builder, source: RandomSource, ends: tuple[Value, Value], size: Value
+) -> Value:
+    template = f"{{1}} + {method}_up_to({{0}}, {{2}} - {{1}} - 1)"
+    law = Distribution(template, {"low": _WHOLE, "high": _WHOLE}, of=INT, consistent=make.below)
+    found = _sample(s, source, law, list(ends), size, weak=method == "masked")
+    if not isinstance(found, NdArray):
+        low, high, drawn = (index_of(s, value) for value in (*ends, found))
+        s.ranges.learn(make.every([make.at_most(low, drawn), make.below(drawn, high)]))
+    return found
+
+
+def _is_default_dtype(s: Builder, dtype: Value | None) -> bool:
+    return dtype is None or np.dtype(s.static(dtype, "a dtype")) == np.int64
+
+
+@rule(".randint()", on=LegacyRandom)
+def _legacy_integers(
+    s: Builder, source: RandomSource, low: Value, high: Value = NONE, size: Value = NONE, dtype: Value | None = None
+) -> Value | None:
+    if not _is_default_dtype(s, dtype) or (dtype and size == NONE) or np.dtype("long") != np.int64:
+        return None
+    return _integers("masked", s, source, (Static(0), low) if high == NONE else (low, high), size)
+
+
+@rule(".integers()", on=ModernRandom)
+def _modern_integers(
+    s: Builder,
+    source: RandomSource,
+    low: Value,
+    high: Value = NONE,
+    size: Value = NONE,
+    dtype: Value | None = None,
+    endpoint: Value | None = None,
+) -> Value | None:
+    if not _is_default_dtype(s, dtype) or (dtype and size == NONE):
+        return None
+    low, high = (Static(0), low) if high == NONE else (low, high)
+    if endpoint and s.static(endpoint, "endpoint"):
+        high = apply(s, operator.add, number(index_of(s, high), Kind(INT, weak=True)), Static(1))
+    return _integers("scaled", s, source, (low, high), size)

@@ -1,0 +1,117 @@
+"""The user's own lists, dicts and objects are read, changed and handed back as the original would."""
+
+import numpy as np
+import pytest
+from harness import agrees, check, load, refusal
+
+CLASSES = """
+import bisect, heapq, math
+from collections import namedtuple
+import numpy as np
+
+Point = namedtuple("Point", "x y")
+
+class Body:
+    pull = 2
+    def __init__(self, x):
+        self.x, self.v, self.kind, self.spot, self.at = x, 0, "ab"[x > 1], np.array([x, 1.0]), (x, 1)
+    def move(self, dt):
+        self.x += self.v * dt
+    @property
+    def energy(self):
+        return self.pull * self.v**2
+
+class Spring:
+    def __init__(self, a, b):
+        self.a, self.b = a, b
+
+def bodies(n=11):
+    return [Body(0.3 * k) for k in range(n)]
+
+def chain():
+    made = bodies()
+    return made, [Spring(a, b) for a, b in zip(made, made[1:])]
+"""
+NUMBERS, GRID, RAGGED = "[0.5, 2.0, -1.0, 4.0]", "[[1.0, 2.0, 3.0], [4.0, 5.0, 7.0]]", "[[1, 2], [], [0], [2, 1, 0]]"
+CASES = [
+    (NUMBERS, "return sum(x * x for x in a), a[-1], len(a), max(a), 2.0 in a, a.index(4.0), a[1:3], a"),
+    (NUMBERS, "for i in range(1, len(a)):\n a[i] += a[i - 1]"),
+    (NUMBERS, "return np.mean(a), np.array(a) * 2, a + [1.0], a.copy(), np.ones(4) * a"),
+    (NUMBERS, "a[:] = [x / 2 for x in a]"),
+    (NUMBERS, "for i in range(5):\n a.append(a[-1] + a[-2])\nreturn a"),
+    (NUMBERS, "a.sort(reverse=True)\na.insert(1, 9.0)\na.remove(2.0)\na.reverse()\nreturn a.pop()"),
+    (NUMBERS, "return sorted(a), sorted(range(len(a)), key=lambda i: abs(a[i] - 3)), bisect.bisect(a, 1.0)"),
+    (NUMBERS, "h = []\nfor i, x in enumerate(a):\n heapq.heappush(h, (x, i))\nreturn heapq.heappop(h), h"),
+    ("[0] * 5", "for i in range(3):\n a[i] += 0.5 * np.float64(i)"),
+    ("[1, 2.5, True]", "return [x * 2 for x in a]"),
+    ("[]", "for i in range(4):\n a.append((i, i / 2))\na += [(9, 0.5)]"),
+    ("[None, 'x']", "for i in range(4):\n a.append(np.ones(2) * i)"),
+    (f"({NUMBERS}, {NUMBERS})",
+     "u, v = a\nfor _ in range(3):\n for i in range(4):\n  v[i] = u[i - 1] + 1\n u, v = v, u\nreturn u"),
+    (GRID, "for i in range(len(a)):\n for j in range(len(a[0])):\n  a[i][j] *= i + j\nreturn a[1], np.array(a)"),
+    (GRID, "for i in range(3):\n a[0], a[1] = a[1], a[0]\n a[0][i] = -1.0"),
+    (GRID, "for _ in range(3):\n a = [[x + 1 for x in row] for row in a]\nreturn a"),
+    ("[[0.0] * 2] * 3", "for row in a:\n row[0] += 1"),
+    (RAGGED, "return [sum(len(a[j]) for j in row) for row in a], max(a, key=len)"),
+    ("tuple(range(20))", "return sum(a[i] * i for i in range(len(a)))"),
+    ("[(k, k / 2, 'ab'[k % 2]) for k in range(12)]", "return [x * y for x, y, tag in a if tag == 'a']"),
+    ("[(k, k / 2) for k in range(12)]", "for i, (x, y) in enumerate(a):\n a[i] = (y, x)"),
+    ("[Point(k, 2.0) for k in range(12)]", "return sum(p.x * p[1] for p in a) + sum(x - y for x, y in a)"),
+    ("[np.arange(k + 1.0) for k in range(12)]", "for row in a:\n row -= row.mean()"),
+    ("[np.ones((2, 3)), np.ones(3), 2]", "for _ in range(3):\n a[1] = a[1] * a[2] + a[0][0]"),
+    ("[math.sin, math.cos]", "return [f(k) for f in a for k in range(20)]"),
+    ("bodies()",
+     "for p in a:\n for q in a:\n  if p is not q and p != q:\n   p.v += q.x - p.x\nfor p in a:\n p.move(0.1)"),
+    ("bodies()", "for p in a:\n p.spot += p.x\n p.at = (p.at[0] + 1, 2)\n if p.kind == 'a':\n  p.kind = 'c'"),
+    ("bodies()", "return min(a, key=lambda p: abs(p.x - 1)), [p for p in a if p.x > 2], sum(p.energy for p in a)"),
+    ("bodies()", "a.sort(key=lambda p: -p.x)\na.pop().x = 5.0\na[0].x = 7.0"),
+    ("bodies(3)", "for p in a:\n p.fresh = p.x * 2"),
+    ("chain()", "for p in a[0]:\n p.v = 1.0\nfor s in a[1]:\n s.a.v += s.b.x\n s.b.v -= s.a.v"),
+    ("[{'x': k, 'w': 0.5, 'name': object} for k in range(12)]", "for r in a:\n r['w'] *= r['x'] + r.get('y', 1)"),
+    ("{k * k: k / 2 for k in range(12)}",
+     "for k in range(50):\n if k in a:\n  a[k] += a.get(k + 3, 0.0)\nreturn sum(a.values())"),
+    ("{(k, -k): [k] * k for k in range(12)}", "return [sum(a[i, j]) for (i, j), row in a.items()], len(a)"),
+    ("{'u': 1.5, 'v': 2}", "for key, value in a.items():\n a[key] = value * a.get('w', 3) + len(a) + ('u' in a)"),
+]  # fmt: skip
+
+
+def compiled(argument, body):
+    module = load(f"def f(a):\n {body.replace(chr(10), chr(10) + ' ')}\n", CLASSES)
+    return module.f, eval(argument, vars(module))
+
+
+@pytest.mark.parametrize(("argument", "body"), CASES)
+def test_containers(argument, body):
+    check(*compiled(argument, body), numba=False)
+
+
+def test_a_kernel_serves_other_lists_and_declines_unlike_ones():
+    function, grid = compiled(GRID, "for row in a:\n for j in range(len(row)):\n  row[j] = 1 / row[j]")
+    run = check(function, grid)
+    assert agrees(function, run, [[[2.0] * 5 for _ in range(7)]])
+    for unlike in ([[1.0], [1.0, 2.0]], [[1.0, 2]], [[1.0, 0.0]], [[2.0]] * 2, [[np.float64(1)]]):
+        assert not agrees(function, run, [unlike], may_give_up=True)
+
+
+def test_objects_and_dicts_in_a_kernel():
+    body = "for p in a[0]:\n p.x += a[1].get(int(p.x), 0.5)\n a[2].append(p)\nreturn sorted(p.x for p in a[0])"
+    check(*compiled("bodies(), {0: 4.0, 2: 1.0}, []", body))
+
+
+def test_results_are_the_very_objects():
+    function, bodies = compiled("bodies()", "return a, max(a, key=lambda p: p.x)")
+    same, best = check(function, bodies)(bodies)
+    assert same is bodies
+    assert best is bodies[-1]
+
+
+@pytest.mark.parametrize(
+    ("argument", "body", "reason"),
+    [
+        (RAGGED, "for row in a:\n row.append(1)", "grows inside"),
+        ("[1.0, None] * 40", "return sum(x for x in a if x)", "different types"),
+        ("[2**70, 1]", "return sum(x for x in a)", "64 bits"),
+    ],
+)
+def test_refusals(argument, body, reason):
+    assert reason in refusal(*compiled(argument, body)).reason
