@@ -56,13 +56,16 @@ class Bench:
     risk: Risk
     folder: Path
     perturb: bool
+    exercise: Callable[[Call], Call] = lambda call: call
+    """For a region whose cost lies in what is later done with its result: does that too."""
     contenders: list[Contender] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._namespace = self.groups[0].checkpoints[0].globals
         parameters = getattr(getattr(self.offer.block.scope.node, "args", None), "args", ())
-        self._original = original_call(self.offer.region, self._namespace, parameters[0].arg if parameters else "")
+        instance = parameters[0].arg if parameters else ""
+        self._original = self.exercise(original_call(self.offer.region, self._namespace, instance))
         self._original_seconds = 0.0
         self._precision = 8
         self._hits: list[tuple[float, Arrivals, Checkpoint]] = []
@@ -104,7 +107,8 @@ class Bench:
             module = sys.modules[name] = importlib.util.module_from_spec(spec)
             with self.risk(candidate.label, 0):
                 spec.loader.exec_module(module)
-            self.contenders.append(Contender(candidate, candidate_call(candidate, module, self._namespace)))
+            call = self.exercise(candidate_call(candidate, module, self._namespace))
+            self.contenders.append(Contender(candidate, call))
         except Exception as error:
             self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
 
@@ -122,6 +126,8 @@ class Bench:
             label = contender.candidate.label
             with self.risk(label, 3 * trial.expected.seconds):
                 finding = trial.judge(contender.call, contender.candidate.grade)
+                if contender.candidate.misses and not finding.wrong:  # this time, from its cache
+                    finding = trial.judge(contender.call, contender.candidate.grade)
             if finding.wrong:
                 self.contenders.remove(contender)
                 self.rejected.append(
@@ -170,7 +176,8 @@ class Bench:
         *times, original = map(statistics.median, race(timers, seconds=0.25, rounds=range(3, 21)))
         self._original_seconds += weight * original
         for contender, seconds in zip(self.contenders, times, strict=True):
-            contender.seconds += weight * (_GUARD_SECONDS + seconds + (0 if contender in took else original))
+            misses = contender.candidate.misses if contender in took else 1
+            contender.seconds += weight * (_GUARD_SECONDS + seconds + misses * original)
 
     def _try_perturbed(self) -> None:
         """For each signature, vary its largest arrival that is quick to replay."""

@@ -47,6 +47,8 @@ class Examined:
     """Why each candidate that was wrong, crashed or hung was dropped."""
     advice: str = ""
     """An edit that would pay, but that only the user can know to be right."""
+    proposers: tuple[str, ...] = ()
+    """Who was asked. One region can be offered to a recipe, and later to the compiler."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from speedwell.candidate import Region
 from speedwell.fix.events import Examined
-from speedwell.fix.heat import LEAST_SHARE, Heat
+from speedwell.fix.heat import LEAST_SHARE, Cover, Heat
 from speedwell.fix.offers import Offer, offers_around
 
 _GOOD_SPEEDUP = 2.5
@@ -57,10 +57,13 @@ class Search:
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
         return max(rare, key=lambda o: (o.cover[shared], o.block.depth, o.region.kind != "expression", stakes[o]))
 
+    def credit(self, cover: Cover, speedup: float) -> None:
+        for number in cover:
+            self._speedups[number] = max(speedup, self._speedups.get(number, 1))
+
     def record(self, offer: Offer, examined: Examined) -> None:
         speedup = examined.passed[0].speedup if examined.passed else 1.0
-        for number in offer.cover:
-            self._speedups[number] = max(speedup, self._speedups.get(number, 1))
+        self.credit(offer.cover, speedup)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
         if not examined.passed or (speedup < _GOOD_SPEEDUP and offer.stop - offer.start > 1):
             self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))

@@ -7,7 +7,10 @@ from pathlib import Path, PurePath
 
 from speedwell.errors import UserError
 
-PROPOSERS = ("speedwell.compiler:propose",)
+BATCHER = "speedwell.batcher:propose"
+FEEDING = "speedwell.recipes.feeding:propose"
+REUSE = "speedwell.recipes.reuse:propose"
+PROPOSERS = ("speedwell.compiler:propose", FEEDING, REUSE)
 
 
 @dataclass(frozen=True)

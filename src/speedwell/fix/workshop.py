@@ -8,30 +8,39 @@ import pkgutil
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from speedwell.candidate import Candidate, Grade, Refusal, Region
+from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.fix.bench import Bench
 from speedwell.fix.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step
+from speedwell.fix.feeds import feeding_is_hot, loader_offers
 from speedwell.fix.heat import Heat
 from speedwell.fix.offers import Offer, first_offers, probe_places
+from speedwell.fix.repeats import Doubt, Repeats, advice_on
 from speedwell.fix.search import Search
-from speedwell.fix.settings import Settings
+from speedwell.fix.settings import BATCHER, FEEDING, REUSE, Settings
 from speedwell.observe.capture import Arrivals, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
 from speedwell.observe.journal import Journal
+from speedwell.observe.loaders import LoaderWatch
 from speedwell.observe.overlay import Overlay
-from speedwell.observe.regions import blocks_of
+from speedwell.observe.regions import Block, blocks_of
 from speedwell.observe.sampler import Profile
+from speedwell.patch.source import Source
+from speedwell.recipes.feeding import LoaderEntry
+from speedwell.recipes.reuse import RepeatedEntry
 from speedwell.runtime.dispatch import UNBOUND
+from speedwell.verify.outcome import Call
 
 _SECONDS_FOR_SMALL_REGIONS = 40
 """After this long, only a region with a large share of what remains is examined; after twice as long, none."""
+_SPEEDUP_THAT_SETTLES = 10
+"""Code that a cache speeds up by less is offered to the compiler too."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,31 @@ class CapturedEntry:
     def restore(self) -> dict[str, Any]:
         values = self.checkpoint.restore()
         return {name: values.get(name, UNBOUND) for name in self.region.inputs}
+
+
+@dataclass(frozen=True)
+class _Brief:
+    """Whom to ask about an offer, and on what to try their candidates."""
+
+    proposers: Sequence[str]
+    entries: Sequence[Entry]
+    groups: Sequence[Arrivals]
+    arrivals: int
+    exercise: Callable[[Call], Call] = lambda call: call
+
+
+def _groups_at(point: Point) -> list[Arrivals]:
+    """Heaviest first."""
+    groups = [group for group in point.groups.values() if group.checkpoints]
+    return sorted(groups, key=lambda group: -group.count * (group.size + 100))
+
+
+def _entries_at(point: Point, region: Region) -> list[CapturedEntry]:
+    return [CapturedEntry(each, region) for group in _groups_at(point) for each in reversed(group.checkpoints)]
+
+
+def _repeated_entries(point: Point, region: Region) -> list[RepeatedEntry]:
+    return [RepeatedEntry(entry, point.glimpses, point.count) for entry in _entries_at(point, region)]
 
 
 @dataclass(frozen=True)
@@ -73,35 +107,99 @@ class Workshop(Tool):
     def start(self, journal: Journal) -> None:
         self._journal = journal
         self._heat = Heat(self.profile)
-        self._blocks = [
-            block
-            for path in sorted(self._heat.paths)
-            for block in blocks_of(path, self.overlay.texts[path], self.profile.modules.get(path) != "__main__")
-            if self.settings.selects(path, block.scope.name)
-        ]
+        self._blocks = self._blocks_in(self._heat.paths)
         places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
         self._probes = Probes(places, self.settings.capture_megabytes * 2**20)
         self.overlay.probed.append(self._probes)
         self._last_step: Step | None = None
+        watches = FEEDING in self.settings.proposers and "torch" in self.profile.packages
+        self._loaders = LoaderWatch(self._probes.store) if watches and feeding_is_hot(self._heat) else None
+
+    def _blocks_in(self, paths: Iterable[str]) -> list[Block]:
+        return [
+            block
+            for path in sorted(paths)
+            for block in blocks_of(path, self._text_of(path), self.profile.modules.get(path) != "__main__")
+            if self.settings.selects(path, block.scope.name)
+        ]
+
+    def _text_of(self, path: str) -> str:
+        return self.overlay.texts.get(path) or Source.read(path).text
 
     def finish(self, journal: Journal) -> None:
         self._probes.close()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
         search = Search(self._heat, offers, lambda offer: self._point(offer).count)
-        known: Mapping[object, Examined] = {(e.region, frozenset(e.cover)): e for e in self.known}
+        self._feed(search)
+        doubts = self._remember(search)
         allowed = _SECONDS_FOR_SMALL_REGIONS + 2 * self._heat.total
         start = time.perf_counter()
         while (offer := search.next()) and (spent := time.perf_counter() - start) < 2 * allowed:
             if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
-                examined = known.get((offer.region, frozenset(offer.cover))) or self._examine_safely(offer)
-                journal.write(examined)
-                search.record(offer, examined)
+                search.record(offer, self._settle(offer, self._brief_for(offer, self._compilers)))
+        self._advise(doubts, search)
         journal.write(Finished())
         os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
 
+    @property
+    def _compilers(self) -> list[str]:
+        """The proposers for any hot region. Those of the recipes have offers of their own."""
+        unfit = {FEEDING, REUSE} | (set() if "torch" in sys.modules else {BATCHER})
+        return [name for name in self.settings.proposers if name not in unfit]
+
+    def _feed(self, search: Search) -> None:
+        if not self._loaders:
+            return
+        self._loaders.close()
+        sites = [site for site in self._loaders.sites.values() if site.path in self.profile.modules]
+        for each in loader_offers(sites, self._blocks_in({site.path for site in sites}), self._heat):
+            offer, feeds = each.offer, each.site.feeds.values()
+            entries = [LoaderEntry(CapturedEntry(feed.checkpoint, offer.region), feed.loader) for feed in feeds]
+            examined = self._settle(offer, _Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise))
+            if examined.passed:
+                search.credit(offer.cover, examined.passed[0].speedup)
+
+    def _remember(self, search: Search) -> list[Doubt]:
+        repeats = Repeats(self._heat, self._point_at, _repeated_entries)
+        settled: set[int] = set()
+        for block in sorted(self._blocks, key=repeats.depth_of) if REUSE in self.settings.proposers else ():
+            if self._heat.statements(block, block.body).keys() <= settled:
+                continue
+            for offer in repeats.offers(block):
+                entries = _repeated_entries(self._point(offer), offer.region)
+                examined = self._settle(offer, replace(self._brief_for(offer, [REUSE]), entries=entries))
+                if examined.passed and examined.passed[0].speedup >= _SPEEDUP_THAT_SETTLES:
+                    search.credit(offer.cover, examined.passed[0].speedup)
+                    settled |= offer.cover.keys()
+        return repeats.doubts
+
+    def _advise(self, doubts: Sequence[Doubt], search: Search) -> None:
+        """On the outermost calls that no rewrite has helped."""
+        told: set[int] = set()
+        for doubt in doubts:
+            offer, seconds = doubt.offer, self._heat.of(doubt.offer.cover)
+            is_fatal = any(step.region == offer.region for step in self.fatal)
+            if is_fatal or search.uncovered(offer) < seconds / 2 or told & offer.cover.keys():
+                continue
+            place = f"{os.path.basename(offer.region.path)}:{offer.region.first_line}"
+            checkpoints = [checkpoint for group in _groups_at(doubt.point) for checkpoint in group.checkpoints]
+            with self._risk(offer.region, ORIGINAL, seconds), contextlib.suppress(Exception):
+                if advice := advice_on(doubt, checkpoints, seconds, place):
+                    refusal = Refusal(offer.region.path, offer.region.first_line, f"it repeats, but {doubt.reason}")
+                    examined = Examined(offer.region, offer.cover, offer.block.depth, doubt.point.count)
+                    self._journal.write(replace(examined, refusal=refusal, advice=advice))
+                    told |= offer.cover.keys()
+
     def _point(self, offer: Offer) -> Point:
-        return self._probes.points.get(offer.block.body[offer.start]) or Point(offer.block, offer.start)
+        return self._point_at(offer.block, offer.start)
+
+    def _point_at(self, block: Block, index: int) -> Point:
+        return self._probes.points.get(block.body[index]) or Point(block, index)
+
+    def _brief_for(self, offer: Offer, proposers: Sequence[str]) -> _Brief:
+        point = self._point(offer)
+        return _Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count)
 
     @contextlib.contextmanager
     def _risk(self, region: Region, actor: str, seconds: float) -> Iterator[None]:
@@ -115,47 +213,53 @@ class Workshop(Tool):
         finally:
             faulthandler.cancel_dump_traceback_later()
 
-    def _examine_safely(self, offer: Offer) -> Examined:
-        examined = Examined(offer.region, offer.cover, offer.block.depth, self._point(offer).count)
+    def _settle(self, offer: Offer, brief: _Brief) -> Examined:
+        """Examine an offer, unless an earlier attempt did, and write down what came of it."""
+        examined = Examined(
+            offer.region, offer.cover, offer.block.depth, brief.arrivals, proposers=tuple(brief.proposers)
+        )
+        same = (
+            e for e in self.known if (e.region, e.cover, e.proposers) == (offer.region, offer.cover, examined.proposers)
+        )
         try:
-            return self._examine(offer, examined)
+            examined = next(same, None) or self._examine(offer, brief, examined)
         except Exception as error:
-            return replace(examined, refusal=_own_fault(offer.region, error))
+            examined = replace(examined, refusal=_own_fault(offer.region, error))
+        self._journal.write(examined)
+        return examined
 
-    def _examine(self, offer: Offer, examined: Examined) -> Examined:
+    def _examine(self, offer: Offer, brief: _Brief, examined: Examined) -> Examined:
         region, point = offer.region, self._point(offer)
         fatal = {step.actor for step in self.fatal if step.region == region}
 
         def refused(reason: str) -> Examined:
             return replace(examined, refusal=Refusal(region.path, region.first_line, reason))
 
-        groups = [group for group in point.groups.values() if group.checkpoints]
-        groups.sort(key=lambda group: -group.count * (group.size + 100))
-        if not groups:
+        if not brief.groups:
             return refused(f"it was not captured, because {point.failure}")
         if crashed := fatal & {ORIGINAL, PROPOSING}:
             return refused(f"{min(crashed)} crashed or hung on its captured inputs")
-        candidates = self._propose(offer, groups)
+        candidates = self._propose(offer, brief)
         if isinstance(candidates, Refusal):
             return replace(examined, refusal=candidates)
 
         # A call that was cut short by the budget might run for hours.
         limit = self.settings.budget or 10 + 5 * self._heat.of(offer.cover)
         folder = Path(self._journal.path).parent
-        bench = Bench(offer, groups, limit, partial(self._risk, region), folder, perturb=PERTURBED not in fatal)
+        risk = partial(self._risk, region)
+        bench = Bench(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
         bench.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
         passed = bench.examine([candidate for candidate in candidates if candidate.label not in fatal])
         examined = replace(examined, rejected=tuple(bench.rejected))
         return refused(passed) if isinstance(passed, str) else replace(examined, passed=tuple(passed))
 
-    def _propose(self, offer: Offer, groups: Sequence[Arrivals]) -> list[Candidate] | Refusal:
+    def _propose(self, offer: Offer, brief: _Brief) -> list[Candidate] | Refusal:
         region = offer.region
-        entries = [CapturedEntry(checkpoint, region) for group in groups for checkpoint in reversed(group.checkpoints)]
         candidates, refusals = [], []
-        for name in self.settings.proposers:
+        for name in brief.proposers:
             with self._risk(region, PROPOSING, 0):
                 try:
-                    answer = pkgutil.resolve_name(name)(region, entries, offer.entry)
+                    answer = pkgutil.resolve_name(name)(region, brief.entries, offer.entry)
                 except Exception as error:
                     answer = _own_fault(region, error)
             if isinstance(answer, Refusal):

@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from speedwell.observe.checkpoint import Checkpoint, Store, Uncapturable
+from speedwell.observe.glimpses import Glimpse, glimpse_of
 from speedwell.observe.regions import Block
 
 _DUE = "__speedwell_due__"
 _ARRIVE = "__speedwell_arrive__"
 MOST_SIGNATURES = 3
 MOST_SIZES = 5
+MOST_GLIMPSES = 120
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Point:
     gap: int = 1
     groups: dict[tuple[object, int], Arrivals] = field(default_factory=dict)
     failure: str = ""
+    glimpses: list[Glimpse] = field(default_factory=list)
+    """Of the first arrivals."""
 
     def __post_init__(self) -> None:
         self.names = sorted(self.block.names_at(self.index))
@@ -51,7 +55,7 @@ class Probes:
         self.points = {block.body[index]: Point(block, index) for block, index in places}
         self._numbered = list(self.points.values())
         self._due = [0] * len(places)
-        self._store = Store(memory_limit)
+        self.store = Store(memory_limit)
         self._lock = threading.Lock()
         self._process = os.getpid()
         vars(builtins).update({_DUE: self._due, _ARRIVE: self._arrive})
@@ -98,6 +102,8 @@ class Probes:
         values = {name: variables[name] for name in point.names if name in local_names and name in variables}
         global_names = [name for name in point.names if name not in local_names]
         shown = [*values.values(), *(namespace.get(name) for name in global_names)]
+        if len(point.glimpses) < MOST_GLIMPSES:
+            point.glimpses.append(glimpse_of(dict(zip([*values, *global_names], shown, strict=True))))
         signature = tuple(map(_signature, shown))
         size = sum(map(_size, shown))
         group = _group_for(point, signature, size)
@@ -107,8 +113,8 @@ class Probes:
         group.looked_at += 1
         if group.looked_at in (1, 2, 30):
             del group.checkpoints[1:]
-            if group.looked_at == 1 or (group.checkpoints and self._store.used < self._store.limit / 3):
-                group.checkpoints.append(Checkpoint(values, namespace, global_names, self._store))
+            if group.looked_at == 1 or (group.checkpoints and self.store.used < self.store.limit / 3):
+                group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store))
 
 
 def _group_for(point: Point, signature: tuple[object, ...], size: int) -> Arrivals | None:

@@ -1,0 +1,133 @@
+"""Finds code that is run again and again on the same inputs: to remember its result, or else to tell the user."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from speedwell.candidate import Region
+from speedwell.fix.heat import Heat
+from speedwell.fix.offers import Offer, probe_places
+from speedwell.observe.capture import Point
+from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.liveness import names_read
+from speedwell.observe.regions import Block, expressions_in
+from speedwell.recipes.reads import Impure
+from speedwell.recipes.reuse import MOST_MISSES, RepeatedEntry, analyse, share_of_new
+from speedwell.verify.facts import difference
+from speedwell.verify.outcome import outcome_of
+from speedwell.verify.replay import original_call
+
+_LEAST_SHARE = 0.02
+_LEAST_SHARE_FOR_ADVICE = 0.1
+_LEAST_ARRIVALS = 3
+_LEAST_CALL_SECONDS = 25e-6
+"""What a look-up in the cache costs, about twice over."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A costly call on unchanging arguments, and why it cannot be shown to be pure."""
+
+    offer: Offer
+    point: Point
+    reason: Impure
+
+
+class Repeats:
+    def __init__(
+        self,
+        heat: Heat,
+        point_at: Callable[[Block, int], Point],
+        entries_at: Callable[[Point, Region], list[RepeatedEntry]],
+    ) -> None:
+        self._heat, self._point_at, self._entries_at = heat, point_at, entries_at
+        self.doubts: list[Doubt] = []
+
+    def depth_of(self, block: Block) -> tuple[int, int]:
+        """Orders blocks from the outside in."""
+        return min(self._heat.statements(block, block.body).values(), default=0), block.depth
+
+    def offers(self, block: Block) -> Iterator[Offer]:
+        """The longest runs that are pure and repeat, and in the other statements the largest such expressions."""
+        done = 0
+        for start in probe_places(block, self._heat):
+            point = self._point_at(block, start)
+            if start < done or not self._is_costly(
+                self._heat.of(self._heat.statements(block, block.body[start:])), point
+            ):
+                continue
+            if offer := self._longest_run(block, start, point):
+                done = offer.stop
+                yield offer
+            elif not isinstance(block.body[start], ast.While | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                yield from self._expressions(block, start, block.body[start], point)
+
+    def _is_costly(self, seconds: float, point: Point) -> bool:
+        is_repeated = point.count >= _LEAST_ARRIVALS and len(point.glimpses) >= _LEAST_ARRIVALS
+        return is_repeated and seconds >= max(_LEAST_SHARE * self._heat.total, point.count * _LEAST_CALL_SECONDS)
+
+    def _repeats(self, region: Region, point: Point) -> bool:
+        """Raises `Impure`."""
+        entries = self._entries_at(point, region)
+        try:
+            return bool(entries) and analyse(region, entries).misses <= MOST_MISSES
+        except Impure:
+            raise
+        except Exception:  # an odd object of the user's costs only this one offer
+            return False
+
+    def _longest_run(self, block: Block, start: int, point: Point) -> Offer | None:
+        best = None
+        for stop in range(start + 1, len(block.body) + 1):
+            if not (region := block.run(start, stop)) or region.kind != "run":
+                break
+            try:
+                if not self._repeats(region, point):
+                    break
+            except Impure:
+                if region.outputs:
+                    break
+                continue
+            cover = self._heat.region(block, region)
+            # A later statement may cost little and yet leave less to hand over, so the longer run wins a tie.
+            if self._is_costly(self._heat.of(cover), point) and (
+                best is None or len(cover) > len(best.cover) or len(region.outputs) <= len(best.region.outputs)
+            ):
+                best = Offer(block, start, stop, region, cover)
+        return best
+
+    def _expressions(self, block: Block, index: int, node: ast.AST, point: Point) -> Iterator[Offer]:
+        for expression in expressions_in(node):
+            region = block.expression(expression)
+            offer = Offer(block, index, index + 1, region, self._heat.region(block, region))
+            if not self._is_costly(self._heat.of(offer.cover), point):
+                continue
+            try:
+                if self._repeats(region, point):
+                    yield offer
+                    continue
+            except Impure as reason:
+                names = [(name,) for name in names_read([expression])]
+                keys = [tuple(map(glimpse.get, names)) for glimpse in point.glimpses]
+                is_large = self._heat.of(offer.cover) >= _LEAST_SHARE_FOR_ADVICE * self._heat.total
+                if is_large and isinstance(expression, ast.Call) and share_of_new(keys, point.count) <= MOST_MISSES:
+                    self.doubts.append(Doubt(offer, point, reason))
+            yield from self._expressions(block, index, expression, point)
+
+
+def advice_on(doubt: Doubt, checkpoints: list[Checkpoint], seconds: float, place: str) -> str:
+    """Nothing unless replays of two arrivals give one and the same result, which is then what the call is for."""
+    region = doubt.offer.region
+    if len(checkpoints) < 2 or isinstance(doubt.offer.block.body[doubt.offer.start], ast.Expr):
+        return ""
+    call = original_call(region, checkpoints[0].globals)
+    first, last = (outcome_of(call, each, each.restore()) for each in (checkpoints[0], checkpoints[-1]))
+    if first.error or last.error or difference(first.results, last.results):
+        return ""
+    text = ast.unparse(region.body[0]).removeprefix("return ")
+    return (
+        f"Advice for {place}: `{text if len(text) < 70 else text[:66] + ' ...'}` took {seconds:.2g} s in "
+        f"{doubt.point.count:,} calls with the same arguments, and two of them gave the same result. It was not "
+        f"patched, because {doubt.reason}. If calling it once is enough, move it out of the loop, or put it in a "
+        "function under `@functools.cache`."
+    )
