@@ -1,0 +1,453 @@
+"""PyTorch's functions and methods, in families. One that is in none is still staged, provided that it is pure."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from speedwell.ir import make
+from speedwell.ir.nodes import Expr
+from speedwell.ir.types import BOOL
+from speedwell.ops.sequences import contents
+from speedwell.ops.torch.indexing import item_of, plain, subscript, write
+from speedwell.ops.torch.nodes import Family, TensorType
+from speedwell.ops.torch.values import (
+    Handle,
+    Tensor,
+    converted,
+    operand,
+    operate,
+    sample,
+    surely,
+    tensor_from,
+    tensor_rule,
+)
+from speedwell.stage.builder import Builder
+from speedwell.stage.rules import OTHER_FUNCTION, apply
+from speedwell.stage.values import NONE, Cell, GrowingList, Indexed, Number, Static, Tuple, Value, as_number
+
+_HOMES = {
+    "torch.fft": torch.fft, "torch.special": torch.special, "torch.linalg": torch.linalg,
+    "torch.nn.functional": functional, "torch": torch,
+}  # fmt: skip
+_CREATORS = "zeros ones full empty eye arange linspace logspace zeros_like ones_like full_like empty_like".split()  # noqa: SIM905
+_PURE = {function for group in torch.overrides.get_overridable_functions().values() for function in group}
+_PURE |= {getattr(torch, name) for name in _CREATORS} | {functional.one_hot}
+_SPELLINGS = {
+    id(function): f"{home}.{name}"
+    for home, module in _HOMES.items()
+    for name, function in vars(module).items()
+    if inspect.isroutine(function) and function in _PURE and not name.startswith("_")
+}
+_IMPURE = frozenset(
+    "backward register_hook retain_grad numpy data_ptr storage untyped_storage stride is_contiguous "  # noqa: SIM905
+    "as_strided new batch_norm instance_norm embedding_bag rrelu split chunk tensor_split".split()
+)
+ELEMENTWISE = frozenset(
+    "abs absolute neg negative sign sgn exp exp2 expm1 log log2 log10 log1p sqrt rsqrt square reciprocal sin cos tan "  # noqa: SIM905
+    "asin acos atan arcsin arccos arctan atan2 sinh cosh tanh asinh acosh atanh erf erfc erfinv lgamma digamma floor "
+    "ceil round trunc frac sigmoid expit logit relu relu6 leaky_relu elu selu celu gelu silu mish softplus softsign "
+    "logsigmoid log_sigmoid hardtanh hardsigmoid hardswish tanhshrink softshrink add sub subtract mul multiply div "
+    "divide true_divide floor_divide remainder fmod pow maximum minimum fmax fmin hypot logaddexp xlogy lerp clamp "
+    "clip clamp_min clamp_max where masked_fill nan_to_num isnan isinf isfinite isclose eq ne lt le gt ge logical_and "
+    "logical_or logical_not logical_xor clone contiguous zeros_like ones_like full_like empty_like".split()
+)
+_COMPARING = frozenset("eq ne lt le gt ge isclose".split())  # noqa: SIM905
+_REDUCING = dict.fromkeys(
+    "sum mean prod amax amin any all logsumexp nansum nanmean count_nonzero".split(),  # noqa: SIM905
+    ("dim", "keepdim"),
+) | {"var": ("dim", "unbiased", "keepdim"), "std": ("dim", "unbiased", "keepdim")}
+_ALONG_ONE: dict[str, tuple[tuple[str, ...], int | None]] = {
+    **dict.fromkeys(("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp"), (("dim",), None)),
+    **dict.fromkeys(("max", "min", "argmax", "argmin", "median"), (("dim", "keepdim"), None)),
+    **dict.fromkeys(("sort", "argsort"), (("dim", "descending"), -1)),
+    "topk": (("k", "dim", "largest", "sorted"), -1),
+    "normalize": (("p", "dim", "eps"), 1),
+}
+"""The parameters after the tensor, and the axis when none is given."""
+_CASTS = {
+    "float": torch.float32, "double": torch.float64, "half": torch.float16, "long": torch.int64, "int": torch.int32,
+    "bool": torch.bool, "byte": torch.uint8, "short": torch.int16, "bfloat16": torch.bfloat16,
+}  # fmt: skip
+_PRODUCTS = {(1, 1): "i,i->", (2, 1): "ij,j->i", (1, 2): "i,ij->j", (2, 2): "ij,jk->ik"}
+
+
+class Spelling:
+    """Writes the source of a call, and collects the values that it mentions."""
+
+    def __init__(self, s: Builder) -> None:
+        self.s = s
+        self.values: list[Value] = []
+
+    def of(self, value: Value) -> str:
+        s, value = self.s, value.ready(self.s)
+        if isinstance(value, Number) and value.expr.type == BOOL:
+            value = Static(s.static(value, "a flag"))
+        if isinstance(value, Tensor | Number | Handle):
+            self.values.append(surely(s, value) if isinstance(value, Tensor) else value)
+            return f"{{{len(self.values) - 1}}}"
+        if found := contents(s, value):
+            items = "".join(f"{self.of(item)}, " for item in found.items)
+            return f"[{items}]" if found.is_list else f"({items})"
+        known = s.static(value, "an argument for PyTorch")
+        if as_number(value):
+            known = known.item() if hasattr(known, "item") else known
+            return repr(known) if abs(known) < float("inf") else f"float('{known}')"
+        if isinstance(known, torch.device):
+            return f"torch.device({str(known)!r})"
+        if not isinstance(known, str | torch.dtype | torch.memory_format | None):
+            s.refuse(f"{value.describe()} is handed to PyTorch")
+        return repr(known).replace("{", "{{").replace("}", "}}")
+
+    def call(self, callee: str, args: tuple[Value, ...], keywords: dict[str, Value]) -> str:
+        """A callee that starts with a dot is a method of the first argument."""
+        parts = [*map(self.of, args), *(f"{name}={self.of(value)}" for name, value in keywords.items())]
+        return f"{parts[0]}{callee}({', '.join(parts[1:])})" if callee[0] == "." else f"{callee}({', '.join(parts)})"
+
+
+def spelled(
+    s: Builder, callee: str, args: tuple[Value, ...], keywords: dict[str, Value], family: Family, **fields: Any
+) -> Value:
+    spelling = Spelling(s)
+    source = spelling.call(callee, args, keywords)
+    if family == Family.MAP:
+        return mapped(s, source, spelling.values, fields["name"])
+    return operate(s, source, spelling.values, family, **fields)
+
+
+def mapped(s: Builder, source: str, values: list[Value], name: str, **fields: Any) -> Tensor:
+    """An element-wise operation. It states its dtype, since an operand of rank 0 counts for more once batched."""
+    args = [operand(s, value) for value in values]
+    samples = [
+        sample(s, arg) for arg in args if isinstance(arg.type, TensorType) or arg.type.__class__ is BOOL.__class__
+    ]
+    common = torch.result_type(*samples[:2]) if name in _COMPARING and len(samples) > 1 else None
+    grad = {"grad": False} if name.endswith("_like") else {}
+    return tensor_from(s, source, args, Family.MAP, name=name, detail=common, **grad, **fields)
+
+
+def _axes(s: Builder, dim: Value, rank: int) -> tuple[int, ...]:
+    given = s.static(dim, "an axis")
+    axes = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not all(type(axis) is int and -rank <= axis < rank for axis in axes):
+        s.refuse(f"{given!r} is no axis of a {rank}-D tensor")
+    return tuple(axis % rank - rank for axis in axes)
+
+
+def _named(parameters: tuple[str, ...], args: tuple[Value, ...], keywords: dict[str, Value]) -> dict[str, Value] | None:
+    renamed = {{"axis": "dim", "keepdims": "keepdim", "ord": "p"}.get(name, name): v for name, v in keywords.items()}
+    return dict(zip(parameters, args, strict=False)) | renamed if len(args) <= len(parameters) else None
+
+
+def _along(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value], axes: tuple[int, ...]) -> Value:
+    dim = Static(axes[0]) if len(axes) == 1 else Tuple(tuple(map(Static, axes)))
+    options = {key: value.value for key, value in named.items() if isinstance(value, Static) and key != "dim"}
+    detail = tuple(options.items())
+    return spelled(s, callee, (x,), named | {"dim": dim}, Family.ALONG, name=name, axes=axes, detail=detail)
+
+
+def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+    dim = named.pop("dim", NONE)
+    if isinstance(dim, Static) and type(dim.value) is bool:
+        dim, named = NONE, named | {"unbiased": dim}
+    if not x.rank:
+        return None if dim != NONE or named else _reduction(s, callee, name, flattened(s, x), named)
+    axes = tuple(range(-x.rank, 0)) if dim == NONE else _axes(s, dim, x.rank)
+    if name == "prod" and len(axes) > 1:
+        return None
+    return _along(s, callee, name, x, named, axes)
+
+
+def _norm(s: Builder, callee: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+    order, dim = named.pop("p", NONE), named.get("dim", NONE)
+    axes = x.rank if dim == NONE else len(_axes(s, dim, x.rank))
+    if order in (NONE, Static("fro")):
+        order = Static(2)
+    elif not as_number(order) or (callee == "torch.linalg.norm" and axes != 1):
+        return None
+    power = Static(s.static(order, "the order of a norm"))
+    return _reduction(s, "torch.linalg.vector_norm", "norm", x, named | {"ord": power})
+
+
+def _along_one(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+    dim = named.pop("dim", NONE)
+    if isinstance(dim, Tensor) and name in ("max", "min"):
+        return library_call(s, f"torch.{name}imum", x, dim)
+    if dim == NONE and name in ("max", "min"):
+        return _reduction(s, f".a{name}", f"a{name}", x, named)
+    if dim == NONE and name.startswith("arg") and name != "argsort" and not named:
+        x, dim = flattened(s, x), Static(0)
+    dim = Static(_ALONG_ONE[name][1]) if dim == NONE else dim
+    if "k" in named:
+        named["k"] = plain(s, named["k"])
+    return _along(s, callee, name, x, named, _axes(s, dim, x.rank)) if dim != NONE and x.rank else None
+
+
+def flattened(s: Builder, x: Tensor, first: int = 0, last: int = -1) -> Tensor:
+    if not x.rank:
+        return tensor_from(s, "{0}.unsqueeze(-1)", [x], Family.ALONG, name="unsqueeze", axes=(-1,))
+    first, last = first % x.rank - x.rank, last % x.rank - x.rank
+    axes = tuple(range(first, last + 1))
+    source = f"{{0}}.flatten({first}, {last})"
+    return x if first == last else tensor_from(s, source, [x], Family.ALONG, name="flatten", axes=axes, aliases=True)
+
+
+def _squeezed(s: Builder, x: Tensor, dim: Value | None = None) -> Value:
+    """Which axes go depends on their extents, so those that went here must always go, and no others."""
+    axes = _axes(s, dim, x.rank) if dim and x.rank else range(-x.rank, 0)
+    key: list[Value] = []
+    for axis in range(-x.rank, 0):
+        goes = axis in axes and sample(s, x.shape[axis]) == 1
+        if axis in axes:
+            is_one = make.equal(x.shape[axis], 1)
+            s.require(is_one if goes else make.negate(is_one), "`squeeze` drops other axes")
+        key.append(Static(0) if goes else apply(s, slice, NONE))
+    return subscript(s, x, Tuple(tuple(key)))
+
+
+def _unsqueezed(s: Builder, x: Tensor, dim: Value) -> Value:
+    axes = _axes(s, dim, x.rank + 1)
+    return tensor_from(s, f"{{0}}.unsqueeze({axes[0]})", [x], Family.ALONG, name="unsqueeze", axes=axes)
+
+
+def _transposed(s: Builder, x: Tensor, dim0: Value, dim1: Value) -> Value:
+    axes = _axes(s, Tuple((dim0, dim1)), x.rank)
+    return tensor_from(s, f"{{0}}.transpose{axes}", [x], Family.ALONG, name="transpose", axes=axes)
+
+
+def _reshaped(s: Builder, x: Tensor, *shape: Value) -> Value | None:
+    found = contents(s, shape[0]) if len(shape) == 1 else None
+    extents = [plain(s, extent) for extent in (found.items if found else shape)]
+    if extents == [Static(-1)]:
+        return flattened(s, x)
+    if not all(map(as_number, extents)):
+        return None
+    source = f"{{0}}.reshape(({''.join(f'{{{at + 1}}}, ' for at in range(len(extents)))}))"
+    return tensor_from(s, source, [x, *extents], Family.RESHAPE, aliases=True)
+
+
+def product(s: Builder, left: Tensor, right: Value) -> Value | None:
+    if not isinstance(right, Tensor):
+        return None
+    equation = _PRODUCTS.get((left.rank, right.rank))
+    if equation:
+        s.require(make.equal(left.shape[-1], right.shape[0]), "the operands of a product do not fit")
+    return operate(s, "{0} @ {1}", [left, right], Family.CONTRACT if equation else Family.OTHER, detail=equation)
+
+
+def _cosine(s: Builder, x1: Tensor, x2: Value, dim: Value | None = None, eps: Value | None = None) -> Value | None:
+    if not isinstance(x2, Tensor) or x1.rank != x2.rank:
+        return None
+    [axis] = _axes(s, dim or Static(1), x1.rank)
+    if not s.assume(make.equal(x1.shape[axis], x2.shape[axis])):
+        s.check(make.equal(x1.shape[axis], x2.shape[axis]), "vectors of different lengths are compared")
+    unit = (
+        operate(s, f"unit_length({{0}}, {axis}, {{1}})", [x, eps or Static(1e-8)], Family.ALONG, axes=(axis,))
+        for x in (x1, x2)
+    )
+    return apply(s, ".sum()", apply(s, operator.mul, *unit), Static(axis))
+
+
+def _moved(s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value | None:
+    """`to`, `type` and the like."""
+    for value in (*args, *(value for name, value in keywords.items() if name != "non_blocking")):
+        known = value.dtype if isinstance(value, Tensor) else getattr(value, "value", None)
+        known = getattr(known, "dtype", known) if isinstance(known, type) else known
+        if isinstance(known, torch.dtype):
+            x = converted(s, x, known)
+        elif isinstance(value, Handle) or isinstance(known, str | torch.device):
+            spelling = Spelling(s)
+            source = spelling.call(".to", (x, value), {})
+            x = tensor_from(s, source, spelling.values, Family.ALONG, name="to", aliases=True)
+        else:
+            return None
+    return x if args or keywords else None
+
+
+def _dropout(s: Builder, x: Tensor, p: Value = NONE, training: Value | None = None, inplace: Value = NONE) -> Value:
+    if s.static(training or Static(True), "whether it is training"):
+        s.refuse("dropout draws random numbers, which come in another order when drawn at once")
+    return x
+
+
+def _linear(s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value:
+    return spelled(s, "torch.nn.functional.linear", (x, *args), keywords, Family.ALONG, name="linear", axes=(-1,))
+
+
+def _new(maker: Callable[..., Any], s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value:
+    return apply(s, maker, *args, **({"dtype": Static(x.dtype), "device": apply(s, ".device", x)} | keywords))
+
+
+def _filled(s: Builder, x: Tensor, mask: Value, value: Value) -> Value | None:
+    if not isinstance(mask, Tensor) or mask.dtype != torch.bool or getattr(value, "rank", 0):
+        return None
+    fill = value if isinstance(value, Tensor) else apply(s, torch.tensor, value, Static(x.dtype))
+    assert isinstance(fill, Tensor)
+    return mapped(s, "torch.where({0}, {1}, {2})", [mask, converted(s, fill, x.dtype), x], "where")
+
+
+def _equal(s: Builder, x: Tensor, other: Value) -> Value | None:
+    if not isinstance(other, Tensor) or other.rank != x.rank:
+        return None
+    for mine, theirs in zip(x.shape, other.shape, strict=True):
+        s.require(make.equal(mine, theirs), "tensors of different shapes are compared")
+    return apply(s, bool, apply(s, ".all()", apply(s, operator.eq, x, other)))
+
+
+_SPECIAL: dict[str, Callable[..., Value | None]] = {
+    "squeeze": _squeezed,
+    "unsqueeze": _unsqueezed,
+    "transpose": _transposed,
+    "t": lambda s, x: _transposed(s, x, Static(0), Static(1)) if x.rank == 2 else x if x.rank < 2 else None,
+    "flatten": lambda s, x, start_dim=None, end_dim=None: flattened(
+        s, x, s.static(start_dim or Static(0), "an axis"), s.static(end_dim or Static(-1), "an axis")
+    ),
+    "ravel": flattened,
+    "view": _reshaped,
+    "reshape": _reshaped,
+    **dict.fromkeys(("view_as", "reshape_as"), lambda s, x, other: _reshaped(s, x, apply(s, ".shape", other))),
+    **dict.fromkeys(("matmul", "dot", "vdot", "mm", "mv"), product),
+    **dict.fromkeys(("to", "type", "type_as"), _moved),
+    **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "dropout3d"), _dropout),
+    **{name: lambda s, x, dtype=dtype: converted(s, x, dtype) for name, dtype in _CASTS.items()},
+    **{f"new_{name}": partial(_new, getattr(torch, name)) for name in ("zeros", "ones", "full", "empty", "tensor")},
+    "cpu": lambda s, x: _moved(s, x, Static("cpu")),
+    "cuda": lambda s, x: _moved(s, x, Static("cuda")),
+    "cosine_similarity": _cosine,
+    "linear": _linear,
+    "equal": _equal,
+    "dist": lambda s, x, other, p=NONE: _norm(s, "", apply(s, operator.sub, x, other), {"p": p}),  # type: ignore[arg-type]
+    "item": item_of,
+    "masked_fill": _filled,
+}
+
+
+def _by_family(s: Builder, callee: str, x: Tensor, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
+    name = callee.rpartition(".")[2]
+    if name in _SPECIAL:
+        try:
+            inspect.signature(_SPECIAL[name]).bind(s, x, *args, **keywords)
+        except TypeError:
+            return None
+        return _SPECIAL[name](s, x, *args, **keywords)
+    if name in ("norm", "vector_norm"):
+        named = _named(("p", "dim", "keepdim"), args, keywords)
+        return None if named is None else _norm(s, callee, x, named)
+    if name in _REDUCING and (named := _named(_REDUCING[name], args, keywords)) is not None:
+        return _reduction(s, callee, name, x, named)
+    if name in _ALONG_ONE and (named := _named(_ALONG_ONE[name][0], args, keywords)) is not None:
+        return _along_one(s, callee, name, x, named)
+    if name in ("nonzero", "where") and x.rank == 1 and not args and set(keywords) <= {"as_tuple"}:
+        mask = operand(s, converted(s, x, torch.bool))
+        places = tensor_from(s, "{0}.nonzero()[:, 0]", [mask], Family.PLACES, samples=[sample(s, mask) | True])
+        apart = name == "where" or s.static(keywords.get("as_tuple", Static(False)), "a flag")
+        return Tuple((places,)) if apart else _unsqueezed(s, places, Static(1))
+    return None
+
+
+def joined(s: Builder, name: str, tensors: Value, dim: Value | None = None, axis: Value | None = None) -> Value | None:
+    """`stack` or `cat`."""
+    dim = dim or axis or Static(0)
+    if isinstance(tensors, Indexed):
+        tensors = apply(s, list, tensors)
+    if isinstance(tensors, GrowingList):
+        return _collected(s, name, tensors, dim)
+    found = contents(s, tensors)
+    parts = (
+        [surely(s, item) for item in (part.ready(s) for part in found.items) if isinstance(item, Tensor)]
+        if found
+        else []
+    )
+    if not found or not parts or len(parts) != len(found.items):
+        return None
+    rank = max(part.rank for part in parts)
+    axes = _axes(s, dim, rank + (name == "stack"))
+    dtype = reduce(torch.promote_types, (part.dtype for part in parts))
+    source = f"torch.{name}([{', '.join(f'{{{at}}}' for at in range(len(parts)))}], {axes[0]})"
+    family = Family.JOIN if all(part.rank == rank for part in parts) else Family.OTHER
+    return operate(s, source, [converted(s, part, dtype) for part in parts], family, name=name, axes=axes)
+
+
+def _collected(s: Builder, name: str, items: GrowingList, dim: Value) -> Value | None:
+    if items.item_form is None:
+        s.give_up("an empty list is joined")
+    of = items.item_form.types()[0] if items.item_form.types() else None
+    if not isinstance(of, TensorType) or len(items.columns) > 2:
+        return None
+    if len(items.columns) == 2:
+        s.check(item_of(s, apply(s, ".all()", stacked(s, items.columns[1]))).expr, "a number is used as a tensor")  # type: ignore[arg-type]
+    [axis] = _axes(s, dim, of.rank + (name == "stack"))
+    if name == "cat":
+        return stacked(s, items.columns[0], name, axis)
+    result = stacked(s, items.columns[0])
+    if axis == -result.rank:
+        return result
+    source = f"{{0}}.movedim({-result.rank}, {axis}).contiguous()"
+    return tensor_from(s, source, [result], Family.ALONG, axes=tuple(range(-result.rank, 0)))
+
+
+def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0) -> Tensor:
+    """One column of a growing list, as a tensor."""
+    of = column.type.element  # type: ignore[attr-defined]
+    item = of.sample if isinstance(of, TensorType) else torch.ones((), dtype=getattr(torch, of.name))
+    lengths: dict[Expr, int] = s.memo.setdefault("list lengths", {})
+    example = [[item] * lengths.get(column, 2)]
+    grad = isinstance(of, TensorType) and of.grad and not s.memo.get("no grad")
+    source = f"torch.{name}({{0}}, {axis})"
+    return tensor_from(s, source, [column], Family.COLLECT, name=name, axes=(axis,), samples=example, grad=grad)
+
+
+def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) -> Value | None:
+    """A call of a function by its full name, or of a method by `.name`."""
+    name = callee.rpartition(".")[2]
+    if "input" in keywords and not args:
+        args = (keywords.pop("input"),)
+    if keywords.get("inplace") == Static(False):
+        del keywords["inplace"]
+    if name in _IMPURE or {"out", "inplace", "max_norm", "generator"} & set(keywords):
+        return None
+    if s.static(keywords.pop("requires_grad", Static(False)), "a flag"):
+        s.refuse("it makes a tensor that collects gradients of its own")
+    if name in ("stack", "cat", "concat", "concatenate"):
+        return joined(s, "stack" if name == "stack" else "cat", *args, **keywords)
+    first = args[0] if args else None
+    if name.endswith("_") and isinstance(first, Tensor):
+        return _in_place(s, name[:-1], surely(s, first), args[1:], keywords)
+    if isinstance(first, Tensor) and (found := _by_family(s, callee, surely(s, first), args[1:], dict(keywords))):
+        return found
+    if name in _CREATORS and not name.endswith("_like"):
+        s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
+        args = tuple(_sizes(s, arg) for arg in args)
+        callee = callee.replace("empty", "zeros")
+    if name in ELEMENTWISE and (name != "where" or len(args) == 3):
+        return spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.MAP, name=name)
+    return spelled(s, callee, args, keywords, Family.OTHER, name=name)
+
+
+def _sizes(s: Builder, value: Value) -> Value:
+    found = contents(s, value) if isinstance(value, Tuple | Cell) else None
+    return Tuple(tuple(plain(s, item) for item in found.items)) if found else plain(s, value)
+
+
+def _in_place(s: Builder, name: str, x: Tensor, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
+    if name in ("add", "sub") and len(args) == 1 and not keywords:
+        write(s, x, args[0] if name == "add" else apply(s, operator.neg, args[0]), "add")
+    elif name in ("fill", "copy", "zero") and not keywords:
+        write(s, x, args[0] if args else Static(0))
+    elif name in ELEMENTWISE or name in ("scatter", "scatter_add", "index_add", "index_fill"):
+        write(s, x, apply(s, f".{name}()", x, *args, **keywords))
+    else:
+        return None
+    return x
+
+
+@tensor_rule(OTHER_FUNCTION, on=Static)
+def _any_call(s: Builder, callee: Static, /, *args: Value, **keywords: Value) -> Value | None:
+    key = callee.value
+    if isinstance(key, str) and key.endswith("()") and args and isinstance(args[0], Tensor):
+        return library_call(s, key[:-2], *args, **keywords)
+    return library_call(s, _SPELLINGS[id(key)], *args, **keywords) if id(key) in _SPELLINGS else None

@@ -1,0 +1,331 @@
+"""Where Python meets tensors: operators, builtins, attributes, and tensors made from numbers."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import torch
+
+from speedwell.ir import make
+from speedwell.ir.nodes import Expr, Stride, Var
+from speedwell.ops.sequences import contents
+from speedwell.ops.torch.calls import joined, mapped, product, stacked
+from speedwell.ops.torch.indexing import item_of, plain, viewed, write
+from speedwell.ops.torch.nodes import Family, dtype_of
+from speedwell.ops.torch.values import (
+    Fields,
+    Handle,
+    Span,
+    Tensor,
+    TensorForm,
+    converted,
+    detached,
+    device_of,
+    surely,
+    tensor_from,
+    tensor_rule,
+)
+from speedwell.stage.builder import Builder
+from speedwell.stage.evaluate import boolean, truth
+from speedwell.stage.forms import NumberForm
+from speedwell.stage.loops import indexed, integer
+from speedwell.stage.rules import ENTER, apply
+from speedwell.stage.values import (
+    NONE,
+    PY_FLOAT,
+    GrowingList,
+    Indexed,
+    Maybe,
+    Method,
+    NdArray,
+    Outside,
+    Range,
+    Static,
+    Stream,
+    Tuple,
+    Value,
+    as_number,
+)
+
+_OPERATORS = {
+    "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "truediv": "{0} / {1}", "floordiv": "{0} // {1}",
+    "mod": "{0} % {1}", "pow": "{0} ** {1}", "and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}",
+    "lt": "{0} < {1}", "le": "{0} <= {1}", "gt": "{0} > {1}", "ge": "{0} >= {1}", "eq": "{0} == {1}",
+    "ne": "{0} != {1}", "neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "abs": "abs({0})",
+}  # fmt: skip
+_LEGACY = ("FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "BoolTensor", "ByteTensor")
+_WANT_NUMBERS = (range, *(f for f in vars(math).values() if callable(f) and f not in (math.prod, math.fsum, math.dist)))
+
+
+def _operator(name: str, s: Builder, /, *values: Value, consumes: bool = False) -> Value | None:
+    if not all(isinstance(value, Tensor) or as_number(value) for value in values):
+        return Static(name == "ne") if name in ("eq", "ne") and NONE in values else None
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    real = s.let(make.some(tensor.real for tensor in tensors))
+    if real != make.TRUE and name in ("truediv", "floordiv", "mod"):
+        divisor = truth(s, values[1])
+        s.check(make.some([real, divisor]), "a division by zero")
+    elif real != make.TRUE and name in ("pow", "and", "or", "xor", "invert"):
+        whole = isinstance(values[-1], Static) and values[-1].value in (2, 3, 4)
+        s.check(make.TRUE if whole and name == "pow" else real, "a number is used as a tensor")
+    result = mapped(s, _OPERATORS[name], list(values), name, consumes=consumes)
+    for tensor in (tensor for tensor in tensors if tensor.real != make.TRUE):
+        # A number would give way to the other operand's dtype and rank.
+        others = [other for other in tensors if other is not tensor]
+        if (
+            any((other.dtype, other.rank) != (result.dtype, result.rank) for other in others)
+            and result.dtype != torch.bool
+        ):
+            if any(
+                (other.dtype.is_floating_point and other.dtype != result.dtype) or other.rank != result.rank
+                for other in others
+            ):
+                surely(s, tensor)
+    return replace(result, real=real)
+
+
+def _holders(s: Builder, base: Var) -> int:
+    def count(value: Value) -> int:
+        if isinstance(value, Tuple):
+            return sum(map(count, value.items))
+        return count(value.value) if isinstance(value, Maybe) else isinstance(value, Tensor) and value.base == base
+
+    return sum(map(count, s.state.values()))
+
+
+def _update(name: str, s: Builder, left: Tensor, right: Value) -> Value | None:
+    """`left += right`. If nothing else can see `left`, a new tensor serves, and is easier to batch."""
+    if not isinstance(right, Tensor) and not as_number(right):
+        return None
+    if left.stored.owned and not left.picks and _holders(s, left.base) <= 1:
+        if isinstance(right, Tensor) and left.real == make.TRUE:
+            if right.rank > left.rank or not torch.can_cast(right.dtype, left.dtype):
+                s.give_up("an update in place does not fit its tensor")
+            right = converted(s, right, left.dtype) if name in ("add", "sub") else right
+        result = _operator(name, s, left, right, consumes=True)
+        assert isinstance(result, Tensor)
+        if result.dtype != left.dtype and not torch.can_cast(result.dtype, left.dtype):
+            s.refuse("an update in place changes a tensor's dtype")
+        return converted(s, result, left.dtype)
+    left = surely(s, left)
+    result = apply(s, getattr(operator, f"__{name}__"), left, right) if name not in ("add", "sub") else right
+    given = result.dtype if isinstance(result, Tensor) else dtype_of(as_number(result).expr.type)  # type: ignore[union-attr]
+    if not torch.can_cast(given, left.dtype):
+        s.give_up("an update in place does not fit its tensor")
+    write(s, left, apply(s, operator.neg, result) if name == "sub" else result, "add" if result is right else "set")
+    s.memo["last update"] = left
+    return left
+
+
+for _name in _OPERATORS:
+    tensor_rule(getattr(operator, f"__{_name}__"), among=Tensor)(partial(_operator, _name))
+    if hasattr(operator, f"__i{_name}__"):
+        tensor_rule(getattr(operator, f"__i{_name}__"), on=Tensor)(partial(_update, _name))
+tensor_rule(abs, on=Tensor)(partial(_operator, "abs"))
+tensor_rule(pow, among=Tensor)(lambda s, base, power: _operator("pow", s, base, power))
+tensor_rule(operator.matmul, on=Tensor)(product)
+
+
+def _on_numbers(function: Callable[..., Any], s: Builder, /, *values: Value) -> Value:
+    return apply(s, function, *(plain(s, value) for value in values))
+
+
+for _function in (bool, int, float, *_WANT_NUMBERS):
+    tensor_rule(_function, among=Tensor)(partial(_on_numbers, _function))
+
+
+def _extreme(name: str, s: Builder, items: Value) -> Value | None:
+    """Python's `max` of many tensors: the first of the best, which alone gets the gradient."""
+    if not isinstance(items, Tensor | GrowingList):
+        site = s.site
+        items = apply(s, list, items)
+        s.site = site
+    if found := contents(s, items):
+        return (
+            apply(s, {"max": max, "min": min}[name], *(found.items * (1 + (len(found.items) == 1))))
+            if found.items
+            else None
+        )
+    if isinstance(items, Tensor):
+        columns = [surely(s, items)]
+    elif isinstance(items, GrowingList) and items.item_form is None:
+        s.give_up(f"`{name}` gets nothing")
+    elif isinstance(items, GrowingList) and isinstance(items.item_form, TensorForm | NumberForm):
+        columns = [stacked(s, column) for column in items.columns]
+    else:
+        return None
+    if columns[0].rank != 1:
+        return None
+    best = tensor_from(s, f"first_{name}({{0}})", columns[:1], Family.ALONG, name=f"arg{name}", axes=(-1,), detail=())
+    chosen = [viewed(s, column, [item_of(s, best).expr]) for column in columns]
+    if isinstance(items, Tensor):
+        return chosen[0]
+    if isinstance(items.item_form, TensorForm):
+        return replace(chosen[0], real=item_of(s, chosen[1]).expr) if chosen[1:] else chosen[0]
+    return items.item_form.value(iter([item_of(s, each).expr for each in chosen]))
+
+
+for _function in (max, min):
+    tensor_rule(_function, on=(Tensor, GrowingList, Stream))(partial(_extreme, _function.__name__))
+
+
+@tensor_rule(operator.contains, on=Tensor)
+def _contains(s: Builder, tensor: Tensor, wanted: Value) -> Value:
+    return apply(s, bool, apply(s, ".any()", apply(s, operator.eq, tensor, wanted)))
+
+
+@tensor_rule(getattr, on=(Tensor, Fields))
+def _attribute(s: Builder, owner: Tensor | Fields, key: Static) -> Value | None:
+    if isinstance(owner, Fields):
+        return owner.items[owner.names.index(key.value)] if key.value in owner.names else None
+    return Method(owner, key.value) if callable(getattr(torch.Tensor, key.value, None)) else None
+
+
+@tensor_rule(".shape", ".size()", on=Tensor)
+def _shape(s: Builder, tensor: Tensor, dim: Value = NONE) -> Value:
+    shape = Fields(tuple(map(integer, surely(s, tensor).shape)))
+    return shape if dim == NONE else apply(s, operator.getitem, shape, dim)
+
+
+@tensor_rule(".numel()", ".nelement()", torch.numel, on=Tensor)
+def _count(s: Builder, tensor: Tensor) -> Value:
+    return integer(s.let(reduce(partial(make.apply, "multiply"), surely(s, tensor).shape, make.ONE)))
+
+
+tensor_rule(".ndim", ".dim()", on=Tensor)(lambda s, tensor: Static(surely(s, tensor).rank))
+tensor_rule(".dtype", on=Tensor)(lambda s, tensor: Static(surely(s, tensor).dtype))
+tensor_rule(".device", on=Tensor)(lambda s, tensor: device_of(s))
+tensor_rule(".T", on=Tensor)(lambda s, tensor: apply(s, ".t()", tensor))
+tensor_rule(".data", ".detach()", torch.detach, on=Tensor)(lambda s, tensor: detached(s, surely(s, tensor)))
+tensor_rule(torch.is_tensor)(lambda s, x: boolean(x.real) if isinstance(x, Tensor) else as_number(x) and Static(False))
+tensor_rule(torch.device)(
+    lambda s, name: name if isinstance(name, Handle) else Static(torch.device(s.static(name, "a device")))
+)
+
+
+@tensor_rule(isinstance, on=Tensor)
+def _is_instance(s: Builder, tensor: Tensor, classes: Value) -> Value | None:
+    return boolean(tensor.real) if classes == Static(torch.Tensor) else None
+
+
+@tensor_rule(".tolist()", on=Tensor)
+def _as_list(s: Builder, tensor: Tensor) -> Value:
+    if not (tensor := surely(s, tensor)).rank:
+        return item_of(s, tensor)
+    return apply(s, list, Indexed(tensor.shape[0], lambda at: _as_list(s, viewed(s, tensor, [at]))))
+
+
+@tensor_rule(torch.autograd.Variable, on=Tensor)
+def _variable(s: Builder, tensor: Tensor, requires_grad: Value | None = None) -> Value | None:
+    return None if requires_grad and s.static(requires_grad, "a flag") else detached(s, surely(s, tensor))
+
+
+def _from_array(s: Builder, array: NdArray) -> Tensor | None:
+    walked = [pick for pick in array.picks if isinstance(pick, Stride)]
+    if [pick.axis for pick in walked] != list(range(array.rank)) or any(pick.step < 0 for pick in walked):
+        return None
+    if array.base.name not in s.prologue.samples:
+        return None
+    base = tensor_from(s, "array_as_tensor({0})", [array.base], Family.OTHER, aliases=True)
+    picks: list[Expr | Span | None] = [
+        Span(pick.start, array.shape[pick.axis], pick.step) if isinstance(pick, Stride) else pick
+        for pick in array.picks
+    ]
+    return viewed(s, base, picks)
+
+
+def _gathered(s: Builder, data: Value) -> tuple[Tensor, bool] | None:
+    """Numbers, or nested lists of them, at full precision. Also whether they are Python's own floats."""
+    if isinstance(data, Outside | Range):
+        data = apply(s, list, indexed(s, data))
+    if found := as_number(data):
+        source = f"torch.tensor({{0}}, dtype={dtype_of(found.expr.type)})"
+        return tensor_from(s, source, [found], Family.HOLD), PY_FLOAT in found.kinds
+    if isinstance(data, Tensor):
+        return detached(s, data), False
+    if isinstance(data, NdArray):
+        return (tensor, False) if (tensor := _from_array(s, data)) else None
+    if isinstance(data, GrowingList):
+        form = data.item_form
+        if not isinstance(form, NumberForm | TensorForm) or (isinstance(form, TensorForm) and form.type.rank):
+            return None
+        return detached(s, stacked(s, data.columns[0])), isinstance(form, NumberForm) and PY_FLOAT in form.kinds
+    if (items := contents(s, data)) is None:
+        return None
+    if not items.items:
+        return tensor_from(s, "torch.zeros(0)", [], Family.OTHER), True
+    given = [item.ready(s) for item in items.items]
+    parts = [_gathered(s, item_of(s, x) if isinstance(x, Tensor) and x.rank else x) for x in given]
+    if not all(parts):
+        return None
+    result = joined(s, "stack", Tuple(tuple(replace(part[0], real=make.TRUE) for part in parts if part)))
+    assert isinstance(result, Tensor)
+    return result, all(
+        part[1] or part[0].dtype != torch.float64 for part in parts if part
+    ) and result.dtype == torch.float64
+
+
+@tensor_rule(torch.tensor)
+def _tensor(s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE) -> Value | None:
+    if not (found := _gathered(s, data)):
+        return None
+    tensor, weak = found
+    s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
+    wanted = s.static(dtype, "a dtype") or (torch.get_default_dtype() if weak else tensor.dtype)
+    if dtype == NONE and isinstance(data, GrowingList) and len(data.columns) > 1:
+        _require_one_dtype(s, data)
+    if number := as_number(data):
+        tensor = tensor_from(s, f"torch.tensor({{0}}, dtype={wanted})", [number], Family.HOLD)
+    fresh = wanted != tensor.dtype or (tensor.stored.owned and not tensor.picks and not isinstance(data, Tensor))
+    result = converted(s, surely(s, tensor), wanted) if fresh else apply(s, ".clone()", tensor)
+    return result if device == NONE else apply(s, ".clone()", apply(s, ".to()", result, device))
+
+
+def _require_one_dtype(s: Builder, items: GrowingList) -> None:
+    """Items of several classes give the widest one's dtype, provided that it is among them."""
+    marks = stacked(s, items.columns[1])
+    if isinstance(items.item_form, NumberForm):
+        [*_, widest] = sorted(items.item_form.kinds, key=lambda kind: (kind.scalar.is_float, not kind.weak, kind.code))
+        marks = apply(s, operator.eq, marks, Static(widest.code))  # type: ignore[assignment]
+    s.check(truth(s, apply(s, ".any()", marks)), "a list holds other classes of number")
+
+
+@tensor_rule(torch.as_tensor, torch.from_numpy)
+def _shared(s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE) -> Value | None:
+    tensor = _from_array(s, data) if isinstance(data, NdArray) else data
+    if not isinstance(tensor, Tensor):
+        return tensor and _tensor(s, data, dtype, device)
+    wanted = [value for value in (dtype, device) if value != NONE]
+    return apply(s, ".to()", tensor, *wanted) if wanted else tensor
+
+
+def _legacy(dtype: torch.dtype | None, s: Builder, /, *args: Value) -> Value | None:
+    wanted = Static(dtype or torch.get_default_dtype())
+    if all(map(as_number, args)) or isinstance(args[0], Fields):
+        return apply(s, torch.zeros, *(args or [Static(0)]), dtype=wanted)
+    return _tensor(s, args[0], wanted) if len(args) == 1 and not isinstance(args[0], Tensor) else None
+
+
+for _name in _LEGACY:
+    tensor_rule(getattr(torch, _name))(partial(_legacy, getattr(torch, _name).dtype))
+tensor_rule(torch.Tensor)(partial(_legacy, None))
+
+
+class _NoGrad(Value):
+    pass
+
+
+tensor_rule(torch.no_grad)(lambda s: _NoGrad())
+
+
+@tensor_rule(ENTER, on=_NoGrad)
+def _without_gradients(s: Builder, manager: Value, body: Static) -> Value:
+    before, s.memo["no grad"] = s.memo.get("no grad"), True
+    try:
+        body.value()
+    finally:
+        s.memo["no grad"] = before
+    return NONE
