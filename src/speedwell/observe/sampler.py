@@ -105,11 +105,11 @@ class Sampler(Tool):
                 if path:
                     self._modules.setdefault(path, str(frame.f_globals.get("__name__")))
             if self._codes[id(code)][1]:
-                ended = between_lines and not frames and self._lines.latest.get(id(code))
+                ended = between_lines and not (frames or called) and self._lines.latest.get(id(code))
                 frames.append((id(code), -1 - ended if ended else max(frame.f_lasti, 0)))
             elif not frames and code.co_filename.startswith(_TRACERS):
                 called, innermost = None, frame.f_back or frame
-                between_lines = code is LineEvents.on_line.__code__
+                between_lines = code.co_name in ("on_line", "_trace")
             elif not frames:
                 called = frame
                 if code.co_name in (IMPORTING, COMPILING):

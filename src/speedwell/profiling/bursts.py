@@ -8,7 +8,7 @@ import tracemalloc
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import cache
-from time import perf_counter
+from time import perf_counter, thread_time
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -186,10 +186,13 @@ class TimingBurst(Burst):
     """Times lines. `represents` is the stretch of the run that this burst stands for, in seconds."""
 
     _LEAST_HITS = 4
+    _LONG_SECONDS = 20e-6
 
-    def __init__(self, inspection: Inspection, event_cost: float, represents: float) -> None:
+    def __init__(self, inspection: Inspection, costs: "EventCosts", represents: float) -> None:
         super().__init__(inspection)
-        self._event_cost, self._represents = event_cost, represents
+        self._costs, self._represents = costs, represents
+        self._off_processor = perf_counter() - thread_time()
+        self._pauses: dict[Places, list[float]] = defaultdict(list)
         self._callers: dict[int, Places] = {}
         self._hits: dict[Places, int] = defaultdict(int)
         self._seconds: dict[Places, float] = defaultdict(float)
@@ -200,7 +203,11 @@ class TimingBurst(Burst):
         self._callers[id(frame)] = tuple(map(place_of, user_frames(frame.f_back)))
 
     def elapse(self, seconds: float) -> None:
-        self._seconds[self._current] += seconds - self._event_cost
+        self._seconds[self._current] += seconds - self._costs.line
+        if seconds > self._LONG_SECONDS:  # the thread's clock is too dear to read at every event
+            before, self._off_processor = self._off_processor, perf_counter() - thread_time()
+            if self._off_processor - before > self._LONG_SECONDS:
+                self._pauses[self._current].append(min(self._off_processor - before, seconds))
 
     def step(self, frame: FrameType, event: str) -> None:
         if event == "line":
@@ -209,13 +216,20 @@ class TimingBurst(Burst):
         elif event == "return":
             self._current = self._callers[id(frame)]
 
+    def _not_its_own(self, places: Places) -> float:
+        """A line that blocks does so nearly every time. Rarer pauses were for the sampler, or another process."""
+        hits, pauses = self._hits[places], self._pauses[places]
+        is_header = linecache.getline(places[-1].path, places[-1].line).lstrip().startswith("for ")
+        stepping = hits * (self._costs.header - self._costs.line) if is_header else 0.0
+        return stepping + (sum(pauses) if len(pauses) < 0.9 * hits else 0.0)
+
     def conclude(self) -> None:
         hits: dict[Places, int] = defaultdict(int)
         seconds: dict[Places, float] = defaultdict(float)
         for places, count in self._hits.items():
             self.inspection.lines[places[-1].path, places[-1].line].hits += count
             hits[without_recursion(places)] += count
-            seconds[without_recursion(places)] += max(self._seconds[places], 1e-8 * count)
+            seconds[without_recursion(places)] += max(self._seconds[places] - self._not_its_own(places), 1e-8 * count)
         unfinished = without_recursion(self._current)
         for places in (places for places in hits if places != unfinished or hits[places] > 1):
             facts = self.inspection.lines[places[-1].path, places[-1].line]
@@ -240,14 +254,20 @@ class _Calibration(Burst):
         self.gaps.append(seconds)
 
 
-def event_cost() -> float:
-    """How long a line that does nothing seems to take when it is traced."""
+class EventCosts(NamedTuple):
+    """How long a line that does nothing, and the header of a loop, seem to take when they are traced."""
+
+    line: float = 0.0
+    header: float = 0.0
+
+
+def event_costs() -> EventCosts:
     calibration = _Calibration()
     calibration.begin([sys._getframe()])
     for _ in range(200):
         pass
     calibration.end()
-    return statistics.median(calibration.gaps or [0.0])
+    return EventCosts(*sorted(statistics.median(calibration.gaps[turn::2] or [0.0]) for turn in (0, 1)))
 
 
 class MemoryBurst(Burst):

@@ -66,6 +66,7 @@ class LineCounter(Tool):
     def start(self, journal: Journal) -> None:
         from line_profiler import LineProfiler
 
+        self._hit_cost = min(_hit_cost(LineProfiler()) for _ in range(3))
         self._profiler = LineProfiler()
         self.overlay.profilers.append(self._profiler)
         threading.setprofile(self._enter_thread)
@@ -83,8 +84,22 @@ class LineCounter(Tool):
             for line, hits, time in rows:
                 place = Place(user_path(key[0]) or key[0], self.overlay.names.get(key, key[2]), line)
                 counts.hits[place] = counts.hits.get(place, 0) + hits
-                counts.seconds[place] = counts.seconds.get(place, 0) + time * statistics.unit
+                counts.seconds[place] = counts.seconds.get(place, 0) + max(
+                    time * statistics.unit - hits * self._hit_cost, 0
+                )
         journal.write(counts)
+
+
+def _hit_cost(profiler: Any) -> float:
+    """How long a line that does nothing seems to take."""
+
+    def idle() -> None:
+        for _ in range(300):
+            pass
+
+    profiler(idle)()
+    statistics = profiler.get_stats()
+    return float(min(time / hits for rows in statistics.timings.values() for _, hits, time in rows) * statistics.unit)
 
 
 class CallCounter(Tool):

@@ -17,11 +17,12 @@ from speedwell.observe.program import user_path
 from speedwell.observe.sampler import COMPILING, IMPORTING, Frame, Profile
 from speedwell.profiling.bursts import (
     Burst,
+    EventCosts,
     Inspection,
     MemoryBurst,
     Place,
     TimingBurst,
-    event_cost,
+    event_costs,
     look_at,
     place_of,
     source_of,
@@ -44,7 +45,7 @@ class Inspector(Tool):
         self._burst = Burst(self._inspection)
         self._bursts = 0
         self._timed_at = perf_counter()
-        self._event_cost = 0.0 if sys.gettrace() else event_cost()
+        self._costs = EventCosts() if sys.gettrace() else event_costs()
         self._beginning = False
         self._done = threading.Event()
         signal.signal(_SIGNAL, self._begin)
@@ -70,7 +71,7 @@ class Inspector(Tool):
             if self._bursts % 3 == 2:
                 self._burst = MemoryBurst(self._inspection, may_trace_memory=not _others_are_working())
             else:
-                self._burst = TimingBurst(self._inspection, self._event_cost, min(now - self._timed_at, 2 * _REST))
+                self._burst = TimingBurst(self._inspection, self._costs, min(now - self._timed_at, 2 * _REST))
                 self._timed_at = now
             self._inspection.seconds += perf_counter() - now
             self._burst.begin(frames)

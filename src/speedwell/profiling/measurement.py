@@ -72,8 +72,10 @@ def profiled_run(program: Program, mode: str) -> Run:
     """The sampler runs in every mode, since only it sees whole stacks."""
     overlay = CountedOverlay() if mode == "lines" else None
     tools = [*inspecting_tools(), Sampler(_INTERVAL, split_lines=True)]
-    if mode != "sample":
-        tools = [CalleeNamer(), Sampler(_LINES_INTERVAL if overlay else _INTERVAL), LineCounter(overlay) if overlay else CallCounter()]
+    if overlay:
+        tools = [CalleeNamer(), LineCounter(overlay), Sampler(_LINES_INTERVAL)]
+    elif mode == "calls":
+        tools = [CalleeNamer(), Sampler(_INTERVAL), CallCounter()]
     try:
         with Launcher() as launcher:
             return launcher.attend(program, tools, overlay)

@@ -112,6 +112,7 @@ def _split(samples: Sequence[Sample], cycle: Mapping[Places, float]) -> list[Sam
 
 def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[Sample]:
     """Each line gets line_profiler's time, less that of the user's functions that it called, and of imports."""
+    starting = [sample for sample in samples if sample.activity == "starting"]
     own = defaultdict(float, counts.seconds)
     totals: dict[tuple[str, str], float] = defaultdict(float)
     for place, seconds in counts.seconds.items():
@@ -121,8 +122,9 @@ def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[S
         for depth, place in enumerate(sample.places):
             if all(outer[:2] != place[:2] for outer in sample.places[:depth]):
                 callers[place[:2]][sample.places[:depth]] += sample.seconds
-        if sample.activity == "starting" and sample.places:
-            own[sample.places[-1]] -= sample.seconds
+    for place, seconds in seconds_by(starting, lambda sample: sample.places[-1:]).items():
+        if place:  # samples miss the first and last moments of an import
+            own[place[0]] = own[place[0]] - seconds if seconds < own[place[0]] / 2 else 0.0
     for function, stacks in callers.items():
         for stack, seconds in stacks.items():
             if stack:
@@ -130,8 +132,9 @@ def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[S
 
     working = [sample for sample in samples if sample.activity != "starting"]
     sampled = seconds_by(working, lambda sample: sample.places[-1])
-    timed = [sample for sample in samples if sample.activity == "starting"]
-    timed += [replace(one, seconds=one.seconds * own[one.places[-1]] / sampled[one.places[-1]]) for one in working]
+    timed = starting + [
+        replace(one, seconds=one.seconds * own[one.places[-1]] / sampled[one.places[-1]]) for one in working
+    ]
     for place in own.keys() - sampled.keys():
         stacks = callers.get(place[:2]) or {(): 1.0}
         timed += [Sample((*stack, place), own[place] * part / sum(stacks.values())) for stack, part in stacks.items()]
