@@ -53,6 +53,7 @@ CASES = [
     (GRID, "for _ in range(3):\n a = [[x + 1 for x in row] for row in a]\nreturn a"),
     ("[[0.0] * 2] * 3", "for row in a:\n row[0] += 1"),
     (RAGGED, "return [sum(len(a[j]) for j in row) for row in a], max(a, key=len)"),
+    ("('kitten', 'sitting')", "u, v = a\nreturn [u[i] != v[j] for i in range(len(u)) for j in range(len(v))]"),
     ("tuple(range(20))", "return sum(a[i] * i for i in range(len(a)))"),
     ("[(k, k / 2, 'ab'[k % 2]) for k in range(12)]", "return [x * y for x, y, tag in a if tag == 'a']"),
     ("[(k, k / 2) for k in range(12)]", "for i, (x, y) in enumerate(a):\n a[i] = (y, x)"),

@@ -24,7 +24,7 @@ LEGACY = ["rand()", "rand(2, 2)", "randn()", "randn(3)", "randint(10)", "randint
 MODERN = ["integers(10)", "integers(-5, 2**40)", "integers(0, 7, 3)", "integers(1, 6, endpoint=True)", "integers(1)"]
 PYTHON = [
     "random()", "uniform(1, 3.5)", "randint(-3, 3)", "randrange(2**40)", "randrange(2, 30, 3)", "choice([1, 2.5, 3])",
-    "choice(a)", "gauss(1, 2)", "normalvariate(0, 2)", "lognormvariate(0, 1)", "expovariate(0.5)",
+    "choice(a)", "choice('abc')", "gauss(1, 2)", "normalvariate(0, 2)", "lognormvariate(0, 1)", "expovariate(0.5)",
     "getrandbits(45)", "sample(range(8), 3)", "sample(range(40), 5)", "choices((1, 2, 3), k=2)",
     "choices(range(3), weights=a, k=2)",
 ]  # fmt: skip

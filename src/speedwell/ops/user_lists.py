@@ -74,10 +74,10 @@ def _note_use(s: Builder, items: Outside, use: str) -> None:
 
 
 def sequence_of(s: Builder, value: Value) -> Member | None:
-    if isinstance(value, Outside) and type(value.sample) in (list, tuple):
+    if isinstance(value, Outside) and type(value.sample) in (list, tuple, str):
         _note_use(s, value, "read")
         return root_member(value)
-    return value if isinstance(value, Member) and class_of(s, value.population) in (list, tuple) else None
+    return value if isinstance(value, Member) and class_of(s, value.population) in (list, tuple, str) else None
 
 
 def _is_list(s: Builder, value: Value) -> bool:
@@ -115,6 +115,8 @@ def _item(s: Builder, sequence: Member, key: Value) -> Value | None:
     walk = _walk(s, sequence)
     if not isinstance(key, Slice):
         return walk.item(position_in(s, index_of(s, key), walk.length))
+    if class_of(s, sequence.population) is str:
+        return None
     if class_of(s, sequence.population) is tuple:
         return apply(s, operator.getitem, apply(s, tuple, sequence), key)
     start, length, step = sliced(s, key, walk.length)
@@ -148,7 +150,9 @@ def _set_item(s: Builder, owner: Value, key: Value, value: Value) -> Value | Non
 
 
 @_for_sequences(TO_ARRAY)
-def _to_array(s: Builder, sequence: Member, dtype: Value) -> Value:
+def _to_array(s: Builder, sequence: Member, dtype: Value) -> Value | None:
+    if class_of(s, sequence.population) is str:
+        return None
     length, index = inside(s, sequence)
     cells = cells_of(s, sequence.population.child("items"))
     if isinstance(cells, Leaves) and isinstance(cells.form, NumberForm) and len(cells.columns) == 1:
@@ -175,6 +179,11 @@ def _own_copy(s: Builder, value: Value, purpose: object) -> Value:
     return copy
 
 
+def _search(definition: Any, s: Builder, sequence: Member, wanted: Value) -> Value | None:
+    is_text = class_of(s, sequence.population) is str
+    return None if is_text else inline_prelude(s, definition, sequence, wanted)
+
+
 def _on_copies(key: Any, s: Builder, /, *args: Value) -> Value | None:
     """What makes a new list anyway works on copies."""
     if not any(_is_list(s, arg) for arg in args) or any(isinstance(arg, NdArray) for arg in args):
@@ -189,7 +198,7 @@ for _key, _definition in (
     (".index()", prelude._index),
     (".count()", prelude._count),
 ):
-    _for_sequences(_key)(lambda s, sequence, wanted, search=_definition: inline_prelude(s, search, sequence, wanted))
+    _for_sequences(_key)(partial(_search, _definition))
 
 
 @rule(getattr, on=CONTAINERS)

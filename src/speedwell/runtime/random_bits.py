@@ -15,7 +15,7 @@ PCG_WORDS = 5
 WORD_MASK = 0xFFFFFFFF
 
 # These allocate nothing, and counting references to the state would cost more than a draw does.
-drawing = njit(error_model="numpy", _nrt=False)
+drawing = njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 
 
 def random_state_of(generator: Any) -> Any:

@@ -1,0 +1,143 @@
+"""SciPy's `quad`, `dblquad`, `tplquad` and `nquad`, with the integrand inlined into the same algorithm."""
+
+import inspect
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from speedwell.ir.nodes import Call
+from speedwell.ir.types import INT
+from speedwell.runtime.quadrature import (
+    INTEGRAL,
+    ITS_ERROR,
+    POINTS,
+    PROGRESS,
+    QUAD_ROWS,
+    SAMPLES,
+    SETTINGS,
+    advance_quadrature,
+    start_quadrature,
+)  # fmt: skip
+from speedwell.stage.builder import Builder
+from speedwell.stage.evaluate import Closure
+from speedwell.stage.functions import inline_prelude
+from speedwell.stage.outside import library_path
+from speedwell.stage.prologue import RUNTIME_MODULES
+from speedwell.stage.rules import OTHER_FUNCTION, rule
+from speedwell.stage.values import PY_INT, NdArray, Number, Outside, Partial, Static, Tuple, Value, number
+
+RUNTIME_MODULES.append("quadrature")
+
+_TOLERANCE = 1.49e-8
+
+
+def _step(name: str, s: Builder, work: NdArray) -> Value:
+    count = s.bind(Call(f"{name}({{0}})", (work.base,), "effect", of=INT))
+    return number(count, PY_INT)
+
+
+rule(start_quadrature)(partial(_step, "start_quadrature"))
+rule(advance_quadrature)(partial(_step, "advance_quadrature"))
+
+
+@rule(callable, on=(Closure, Partial, Outside, Number, Tuple))
+def _is_callable(s: Builder, value: Value) -> Value:
+    if isinstance(value, Outside):
+        s.prologue.require(f"callable({value.name}) is {callable(value.sample)}", f"`{value.name}` has changed")
+        return Static(callable(value.sample))
+    return Static(isinstance(value, Closure | Partial))
+
+
+def _quad(
+    func: Any, a: Any, b: Any, args: Any = ..., *, epsabs: Any = _TOLERANCE, epsrel: Any = _TOLERANCE, limit: Any = 50
+) -> Any:
+    extra = () if args is ... else args if isinstance(args, tuple) else (args,)
+    low, high = float(min(a, b)), float(max(a, b))
+    assert not math.isnan(a)
+    assert not math.isnan(b)
+    assert limit > 1
+    assert epsabs > 0 or epsrel > 2e-14
+    work = np.zeros((QUAD_ROWS, 64 + limit))
+    work[SETTINGS, :5] = low, high, float(epsabs), float(epsrel), float(limit)
+    count = 0 if low == high else start_quadrature(work)
+    while count:
+        for at in range(count):
+            work[SAMPLES, at] = float(func(float(work[POINTS, at]), *extra))
+        count = advance_quadrature(work)
+    integral = float(work[PROGRESS, INTEGRAL])
+    return -integral if b < a else integral, float(work[PROGRESS, ITS_ERROR])
+
+
+def _nested(func: Any, ranges: Any, outer: Any, options: Any, worst: Any) -> Any:
+    """Integrates over the last of the ranges. `worst` keeps the largest error of any level."""
+
+    def inner(*values: Any) -> Any:
+        return func(*values) if len(ranges) == 1 else _nested(func, ranges[:-1], values, options, worst)
+
+    low, high = ranges[-1](*outer) if callable(ranges[-1]) else ranges[-1]
+    integral, error = _quad(inner, low, high, outer, **options)
+    worst[0] = max(worst[0], error)
+    return integral
+
+
+def _nquad(func: Any, ranges: Any, args: Any = None, opts: Any = None) -> Any:
+    worst = np.zeros(1)
+    integral = _nested(func, tuple(ranges), () if args is None else tuple(args), {} if opts is None else opts, worst)
+    # SciPy's starts as the integer 0, which stays if no error is larger.
+    return integral, float(worst[0]) if worst[0] else 0
+
+
+def _end(bound: Any, *outer: Any) -> Any:
+    return bound(*outer) if callable(bound) else bound
+
+
+def _dblquad(
+    func: Any,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = None,
+    epsabs: Any = _TOLERANCE,
+    epsrel: Any = _TOLERANCE,
+) -> Any:
+    ranges = (lambda *outer: (_end(gfun, outer[0]), _end(hfun, outer[0])), (a, b))
+    return _nquad(func, ranges, args, {"epsabs": epsabs, "epsrel": epsrel})
+
+
+def _tplquad(
+    func: Any,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    qfun: Any,
+    rfun: Any,
+    args: Any = None,
+    epsabs: Any = _TOLERANCE,
+    epsrel: Any = _TOLERANCE,
+) -> Any:
+    ranges = (
+        lambda *outer: (_end(qfun, outer[1], outer[0]), _end(rfun, outer[1], outer[0])),
+        lambda *outer: (_end(gfun, outer[0]), _end(hfun, outer[0])),
+        (a, b),
+    )
+    return _nquad(func, ranges, args, {"epsabs": epsabs, "epsrel": epsrel})
+
+
+_DEFINITIONS: dict[str, Any] = {"quad": _quad, "dblquad": _dblquad, "tplquad": _tplquad, "nquad": _nquad}
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _integrate(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> Value | None:
+    home, name = library_path(function.value) or ("", "")
+    if not home.startswith("scipy.integrate") or name not in _DEFINITIONS:
+        return None
+    try:
+        inspect.signature(_DEFINITIONS[name]).bind(*args, **keywords)
+    except TypeError:
+        return None
+    s.rounding.add("a copy of QUADPACK's algorithm")
+    return inline_prelude(s, _DEFINITIONS[name], *args, **keywords)

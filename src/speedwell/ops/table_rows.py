@@ -1,0 +1,470 @@
+"""Loops over the rows of pandas tables, and the subscripts that reach single cells."""
+
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from speedwell.ir import make
+from speedwell.ir.nodes import Expr
+from speedwell.ir.types import BOOL, FLOAT, INT, Type
+from speedwell.ops.arithmetic import index_of, position_in
+from speedwell.ops.arrays import as_array, copy_of
+from speedwell.ops.lists import append, growing_list
+from speedwell.ops.table_columns import (
+    Table,
+    added_columns,
+    column_of,
+    index_kind_of,
+    label_at,
+    length_of,
+    note_copy,
+    position_of,
+    read_cell,
+    write_cell,
+)  # fmt: skip
+from speedwell.stage.builder import Builder, External
+from speedwell.stage.evaluate import single_use
+from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same
+from speedwell.stage.functions import call, inline_prelude
+from speedwell.stage.loops import each, integer, items_of
+from speedwell.stage.outside import adopt
+from speedwell.stage.rules import apply, rule
+from speedwell.stage.values import (
+    NONE,
+    GrowingList,
+    Indexed,
+    Method,
+    NdArray,
+    Number,
+    Poison,
+    Slice,
+    Static,
+    Tuple,
+    Value,
+    number,
+)  # fmt: skip
+
+_INDEXERS = ("loc", "iloc", "at", "iat")
+
+
+@dataclass(frozen=True)
+class Column(Value):
+    table: Table
+    label: Any
+
+    def describe(self) -> str:
+        return "a Series"
+
+    def kept(self, s: Builder) -> Value:
+        note_copy(s, self.table, self.label)
+        return self
+
+    def ready(self, s: Builder) -> Value:
+        return self
+
+
+@dataclass(frozen=True)
+class Piece(Value):
+    """A slice of a column, which can only be summed up."""
+
+    values: NdArray
+
+    def describe(self) -> str:
+        return "a slice of a Series"
+
+
+@dataclass(frozen=True)
+class Indexer(Value):
+    """`owner.loc` and its kin, or with the name `index`, the index."""
+
+    owner: Table | Column
+    name: str
+
+    def describe(self) -> str:
+        return f"`.{self.name}` of a table"
+
+
+@dataclass(frozen=True)
+class Row(Value):
+    """`style` tells how pandas made it, which decides the classes of its numbers."""
+
+    table: Table
+    style: Literal["iterated", "picked", "tuple", "bare tuple"]
+    position: Expr
+    held: tuple[tuple[Any, Value], ...]
+    """What the columns that the region writes held when the row was made."""
+
+    def describe(self) -> str:
+        return "a row of a table"
+
+    def form(self) -> Form | None:
+        return None if self.held else RowForm(replace(self, position=make.ZERO))
+
+
+@dataclass(frozen=True)
+class RowForm(Form):
+    model: Row
+
+    def types(self) -> list[Type]:
+        return [INT]
+
+    def leaves(self, s: Builder, value: Row) -> list[Expr]:
+        return [value.position]
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return replace(self.model, position=next(leaves))
+
+    def union(self, s: Builder, other: Form) -> Form | None:
+        return self if self == other else None
+
+
+@dataclass(frozen=True)
+class Computed(Value):
+    """The Series that `apply` or `map` gives. `name` is Python for its name."""
+
+    table: Table
+    name: str
+    results: GrowingList
+
+    def describe(self) -> str:
+        return "a Series"
+
+    def form(self) -> Form:
+        return ComputedForm(self.table, self.name, ListForm(self.results.item_form, self.results.sites))
+
+
+@dataclass(frozen=True)
+class ComputedForm(Form):
+    table: Table
+    name: str
+    results: ListForm
+
+    def types(self) -> list[Type]:
+        return self.results.types()
+
+    def leaves(self, s: Builder, value: Computed) -> list[Expr]:
+        return list(value.results.columns)
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return Computed(self.table, self.name, cast(GrowingList, self.results.value(leaves)))
+
+    def source(self, leaves: Iterator[str]) -> str:
+        return f"computed_series({self.results.source(leaves)}, {self.table.name}, {self.name})"
+
+
+def _as_column(owner: Value) -> Column | None:
+    if isinstance(owner, Table) and owner.sample.ndim == 1:
+        return Column(owner, None)
+    return owner if isinstance(owner, Column) else None
+
+
+def _table_of(owner: Value) -> Table:
+    assert isinstance(owner, Table | Column)
+    return owner if isinstance(owner, Table) else owner.table
+
+
+def _is_column_name(table: Table, name: str, classes: tuple[str, ...]) -> bool:
+    return name in table.labels and not any(hasattr(getattr(sys.modules["pandas"], cls), name) for cls in classes)
+
+
+@rule(getattr, on=(Table, Column))
+def _attribute(s: Builder, owner: Table | Column, key: Static) -> Value:
+    table, name, column = _table_of(owner), key.value, _as_column(owner)
+    length = integer(length_of(s, table))
+    if name in (*_INDEXERS, "index"):
+        return Indexer(column or table, name)
+    if name == "shape":
+        width = Poison("the number of columns changes") if added_columns(s, table) else Static(len(table.labels))
+        return Tuple((length,) if column else (length, width))
+    if column and name in ("size", "values"):
+        return length if name == "size" else _values(s, column)
+    return (
+        Column(table, name)
+        if not column and _is_column_name(table, name, ("DataFrame",))
+        else Method(column or table, name)
+    )
+
+
+@rule(len, on=(Table, Column, Indexer))
+def _length(s: Builder, owner: Value) -> Value:
+    return integer(length_of(s, _table_of(owner.owner if isinstance(owner, Indexer) else owner)))
+
+
+def _numbers(s: Builder, column: Column) -> NdArray:
+    stored = column_of(s, column.table, column.label)
+    if stored.words or column.label not in column.table.labels:
+        s.refuse(f"column {column.label!r} is used as an array of numbers")
+    return stored.values
+
+
+@rule(".to_numpy()", np.asarray, on=Column)
+def _values(s: Builder, column: Column) -> NdArray:
+    values = _numbers(s, column)
+    note_copy(s, column.table, column.label)
+    s.memo.setdefault("copied arrays", {})[values.base] = f"[{column.table.source_of(column.label)}.to_numpy()]"
+    return values
+
+
+def _label(s: Builder, key: Value) -> Any:
+    label = s.static(key, "the label of a column")
+    return label if type(label) in (str, int) else s.refuse(f"columns are selected by {key.describe()}")
+
+
+@rule(operator.getitem, on=(Table, Column))
+def _item(s: Builder, owner: Value, key: Value) -> Value:
+    if column := _as_column(owner):
+        return _cell(s, Indexer(column, "iloc" if isinstance(key, Slice) else "loc"), key)
+    table = _table_of(owner)
+    length_of(s, table)
+    if not isinstance(key, Tuple) or not key.is_list:
+        return Column(table, _label(s, key))
+    labels = [_label(s, item) for item in key.items]
+    for label in labels:
+        column_of(s, table, label)
+        note_copy(s, table, label)
+    if not set(labels) <= set(table.labels):
+        s.refuse("a new column is selected")
+    return adopt(s, s.prologue.bind(f"{table.name}[{labels!r}]", f"{table.name}_part"), f"{table.name}_part")
+
+
+def _position(s: Builder, indexer: Indexer, key: Value) -> Expr:
+    table = _table_of(indexer.owner)
+    if indexer.name in ("loc", "at"):
+        return position_of(s, table, key.ready(s))
+    return position_in(s, index_of(s, key), length_of(s, table))
+
+
+def _place(s: Builder, indexer: Indexer, key: Value) -> tuple[Any, Value] | None:
+    """The column's label, and the row's key."""
+    if isinstance(indexer.owner, Column):
+        return indexer.owner.label, key
+    if not isinstance(key, Tuple) or key.is_list or len(key.items) != 2:
+        return None
+    label, labels = _label(s, key.items[1]), indexer.owner.labels
+    if indexer.name in ("iloc", "iat") and (type(label) is not int or not 0 <= label < len(labels)):
+        s.refuse("the position of a column is out of range, or negative")
+    return label if indexer.name in ("loc", "at") else labels[label], key.items[0]
+
+
+@rule(operator.getitem, on=Indexer)
+def _cell(s: Builder, indexer: Indexer, key: Value) -> Value:
+    table = _table_of(indexer.owner)
+    if indexer.name == "index":
+        label = label_at(s, table, _position(s, indexer, key))
+        return number(index_of(s, label)) if index_kind_of(s, table) == "integers" else label
+    if not (place := _place(s, indexer, key)):
+        return _row(s, table, "picked", _position(s, indexer, key))
+    label, row = place
+    if isinstance(row, Slice) and indexer.name == "iloc":
+        values = apply(s, operator.getitem, _numbers(s, Column(table, label)), row)
+        return Piece(copy_of(s, as_array(s, values)))
+    return read_cell(s, table, label, _position(s, indexer, row))
+
+
+@rule(operator.setitem, on=(Indexer, Table), raw=True)
+def _set_cell(s: Builder, owner: Value, key: Value, value: Value) -> Value | None:
+    if isinstance(value := value.ready(s), Computed) and isinstance(owner, Table):
+        return _set_column(s, owner, _label(s, key), value)
+    indexer = Indexer(column, "loc") if (column := _as_column(owner)) else owner
+    if not isinstance(indexer, Indexer) or indexer.name == "index" or not (place := _place(s, indexer, key.ready(s))):
+        return None
+    if isinstance(indexer.owner, Column) and indexer.owner.label is not None:
+        s.refuse("it stores into a column that was taken from a table, which leaves the table as it is")
+    write_cell(s, _table_of(indexer.owner), place[0], _position(s, indexer, place[1]), value)
+    return NONE
+
+
+def _set_column(s: Builder, table: Table, label: Any, value: Computed) -> Value | None:
+    if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
+        return None
+    length_of(s, table)
+    slot = s.memo["replaced column", table] = ("column", table.name, label)
+    s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
+    s.externals[slot], s.state[slot] = External(lambda: NONE, table.source_of(label)), value
+    return NONE
+
+
+def _rewritten(s: Builder, table: Table) -> list[Any]:
+    return [label for label in table.labels if ("rewritten", (table.name, label)) in s.demands]
+
+
+def _row(s: Builder, table: Table, style: Any, position: Expr) -> Row:
+    held = tuple((label, read_cell(s, table, label, position)) for label in _rewritten(s, table))
+    return Row(table, style, position, held)
+
+
+def _rows(s: Builder, table: Table, style: str, item: Callable[[Row], Value]) -> Indexed:
+    """Whether pandas's iterators see a store into a later row depends on its memory layout, so that is declined."""
+    length = length_of(s, table)
+    if added_columns(s, table) and (s.loops or ("write times", table) in s.memo):
+        s.refuse("it loops over the rows of a table to which it has added a column")
+    live = [column_of(s, table, label).values for label in _rewritten(s, table)]
+    before = [copy_of(s, values) for values in live]
+
+    def row(at: Expr) -> Value:
+        for old, new in zip(before, live, strict=True):
+            was, now = s.bind(old.at((at,))), s.bind(new.at((at,)))
+            missing = make.every([make.apply("not_equal", each, each) for each in (was, now)])
+            s.check(make.some([make.equal(was, now), missing]), "a row is written before the loop reaches it")
+        return item(_row(s, table, style, at))
+
+    return Indexed(length, row, start=single_use(s))
+
+
+def _field(s: Builder, row: Row, label: Any) -> Value:
+    table = row.table
+    if label not in table.labels:
+        s.refuse(f"a row has no {label!r}")
+    s.memo.setdefault(("read in rows", table), set()).add(label)
+    value = dict(row.held).get(label) or read_cell(s, table, label, row.position)
+    if not isinstance(value, Number):
+        return value
+    shared = np.dtype(object) if "tuple" in row.style else table.sample.iloc[:1].to_numpy().dtype
+    added = added_columns(s, table)
+    if row.style == "picked" and added and shared.kind != "O" and (shared != np.float64 or any(added.values())):
+        s.refuse("a new column changes the type of the rows")
+    if shared.kind == "O":
+        return value if row.style == "picked" else apply(s, ".item()", value)
+    return apply(s, shared.type, value)
+
+
+def _row_label(s: Builder, row: Row) -> Value:
+    if row.style == "picked":
+        return _cell(s, Indexer(row.table, "index"), integer(row.position))
+    return label_at(s, row.table, row.position)
+
+
+@rule(getattr, on=Row)
+def _row_attribute(s: Builder, row: Row, key: Static) -> Value | None:
+    is_tuple = "tuple" in row.style
+    if key.value == ("Index" if is_tuple else "name") and row.style != "bare tuple":
+        # In `apply`, a row's name is NumPy's integer unless the index is a range.
+        return _row_label(s, row) if is_tuple or index_kind_of(s, row.table) != "integers" else None
+    if is_tuple:
+        return _field(s, row, key.value) if not key.value.startswith("_") else None
+    return _field(s, row, key.value) if _is_column_name(row.table, key.value, ("Series",)) else None
+
+
+def _row_items(s: Builder, row: Row) -> list[Callable[[], Value]]:
+    fields: list[Callable[[], Value]] = [partial(_field, s, row, label) for label in row.table.labels]
+    return [partial(_row_label, s, row), *fields] if row.style == "tuple" else fields
+
+
+@rule(operator.getitem, on=Row)
+def _row_item(s: Builder, row: Row, key: Value) -> Value | None:
+    label = _label(s, key)
+    if "tuple" not in row.style:
+        return _field(s, row, label)
+    items = _row_items(s, row)
+    return items[label]() if type(label) is int and -len(items) <= label < len(items) else None
+
+
+@rule(iter, on=Row)
+def _unpacked_row(s: Builder, row: Row) -> Value | None:
+    return apply(s, iter, Tuple(tuple(item() for item in _row_items(s, row)))) if "tuple" in row.style else None
+
+
+@rule(".iterrows()", on=Table)
+def _iterate_rows(s: Builder, table: Table) -> Value:
+    return _rows(s, table, "iterated", lambda row: Tuple((label_at(s, table, row.position), row)))
+
+
+@rule(".itertuples()", on=Table)
+def _iterate_tuples(s: Builder, table: Table, index: Value | None = None, name: Value = NONE) -> Value:
+    return _rows(s, table, "tuple" if index is None or s.static(index, "index") else "bare tuple", lambda row: row)
+
+
+def _elements(s: Builder, column: Column, item: Callable[[Expr, Value], Value]) -> Indexed:
+    return _rows(s, column.table, "bare tuple", lambda row: item(row.position, _field(s, row, column.label)))
+
+
+@rule(iter, on=(Table, Column, Indexer))
+def _iterate(s: Builder, owner: Value) -> Value | None:
+    if isinstance(owner, Indexer) and owner.name == "index":
+        table = _table_of(owner.owner)
+        return Indexed(length_of(s, table), partial(label_at, s, table))
+    column = _as_column(owner)
+    return column and _elements(s, column, lambda _, value: value)
+
+
+@rule(".items()", on=Column)
+def _labelled_elements(s: Builder, column: Column) -> Value:
+    return _elements(s, column, lambda at, value: Tuple((label_at(s, column.table, at), value)))
+
+
+@rule(".tolist()", ".to_list()", on=Column)
+def _to_list(s: Builder, column: Column) -> Value:
+    return apply(s, list, column)
+
+
+def _computed(s: Builder, table: Table, name: str, arguments: Indexed, function: Callable[[Value], Value]) -> Value:
+    s.require(make.below(0, arguments.length), "a function is applied to an empty table")
+    results = growing_list(s, site := s.site)
+    s.site = (site, "rows")
+    each(s, arguments, lambda argument: append(s, results, function(argument)))
+    form = results.item_form
+    scalars = (
+        {kind.scalar for kind in form.kinds if not kind.zero_dimensional} if isinstance(form, NumberForm) else set()
+    )
+    words = form.options if isinstance(form, ChoiceForm) else (form.only,) if isinstance(form, Same) else (NONE,)
+    is_text = all(isinstance(word, Static) and type(word.value) is str for word in words)
+    if not is_text and scalars not in ({BOOL}, {INT}, {FLOAT}, {INT, FLOAT}):
+        s.refuse("a function that pandas applies gives neither plain numbers nor strings")
+    return Computed(table, name, results)
+
+
+@rule(".apply()", on=Table)
+def _apply_to_rows(s: Builder, table: Table, func: Value, axis: Value, *, args: Value | None = None) -> Value | None:
+    if s.static(axis, "an axis") not in (1, "columns") or isinstance(func, Static):
+        return None
+    extra, rows = items_of(s, args) if args else [], _rows(s, table, "iterated", lambda row: row)
+    return _computed(s, table, "None", rows, lambda row: call(s, func, row, *extra))
+
+
+@rule(".apply()", ".map()", on=Column)
+def _apply_to_elements(s: Builder, column: Column, func: Value, *, args: Value | None = None) -> Value | None:
+    source = column.table.source_of(column.label)
+    # pandas applies a ufunc to the whole column, and any function to each category only once.
+    is_whole = isinstance(func, Static) and not inspect.isbuiltin(func.value)
+    if is_whole or column.label not in column.table.labels or str(s.prologue.value(source).dtype) == "category":
+        return None
+    extra, elements = items_of(s, args) if args else [], _elements(s, column, lambda _, value: value)
+    return _computed(s, column.table, f"{source}.name", elements, lambda value: call(s, func, value, *extra))
+
+
+def _without_missing(values: Any, method: Any) -> Any:
+    if (values == values).all() and len(values) > (method is _sample_deviation):
+        return method(values)
+    present = values[values == values]
+    assert len(present) > 1  # Which class of NaN pandas gives for fewer depends on the method.
+    return method(present)
+
+
+def _sample_deviation(values: Any) -> Any:
+    return values.std(ddof=1)
+
+
+def _summed_up(function: Any, s: Builder, owner: Value) -> Value | None:
+    values = owner.values if isinstance(owner, Piece) else None
+    values = _numbers(s, owner) if isinstance(owner, Column) else values
+    values = as_array(s, owner.results) if isinstance(owner, Computed) else values
+    if not values or values.scalar not in (FLOAT, INT):
+        return None
+    return inline_prelude(s, _without_missing, values, Static(function))
+
+
+for _name, _function in (
+    ("sum", np.sum),
+    ("mean", np.mean),
+    ("min", np.min),
+    ("max", np.max),
+    ("std", _sample_deviation),
+):
+    rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
+rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))
