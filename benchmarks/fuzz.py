@@ -28,7 +28,9 @@ def main() -> int:
     for seed in range(options.first, options.end):
         source, args = array_program(seed, fresh) if options.kind == "arrays" else scalar_program(seed)
         try:
-            tally[outcome(source, args, not options.interpret, Schedule(tiny=seed % 3 == 0))[:70]] += 1
+            tally[
+                outcome(source, args, not options.interpret, Schedule(tiny=seed % 3 == 0, recompute=seed % 5 > 0))[:70]
+            ] += 1
         except Exception:
             tally["DIFFERENT"] += 1
             print(f"seed {seed}\n{source}{traceback.format_exc(limit=-2)[-700:]}", flush=True)

@@ -20,6 +20,7 @@ from speedwell.ir import checker
 from speedwell.ir.interpreter import CheckFailed, Interpreter
 from speedwell.ir.nodes import placeholder
 from speedwell.passes.pipeline import Optimiser, Schedule, passes
+from speedwell.passes.schedules import rounding_reasons
 from speedwell.patch.support import support_for
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.stamps import definition_of, names_bound
@@ -198,7 +199,7 @@ def check(function, *args, schedule=Schedule(), numba=True, rtol=1e-12):  # noqa
     if not numba:
         return code
     run = runnable(code, function)
-    agrees(function, run, args, rtol if compiler.rounding_reasons(program) else 0.0)
+    agrees(function, run, args, rtol if rounding_reasons(program) else 0.0)
     return run
 
 

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 import speedwell.ops  # noqa: F401  (fills the op table)
-from speedwell.analysis.sizes import ranges_of, trips, work
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.emit.entry import emit_function, emit_variants
 from speedwell.emit.kernels import CannotEmit
 from speedwell.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
-from speedwell.ir.nodes import Assign, Block, Build, Fill, For, Map, Program, Reduce, While
-from speedwell.ir.primitives import PRIMITIVES
+from speedwell.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
 from speedwell.ir.types import Array, List, Opaque, Scalar, Type
-from speedwell.ir.walk import assigned, blocks, expressions, statements
+from speedwell.ir.walk import assigned, expressions, statements
 from speedwell.passes.parallel import THREADS
-from speedwell.passes.pipeline import Optimiser, Schedule
+from speedwell.passes.pipeline import Optimiser
+from speedwell.passes.schedules import rounding_reasons, worth_racing
 from speedwell.passes.simplify import simplify
 from speedwell.runtime.dispatch import Fallback
 from speedwell.stage.builder import Unsupported
@@ -112,34 +111,12 @@ def _nothing_to_gain(program: Program) -> str | None:
     return "it has no loop and nothing to fuse: its time is spent in the library, or in being called"
 
 
-def _schedules() -> Iterator[tuple[str, Schedule]]:
-    base = Schedule()
-    yield "compiled", base
-    yield "threaded", replace(base, threads=True)
-    yield "unrolled", replace(base, tiny=True)
-    yield "staged", replace(base, recompute=False, threads=True)
-    yield "exact", replace(base, exact=True)
-
-
-def rounding_reasons(program: Program) -> set[str]:
-    inexact = {expr.op for expr in expressions(program.body) if isinstance(expr, Map) and not PRIMITIVES[expr.op].exact}
-    return {*program.rounding, *("another version of " + op.rpartition(".")[2] for op in inexact - {"unordered_add"})}
-
-
 def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
-    seen: list[Block] = []
     optimisers = [Optimiser(staged.program) for staged in variants]
-    for label, schedule in _schedules():
+    for label, schedule in worth_racing(optimisers[0]):
         built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
         rounding = set().union(*(rounding_reasons(program) for _, program in built))
-        if main.body in seen or (schedule.exact and rounding):
-            continue
-        if schedule.tiny and _loop_trips(main) > 0.7 * _loop_trips(optimisers[0].under(Schedule())):
-            continue  # The tiny extents are not where the time goes.
-        if not schedule.recompute and _work(main) > 0.7 * _work(optimisers[0].under(Schedule())):
-            continue  # It could only win by computing much less.
-        seen.append(main.body)
         if schedule.tiny:
             built.append((variants[0], optimisers[0].under(replace(schedule, tiny=False))))
         names = [entry] if len(built) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(built))]
@@ -160,22 +137,6 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             caveats=variants[0].caveats,
             inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
         )
-
-
-def _loop_trips(program: Program) -> int:
-    ranges = ranges_of(program)
-
-    def count(block: Block) -> int:
-        inner = (sum(map(count, blocks(stmt))) for stmt in block)
-        return sum(
-            trips(s, ranges) * (1 + n) if isinstance(s, For | While) else n for s, n in zip(block, inner, strict=True)
-        )
-
-    return count(program.body)
-
-
-def _work(program: Program) -> int:
-    return work(program.body, ranges_of(program))
 
 
 def _describe(before: Program, after: Program) -> str:

@@ -94,7 +94,12 @@ class Aliases:
         return self._when_returned[var]
 
     def ever_with(self, var: Var) -> set[Var]:
-        return self._ever[var]
+        """Every other variable that a buffer of this one can ever get to, or come from."""
+        found, pending = {var}, [var]
+        while pending:
+            pending += (new := self._ever[pending.pop()] - found)
+            found |= new
+        return found - {var}
 
     def _follow(self, block: Block, pairs: Pairs, broken: list[Pairs]) -> Pairs:
         def partners(var: Var) -> set[Var]:

@@ -132,7 +132,7 @@ class Ranges:
 
     def forget(self, changed: set[Var]) -> None:
         """Drops what was known in terms of variables that are assigned anew."""
-        for var in {user for var in changed for user in self._users.get(var, ()) if user in self.definitions}:
+        for var in {user for each in changed for user in self._users.get(each, ()) if user in self.definitions}:
             self._outdated[var] = self.definitions.pop(var)
             self._forms.clear()
         self._implied = {flag: _without(facts, changed) for flag, facts in self._implied.items()}

@@ -30,7 +30,7 @@ from speedwell.ir.nodes import (
 )  # fmt: skip
 from speedwell.ir.primitives import COMPARISONS
 from speedwell.ir.types import BOOL, INT, List, Scalar
-from speedwell.ir.walk import assigned, expressions, statements, variables
+from speedwell.ir.walk import assigned, expressions, statements, subexpressions, variables
 
 INDENT = "    "
 _DECORATOR = '@njit(cache=True, error_model="numpy"{})'
@@ -65,11 +65,13 @@ def _is_plain(node: Stmt) -> bool:
     """Bookkeeping on sizes and references, which Python does just as a kernel would."""
     if any(isinstance(stmt, For | While) or writes(stmt) for stmt in statements([node])):
         return False
-    return not any(
-        isinstance(expr, Load | Call)
-        or (isinstance(expr, Map) and (expr.op not in _SAME_IN_PYTHON or expr.args[-1].type not in (INT, BOOL)))
-        for expr in expressions([node])
-    )
+    return all(map(_is_plain_part, expressions([node])))
+
+
+def _is_plain_part(expr: Expr) -> bool:
+    if isinstance(expr, Map):
+        return expr.op in _SAME_IN_PYTHON and expr.args[-1].type in (INT, BOOL)
+    return not isinstance(expr, Load | Call)
 
 
 @dataclass
@@ -96,18 +98,7 @@ class Writer:
                 yield self.kernel_call(run)
                 continue
             for stmt in run:
-                if not _is_plain(replace(stmt, then=(), otherwise=()) if isinstance(stmt, If) else Break()):
-                    assert isinstance(stmt, If)
-                    yield f"if {self.condition_call(stmt.condition)}:"
-                    yield from list(self.statement(stmt, Printer(), python=True))[1:]
-                elif isinstance(stmt, For) and not _is_plain(
-                    replace(Check(make.TRUE, ""), condition=make.at_most(stmt.start, stmt.stop))
-                ):
-                    bounds = ", ".join(self.condition_call(bound) for bound in (stmt.start, stmt.stop))
-                    yield f"for {stmt.var.name} in range({bounds}, {stmt.step}):"
-                    yield from indented(self.in_python(stmt.body))
-                else:
-                    yield from self.statement(stmt, Printer(), python=True)
+                yield from self.statement(stmt, Printer(), python=True)
 
     def define(self, name: str, parameters: list[Var], lines: Iterable[str], options: str = "") -> None:
         head = f"def {name}({', '.join(var.name for var in parameters)}):"
@@ -124,7 +115,10 @@ class Writer:
             f"{name}({', '.join(f'{dtype_source(v.scalar)}({v.name})' if v in narrow else v.name for v in parameters)})"
         )
 
-    def condition_call(self, expr: Expr) -> str:
+    def operand(self, expr: Expr, printer: Printer, python: bool) -> str:
+        """A condition or a loop bound. If Python would compute it differently, a kernel does."""
+        if not python or all(map(_is_plain_part, subexpressions(expr))):
+            return printer.source(expr)
         name, parameters = self.new_name("test"), sorted(variables(expr), key=lambda var: var.name)
         self.define(name, parameters, [f"return {Printer().source(expr)}"])
         return self.call(name, parameters)
@@ -156,7 +150,7 @@ class Writer:
                 yield f"if {printer.source(make.negate(condition))}:"
                 yield f"{INDENT}raise Fallback({reason!r})"
             case If(condition, then, otherwise):
-                yield f"if {printer.source(condition)}:"
+                yield f"if {self.operand(condition, printer, python)}:"
                 yield from indented(self.block(then, printer, python))
                 lines = self.block(otherwise, printer, python)
                 if len(otherwise) == 1 and isinstance(otherwise[0], If) and lines[0].startswith("if "):
@@ -166,7 +160,8 @@ class Writer:
             case While(body):
                 test = body[0] if body and not python else None
                 headed = isinstance(test, If) and (test.then, test.otherwise) == ((Break(),), ())
-                yield f"while {printer.source(make.negate(test.condition)) if headed and isinstance(test, If) else True}:"
+                goes_on = make.negate(test.condition) if headed and isinstance(test, If) else make.TRUE
+                yield f"while {printer.source(goes_on)}:"
                 yield from indented(self.block(body[headed:], Printer(), python))
             case For(threads=None):
                 yield from self.loop(stmt, python)
@@ -175,7 +170,8 @@ class Writer:
 
     def loop(self, loop: For, python: bool = False) -> Iterator[str]:
         bounds = [loop.start, loop.stop, make.const(loop.step)]
-        yield f"for {loop.var.name} in range({Printer().listed(bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)])}):"
+        needed = bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)]
+        yield f"for {loop.var.name} in range({', '.join(self.operand(bound, Printer(), python) for bound in needed)}):"
         innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
         plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
         vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)

@@ -20,7 +20,10 @@ def const(value: Any, of: Scalar = INT) -> Const:
         return Const(np.asarray(value).astype(of.name).item(), of=of)
 
 
-TRUE, FALSE, ZERO, ONE = const(True, BOOL), const(False, BOOL), const(0), const(1)
+TRUE: Expr = const(True, BOOL)
+FALSE: Expr = const(False, BOOL)
+ZERO: Expr = const(0)
+ONE: Expr = const(1)
 
 
 def lift(value: Expr | int) -> Expr:

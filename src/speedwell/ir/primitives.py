@@ -28,6 +28,11 @@ def _checked(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return apply
 
 
+def _bounded_power(base: Any, exponent: Any) -> Any:
+    """Past 64 only the exponent's parity can matter, and the real power could take all day."""
+    return np.power(base, np.where(exponent > 64, 64 + exponent % 2, exponent))
+
+
 def _exact_float(value: Any) -> Any:
     if np.any((value > 2**53) | (value < -(2**53))):
         raise OverflowError
@@ -144,7 +149,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "checked_multiply": Primitive(_checked(np.multiply), "checked_multiply({0}, {1})", fails=True),
     "exact_float": Primitive(_exact_float, "exact_float({0})", fails=True),
     "checked_truncate": Primitive(_truncate, "checked_truncate({0}, {1})", 2, fails=True),
-    "checked_power": Primitive(_checked(np.power), "checked_power({0}, {1})", 10, fails=True),
+    "checked_power": Primitive(_checked(_bounded_power), "checked_power({0}, {1})", 10, fails=True),
 }
 
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})

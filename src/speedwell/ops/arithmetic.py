@@ -18,7 +18,7 @@ from speedwell.stage.control import branch
 from speedwell.stage.evaluate import as_jitted
 from speedwell.stage.forms import NumberForm, widened
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import PY_INT, Kind, Number, Static, Value, as_number
+from speedwell.stage.values import PY_COMPLEX, PY_FLOAT, PY_INT, Kind, Number, Static, Value, as_number, number
 
 Plan = TypeVar("Plan", bound=Hashable)
 
@@ -93,6 +93,12 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
     name = ufunc.__name__
     refuse_narrow_when_jitted(s, [operand.expr.scalar for operand in operands])
 
+    if is_operator and PY_COMPLEX in operands[0].kinds and Kind(FLOAT) in operands[-1].kinds:
+        # np.float64 is a subclass of float, and a Python complex on the left takes it for one.
+        if not operands[0].kind or not operands[-1].kind:
+            s.refuse("a number that may be complex meets one that may be NumPy's")
+        operands = [operands[0], number(operands[1].expr, PY_FLOAT)]
+
     def is_python(kinds: tuple[Kind, ...]) -> bool:
         return is_operator and all(kind.weak for kind in kinds)
 
@@ -117,12 +123,7 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
                 s.check(make.at_most(make.const(0, computed), args[1]), "an integer has a negative power")
             in_array = not is_operator or any(kind.zero_dimensional for value in given for kind in value.kinds)
             expr = element(s, ufunc, args, result, in_array)
-        return tagged(s, expr, given, lambda kinds: Kind(result, is_python(kinds) or _stays_python(name, kinds)))
-
-    def _stays_python(name: str, kinds: tuple[Kind, ...]) -> bool:
-        # np.float64 is a subclass of float, so a Python complex on the left takes it for one.
-        left_wins = is_operator and kinds[0] == Kind(COMPLEX, weak=True) and kinds[-1] == Kind(FLOAT)
-        return left_wins and len(kinds) == 2
+        return tagged(s, expr, given, lambda kinds: Kind(result, is_python(kinds)))
 
     return by_kind(s, operands, plan, stage)
 
@@ -143,6 +144,8 @@ def _python_types(name: str, kinds: tuple[Kind, ...], last: Expr) -> tuple[Scala
 
 def _python_operation(s: Builder, ufunc: np.ufunc, args: list[Expr], result: Scalar) -> Expr:
     name, of, x, y = ufunc.__name__, args[0].scalar, args[0], args[-1]
+    if (name, of) == ("power", COMPLEX) and not (isinstance(y, Const) and y.value.real > 0 and not y.value.imag):
+        s.check(make.apply("not_equal", x, make.const(0, of)), "zero is raised to a complex power")
     if name in ("divide", "floor_divide", "remainder"):
         s.check(make.apply("not_equal", y, make.const(0, of)), "a division by zero")
     if of == INT:

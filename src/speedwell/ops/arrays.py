@@ -53,7 +53,7 @@ class Masked(Value):
     """Equal for two selections by the same mask with the same contents."""
 
     def kept(self, s: Builder) -> Value:
-        return apply(s, operator.getitem, self.array, apply(s, np.nonzero, self.mask))
+        return apply(s, operator.getitem, self.array, Tuple((self.mask,)))
 
     def describe(self) -> str:
         return "a masked selection"

@@ -56,10 +56,13 @@ def ufunc_call(s: Builder, ufunc: np.ufunc, values: Sequence[Value], is_operator
         computed, of = types
         args = merged([operand_as(s, value, computed) for value in given], lambda array: array)
         if ufunc is np.power and computed.is_integer:
-            natural = lambda power: make.at_most(make.const(0, computed), make.cast(power, computed))  # noqa: E731
+
+            def natural(power: Expr) -> Expr:
+                return make.at_most(make.const(0, computed), make.cast(power, computed))
+
             holds = everywhere(s, args[1], natural) if isinstance(args[1], NdArray) else natural(args[1])
             s.check(holds, "an integer has a negative power")
-        if ufunc is np.power and is_operator and operands[0] is args[0] and args[0].scalar == BOOL:
+        if ufunc is np.power and is_operator and isinstance(args[0], NdArray) and args[0].scalar == BOOL:
             s.refuse("a bool array is raised to a power")
         return mapped(s, args, lambda *parts: element(s, ufunc, [make.cast(p, computed) for p in parts], of, True))
 

@@ -40,6 +40,7 @@ from speedwell.stage.values import (
     NONE,
     Indexed,
     NdArray,
+    Number,
     Slice,
     Static,
     Tuple,
@@ -318,4 +319,6 @@ def _index_expression(s: Builder, maker: Static, key: Value) -> Value | None:
         return Tuple((key,))
     if maker.value is np.s_ or maker.value is np.index_exp:
         return key
-    return Static(maker.value[s.static(key, "a position in a string")]) if isinstance(maker.value, str) else None
+    if not isinstance(maker.value, str) or isinstance(key, Number):
+        return None
+    return Static(maker.value[s.static(key, "a position in a string")])

@@ -11,14 +11,15 @@ from speedwell.analysis.sizes import estimate
 from speedwell.ir import make
 from speedwell.ir.nodes import Call, Const, Dim, Expr, Var
 from speedwell.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
-from speedwell.ops.arrays import as_array
+from speedwell.ops.arrays import TO_ARRAY
 from speedwell.ops.sequences import contents, lifted
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import display, materialised
 from speedwell.stage.outside import library_path
-from speedwell.stage.rules import OTHER_FUNCTION, rule
+from speedwell.stage.rules import OTHER_FUNCTION, attempt, rule
 from speedwell.stage.values import (
-    GrowingList,
+    NONE,
+    Cell,
     NdArray,
     Number,
     Slice,
@@ -99,7 +100,9 @@ def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Valu
 
 def _spelled(s: Builder, value: Value, operands: list[NdArray | Number]) -> str:
     """Source for an argument, with a numbered field for each array and each number that is not known yet."""
-    value = as_array(s, value) if isinstance(value, GrowingList) else value.ready(s)
+    value = value.ready(s)
+    if not isinstance(value, Tuple | Cell | NdArray | Number | Static):
+        value = attempt(s, TO_ARRAY, value, NONE) or value
     if found := contents(s, value):
         return display([_spelled(s, item, operands) for item in found.items], found.is_list)
     if isinstance(value, Number) and (not value.kind or value.kind.scalar.name in ("bool",)):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from speedwell.ir import make
+from speedwell.ir.linear import plus, times
 from speedwell.ir.nodes import Alloc, Append, Call, Const, Expr, Length, Load, Store, Var
 from speedwell.ir.types import List
 from speedwell.ops.arithmetic import index_of, position_in
@@ -144,12 +145,12 @@ def _repeated(s: Builder, left: Value, right: Value) -> Value | None:
     found = contents(s, items)
     if not found or not found.is_list or not as_number(count):
         return None
-    times, site = s.ranges.normal(index_of(s, count)), s.site
-    if isinstance(times, Const) and times.value * len(found.items) <= 16:
-        return new_list(s, Tuple(found.items * times.value))
+    copies, site = s.ranges.normal(index_of(s, count)), s.site
+    if isinstance(copies, Const) and copies.value * len(found.items) <= 16:
+        return new_list(s, Tuple(found.items * copies.value))
     made = _changeable(s, site)
     s.site = (site, "items")
-    each(s, Range(make.ZERO, times, 1), lambda _: [append(s, made, item) for item in found.items])
+    each(s, Range(make.ZERO, copies, 1), lambda _: [append(s, made, item) for item in found.items])
     return made
 
 
@@ -193,8 +194,7 @@ def _iterate(s: Builder, items: GrowingList) -> Value:
 def _get(s: Builder, items: GrowingList, key: Value) -> Value:
     if isinstance(key, Slice):
         start, length, step = sliced(s, key, length_of(s, items))
-        position = lambda at: make.apply("add", start, make.apply("multiply", at, step))  # noqa: E731
-        return new_list(s, Indexed(length, lambda at: item_of(s, items, position(at))))
+        return new_list(s, Indexed(length, lambda at: item_of(s, items, plus(start, times(at, step)))))
     return item_of(s, items, position_in(s, index_of(s, key), length_of(s, items)))
 
 
@@ -243,7 +243,7 @@ def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None
     assert found
     at = s.fixed(position_in(s, index, make.const(len(found.items))), "a position in a short list")
     _edit(s, items, slice(at, at + 1), ())
-    return found.items[at]
+    return found.items[int(at)]
 
 
 @rule(".insert()", on=(Tuple, Cell))

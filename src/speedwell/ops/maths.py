@@ -90,8 +90,9 @@ def _to_integer(op: str | None, s: Builder, value: Value) -> Value | None:
     found = as_number(value)
     if not found or found.expr.scalar.is_complex:
         return None
-    if s.jitted and op == "rint":
-        s.rounding.add("Numba's round")
+    if op in ("floor", "ceil") and any(kind.scalar.is_integer and not kind.weak for kind in found.kinds):
+        size = make.apply("absolute", make.cast(found.expr, FLOAT))  # `math` takes NumPy's integers for floats.
+        s.check(make.below(size, make.const(2**53, FLOAT)), "an integer is too large for a float to hold exactly")
     expr = make.apply(op, found.expr) if op and found.expr.scalar.is_float else found.expr
     expr = s.let(converted(expr, INT))
     if found.expr.scalar.name == "uint64":

@@ -143,7 +143,11 @@ for _op in ("any", "all"):
 @rule(np.count_nonzero)
 def _count(s: Builder, a: Value, axis: Value = NONE) -> Value:
     found = _folding(s, a, axis, _NO).fold("sum", lambda value: make.cast(make.cast(value, BOOL), INT))
-    return apply(s, int, found) if axis == NONE and (s.jitted or type(np.count_nonzero([])) is int) else found
+    return (
+        apply(s, int, found)
+        if axis == NONE and (s.jitted or not isinstance(np.count_nonzero([]), np.generic))
+        else found
+    )
 
 
 def _divided(s: Builder, total: Value, count: Value, of: Scalar) -> Value:

@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from speedwell.ir import make
@@ -12,10 +12,11 @@ from speedwell.ir.linear import minus, plus, times
 from speedwell.ir.nodes import Const, Expr
 from speedwell.ir.types import INT, Scalar
 from speedwell.ops.arithmetic import index_of, position_in
+from speedwell.runtime.dispatch import prange
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch, read
 from speedwell.stage.evaluate import NEW_LIST, boolean, one_shot, single_use, truth
-from speedwell.stage.forms import Same, loosened, unite
+from speedwell.stage.forms import common_form, loosened
 from speedwell.stage.functions import call
 from speedwell.stage.loops import at_least_zero, each, indexed, integer, items_of, walk_of
 from speedwell.stage.rules import apply, rule
@@ -69,13 +70,13 @@ def item_at(s: Builder, items: tuple[Value, ...], position: Expr) -> Value:
         _is_numeric(item) or _is_row(item) or _is_text(item) for item in items
     ):
         rows = [replace(item, sites=frozenset(), identity=0) if isinstance(item, Tuple) else item for item in items]
-        form = loosened(s, reduce(lambda a, b: unite(s, a, b), map(Same, rows[1:]), Same(rows[0])))
+        form = loosened(s, common_form(s, rows))
         if form.types() and all(isinstance(leaf, Scalar) for leaf in form.types()):
             columns = zip(*(form.leaves(s, row) for row in rows), strict=True)
             found = form.value(iter([s.let(make.apply("pick", position, *column)) for column in columns]))
             sites = frozenset().union(*(item.sites for item in items if isinstance(item, Tuple)))
             return replace(found, sites=sites) if isinstance(found, Tuple) else found
-    return items[s.fixed(position, "a position among items of different types")]
+    return items[int(s.fixed(position, "a position among items of different types"))]
 
 
 def _is_row(value: Value) -> bool:
@@ -198,7 +199,7 @@ for _field in ("start", "stop", "step"):
     rule(f".{_field}", on=Slice)(lambda s, piece, name=_field: getattr(piece, name))
 
 
-@rule(range)
+@rule(range, prange)
 def _range(s: Builder, first: Value, last: Value | None = None, step: Value | None = None) -> Value:
     start, stop = (index_of(s, first), index_of(s, last)) if last else (make.ZERO, index_of(s, first))
     stride = s.ranges.normal(index_of(s, step)) if step else make.ONE

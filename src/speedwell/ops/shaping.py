@@ -360,7 +360,10 @@ def diagonal_of(s: Builder, matrix: NdArray) -> NdArray:
 def _triangle(compare: str, s: Builder, m: Value, k: Value = _FIRST) -> Value | None:
     array, offset = as_array(s, m), index_of(s, k)
     zero = make.const(0, array.scalar)
-    kept = lambda at: make.apply(compare, plus(at[-2], offset), at[-1])  # noqa: E731
+
+    def kept(at: Index) -> Expr:
+        return make.apply(compare, plus(at[-2], offset), at[-1])
+
     return s.build(array.shape, lambda at: make.select(kept(at), array.at(at), zero)) if array.rank > 1 else None
 
 

@@ -15,8 +15,8 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.values import PY_INT, Kind
 
 _DIRECT = (
-    *TRANSCENDENTAL, *sorted(COMPARISONS), "sqrt", "cbrt", "hypot", "logaddexp", "floor", "ceil", "trunc", "rint", "sign",
-    "copysign", "signbit", "conjugate", "isnan", "isinf", "isfinite", "fmin", "fmax", "gcd",
+    *TRANSCENDENTAL, *sorted(COMPARISONS), "sqrt", "cbrt", "hypot", "logaddexp", "floor", "ceil", "trunc", "rint",
+    "sign", "copysign", "signbit", "conjugate", "isnan", "isinf", "isfinite", "fmin", "fmax", "gcd",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "negative", "absolute",
 )  # fmt: skip
 _COMPOSED = (
@@ -108,6 +108,8 @@ def element(s: Builder, ufunc: np.ufunc, args: Sequence[Expr], result: Scalar, i
             return x
         case "floor" | "ceil" | "trunc" | "conjugate" if not of.is_inexact:
             return x
+        case "sign" if of.dtype.kind == "u":  # Numba takes the top bit for a sign.
+            return make.select(make.equal(x, zero), zero, one)
         case "absolute" if of.dtype.kind in "bu":
             return x
         case "isnan" | "isinf" | "isfinite" if not of.is_inexact:

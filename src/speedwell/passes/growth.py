@@ -1,6 +1,7 @@
 """Makes growth by `np.append`, `vstack` or `concatenate` in a loop take linear time.
 
-loop: a = extended(a, more)    ->    loop: room = with_room(room, used, a, more); used = len(a) + len(more); a = room[:used]
+loop: a = extended(a, more)    ->    loop: room = with_room(room, used, a, more)
+                                           used = len(a) + len(more); a = room[:used]
 
 Each version of `a` is then a prefix of one buffer, which is invisible as long as none of them is written.
 """

@@ -8,6 +8,8 @@ from speedwell.passes.buffers import reuse_buffers
 from speedwell.passes.checks import remove_checks
 from speedwell.passes.fuse import fuse, fuse_without_repeats
 from speedwell.passes.growth import grow_in_place
+from speedwell.passes.hoist import hoist
+from speedwell.passes.lookahead import compute_ahead
 from speedwell.passes.merge import merge_loops
 from speedwell.passes.parallel import mark_independent, outline_nests, use_threads
 from speedwell.passes.peel import peel
@@ -16,7 +18,9 @@ from speedwell.passes.relax import relax
 from speedwell.passes.scalarise import scalarise
 from speedwell.passes.simplify import simplify
 from speedwell.passes.small_arrays import copy_small_arrays
+from speedwell.passes.tabulate import tabulate
 from speedwell.passes.tidy import tidy
+from speedwell.passes.versions import split_versions
 
 Pass = Callable[[Program], Program]
 
@@ -28,6 +32,7 @@ class Schedule:
     recompute: bool = True
     """Let fusion repeat some work to spare an array."""
     exact: bool = False
+    lookahead: bool = False
     threads: bool = False
     tiny: bool = False
     """Specialise on the inputs' tiny extents."""
@@ -38,8 +43,10 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
         yield fix_tiny_extents
     yield from (simplify, remove_checks, simplify)
     yield from (fuse if schedule.recompute else fuse_without_repeats, scalarise, simplify)
-    yield from (copy_small_arrays, unroll, simplify, keep_in_registers, simplify)
-    yield from (merge_loops, remove_checks, simplify, mark_independent)
+    yield from (copy_small_arrays, unroll, simplify, keep_in_registers, split_versions, simplify)
+    yield from (merge_loops, remove_checks, simplify, hoist, tabulate, simplify, mark_independent)
+    if schedule.lookahead:
+        yield compute_ahead
     if not schedule.exact:
         yield relax
     yield from (peel, remove_checks, simplify, outline_nests)

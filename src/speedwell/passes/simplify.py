@@ -133,7 +133,11 @@ class _Propagation:
             case If(Const(value=taken), then, otherwise):
                 return self.block(then if taken else otherwise, facts)
             case If(condition, then, otherwise):
-                stmt = If(condition, self.block(then, dict(facts)), self.block(otherwise, dict(facts)))
+                known: list[Facts] = [
+                    {condition: (value, {*variables(condition)}, set())} for value in (make.TRUE, make.FALSE)
+                ]
+                first, second = known if isinstance(condition, Var) else ({}, {})
+                stmt = If(condition, self.block(then, facts | first), self.block(otherwise, facts | second))
                 self.forget(facts, (original,))
                 return _as_selects(stmt, self.counts)
             case For() | While():

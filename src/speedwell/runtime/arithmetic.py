@@ -136,7 +136,7 @@ def floor_quotient(left: Any, right: Any) -> Any:
 
 @njit(error_model="numpy")
 def round_decimal(value: Any, scale: Any) -> Any:
-    """Python's `round(value, digits)`, which goes by the exact value: 2.675 is just below the tie that it looks like."""
+    """Python's `round(value, digits)`, which goes by the exact value: 2.675 is just below a tie."""
     scaled = value * scale
     if not abs(scaled) < 2.0**51:
         raise Fallback("a number is too large to round")

@@ -31,16 +31,17 @@ class Fallback(Exception):
     """A fast path declines this call. It has changed nothing, so the original code can run."""
 
 
-def njit(function: Any = None, **options: Any) -> Any:
+def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
     """`numba.njit`, which also gets by without Numba and without a folder for its cache."""
     if function is None:
         return lambda function: njit(function, **options)
     if numba is None:
         return _numba_is_missing
     try:
-        return numba.njit(**options)(function)
+        compiled: Callable[..., Any] = numba.njit(**options)(function)
     except RuntimeError:
-        return numba.njit(**{**options, "cache": False})(function)
+        compiled = numba.njit(**{**options, "cache": False})(function)
+    return compiled
 
 
 def _numba_is_missing(*arguments: Any) -> None:
@@ -122,6 +123,8 @@ def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., 
                 return None
             try:
                 results = entry(caller.f_globals, *inputs)
+            except MemoryError:
+                raise  # it can strike between two writes, after which the original cannot start over
             except Exception as error:
                 record.fell_back(error)
                 return None

@@ -4,7 +4,7 @@ from typing import Any
 
 from speedwell.runtime.dispatch import np
 
-_SCALAR_CLASSES = {np.dtype(code).num: np.dtype(code).type for code in "?bBhHiIlLqQfdFD"}
+_SCALAR_CLASSES: dict[int, Any] = {np.dtype(code).num: np.dtype(code).type for code in "?bBhHiIlLqQfdFD"}
 
 
 def retyped(value: Any, code: int) -> Any:

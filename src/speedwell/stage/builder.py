@@ -103,7 +103,7 @@ class Builder:
         """Starts over with the first of these that is not yet in force."""
         for demand in demands:
             if demand not in self.demands:
-                self.demands[demand] = otherwise
+                self.demands[demand] = otherwise if demand[0] == "unroll" else None
                 raise Restart
         self.refuse(otherwise)
 
@@ -224,7 +224,7 @@ class Builder:
             case Tuple(items, is_list):
                 return (list if is_list else tuple)(self.static(item, purpose) for item in items)
             case Cell():
-                return self.static(self.state[value].ready(self), purpose)
+                return self.static((self.state.get(value) or self.starting_value(value)).ready(self), purpose)
             case Slice(start, stop, step):
                 return slice(*(self.static(part, purpose) for part in (start, stop, step)))
         if (ready := value.ready(self)) is not value:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NoReturn, TypeGuard
 
 from speedwell.ir import make
@@ -11,7 +10,7 @@ from speedwell.ir.types import BOOL, INT
 from speedwell.ir.walk import statements, variables
 from speedwell.stage.builder import Builder, Diverged, Slot, Unsupported
 from speedwell.stage.exits import Exit, with_copies, without_exits
-from speedwell.stage.forms import Form, Same, grow_lists, loosened, unite
+from speedwell.stage.forms import Form, Same, common_form, grow_lists, loosened, unite
 from speedwell.stage.values import NONE, UNSET, Cell, Demand, Maybe, Poison, Range, Site, Value
 
 State = dict[Slot, Value]
@@ -79,7 +78,7 @@ def _merge(s: Builder, edges: list[State], site: Site, before: State | None = No
     s.state = {}
     for slot in dict.fromkeys(slot for edge in edges for slot in edge):
         values = [_held(s, edge, slot) for edge in edges]
-        form = reduce(lambda a, b: unite(s, a, b), map(Same, values[1:]), Same(values[0]))
+        form = common_form(s, values)
         if before is not None and any(value != _held(s, before, slot) for value in values):
             form = loosened(s, form)
         if form == Same(values[0]):

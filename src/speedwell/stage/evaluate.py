@@ -103,8 +103,8 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
 
     locate(s, frame, node)
     match node:
-        case ast.Constant(value):
-            return Static(value)
+        case ast.Constant(literal):
+            return Static(literal)
         case ast.Name(name):
             value = look_up(s, frame, frame.mangled(name))
             return as_jitted(value) if frame.jitted else value
@@ -148,10 +148,10 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
             return operate(list, _generator(s, frame, node))
         case ast.JoinedStr(parts):
             return operate(JOIN_TEXT, *parts)
-        case ast.FormattedValue(value, conversion, spec):
-            return operate(FORMAT, value, Static(conversion), spec or Static(""))
-        case ast.Yield(value) if frame.yields:
-            frame.yields(evaluate(s, frame, value) if value else NONE)
+        case ast.FormattedValue(shown, conversion, spec):
+            return operate(FORMAT, shown, Static(conversion), spec or Static(""))
+        case ast.Yield(item) if frame.yields:
+            frame.yields(evaluate(s, frame, item) if item else NONE)
             return NONE
         case ast.Call():
             return _call(s, frame, node)

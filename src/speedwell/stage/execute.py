@@ -26,8 +26,8 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
     match node:
         case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
             pass
-        case ast.Expr(value):
-            evaluate(s, frame, value)
+        case ast.Expr(source):
+            evaluate(s, frame, source)
         case ast.Assign(targets, source):
             value = evaluate(s, frame, source)
             for target in targets:

@@ -4,9 +4,9 @@ The rest of each value is its leaves, which live in IR variables. Widening a for
 loop is how types reach their fixed point.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class NumberForm(Form):
         return Scalar(np.result_type(*(kind.scalar.name for kind in self.kinds)).name)
 
     def types(self) -> list[Type]:
-        return [self.storage, INT][: len(self.kinds)]
+        return [self.storage] if len(self.kinds) == 1 else [self.storage, INT]
 
     def leaves(self, s: Builder, value: Value) -> list[Expr]:
         found = as_number(value)
@@ -220,6 +220,8 @@ class ListForm(Form):
         return [List(leaf) for leaf in (self.item and self.item.types()) or [BOOL]]
 
     def leaves(self, s: Builder, value: GrowingList) -> list[Expr]:
+        if value.item_form != self.item:
+            s.refuse("lists with different kinds of items meet here")
         return list(value.columns)
 
     def value(self, leaves: Iterator[Expr]) -> Value:
@@ -241,14 +243,19 @@ class ListForm(Form):
     def union(self, s: Builder, other: Form) -> Form | None:
         if not isinstance(other, ListForm):
             return None
+        both = unite(s, self.item, other.item) if self.item and other.item else self.item or other.item
         if self.item != other.item:
-            both = unite(s, self.item, other.item) if self.item and other.item else self.item or other.item
-            grow_lists(s, self.sites | other.sites, both)
-        return ListForm(self.item, self.sites | other.sites)
+            _widen_lists(s, self.sites | other.sites, both)
+        return ListForm(both, self.sites | other.sites)
 
 
-def grow_lists(s: Builder, sites: frozenset[Site], item: Form | None = None) -> None:
+def grow_lists(s: Builder, sites: frozenset[Site], item: Form | None = None) -> NoReturn:
     """Starts over, with the lists made at these sites able to grow and to hold such items."""
+    _widen_lists(s, sites, item)
+    s.refuse("a list holds items of different kinds, or its length depends on the data")
+
+
+def _widen_lists(s: Builder, sites: frozenset[Site], item: Form | None) -> None:
     wanted: dict[tuple[str, Site], Form | None] = {}
     for site in sites:
         known = s.demands.get(("grow", site))
@@ -256,7 +263,6 @@ def grow_lists(s: Builder, sites: frozenset[Site], item: Form | None = None) -> 
     if any(demand not in s.demands or s.demands[demand] != form for demand, form in wanted.items()):
         s.demands |= wanted
         raise Restart
-    s.refuse("lists of different kinds meet here")
 
 
 @dataclass(frozen=True)
@@ -386,6 +392,13 @@ def _list_sites(form: Form) -> frozenset[Site] | None:
         case Same(Cell(site=site)):
             return frozenset({site})
     return None
+
+
+def common_form(s: Builder, values: Sequence[Value]) -> Form:
+    form: Form = Same(values[0])
+    for value in values[1:]:
+        form = unite(s, form, Same(value))
+    return form
 
 
 def unite(s: Builder, first: Form, second: Form) -> Form:

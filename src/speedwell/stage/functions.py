@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
@@ -89,7 +90,7 @@ def _inline_outside(
 def class_name_of(qualified_name: str) -> str:
     """The class whose private names code in this function sees."""
     parts = qualified_name.split(".")
-    classes = [part for part, after in zip(parts, parts[1:], strict=False) if "<locals>" not in (part, after)]
+    classes = [part for part, after in pairwise(parts) if "<locals>" not in (part, after)]
     return classes[-1] if classes else ""
 
 

@@ -72,7 +72,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
             f"`{label}` is no longer a {'small ' * (var.name in prologue.small)}{kind.source}",
         )
         return number(var, kind)
-    if type(sample) in (str, int):
+    if type(sample) is int or (type(sample) is str and ("letters", sample) not in s.demands):
         prologue.require(f"same_constant({source}, {sample!r})", changed)
         return Static(sample)
     if isinstance(sample, np.dtype) and sample.name in SCALAR_NAMES and sample.isnative:

@@ -60,6 +60,8 @@ def _attempt(s: Builder, region: Region) -> Staged:
     frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
     frame.class_name = class_name_of(region.scope)
     s.memo["assigned shared names"] = region.shared_names & names_bound(region.body)
+    if lost := sorted(s.memo["assigned shared names"] - set(region.outputs)) if region.kind != "run" else ():
+        s.refuse(f"it assigns `{lost[0]}`, which another function can see")
     for name, parameter in s.prologue.parameters.items():
         s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
 

@@ -49,7 +49,7 @@ TABLE: dict[Hashable, list[Rule]] = defaultdict(list)
 
 
 def rule(
-    *keys: Hashable, on: Classes | None = None, among: Classes | None = None, raw: bool = False
+    *keys: Any, on: Classes | None = None, among: Classes | None = None, raw: bool = False
 ) -> Callable[[Function], Function]:
     """Rules that say which values they are for are tried before those that do not."""
 
@@ -70,6 +70,10 @@ def rules_for(key: Any) -> list[Rule]:
 
 
 def attempt(s: Builder, key: Any, /, *args: Value, **keywords: Value) -> Value | None:
+    for entry in rules_for(key):
+        if Choice in (entry.on, entry.among) and entry.fits(args, keywords):
+            if (result := entry.stage(s, *args, **keywords)) is not None:
+                return result
     for position, arg in enumerate(args):
         if isinstance(arg, Choice):
             before, after = args[:position], args[position + 1 :]
