@@ -47,8 +47,12 @@ class Analysis(Caller):
         return self.joined(frame.returned + [constant(None)] * bool(ends or not frame.returned))
 
     def block(self, body: Sequence[ast.stmt], frame: Frame) -> Value | None:
-        for node in body:
+        for number, node in enumerate(body):
             with self._at(node, frame):
+                # What follows an early return is a branch too, which a flag may keep the code out of.
+                if isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return):
+                    rest = ast.If(node.test, node.body, [*node.orelse, *body[number + 1 :]])
+                    return ATOM if self._statement(rest, frame) else None
                 if not self._statement(node, frame):
                     return None
         return ATOM

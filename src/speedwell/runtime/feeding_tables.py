@@ -73,15 +73,33 @@ def rows_of_collated(item: Any, collated: Any, positions: torch.Tensor) -> Any:
     return collated.index_select(0, positions)
 
 
+class TableBlocks(NamedTuple):
+    """The arrays inside a pandas table, whose last axis is that of the rows."""
+
+    layout: tuple[object, ...]
+    arrays: list[Any]
+
+    @staticmethod
+    def of(table: Any) -> "TableBlocks":
+        return TableBlocks(table_layout(table), [block.values for block in table._mgr.blocks])
+
+
+def snapshot_of(source: Any) -> Any:
+    if family_of(source) != "table":
+        return private_copy(source)
+    layout, arrays = TableBlocks.of(source)
+    return TableBlocks(layout, [array.copy() for array in arrays])
+
+
 def rows_described(source: Any, rows: np.ndarray) -> list[Any]:
     family = family_of(source)
     if family == "array":
         array = source if type(source) is np.ndarray else source.numpy()
         return [type(source), array.dtype, array.shape, array[rows].tobytes()]
-    if family == "table":
-        blocks = [block.values for block in source._mgr.blocks]
+    if family == "table" or type(source) is TableBlocks:
+        layout, blocks = TableBlocks.of(source) if family == "table" else source
         found = Fingerprint([np.asarray(block[:, rows] if block.ndim == 2 else block[rows]) for block in blocks])
-        return [table_layout(source), found.key, found.blobs]
+        return [layout, found.key, found.blobs]
     found = Fingerprint([source[row] for row in rows.tolist()])
     return [type(source), len(source), found.key, found.blobs]
 
@@ -123,7 +141,7 @@ class StoredItems:
         self.slots[self.rows] = np.arange(len(self.rows))
         self.collate, self.guard, self.modes = collate, guard, library_modes()
         self.whole = Fingerprint(reads.whole)
-        self.by_row = [private_copy(source) for source in reads.by_row]
+        self.by_row = list(map(snapshot_of, reads.by_row))
         self.labels = self._labels(reads)
         self.items = items_of(dataset, self.rows.tolist())
         self.collated = None
