@@ -6,6 +6,7 @@ The mode is `sample` from Python 3.12 on, and `lines` before.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -68,6 +69,8 @@ def wrong_share(lines: list[str], mode: str, folder: Path) -> float:
 
 if __name__ == "__main__":
     mode = sys.argv[1] if sys.argv[1:] else "sample" if sys.version_info >= (3, 12) else "lines"
+    # Left to itself, glibc hands memory back in some runs and not in others, which moves the true shares.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**30))
     print(f"Python {sys.version.split()[0]}, --mode {mode}: time on a wrong line")
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in SCRIPTS.items():

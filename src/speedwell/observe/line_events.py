@@ -20,14 +20,14 @@ class LineEvents:
     def __init__(self) -> None:
         self.latest: dict[int, int] = {}
         """The line that each code object last began, by `id`."""
-        self._monitoring: Any = getattr(sys, "monitoring", None)
+        self._monitoring: Any = None
         self._events = 0
         self._windows: dict[tuple[int, int], list[Any]] = {}
 
     def start(self) -> None:
-        if (monitoring := self._monitoring) is None or monitoring.get_tool(_TOOL):
-            self._monitoring = None
+        if (monitoring := getattr(sys, "monitoring", None)) is None or monitoring.get_tool(_TOOL):
             return
+        self._monitoring = monitoring
         monitoring.use_tool_id(_TOOL, "speedwell")
         monitoring.register_callback(_TOOL, monitoring.events.PY_START, self._on_start)
         monitoring.register_callback(_TOOL, monitoring.events.LINE, self.on_line)

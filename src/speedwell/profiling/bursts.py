@@ -234,10 +234,11 @@ class TimingBurst(Burst):
         for places in (places for places in hits if places != unfinished or hits[places] > 1):
             facts = self.inspection.lines[places[-1].path, places[-1].line]
             facts.timings.append(seconds[places] / hits[places])
-        repeated = {places: seconds[places] for places in hits if hits[places] >= self._LEAST_HITS}
-        if not repeated:
+        if max(hits.values(), default=0) < self._LEAST_HITS:
             return
-        cycle = {places: self._represents * part / sum(repeated.values()) for places, part in repeated.items()}
+        # A burst ends partway round a loop, which leaves some of its lines one hit short.
+        scale = self._represents / sum(seconds.values())
+        cycle = {places: scale * seconds[places] for places in hits if hits[places] >= self._LEAST_HITS - 1}
         cycles = self.inspection.cycles
         for other in [other for other in cycles if other.keys() & cycle.keys()]:
             cycles.remove(other)

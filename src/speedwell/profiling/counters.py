@@ -5,6 +5,7 @@ import marshal
 import pstats
 import sys
 import threading
+import time
 import tokenize
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
@@ -22,6 +23,8 @@ class LineCounts:
     hits: dict[Place, int]
     seconds: dict[Place, float]
     """With all that the line called."""
+    hit_cost: float
+    """What counting one hit adds to the lines further up the stack."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class LineCounter(Tool):
     def start(self, journal: Journal) -> None:
         from line_profiler import LineProfiler
 
-        self._hit_cost = min(_hit_cost(LineProfiler()) for _ in range(3))
+        self._costs = min((_hit_costs(LineProfiler()) for _ in range(5)), key=sum)
         self._profiler = LineProfiler()
         self.overlay.profilers.append(self._profiler)
         threading.setprofile(self._enter_thread)
@@ -79,27 +82,31 @@ class LineCounter(Tool):
     def finish(self, journal: Journal) -> None:
         self._profiler.disable_by_count()
         statistics = self._profiler.get_stats()
-        counts = LineCounts({}, {})
+        counts = LineCounts({}, {}, self._costs[1])
         for key, rows in statistics.timings.items():
-            for line, hits, time in rows:
+            for line, hits, ticks in rows:
                 place = Place(user_path(key[0]) or key[0], self.overlay.names.get(key, key[2]), line)
                 counts.hits[place] = counts.hits.get(place, 0) + hits
                 counts.seconds[place] = counts.seconds.get(place, 0) + max(
-                    time * statistics.unit - hits * self._hit_cost, 0
+                    ticks * statistics.unit - hits * self._costs[0], 0
                 )
         journal.write(counts)
 
 
-def _hit_cost(profiler: Any) -> float:
-    """How long a line that does nothing seems to take."""
+def _hit_costs(profiler: Any) -> tuple[float, float]:
+    """How long a line that does nothing seems to take, to itself and to the line that called its function."""
 
     def idle() -> None:
         for _ in range(300):
             pass
 
-    profiler(idle)()
+    counted = profiler(idle)
+    start = time.perf_counter()
+    counted()
+    elapsed = time.perf_counter() - start
     statistics = profiler.get_stats()
-    return float(min(time / hits for rows in statistics.timings.values() for _, hits, time in rows) * statistics.unit)
+    rows = [row for rows in statistics.timings.values() for row in rows]
+    return min(ticks / hits for _, hits, ticks in rows) * statistics.unit, elapsed / sum(hits for _, hits, _ in rows)
 
 
 class CallCounter(Tool):

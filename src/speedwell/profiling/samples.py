@@ -116,7 +116,7 @@ def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[S
     own = defaultdict(float, counts.seconds)
     totals: dict[tuple[str, str], float] = defaultdict(float)
     for place, seconds in counts.seconds.items():
-        totals[place[:2]] += seconds
+        totals[place[:2]] += seconds + counts.hits[place] * counts.hit_cost
     callers: dict[tuple[str, str], dict[Places, float]] = defaultdict(lambda: defaultdict(float))
     for sample in samples:
         for depth, place in enumerate(sample.places):
