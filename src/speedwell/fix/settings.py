@@ -10,7 +10,7 @@ from speedwell.errors import UserError
 BATCHER = "speedwell.batcher:propose"
 FEEDING = "speedwell.recipes.feeding:propose"
 REUSE = "speedwell.recipes.reuse:propose"
-PROPOSERS = ("speedwell.compiler:propose", FEEDING, REUSE)
+PROPOSERS = (BATCHER, "speedwell.compiler:propose", FEEDING, REUSE)
 
 
 @dataclass(frozen=True)
