@@ -120,6 +120,7 @@ def test_lines_are_counted_exactly(folder):
 
 
 def test_lines_mode_runs_numba(folder):
+    pytest.importorskip("numba")
     text = "import numba\n" + "".join(f"@numba.njit\ndef {name}(n):\n    return n + 1\n" for name in "fg")
     folder.profile(text + "print(f(g(1)))", "--mode", "lines")
     assert folder.screen.stdout.startswith("3\n")

@@ -95,6 +95,7 @@ def test_an_efficient_program_is_only_told_to_leave_blas_alone(findings):
 
 
 def test_numba_kernels(findings, folder):
+    pytest.importorskip("numba")
     found = findings("""
         import numba, numpy as np
         @numba.njit

@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import re
 import statistics
 import sys
 import tracemalloc
@@ -19,6 +20,9 @@ from speedwell.profiling.source import Source
 
 LARGE_BYTES = 16_384
 _QUICK_KERNEL_SECONDS = 0.02
+_COUNTING_LOOP = re.compile(r"\s*for \w+ in range\((len\([\w.]+\)|[^()])*\):\s*(#|$)")
+_COUNTING_SECONDS = 25e-9
+_MOST_SECONDS_PER_EVENT = 100e-6
 
 
 class Place(NamedTuple):
@@ -166,7 +170,7 @@ class Burst:
             raise
         tracer = frame.f_trace
         self._mark = perf_counter()
-        self.cost += self._mark - now
+        self.cost += min(self._mark - now, _MOST_SECONDS_PER_EVENT)  # the rest was another process's turn
         return tracer
 
     def attach(self, frame: FrameType) -> None:
@@ -188,9 +192,9 @@ class TimingBurst(Burst):
     _LEAST_HITS = 4
     _LONG_SECONDS = 20e-6
 
-    def __init__(self, inspection: Inspection, costs: "EventCosts", represents: float) -> None:
+    def __init__(self, inspection: Inspection, event_cost: float, represents: float) -> None:
         super().__init__(inspection)
-        self._costs, self._represents = costs, represents
+        self._event_cost, self._represents = event_cost, represents
         self._off_processor = perf_counter() - thread_time()
         self._pauses: dict[Places, list[float]] = defaultdict(list)
         self._callers: dict[int, Places] = {}
@@ -203,7 +207,7 @@ class TimingBurst(Burst):
         self._callers[id(frame)] = tuple(map(place_of, user_frames(frame.f_back)))
 
     def elapse(self, seconds: float) -> None:
-        self._seconds[self._current] += seconds - self._costs.line
+        self._seconds[self._current] += seconds - self._event_cost
         if seconds > self._LONG_SECONDS:  # the thread's clock is too dear to read at every event
             before, self._off_processor = self._off_processor, perf_counter() - thread_time()
             if self._off_processor - before > self._LONG_SECONDS:
@@ -216,12 +220,14 @@ class TimingBurst(Burst):
         elif event == "return":
             self._current = self._callers[id(frame)]
 
-    def _not_its_own(self, places: Places) -> float:
-        """A line that blocks does so nearly every time. Rarer pauses were for the sampler, or another process."""
+    def _own_seconds(self, places: Places) -> float:
         hits, pauses = self._hits[places], self._pauses[places]
-        is_header = linecache.getline(places[-1].path, places[-1].line).lstrip().startswith("for ")
-        stepping = hits * (self._costs.header - self._costs.line) if is_header else 0.0
-        return stepping + (sum(pauses) if len(pauses) < 0.9 * hits else 0.0)
+        # A line that blocks does so nearly every time. Rarer pauses were for the sampler, or another process.
+        seconds = self._seconds[places] - (sum(pauses) if len(pauses) < 0.9 * hits else 0.0)
+        # Tracing a jump back costs several times as much as counting does, and more in a longer loop.
+        if _COUNTING_LOOP.match(linecache.getline(places[-1].path, places[-1].line)):
+            seconds = min(seconds, _COUNTING_SECONDS * hits)
+        return max(seconds, 1e-8 * hits)
 
     def conclude(self) -> None:
         hits: dict[Places, int] = defaultdict(int)
@@ -229,7 +235,7 @@ class TimingBurst(Burst):
         for places, count in self._hits.items():
             self.inspection.lines[places[-1].path, places[-1].line].hits += count
             hits[without_recursion(places)] += count
-            seconds[without_recursion(places)] += max(self._seconds[places] - self._not_its_own(places), 1e-8 * count)
+            seconds[without_recursion(places)] += self._own_seconds(places)
         unfinished = without_recursion(self._current)
         for places in (places for places in hits if places != unfinished or hits[places] > 1):
             facts = self.inspection.lines[places[-1].path, places[-1].line]
@@ -255,20 +261,14 @@ class _Calibration(Burst):
         self.gaps.append(seconds)
 
 
-class EventCosts(NamedTuple):
-    """How long a line that does nothing, and the header of a loop, seem to take when they are traced."""
-
-    line: float = 0.0
-    header: float = 0.0
-
-
-def event_costs() -> EventCosts:
+def event_cost() -> float:
+    """How long a line that does nothing seems to take when it is traced."""
     calibration = _Calibration()
     calibration.begin([sys._getframe()])
     for _ in range(200):
         pass
     calibration.end()
-    return EventCosts(*sorted(statistics.median(calibration.gaps[turn::2] or [0.0]) for turn in (0, 1)))
+    return statistics.median(calibration.gaps or [0.0])
 
 
 class MemoryBurst(Burst):

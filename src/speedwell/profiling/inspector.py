@@ -17,12 +17,11 @@ from speedwell.observe.program import user_path
 from speedwell.observe.sampler import COMPILING, IMPORTING, Frame, Profile
 from speedwell.profiling.bursts import (
     Burst,
-    EventCosts,
     Inspection,
     MemoryBurst,
     Place,
     TimingBurst,
-    event_costs,
+    event_cost,
     look_at,
     place_of,
     source_of,
@@ -33,7 +32,7 @@ from speedwell.profiling.source import dotted
 
 # It is only simulated, so it interrupts no system call.
 _SIGNAL = getattr(signal, "SIGURG", signal.SIGABRT)
-_EARLY_BURSTS, _EARLY_REST, _REST = 16, 0.02, 0.1
+_EAGER_BURSTS, _EAGER_REST, _REST = 9, 0.02, 0.1
 MATRIX_PRODUCT = "the @ operator"
 
 
@@ -43,9 +42,9 @@ class Inspector(Tool):
     def start(self, journal: Journal) -> None:
         self._inspection = Inspection()
         self._burst = Burst(self._inspection)
-        self._bursts = 0
+        self._bursts, self._eager_until = 0, _EAGER_BURSTS
         self._timed_at = perf_counter()
-        self._costs = EventCosts() if sys.gettrace() else event_costs()
+        self._event_cost = 0.0 if sys.gettrace() else event_cost()
         self._beginning = False
         self._done = threading.Event()
         signal.signal(_SIGNAL, self._begin)
@@ -55,7 +54,9 @@ class Inspector(Tool):
 
     def _ring(self) -> None:
         jitter = random.Random(0)  # so as not to fall in step with the program
-        while not self._done.wait((_EARLY_REST if self._bursts < _EARLY_BURSTS else _REST) * jitter.uniform(0.5, 1.5)):
+        while not self._done.wait(
+            (_EAGER_REST if self._bursts < self._eager_until else _REST) * jitter.uniform(0.5, 1.5)
+        ):
             if not self._burst.active and signal.getsignal(_SIGNAL) == self._begin:
                 _thread.interrupt_main(_SIGNAL)
 
@@ -65,13 +66,16 @@ class Inspector(Tool):
             return
         self._beginning, now = True, perf_counter()
         try:
+            path, _name, line = place_of(frames[-1])
+            if not self._inspection.lines[path, line].looks:  # the program has moved on to something new
+                self._eager_until = self._bursts + _EAGER_BURSTS
             for outer in frames[-8:]:
                 look_at(outer, self._inspection)
             self._bursts += 1
             if self._bursts % 3 == 2:
                 self._burst = MemoryBurst(self._inspection, may_trace_memory=not _others_are_working())
             else:
-                self._burst = TimingBurst(self._inspection, self._costs, min(now - self._timed_at, 2 * _REST))
+                self._burst = TimingBurst(self._inspection, self._event_cost, min(now - self._timed_at, 2 * _REST))
                 self._timed_at = now
             self._inspection.seconds += perf_counter() - now
             self._burst.begin(frames)
