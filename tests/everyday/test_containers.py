@@ -6,7 +6,7 @@ from harness import agrees, check, load, refusal
 
 CLASSES = """
 import bisect, heapq, math
-from collections import namedtuple
+from collections import Counter, defaultdict, deque, namedtuple
 import numpy as np
 
 Point = namedtuple("Point", "x y")
@@ -67,6 +67,16 @@ CASES = [
     ("bodies()", "return min(a, key=lambda p: abs(p.x - 1)), [p for p in a if p.x > 2], sum(p.energy for p in a)"),
     ("bodies()", "a.sort(key=lambda p: -p.x)\na.pop().x = 5.0\na[0].x = 7.0"),
     ("bodies(3)", "for p in a:\n p.fresh = p.x * 2"),
+    ("bodies()", "for p in a[2:]:\n old = p.spot\n p.spot = old * 2\n old += 1\n p.spot[0] = old[1]"),
+    ("{(1, 2), (3, 4)}", "return [(i, i + 1) in a for i in range(5)]"),
+    ("{}", "for i in range(40):\n a[i % 23, -i // 30] = a.get((i % 23, -1), 0) + i / 2\nreturn a"),
+    ("Counter()", "for i in range(40):\n a['xyz'[i % 3]] += 1"),
+    (RAGGED, "by = defaultdict(list)\nfor i, row in enumerate(a):\n for j in row:\n  by[j].append(i)\nreturn by"),
+    (NUMBERS, "d = dict()\nfor x in a:\n if int(x) % 2 not in d:\n  d[int(x) % 2] = 0\n d[int(x) % 2] += x\nreturn d"),
+    (RAGGED, "c = Counter(j for row in a for j in row)\nreturn c, c[9], max(c, key=c.get), list(c.items())"),
+    (RAGGED, "seen, todo = set([3]), deque([3])\nwhile todo:\n for j in a[todo.popleft()]:\n  if j not in seen:\n"
+             "   seen.add(j)\n   todo.append(j)\nreturn seen, sorted(seen)"),
+    (NUMBERS, "last = deque(maxlen=2)\nfor x in a:\n last.append(x)\nreturn last, sum(last), np.mean(last)"),
     ("chain()", "for p in a[0]:\n p.v = 1.0\nfor s in a[1]:\n s.a.v += s.b.x\n s.b.v -= s.a.v"),
     ("[{'x': k, 'w': 0.5, 'name': object} for k in range(12)]", "for r in a:\n r['w'] *= r['x'] + r.get('y', 1)"),
     ("{k * k: k / 2 for k in range(12)}",

@@ -37,9 +37,11 @@ CASES = [
     (filtered, "return [(df.loc[i, 'kind'], df['x'][i], df.at[i, 'ok'], df.loc[i].n) for i in df.index]"),
     (mixed, "for i in range(1, df.shape[0]):\n df.loc[i, 'x'] = df.loc[i - 1, 'x'] + 1\n df.at[i, 'n'] += 2.0"),
     (timed, "for t, r in df.iterrows():\n df.loc[t, 'x'] = t.hour\n df.loc[t, 'y'] = r['x']\n df.at[t, 'kind'] = 'z'"),
-    (mixed, "for t in df.itertuples():\n if t.n < 3:\n  df.at[t.Index, 'late'] = t.n\n df.loc[t.Index, 'tag'] = t.kind"),
+    (mixed,
+     "for t in df.itertuples():\n if t.n < 3:\n  df.at[t.Index, 'late'] = t.n\n df.loc[t.Index, 'tag'] = t.kind"),
     (mixed, "for i in range(2):\n df.loc[i, 'tag'] = 'up' if i else 'down'"),
-    (mixed, "last, out = None, []\nfor _, r in df.iterrows():\n if last is not None:\n  out.append(r.n - last.n)\n last = r\nreturn out"),
+    (mixed, "last, out = None, []\nfor _, r in df.iterrows():\n"
+            " if last is not None:\n  out.append(r.n - last.n)\n last = r\nreturn out"),
     (filtered, "df['y'] = df.apply(lambda r: r['x'] * 2 if r['kind'] == 'a' else 0, axis=1)"),
     (mixed, "return df[['x', 'n']].apply(lambda r, k: r.n > k, axis=1, args=(1,))"),
     (timed, "return df['n'].map(lambda n: 'odd' if n % 2 else 'even')"),

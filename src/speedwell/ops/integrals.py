@@ -51,9 +51,9 @@ def _is_callable(s: Builder, value: Value) -> Value:
 
 
 def _quad(
-    func: Any, a: Any, b: Any, args: Any = ..., *, epsabs: Any = _TOLERANCE, epsrel: Any = _TOLERANCE, limit: Any = 50
+    func: Any, a: Any, b: Any, args: Any, *, epsabs: Any = _TOLERANCE, epsrel: Any = _TOLERANCE, limit: Any = 50
 ) -> Any:
-    extra = () if args is ... else args if isinstance(args, tuple) else (args,)
+    extra = args if isinstance(args, tuple) else (args,)
     low, high = float(min(a, b)), float(max(a, b))
     assert not math.isnan(a)
     assert not math.isnan(b)
@@ -82,9 +82,9 @@ def _nested(func: Any, ranges: Any, outer: Any, options: Any, worst: Any) -> Any
     return integral
 
 
-def _nquad(func: Any, ranges: Any, args: Any = None, opts: Any = None) -> Any:
+def _nquad(func: Any, ranges: Any, args: Any, opts: Any = None) -> Any:
     worst = np.zeros(1)
-    integral = _nested(func, tuple(ranges), () if args is None else tuple(args), {} if opts is None else opts, worst)
+    integral = _nested(func, tuple(ranges), tuple(args), {} if opts is None else opts, worst)
     # SciPy's starts as the integer 0, which stays if no error is larger.
     return integral, float(worst[0]) if worst[0] else 0
 
@@ -99,7 +99,7 @@ def _dblquad(
     b: Any,
     gfun: Any,
     hfun: Any,
-    args: Any = None,
+    args: Any,
     epsabs: Any = _TOLERANCE,
     epsrel: Any = _TOLERANCE,
 ) -> Any:
@@ -115,7 +115,7 @@ def _tplquad(
     hfun: Any,
     qfun: Any,
     rfun: Any,
-    args: Any = None,
+    args: Any,
     epsabs: Any = _TOLERANCE,
     epsrel: Any = _TOLERANCE,
 ) -> Any:
@@ -136,8 +136,10 @@ def _integrate(s: Builder, function: Static, /, *args: Value, **keywords: Value)
     if not home.startswith("scipy.integrate") or name not in _DEFINITIONS:
         return None
     try:
-        inspect.signature(_DEFINITIONS[name]).bind(*args, **keywords)
+        signature = inspect.signature(_DEFINITIONS[name])
+        given = {"args": Tuple(()), **signature.bind_partial(*args, **keywords).arguments}
+        signature.bind(**given)
     except TypeError:
         return None
     s.rounding.add("a copy of QUADPACK's algorithm")
-    return inline_prelude(s, _DEFINITIONS[name], *args, **keywords)
+    return inline_prelude(s, _DEFINITIONS[name], **given)

@@ -69,7 +69,7 @@ class TextForm(Form):
 
 
 def _is_string(value: Value) -> bool:
-    return isinstance(value, Text) or (isinstance(value, Static) and type(value.value) is str)
+    return isinstance(value, Text) or (isinstance(value, Static) and isinstance(value.value, str))
 
 
 def _snapshot(s: Builder, value: Value) -> Value:

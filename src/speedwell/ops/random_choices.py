@@ -10,10 +10,11 @@ from speedwell.ir import make
 from speedwell.ir.types import FLOAT, INT
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.randomness import NUMPY_SOURCES, LegacyRandom, ModernRandom, PythonRandom, RandomSource, draw
+from speedwell.ops.sequences import contents
 from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
 from speedwell.stage.rules import rule
-from speedwell.stage.values import PY_FLOAT, PY_INT, Value, number
+from speedwell.stage.values import PY_FLOAT, PY_INT, Cell, GrowingList, Outside, Range, Static, Value, number
 
 _NORMAL_RATIO = 4 * math.exp(-0.5) / math.sqrt(2.0)
 _CHANCE_TOLERANCE = 1.4e-8
@@ -45,6 +46,22 @@ def _bits(s: Builder, source: RandomSource, count: Value) -> Value:
     bits = index_of(s, count)
     s.require(make.every([make.at_most(0, bits), make.below(bits, 64)]), "an integer needs more than 64 bits")
     return number(draw(s, source, "python_bits({0}, {1})", INT, bits), PY_INT)
+
+
+_holds_strings: Any = object()
+"""A step of the definitions below that only a rule can take."""
+
+
+@rule(_holds_strings)
+def _all_strings(s: Builder, items: Value) -> Value:
+    if isinstance(items, Outside) and type(items.sample) is list and str in map(type, items.sample):
+        s.demand(("items", id(items.sample)), otherwise="a random choice is made among many strings")
+    found = contents(s, items)
+    return Static(bool(found and all(isinstance(each, Static) and type(each.value) is str for each in found.items)))
+
+
+rule(np.str_, on=Static)(lambda s, word: Static(np.str_(word.value)))
+rule(np.isscalar, on=(Range, Cell, GrowingList))(lambda s, sequence: Static(False))
 
 
 @defined_as(".shuffle()", on=NUMPY_SOURCES)
@@ -102,13 +119,13 @@ def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
 def _picked(a: Any, positions: Any) -> Any:
     if np.isscalar(a):
         return int(positions) if np.isscalar(positions) else positions
-    return np.asarray(a)[positions]
+    return np.str_(a[positions]) if _holds_strings(a) else np.asarray(a)[positions]
 
 
 @defined_as(".choice()", on=LegacyRandom)
 def _legacy_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
     count = _count(a)
-    assert np.ndim(a) < 2
+    assert _holds_strings(a) or np.ndim(a) < 2
     if not replace:
         assert p is None
         assert 0 < size <= count

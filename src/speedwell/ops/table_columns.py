@@ -1,4 +1,4 @@
-"""The columns and the index of the user's pandas tables, as arrays that the prologue copies and the epilogue commits."""
+"""The columns and the index of pandas tables, as arrays that the prologue copies and the epilogue commits."""
 
 import sys
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from speedwell.ir.linear import plus
 from speedwell.ir.nodes import Call, Expr, Load, Store
 from speedwell.ir.types import BOOL, FLOAT, INT, SCALAR_NAMES, Array, Scalar, Type
 from speedwell.ops.arithmetic import index_of
+from speedwell.ops.cells import VOCABULARY_LIMIT
 from speedwell.ops.maths import stored_as
 from speedwell.ops.objects import note_container
-from speedwell.ops.populations import VOCABULARY_LIMIT
 from speedwell.stage.builder import Builder, Restart
 from speedwell.stage.forms import ChoiceForm, Form, widened
 from speedwell.stage.loops import integer
@@ -129,7 +129,19 @@ def _write_times(s: Builder, table: Table, label: Any) -> NdArray:
     return times[label]
 
 
+def _is_passed_along(s: Builder, table: Table, label: Any) -> bool:
+    length_of(s, table)
+    if ("passed along", table, label) not in s.memo:
+        column = s.prologue.value(table.source_of(label))
+        many_names = str(column.dtype) == "str" and (column.hasnans or column.nunique() > VOCABULARY_LIMIT)
+        s.memo["passed along", table, label] = column.dtype.kind == "M" or many_names
+    return bool(s.memo["passed along", table, label])
+
+
 def read_cell(s: Builder, table: Table, label: Any, position: Expr) -> Value:
+    if label in table.labels and _is_passed_along(s, table, label):
+        note_copy(s, table, label)
+        return Label(table, s.prologue.bind(table.source_of(label), f"{table.name}_{label}_column"), position)
     stored = column_of(s, table, label)
     if label not in table.labels:
         s.check(make.below(0, s.bind(_write_times(s, table, label).at((position,)))), "a new cell is read too early")
@@ -214,21 +226,23 @@ def _finish(s: Builder, table: Table, results: Results) -> None:
 
 @dataclass(frozen=True)
 class Label(Value):
-    """The label of a row, where that is no integer."""
+    """A time or a name in the index, or in a column, which kernels only pass along. `part` is Python for which."""
 
     table: Table
+    part: str
     position: Expr
 
     def describe(self) -> str:
-        return "the label of a row"
+        return "a label or a time"
 
     def form(self) -> Form:
-        return LabelForm(self.table)
+        return LabelForm(self.table, self.part)
 
 
 @dataclass(frozen=True)
 class LabelForm(Form):
     table: Table
+    part: str
 
     def types(self) -> list[Type]:
         return [INT]
@@ -237,10 +251,13 @@ class LabelForm(Form):
         return [value.position]
 
     def value(self, leaves: Iterator[Expr]) -> Value:
-        return Label(self.table, next(leaves))
+        return Label(self.table, self.part, next(leaves))
 
     def source(self, leaves: Iterator[str]) -> str | None:
-        return f"{self.table.name}.index[{next(leaves)}]" if self.table.sample.index.dtype.kind == "M" else None
+        is_column = self.part != f"{self.table.name}.index"
+        if is_column or self.table.sample.index.dtype.kind in "MO":
+            return f"{self.part}{'.array' * is_column}[{next(leaves)}]"
+        return None
 
     def union(self, s: Builder, other: Form) -> Form | None:
         return self if self == other else None
@@ -252,9 +269,8 @@ def index_kind_of(s: Builder, table: Table) -> str:
     return kind
 
 
-def _from_index(s: Builder, table: Table, part: str, position: Expr) -> Value:
-    source = f"np.array({table.name}.index{part}, np.int64)"
-    values = s.prologue.input(source, f"{table.name}_index{part}", Array(INT, 1), private=True)
+def _integer_in(s: Builder, source: str, position: Expr) -> Value:
+    values = s.prologue.input(f"np.array({source}, np.int64)", source, Array(INT, 1), private=True)
     return integer(s.bind(Load(values, (position,))))
 
 
@@ -262,23 +278,24 @@ def label_at(s: Builder, table: Table, position: Expr) -> Value:
     """As iterating over the index gives it."""
     kind = index_kind_of(s, table)
     if kind in ("range", "integers"):
-        return _from_index(s, table, "", position)
-    return integer(position) if kind == "positions" else Label(table, position)
+        return _integer_in(s, f"{table.name}.index", position)
+    return integer(position) if kind == "positions" else Label(table, f"{table.name}.index", position)
 
 
 @rule(getattr, on=Label)
 def _time_field(s: Builder, label: Label, key: Static) -> Value | None:
-    if key.value not in _TIME_FIELDS or index_kind_of(s, label.table) != "times":
+    times = s.prologue.bind(f"sys.modules['pandas'].Index({label.part})", "times")
+    if key.value not in _TIME_FIELDS or s.prologue.value(f"index_kind({times})") != "times":
         return None
-    s.prologue.require(f"not {label.table.name}.index.hasnans", "a time is missing")
-    return _from_index(s, label.table, f".{key.value}", label.position)
+    s.prologue.require(f"index_kind({times}) == 'times' and not {times}.hasnans", "a time is missing")
+    return _integer_in(s, f"{times}.{key.value}", label.position)
 
 
 def position_of(s: Builder, table: Table, label: Value) -> Expr:
     """Of the one row with this label."""
     length, kind, name = length_of(s, table), index_kind_of(s, table), table.name
     s.prologue.require(f"{name}.index.is_unique", f"rows of `{name}` share a label")
-    if isinstance(label, Label):
+    if isinstance(label, Label) and label.part == f"{label.table.name}.index":
         if label.table != table:
             s.prologue.require(f"{name}.index.equals({label.table.name}.index)", "two tables have different rows")
         return label.position

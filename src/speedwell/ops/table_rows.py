@@ -29,14 +29,15 @@ from speedwell.ops.table_columns import (
     write_cell,
 )  # fmt: skip
 from speedwell.stage.builder import Builder, External
-from speedwell.stage.evaluate import single_use
+from speedwell.stage.evaluate import boolean, single_use
 from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same
 from speedwell.stage.functions import call, inline_prelude
 from speedwell.stage.loops import each, integer, items_of
 from speedwell.stage.outside import adopt
-from speedwell.stage.rules import apply, rule
+from speedwell.stage.rules import OTHER_FUNCTION, apply, rule
 from speedwell.stage.values import (
     NONE,
+    UNSET,
     GrowingList,
     Indexed,
     Method,
@@ -47,6 +48,7 @@ from speedwell.stage.values import (
     Static,
     Tuple,
     Value,
+    as_number,
     number,
 )  # fmt: skip
 
@@ -269,7 +271,7 @@ def _cell(s: Builder, indexer: Indexer, key: Value) -> Value:
 
 @rule(operator.setitem, on=(Indexer, Table), raw=True)
 def _set_cell(s: Builder, owner: Value, key: Value, value: Value) -> Value | None:
-    if isinstance(value := value.ready(s), Computed) and isinstance(owner, Table):
+    if isinstance(value := value.ready(s), Computed | GrowingList | NdArray) and isinstance(owner, Table):
         return _set_column(s, owner, _label(s, key), value)
     indexer = Indexer(column, "loc") if (column := _as_column(owner)) else owner
     if not isinstance(indexer, Indexer) or indexer.name == "index" or not (place := _place(s, indexer, key.ready(s))):
@@ -280,13 +282,22 @@ def _set_cell(s: Builder, owner: Value, key: Value, value: Value) -> Value | Non
     return NONE
 
 
-def _set_column(s: Builder, table: Table, label: Any, value: Computed) -> Value | None:
+def _set_column(s: Builder, table: Table, label: Any, value: Value) -> Value | None:
     if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
         return None
-    length_of(s, table)
+    length = s.memo.get(("length", table)) or length_of(s, table)
     slot = s.memo["replaced column", table] = ("column", table.name, label)
-    s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
-    s.externals[slot], s.state[slot] = External(lambda: NONE, table.source_of(label)), value
+    if isinstance(value, Computed):
+        s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
+    else:
+        if getattr(value, "rank", 1) != 1:
+            return None
+        s.check(
+            make.every([make.below(0, length), make.equal(index_of(s, apply(s, len, value)), length)]),
+            "a column has the wrong length",
+        )
+        value = apply(s, ".copy()", value)
+    s.externals[slot], s.state[slot] = External(lambda: UNSET, table.source_of(label)), value
     return NONE
 
 
@@ -468,3 +479,11 @@ for _name, _function in (
 ):
     rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
 rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _is_missing(s: Builder, function: Static, value: Value) -> Value | None:
+    pandas, found = sys.modules.get("pandas"), as_number(value)
+    if not pandas or not found or not any(function.value is each for each in (pandas.isna, pandas.notna)):
+        return None
+    return boolean(s.let(make.apply("not_equal" if function.value is pandas.isna else "equal", found.expr, found.expr)))

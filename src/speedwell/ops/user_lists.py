@@ -20,17 +20,15 @@ from speedwell.ir.types import INT, List
 from speedwell.ops import prelude
 from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.ops.arrays import TO_ARRAY, as_array, scalar_type
+from speedwell.ops.cells import Leaves, cells_of, store
 from speedwell.ops.indexing import sliced
 from speedwell.ops.lists import append, growing_list, new_list
 from speedwell.ops.objects import note_container
 from speedwell.ops.populations import (
-    Leaves,
     Member,
-    cells_of,
     class_of,
     inside,
     root_member,
-    store,
 )  # fmt: skip
 from speedwell.stage.builder import Builder, External
 from speedwell.stage.forms import ListForm, NumberForm
@@ -243,6 +241,13 @@ def _repeat_in_place(s: Builder, items: Value, count: Value) -> Value | None:
     return s.refuse("a list is repeated in place") if _is_list(s, items) else None
 
 
+def refuse_if_kept(s: Builder, results: Results, copy: GrowingList, name: str) -> None:
+    """Once it has passed through a join, a copy would come back as a new object."""
+    aliases = may_share((*s.preamble, *s.block), set(copy.columns)) - set(copy.columns)
+    if any(isinstance(value.type, List) and value in aliases for value in results.values):
+        s.refuse(f"`{name}` is changed, and kept under another name")
+
+
 def _rebuilt(s: Builder, items: Outside) -> GrowingList:
     with s.at_start():
         made, walk = growing_list(s, _site(items.sample)), _walk(s, root_member(items))
@@ -254,9 +259,7 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
             s.prologue.require(f"not {items.name}", f"`{items.name}` is no longer empty")
 
     def commit(results: Results) -> None:
-        aliases = may_share((*s.preamble, *s.block), set(made.columns)) - set(made.columns)
-        if any(isinstance(value.type, List) and value in aliases for value in results.values):
-            s.refuse(f"`{items.name}` is changed, and kept under another name")
+        refuse_if_kept(s, results, made, items.name)
         source = ListForm(made.item_form, made.sites).source(map(results.leaf, made.columns))
         if source is None:
             s.refuse(f"`{items.name}` holds something afterwards that a kernel cannot hand back")

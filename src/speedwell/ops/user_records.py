@@ -11,18 +11,17 @@ from speedwell.ir import make
 from speedwell.ir.nodes import Call, Expr
 from speedwell.ir.types import INT, Array
 from speedwell.ops.arithmetic import index_of
+from speedwell.ops.cells import cells_of, store
 from speedwell.ops.objects import note_container
 from speedwell.ops.populations import (
     Member,
     Population,
-    cells_of,
     class_of,
     flat_position,
     give_way,
     inside,
     root_member,
     samples,
-    store,
 )  # fmt: skip
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch
@@ -238,7 +237,7 @@ def _table_size(s: Builder, table: Member) -> Value | None:
 
 
 def _adopt_table(s: Builder, name: str, sample: Any, label: str) -> Value | None:
-    if type(sample) is not dict or ("table", id(sample)) not in s.demands:
+    if type(sample) is not dict or not sample or ("table", id(sample)) not in s.demands:
         return None
     note_container(s, name)
     return root_member(Outside(name, sample))
@@ -260,11 +259,15 @@ def _by_constant_key(s: Builder, table: Outside, key: Value) -> bool:
 @rule(operator.getitem, operator.setitem, on=Outside)
 def _by_varying_key(s: Builder, table: Outside, key: Value, value: Value = NONE) -> None:
     if type(table.sample) is dict:
-        _by_constant_key(s, table, key)
+        if not _by_constant_key(s, table, key) and not table.sample:
+            s.demand(("table", id(table.sample)), otherwise="a key is added to a dict")
 
 
 @rule(operator.contains, on=Outside)
-def _has_constant_key(s: Builder, table: Outside, key: Value) -> Value | None:
+def _contains(s: Builder, table: Outside, key: Value) -> Value | None:
+    if type(table.sample) in (set, frozenset):
+        note_container(s, table.name)
+        return boolean(s.let(make.at_most(0, _key_position(s, root_member(table), key))))
     return Static(_by_constant_key(s, table, key)) if type(table.sample) is dict else None
 
 

@@ -1,5 +1,6 @@
 """Turns the contents of the user's lists, dicts and objects into arrays, and puts changed values back."""
 
+import collections
 import inspect
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
@@ -9,7 +10,7 @@ from speedwell.runtime.dispatch import njit, np
 from speedwell.runtime.inputs import require
 from speedwell.runtime.results import retyped
 
-__all__ = ["inspect"]
+__all__ = ["collections", "inspect"]
 
 
 def items_of_each(sequences: Any) -> list[Any]:
@@ -116,6 +117,12 @@ def store_arrays(arrays: Any, column: Any) -> None:
     for array in arrays:
         array[...] = flat[start : start + array.size].reshape(array.shape)
         start += array.size
+
+
+def arrays_of(held: Any, copy: Any, originals: Any) -> list[Any]:
+    """`held`, with the user's own array in place of each row of `copy`, which stood for them."""
+    rows = {row.ctypes.data: original for row, original in zip(copy, originals, strict=True)}
+    return [each if each.shape != copy.shape[1:] else rows.get(each.ctypes.data, each) for each in held]
 
 
 def key_index(keys: Any, width: int) -> Any:

@@ -1,7 +1,7 @@
 """QUADPACK's QAGS and QAGI (Piessens and others, public domain), which SciPy's `quad` runs, turned inside out.
 
 The caller evaluates the integrand, so that it can be inlined. Each step takes the values at the points that the last
-step asked for. Wherever SciPy would warn, this declines. Positions in the rows of `work` count from 1, as QUADPACK's do.
+step asked for. Wherever SciPy would warn, this declines. Positions in the rows of `work` count from 1.
 """
 
 from typing import Any
@@ -106,7 +106,7 @@ def ranked_count(limit: Any, count: Any) -> Any:
 
 @in_place
 def rerank(work: Any, count: Any, split: Any, rank: Any) -> Any:
-    """Ranks the two halves by their errors: `split`, which had `rank`, and the new one. Gives the next rank to split."""
+    """Ranks the two halves by their errors: `split`, which had `rank`, and the new one. Gives the rank to split."""
     ranking, errors = work[RANKING], work[ERRORS]
     if count == 2:
         ranking[1], ranking[2] = 1, 2
