@@ -147,19 +147,6 @@ def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Valu
     return NONE
 
 
-def special_method(name: str) -> Callable[..., Value | None]:
-    def stage(s: Builder, owner: Outside, /, *args: Value, **keywords: Value) -> Value | None:
-        if not users_code(inspect.getattr_static(type(owner.sample), name, None)):
-            return None
-        return call(s, adopt(s, f"type({owner.name}).{name}", name.strip("_")), owner, *args, **keywords)
-
-    return stage
-
-
-for _function, _name in ((operator.call, "__call__"), (operator.getitem, "__getitem__"), (len, "__len__")):
-    rule(_function, on=Outside)(special_method(_name))
-
-
 class Parent(Value):
     """What `super()` gives."""
 

@@ -123,3 +123,22 @@ class restored_on_failure:
                 each[...] = contents
             else:
                 each.bit_generator.state = contents
+
+
+def is_plain_class(cls: Any) -> bool:
+    """Whether making one of its objects, and setting and reading fields, runs none of the user's code but `__init__`."""
+    frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+    hooks = ("__getattr__", "__getattribute__", "__del__", *(() if frozen else ("__setattr__",)))
+    known_base = cls.__new__ is object.__new__ or bool(issubclass(cls, tuple) and generated_fields(cls))
+    return type(cls) is type and known_base and not any(type(getattr(cls, h, None)) is FunctionType for h in hooks)
+
+
+def kind_of_member(cls: type, name: str) -> str:
+    return next((type(vars(base)[name]).__name__ for base in cls.__mro__ if name in vars(base)), "NoneType")
+
+
+def generated_fields(cls: Any) -> list[str] | None:
+    """The fields of a named tuple or a dataclass, unless the user wrote the function that sets them."""
+    maker = getattr(cls.__new__ if issubclass(cls, tuple) else cls.__init__, "__code__", None)
+    fields = getattr(cls, "_fields", None) or getattr(cls, "__dataclass_fields__", ())
+    return list(fields) if maker and maker.co_filename == "<string>" else None

@@ -12,3 +12,13 @@ def retyped(value: Any, code: int) -> Any:
     cls = _SCALAR_CLASSES[code // 4]
     number = cls(value if issubclass(cls, np.complexfloating) else value.real)
     return number.item() if code % 4 == 1 else np.array(number) if code % 4 == 2 else number
+
+
+def with_fields(cls: Any, fields: dict[str, Any]) -> Any:
+    """An object whose `__init__` a kernel has already run."""
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, fields.values())
+    made = object.__new__(cls)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made

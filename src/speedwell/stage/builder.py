@@ -195,7 +195,7 @@ class Builder:
 
     def name(self, value: Value, stem: str) -> None:
         """Lets the generated code call a value what the user calls it."""
-        held = value.expr if isinstance(value, Number) else value.base if isinstance(value, NdArray) else None
+        held = value.expr if isinstance(value, Number) else getattr(value, "base", None)
         if isinstance(held, Var) and not held.stem:
             self.stems.setdefault(held, stem)
 

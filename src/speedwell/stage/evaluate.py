@@ -136,6 +136,12 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
             return Tuple(tuple(item.kept(s) for item in _spread(s, frame, items)))
         case ast.List(items):
             return operate(NEW_LIST, Tuple(tuple(item.kept(s) for item in _spread(s, frame, items))))
+        case ast.Dict([], []):
+            return operate(dict)
+        case ast.Set(items):
+            return operate(set, Tuple(tuple(item.kept(s) for item in _spread(s, frame, items))))
+        case ast.SetComp() | ast.DictComp():
+            return operate(set if isinstance(node, ast.SetComp) else dict, _generator(s, frame, node))
         case ast.Dict(keys, values) if None not in keys:
             pairs = zip(filter(None, keys), values, strict=True)
             entries = {s.static(evaluate(s, frame, k), "a key"): evaluate(s, frame, v).kept(s) for k, v in pairs}
@@ -244,7 +250,7 @@ def _share_out(s: Builder, targets: list[ast.expr], value: Value) -> list[Value]
     return items
 
 
-def _generator(s: Builder, outer: Frame, node: ast.GeneratorExp | ast.ListComp) -> Stream:
+def _generator(s: Builder, outer: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Stream:
     outer.captured |= isinstance(node, ast.GeneratorExp)
     names = frozenset(names_bound([clause.target for clause in node.generators]))
     first = evaluate(s, outer, node.generators[0].iter).kept(s)
@@ -254,7 +260,8 @@ def _generator(s: Builder, outer: Frame, node: ast.GeneratorExp | ast.ListComp) 
 
         def clauses(at: int) -> None:
             if at == len(node.generators):
-                return consume(evaluate(s, frame, node.elt))
+                made = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+                return consume(evaluate(s, frame, made))
             clause = node.generators[at]
 
             def filtered(tests: list[ast.expr]) -> None:

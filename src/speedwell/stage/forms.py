@@ -189,7 +189,7 @@ class TupleForm(Form):
     def types(self) -> list[Type]:
         return [leaf for item in self.items for leaf in item.types()]
 
-    def leaves(self, s: Builder, value: Tuple) -> list[Expr]:
+    def leaves(self, s: Builder, value: Any) -> list[Expr]:
         return [leaf for form, item in zip(self.items, value.items, strict=True) for leaf in form.leaves(s, item)]
 
     def value(self, leaves: Iterator[Expr]) -> Value:
@@ -200,7 +200,7 @@ class TupleForm(Form):
         return None if None in parts else display([str(part) for part in parts], self.is_list)
 
     def union(self, s: Builder, other: Form) -> Form | None:
-        if not isinstance(other, TupleForm) or (len(self.items), self.is_list) != (len(other.items), other.is_list):
+        if type(other) is not TupleForm or (len(self.items), self.is_list) != (len(other.items), other.is_list):
             return None
         items = tuple(unite(s, a, b) for a, b in zip(self.items, other.items, strict=True))
         return TupleForm(items, self.is_list, self.sites | other.sites)

@@ -34,7 +34,9 @@ class Results:
         value = value.kept(s)
         value = s.memo.get("originals", {}).get(value, value)
         mutable = isinstance(value, Cell | GrowingList | Dictionary) or (isinstance(value, Tuple) and value.is_list)
-        if mutable and value in self._made:
+        if value not in self._made and (made := value.handed_back(self, label)):
+            self._made[value] = self.named(made, f"{label}_result")
+        if value in self._made:
             return self._made[value]
         match read(s, value) if isinstance(value, Cell) else value:
             case Tuple(items, is_list):

@@ -14,6 +14,7 @@ from speedwell.ir.types import BOOL, COMPLEX, FLOAT, INT, SCALAR_NAMES, Array, S
 if TYPE_CHECKING:
     from speedwell.stage.builder import Builder
     from speedwell.stage.forms import Form
+    from speedwell.stage.results import Results
 
 Site = Hashable
 """A place in the source, with the chain of calls that led there."""
@@ -33,6 +34,10 @@ class Value:
     def ready(self, s: "Builder") -> "Value":
         """The value to hand to an operation."""
         return self.kept(s)
+
+    def handed_back(self, results: "Results", label: str) -> str | None:
+        """Python that makes the real object, for a value that `stage.results` does not know."""
+        return None
 
     def form(self) -> "Form | None":
         """How a value that `stage.forms` does not know passes through a join. None if it cannot."""

@@ -1,0 +1,55 @@
+"""The periodic Laplacian of the multigrid case on 128 cubed: NumPy, torch.compile, speedwell, and a plain copy."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+sys.path[:0] = [str(Path(__file__).parents[1] / "tests"), str(Path(__file__).parent / "cases/core/multigrid")]
+
+from array_kernels import best_seconds
+from grids import Multigrid
+from harness import agrees, propose, runnable
+from torch._dynamo.utils import counters
+
+
+def edited_for_torch(u, g):
+    """As written, torch.compile captures nothing. It needs `zeros_like`, and the small matrix passed in."""
+    out = np.zeros_like(u)
+    for p in range(3):
+        for q in range(3):
+            if p == q:
+                second = np.roll(u, 1, axis=p) - 2 * u + np.roll(u, -1, axis=p)
+            else:
+                first = np.roll(u, -1, axis=p) - np.roll(u, 1, axis=p)
+                second = (np.roll(first, -1, axis=q) - np.roll(first, 1, axis=q)) / 4
+            out += g[p, q] * second
+    return out
+
+
+def main():
+    rng = np.random.default_rng(0)
+    solver, u = Multigrid(np.eye(3) + 0.1 * rng.random((3, 3))), rng.random((128,) * 3)
+    compiled = torch.compile(edited_for_torch, fullgraph=True)
+    np.testing.assert_allclose(compiled(u, solver.metric(u.shape)), solver.laplacian(u), rtol=1e-9, atol=1e-6)
+    assert counters["stats"]["unique_graphs"] == 1
+    entrants = {
+        "NumPy": lambda: solver.laplacian(u),
+        "torch.compile": lambda: compiled(u, solver.metric(u.shape)),
+        "plain copy": u.copy,
+    }
+    for candidate in propose(Multigrid.laplacian, solver, u):
+        run = runnable(candidate.code, Multigrid.laplacian)
+        assert agrees(Multigrid.laplacian, run, (solver, u))
+        entrants[f"speedwell, {candidate.label}"] = lambda run=run: run(solver, u)
+    # One at a time, because each library's idle threads spin for a while on the cores that the next needs.
+    times = {name: best_seconds([entrant], ())[0] for name, entrant in entrants.items()}
+    for name, seconds in times.items():
+        print(
+            f"{name:22}{seconds * 1e3:8.2f} ms{times['NumPy'] / seconds:7.1f}x NumPy{times['torch.compile'] / seconds:7.2f}x torch.compile"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,258 @@
+"""Objects of the user's classes that a region makes, such as vectors and points. They never exist: only their fields do."""
+
+import dataclasses
+import inspect
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from speedwell.ir.nodes import Expr
+from speedwell.ops.ufuncs import IN_PLACE, OPERATOR_UFUNCS
+from speedwell.stage.builder import Builder
+from speedwell.stage.control import read
+from speedwell.stage.forms import Form, Same, TupleForm, unite
+from speedwell.stage.functions import call
+from speedwell.stage.outside import adopt, library_path, users_code
+from speedwell.stage.results import Results
+from speedwell.stage.rules import apply, rule
+from speedwell.stage.values import NONE, UNSET, Outside, Partial, Site, Static, Tuple, Value, as_number
+
+
+@dataclass(frozen=True)
+class Instance(Value):
+    """One whose fields were all set while it was made. A later change demands that its `sites` make a `Changing`."""
+
+    cls: Outside
+    names: tuple[str, ...]
+    items: tuple[Value, ...]
+    sites: frozenset[Site]
+    identity: int = 0
+    """0 once it has passed through a join."""
+
+    def describe(self) -> str:
+        return f"a {self.cls.sample.__name__}"
+
+    def form(self) -> Form:
+        return InstanceForm(tuple(map(Same, self.items)), False, self.sites, self.cls, self.names)
+
+    def handed_back(self, results: Results, label: str) -> str:
+        s = results.s
+        others: list[Instance] = s.memo.setdefault("instances handed back", [])
+        twins = (o for o in others if o.sites & self.sites and not (o.identity and self.identity))
+        if any(twins) and not _is_immutable(self.cls.sample):
+            s.refuse(f"`{label}` may be the same object as another result")
+        others.append(self)
+        return _construction(self.cls, self.names, [results.source(item, label) for item in self.items])
+
+
+@dataclass(frozen=True)
+class Changing(Value):
+    """One whose fields are slots. It cannot meet another at a join."""
+
+    cls: Outside
+    identity: int
+
+    def describe(self) -> str:
+        return f"a {self.cls.sample.__name__}"
+
+    def frozen(self, s: Builder, sites: frozenset[Site]) -> Instance:
+        slots = [slot for slot in s.state if isinstance(slot, tuple) and slot[0] == self]
+        return Instance(
+            self.cls, tuple(slot[1] for slot in slots), tuple(read(s, slot) for slot in slots), sites, self.identity
+        )
+
+    def handed_back(self, results: Results, label: str) -> str:
+        return self.frozen(results.s, frozenset()).handed_back(results, label)
+
+
+@dataclass(frozen=True)
+class InstanceForm(TupleForm):
+    cls: Any = None
+    names: tuple[str, ...] = ()
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return Instance(self.cls, self.names, tuple(item.value(leaves) for item in self.items), self.sites)
+
+    def source(self, leaves: Iterator[str]) -> str | None:
+        """In a list, one object could stand twice, and only for an immutable one does that not matter."""
+        parts = [item.source(leaves) for item in self.items]
+        return (
+            _construction(self.cls, self.names, parts) if None not in parts and _is_immutable(self.cls.sample) else None
+        )
+
+    def union(self, s: Builder, other: Form) -> Form | None:
+        if not isinstance(other, InstanceForm) or (self.cls, self.names) != (other.cls, other.names):
+            return None
+        items = tuple(unite(s, a, b) for a, b in zip(self.items, other.items, strict=True))
+        return replace(self, items=items, sites=self.sites | other.sites)
+
+
+def _construction(cls: Outside, names: tuple[str, ...], parts: list[Any]) -> str:
+    return f"with_fields({cls.name}, {{{', '.join(f'{name!r}: {part}' for name, part in zip(names, parts, strict=True))}}})"
+
+
+def _is_immutable(cls: Any) -> bool:
+    return issubclass(cls, tuple) or (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+
+
+def _member(s: Builder, cls: Outside, name: str) -> Any:
+    """What the class has under this name, which a guard holds to being there or not."""
+    member = inspect.getattr_static(cls.sample, name, None)
+    kind = type(member).__name__
+    s.prologue.require(
+        f"kind_of_member({cls.name}, {name!r}) == {kind!r}", f"`{cls.sample.__name__}.{name}` has changed"
+    )
+    return member
+
+
+def _generated(
+    s: Builder, cls: Outside, maker: str, args: tuple[Value, ...], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    """The fields that a dataclass's `__init__` or a named tuple's `__new__` would set."""
+    function = f"{cls.name}.{maker}"
+    _, *parameters = inspect.signature(s.prologue.value(function)).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    s.prologue.require(
+        f"generated_fields({cls.name}) == {names!r}", f"the fields of `{cls.sample.__name__}` have changed"
+    )
+    try:
+        given = inspect.Signature(parameters).bind(*args, **keywords).arguments
+    except TypeError:
+        s.give_up("a class gets the wrong arguments")
+    missing = {
+        name: f"{function}.__defaults__[{at - len(names)}]" for at, name in enumerate(names) if name not in given
+    }
+    if any(p.kind is p.KEYWORD_ONLY or "factory" in repr(p.default) for p in parameters if p.name in missing):
+        s.refuse(f"`{cls.sample.__name__}` makes a default value")
+    return {name: adopt(s, missing[name], name) if name in missing else given[name].kept(s) for name in names}
+
+
+@rule(operator.call, on=Outside)
+def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> Value | None:
+    if not isinstance(cls.sample, type):
+        return None
+    s.prologue.require(f"is_plain_class({cls.name})", f"`{cls.sample.__name__}` has its own way of making objects")
+    site, made = s.site, Changing(cls, next(s.identities))
+    if users_code(cls.sample.__init__):  # type: ignore[misc]
+        call(s, adopt(s, f"{cls.name}.__init__", f"{cls.sample.__name__}_init"), made, *args, **keywords)
+    elif issubclass(cls.sample, tuple) or dataclasses.is_dataclass(cls.sample):
+        fields = _generated(s, cls, "__new__" if issubclass(cls.sample, tuple) else "__init__", args, keywords)
+        s.state |= {(made, name): value for name, value in fields.items()}
+        _special(s, made, "__post_init__")
+    else:
+        return None
+    if ("change", site) in s.demands:
+        return made
+    instance = made.frozen(s, frozenset({site}))
+    for name in instance.names:
+        del s.state[made, name]
+    return instance
+
+
+@rule(getattr, on=(Instance, Changing))
+def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
+    name, cls = s.static(key, "the name of an attribute"), owner.cls
+    member = _member(s, cls, name)
+    if type(member) is property:
+        return call(s, adopt(s, f"{cls.name}.{name}.fget", name), owner)
+    own = (
+        read(s, (owner, name))
+        if isinstance(owner, Changing)
+        else dict(zip(owner.names, owner.items, strict=True)).get(name, UNSET)
+    )
+    if own != UNSET:
+        return own
+    if name == "__class__":
+        return cls
+    if not hasattr(cls.sample, name) or (hasattr(member, "__get__") and not callable(getattr(cls.sample, name))):
+        s.give_up(f"there is no attribute `{name}`")
+    found = adopt(s, f"{cls.name}.{name}", name)
+    return Partial(found, (owner,)) if inspect.isfunction(member) else found
+
+
+@rule(setattr, on=(Instance, Changing), raw=True)
+def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Value) -> Value | None:
+    name = s.static(key, "the name of an attribute")
+    if _is_immutable(owner.cls.sample) or type(_member(s, owner.cls, name)) is property:
+        return None
+    if isinstance(owner, Instance):
+        s.demand(*(("change", site) for site in owner.sites), otherwise=f"{owner.describe()} is changed after a join")
+    s.state[owner, name] = value.kept(s)
+    s.name(value, name)
+    return NONE
+
+
+def _special(s: Builder, owner: Value, name: str, /, *args: Value, **keywords: Value) -> Value | None:
+    """Calls a special method, if the object's class has one that the user wrote."""
+    if isinstance(owner, Outside) and users_code(inspect.getattr_static(type(owner.sample), name, None)):
+        method = f"type({owner.name}).{name}"
+    elif isinstance(owner, Instance | Changing) and users_code(_member(s, owner.cls, name)):
+        method = f"{owner.cls.name}.{name}"
+    else:
+        return None
+    result = call(s, adopt(s, method, name.strip("_")), owner, *args, **keywords)
+    return None if result == Static(NotImplemented) else result
+
+
+def _operator(function: Any, s: Builder, /, *operands: Value) -> Value | None:
+    name = function.__name__.strip("_")
+    if (found := _special(s, operands[0], f"__{name}__", *operands[1:])) or len(operands) != 2:
+        return found
+    left, right = as_number(operands[0]), operands[1]
+    if function in IN_PLACE or not left or not left.kind:
+        return None
+    if left.kind.weak:
+        return _special(s, right, f"__r{name}__", left)
+    # NumPy takes an object for one element, unless it looks like a sequence, and hands it a Python number.
+    cls = right.cls.sample if isinstance(right, Instance | Changing) else type(getattr(right, "sample", None))
+    if any(hasattr(cls, hook) for hook in ("__getitem__", "__array__", "__array_ufunc__", "__array_priority__")):
+        return None
+    return _special(s, right, f"__r{name}__", apply(s, ".item()", left))
+
+
+def _protocol(function: Any, s: Builder, owner: Value, /, *args: Value, **keywords: Value) -> Value | None:
+    return _special(s, owner, f"__{function.__name__}__", *args, **keywords)
+
+
+def _as_tuple(function: Any, s: Builder, owner: Instance, /, *args: Value) -> Value | None:
+    own = users_code(_member(s, owner.cls, f"__{function.__name__}__"))
+    return apply(s, function, Tuple(owner.items), *args) if issubclass(owner.cls.sample, tuple) and not own else None
+
+
+for _function in (*OPERATOR_UFUNCS, *IN_PLACE, operator.matmul):
+    rule(_function, among=(Instance, Changing, Outside))(partial(_operator, _function))
+for _function in (operator.call, operator.getitem, len):
+    rule(_function, on=(Instance, Changing, Outside))(partial(_protocol, _function))
+for _function in (iter, operator.getitem, len):
+    rule(_function, on=Instance)(partial(_as_tuple, _function))
+
+
+@rule(bool, on=(Instance, Changing))
+def _truth(s: Builder, owner: Instance | Changing) -> Value | None:
+    plain = _member(s, owner.cls, "__bool__") is None and _member(s, owner.cls, "__len__") is None
+    return Static(True) if plain else None
+
+
+@rule(isinstance, among=(Instance, Changing, Outside))
+def _is_instance(s: Builder, value: Value, classes: Value) -> Value | None:
+    options = classes.items if isinstance(classes, Tuple) else (classes,)
+    if isinstance(value, Instance | Changing | Outside):
+        own = value.cls.name if not isinstance(value, Outside) else f"type({value.name})"
+        sources = [o.name if isinstance(o, Outside) else _class_source(s, o) for o in options]
+        test = f"issubclass({own}, ({', '.join(sources)},))"
+        s.prologue.require(f"{test} is {(answer := s.prologue.value(test))}", "an object is of another class")
+        return Static(answer)
+    return (
+        Static(False)
+        if isinstance(classes, Outside)
+        and s.prologue.value(f"is_plain_class({classes.name})")
+        and not issubclass(classes.sample, tuple)
+        else None
+    )
+
+
+def _class_source(s: Builder, cls: Value) -> str:
+    path = library_path(s.static(cls, "a class")) or s.refuse("a class has no public name")
+    return f"sys.modules[{path[0]!r}].{path[1]}"
