@@ -12,9 +12,10 @@ from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.emit.entry import emit_function, emit_variants
 from speedwell.emit.kernels import CannotEmit
 from speedwell.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
-from speedwell.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
+from speedwell.ir.nodes import Assign, Build, Check, Fill, For, Map, Program, Reduce, While
+from speedwell.ir.primitives import COMPARISONS
 from speedwell.ir.types import Array, List, Opaque, Scalar, Type
-from speedwell.ir.walk import assigned, expressions, statements
+from speedwell.ir.walk import assigned, expressions, statements, subexpressions
 from speedwell.passes.parallel import THREADS
 from speedwell.passes.pipeline import Optimiser
 from speedwell.passes.schedules import rounding_reasons, worth_racing
@@ -25,6 +26,7 @@ from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.region import Staged, stage
 
 VARIANT_LIMIT = 3
+_MAY_FLIP = "It branches on floats. One that lies within rounding of its threshold could go the other way."
 _TRIAL_STEPS = 20_000
 
 
@@ -134,9 +136,16 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
             assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
             needs=("numba",),
-            caveats=variants[0].caveats,
+            caveats=(*variants[0].caveats, *([_MAY_FLIP] if rounding and _decides_on_floats(main) else [])),
             inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
         )
+
+
+def _decides_on_floats(program: Program) -> bool:
+    deciding = (*COMPARISONS, "checked_truncate")
+    tests = (stmt for stmt in statements(program.body) if not isinstance(stmt, Check))
+    parts = (part for stmt in tests for part in subexpressions(stmt) if isinstance(part, Map))
+    return any(part.op in deciding and part.args[0].scalar.is_inexact for part in parts)
 
 
 def _describe(before: Program, after: Program) -> str:

@@ -51,6 +51,7 @@ def test_every_ufunc_on_edge_values(dtype):
         "np.round(a, 2), np.nan_to_num(a), np.sinc(a), np.angle(a + 1j * b), abs(a + 1j).real * 2, (a * 9).astype(int)",
         "np.roll(a, (1, -2), axis=(0, 1)), np.pad(a, ((1, 0), (2, 2)), mode='wrap'), np.diff(a, 2, axis=0)",
         "np.fft.fft(a * 2).real + b, np.linalg.inv(a[:, :5] + np.eye(5)) * 2, np.linalg.eigh(a @ a.T)[0] + 1",
+        "np.r_[0, v, 1.5], np.c_[v, v * 2]",
         "a.tolist(), [float(x) for x in v], a[a > 0].max(), a[a > 0].mean()",
     ],
 )

@@ -45,6 +45,7 @@ def test_the_spelling_does_not_matter(spelling):
         "y = x.reshape(3, 4)\nreturn sum([np.roll(y, 1, a) for a in range(n - 2)]), np.zeros(tuple([n + a for a in range(n - 2)]))",  # noqa: E501
         "a, *rest = x[:3]\nscale = {'a': 2, 'b': 0.5}\nreturn a * scale['a' if n > 2 else 'b'], rest, 0 < a < 1 < n",
         "try:\n r = n / (n - 1)\nexcept ZeroDivisionError:\n r = 0\nwith np.errstate(all='ignore'):\n return r / x",
+        "b = [[] for _ in range(n)]\nfor i, v in enumerate(x):\n b[i % 3].append(v)\nreturn b",
         "state = [0.0, 1.0]\nfor v in x:\n state = [state[1], state[0] + v]\n state[0] *= 2\nreturn state",
         "return np.array([[i * j for j in range(n)] for i in range(n)]), np.array([x[:2] * i for i in range(n)])",
     ],

@@ -1,5 +1,6 @@
 """Rearranging arrays. Each operation is a view, or a new array that reads the old through an index map."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from speedwell.ir import make
 from speedwell.ir.linear import minus, plus, product, times
 from speedwell.ir.nodes import Call, Dim, Expr, Reshape, Stride
-from speedwell.ir.types import BOOL, Array
+from speedwell.ir.types import BOOL, FLOAT, INT, Array
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.arrays import (
     Index,
@@ -369,3 +370,16 @@ def _triangle(compare: str, s: Builder, m: Value, k: Value = _FIRST) -> Value | 
 
 rule(np.triu)(partial(_triangle, "less_equal"))
 rule(np.tril)(partial(_triangle, "greater_equal"))
+
+
+@rule(operator.getitem, on=Static)
+def _joined(s: Builder, maker: Static, key: Value) -> Value | None:
+    """`np.r_` and `np.c_`, of floats and arrays of them. With other types they promote by rules of their own."""
+    if not isinstance(key, Tuple) or not (maker.value is np.r_ or maker.value is np.c_):
+        return None
+    if not all(isinstance(item, NdArray) or as_number(item) for item in key.items):
+        return None
+    parts = [_raised(s, item, 1) for item in key.items]
+    if any(part.scalar not in (FLOAT, INT) or part.rank > 2 for part in parts):
+        return None
+    return concatenated(s, parts, 0) if maker.value is np.r_ else _column_stack(s, Tuple(tuple(parts)))

@@ -11,6 +11,8 @@ from speedwell.runtime.stamps import same_code
 
 __all__ = ["MethodType", "functools", "sys"]
 
+ERROR_SETTINGS = getattr(sys.modules.get("numpy._core.umath"), "_extobj_contextvar", None)
+_LAST_QUIET: list[Any] = [None, None]
 _FIRST_SEEN: dict[tuple[int, str], Any] = {}
 
 
@@ -21,10 +23,15 @@ def require(condition: object, reason: str) -> None:
 
 def errors_are_quiet() -> bool:
     """A kernel neither warns nor raises on overflow, so it must not run where NumPy would raise."""
-    for action, _, category, _, _ in warnings.filters:
-        if action == "error" and issubclass(RuntimeWarning, category):
-            return False
-    return {"ignore", "warn"}.issuperset(np.geterr().values())
+    # NumPy makes a new settings object on every change, so one that was quiet stays quiet.
+    settings = ERROR_SETTINGS.get() if ERROR_SETTINGS else object()
+    if settings is _LAST_QUIET[0] and warnings.filters == _LAST_QUIET[1]:
+        return True
+    raising = any(action == "error" and issubclass(RuntimeWarning, kind) for action, _, kind, _, _ in warnings.filters)
+    if raising or not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        return False
+    _LAST_QUIET[:] = settings, list(warnings.filters)
+    return True
 
 
 def same_constant(value: object, expected: object) -> bool:

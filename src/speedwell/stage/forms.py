@@ -219,8 +219,8 @@ class ListForm(Form):
         # Items without leaves still need counting.
         return [List(leaf) for leaf in (self.item and self.item.types()) or [BOOL]]
 
-    def leaves(self, s: Builder, value: GrowingList) -> list[Expr]:
-        if value.item_form != self.item:
+    def leaves(self, s: Builder, value: Value) -> list[Expr]:
+        if not isinstance(value, GrowingList) or value.item_form != self.item:
             s.refuse("lists with different kinds of items meet here")
         return list(value.columns)
 
@@ -416,6 +416,18 @@ def unite(s: Builder, first: Form, second: Form) -> Form:
             return MaybeForm(loosened(s, present[0] if len(present) == 1 else unite(s, *present)), absent)
     if both := first.union(s, second) or second.union(s, first):
         return both
+    for one, other in ((first, second), (second, first)):
+        # An earlier attempt may have noted this form before its lists were told to grow.
+        outdated = isinstance(one, TupleForm) and one.sites and all(("grow", site) in s.demands for site in one.sites)
+        if (
+            outdated
+            and isinstance(other, ListForm)
+            and not any(("spell out", site) in s.demands for site in other.sites)
+        ):
+            return other
+        held = one.options[0] if isinstance(one, ChoiceForm) else None
+        if isinstance(held, Outside) and type(held.sample) is list and _list_sites(other):
+            return Same(Poison("a list from outside meets one made here", (("rebuild", id(held.sample)),)))
     if (left := _list_sites(first)) and (right := _list_sites(second)):
         return Same(Poison("lists of different lengths meet here", tuple(("grow", site) for site in left | right)))
     return Same(Poison("it holds values of different types or ranks, depending on the path taken"))

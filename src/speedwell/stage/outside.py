@@ -139,7 +139,7 @@ def global_slot(s: Builder, module: Outside, name: str, frozen: bool = False) ->
             if frozen and not callable(module.sample[name]) and not isinstance(module.sample[name], ModuleType):
                 s.prologue.require(f"never_changed({module.name}, {name!r})", f"`{name}` changed under @njit code")
             return adopt(s, source, name)
-        s.prologue.require(f"{name!r} not in {module.name}", f"`{name}` is now a global")
+        s.prologue.not_defined(name, module.name)
         return Static(getattr(builtins, name)) if hasattr(builtins, name) else UNSET
 
     slot = ("global", module.name, name)

@@ -56,6 +56,7 @@ class Prologue:
         self.samples: dict[str, Any] = {}
         self.private: set[str] = set()
         self.small: set[str] = set()
+        self._undefined: dict[str, list[str]] = {}
         self._bound: dict[str, str] = {}
 
     def value(self, source: str) -> Any:
@@ -69,6 +70,21 @@ class Prologue:
 
     def require(self, condition: str, reason: str) -> None:
         self.run(f"require({condition}, {reason!r})")
+
+    def not_defined(self, name: str, namespace: str) -> None:
+        """Guards that a name still means the builtin. All those of one namespace share a line."""
+        names = self._undefined.setdefault(namespace, [])
+        old = self._undefined_line(namespace, names)
+        names.append(name)
+        new = self._undefined_line(namespace, names)
+        if old in self.lines:
+            self.lines[self.lines.index(old)] = new
+        else:
+            self.lines.append(new)
+
+    @staticmethod
+    def _undefined_line(namespace: str, names: list[str]) -> str:
+        return f"require({namespace}.keys().isdisjoint({tuple(names)!r}), 'a global now hides a builtin')"
 
     def bind(self, source: str, stem: str) -> str:
         """A name for the value of `source`."""
