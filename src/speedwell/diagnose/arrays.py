@@ -34,6 +34,8 @@ _COMPUTING = re.compile(
     r"|convolve|correlate|interp|histogram\w*|exp|log\w*|(arc)?(sin|cos|tan)h?|(standard_)?normal|random|uniform|integers)"
 )
 _LEAST_TEMPORARIES = 3
+_CACHED_BYTES = 1e6
+"""Less than this stays in the cache, so it is worth naming only if it is much of the program."""
 _LEAST_BLAS_SECONDS = 100e-6
 _LEAST_BLAS_ELEMENTS = 10_000
 
@@ -88,7 +90,9 @@ def temporaries(measured: Measurement) -> Iterator[Finding]:
             names = ", ".join(list(seconds_by(copies, lambda sample: sample.library))[:2])
             evidence = f"{duration(total(copies))} in {names}. {made if count else ''}"
             yield finding("copies", hottest(copies), total(samples), evidence.strip())
-        elif round(count) >= _LEAST_TEMPORARIES:
+        elif round(count) >= _LEAST_TEMPORARIES and (
+            allocated >= _CACHED_BYTES or total(samples) > measured.seconds / 3
+        ):
             yield finding("temporaries", hottest(samples), total(samples), made)
 
 

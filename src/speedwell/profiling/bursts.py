@@ -290,6 +290,8 @@ class MemoryBurst(Burst):
 
     def attach(self, frame: FrameType) -> None:
         super().attach(frame)
+        # Python 3.13.0 forgets to send the events to code that had them in an earlier burst, unless they are toggled.
+        frame.f_trace_opcodes = False
         frame.f_trace_opcodes = True
 
     def elapse(self, seconds: float) -> None:
