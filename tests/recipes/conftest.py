@@ -53,7 +53,7 @@ class Programs:
         """`text` defines `make`, which ends by returning `DataLoader(...)`."""
         plain = self.load(text := textwrap.dedent(text))
         block = next(block for block in blocks_of(plain.__file__, text) if block.scope.name == "make")
-        entry = feeding.LoaderEntry(Entry(vars(plain), {}), plain.make(*arguments))
+        entry = feeding.LoaderEntry(Entry(vars(plain), {}), plain.make(*arguments), 9)
         return plain, self.patched(
             plain, text, feeding.propose(block.expression(block.body[-1].value.func), [entry], "make_1")
         )

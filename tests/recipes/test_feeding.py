@@ -1,4 +1,5 @@
 import copy
+import multiprocessing
 import pickle
 import random
 
@@ -231,6 +232,7 @@ def test_it_stays_a_loader_and_pickles_as_a_plain_one(programs):
         ("return self.x[i] * 2", {"num_workers": 1, "persistent_workers": True, "between": negate}),
     ],
 )
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_forked_workers(programs, item, options):
     text = program(item, options="worker_init_fn=seed_worker, ")
     plain, fast = programs.feeding(
@@ -242,16 +244,20 @@ def test_forked_workers(programs, item, options):
 
 
 def test_spawned_workers(programs):
-    """Spawning takes seconds, so the workers persist. They import the patched module when the flag is on."""
+    """Spawning takes seconds, so there is one pass. With the flag on, the worker imports the patched module."""
     plain, fast = programs.feeding(program("return jittered(self.x[i]) if self.noise else self.x[i] * 2"))
-    options = {"shuffle": True, "num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"}
-    assert_same(plain, fast, **options)
+    options = {"shuffle": True, "num_workers": 1, "multiprocessing_context": "spawn"}
+    assert_same(plain, fast, count=1, **options)
     noisy = []
     for module in (plain, fast):
         torch.manual_seed(0)
-        loader = module.make(
-            batch_size=23, **options | {"multiprocessing_context": "spawn" if module is fast else "fork"}
-        )
+        loader = module.make(batch_size=23, **options)
         loader.dataset.noise = 1
         noisy.append(next(iter(loader)))
     assert torch.equal(*noisy)
+
+
+def test_persistent_workers_that_share_memory_are_kept(programs, monkeypatch):
+    _, fast = programs.feeding(program("return self.x[i]"))
+    monkeypatch.setattr(torch.utils.data.DataLoader, "_get_iterator", lambda _: iter(["from a worker"]))
+    assert list(fast.make(num_workers=1, persistent_workers=True, multiprocessing_context="spawn")) == ["from a worker"]

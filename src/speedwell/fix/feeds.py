@@ -13,6 +13,7 @@ from speedwell.observe.capture import Arrivals
 from speedwell.observe.loaders import Site
 from speedwell.observe.regions import Block, last_line
 from speedwell.observe.sampler import Stack
+from speedwell.recipes.feeding import FEW_PASSES
 from speedwell.verify.outcome import Call
 from speedwell.verify.replay import RESULT
 
@@ -31,9 +32,12 @@ class LoaderOffer:
         return [Arrivals((key,), 0, feed.passes, checkpoints=[feed.checkpoint]) for key, feed in feeds]
 
     def exercise(self, call: Call) -> Call:
-        """Build a loader with what the region gives, and take some whole passes over it."""
-        feeds = self.site.feeds.values()
-        passes = min(max(feed.passes for feed in feeds), 3 + 2 * max(feed.loader.num_workers // 2 for feed in feeds))
+        """Build a loader with what the region gives, and take whole passes over it.
+
+        A few passes are raced as they were. Many are raced by two that find the items stored by an earlier replay,
+        and the candidate's `misses` account for the first.
+        """
+        passes = max(feed.passes for feed in self.site.feeds.values())
 
         def run(values: dict[str, Any]) -> Mapping[str, Any]:
             build = call(values)[RESULT]
@@ -41,10 +45,10 @@ class LoaderOffer:
             arguments, options = list(values["arguments"]), dict(values["options"])
             holder: Any = arguments if arguments else options
             key = 0 if arguments else "dataset"
-            holder[key] = copy.copy(holder[key])  # or items that an earlier replay stored would be found again
+            holder[key] = copy.copy(holder[key]) if passes <= FEW_PASSES else holder[key]
             try:
                 loader = build(*arguments, **options)
-                for _ in range(passes):
+                for _ in range(passes if passes <= FEW_PASSES else 2):
                     batches.append([])
                     batches[-1].extend(loader)
             except Exception as error:

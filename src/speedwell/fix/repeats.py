@@ -1,6 +1,7 @@
 """Finds code that is run again and again on the same inputs: to remember its result, or else to tell the user."""
 
 import ast
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from speedwell.verify.replay import original_call
 _LEAST_SHARE = 0.02
 _LEAST_SHARE_FOR_ADVICE = 0.1
 _LEAST_ARRIVALS = 3
+_MOST_SECONDS = 20
+"""For all analyses together. Each puts the captured data back first, which takes long if there is much of it."""
 _LEAST_CALL_SECONDS = 25e-6
 """What a look-up in the cache costs, about twice over."""
 
@@ -42,6 +45,7 @@ class Repeats:
     ) -> None:
         self._heat, self._point_at, self._entries_at = heat, point_at, entries_at
         self.doubts: list[Doubt] = []
+        self._spent = 0.0
 
     def depth_of(self, block: Block) -> tuple[int, int]:
         """Orders blocks from the outside in."""
@@ -68,13 +72,15 @@ class Repeats:
 
     def _repeats(self, region: Region, point: Point) -> bool:
         """Raises `Impure`."""
-        entries = self._entries_at(point, region)
+        entries, start = self._entries_at(point, region), time.perf_counter()
         try:
-            return bool(entries) and analyse(region, entries).misses <= MOST_MISSES
+            return bool(entries) and self._spent < _MOST_SECONDS and analyse(region, entries).misses <= MOST_MISSES
         except Impure:
             raise
         except Exception:  # an odd object of the user's costs only this one offer
             return False
+        finally:
+            self._spent += time.perf_counter() - start
 
     def _longest_run(self, block: Block, start: int, point: Point) -> Offer | None:
         best = None

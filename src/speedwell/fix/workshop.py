@@ -155,7 +155,9 @@ class Workshop(Tool):
         sites = [site for site in self._loaders.sites.values() if site.path in self.profile.modules]
         for each in loader_offers(sites, self._blocks_in({site.path for site in sites}), self._heat):
             offer, feeds = each.offer, each.site.feeds.values()
-            entries = [LoaderEntry(CapturedEntry(feed.checkpoint, offer.region), feed.loader) for feed in feeds]
+            entries = [
+                LoaderEntry(CapturedEntry(feed.checkpoint, offer.region), feed.loader, feed.passes) for feed in feeds
+            ]
             examined = self._settle(offer, _Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise))
             if examined.passed:
                 search.credit(offer.cover, examined.passed[0].speedup)

@@ -77,8 +77,8 @@ class Caller(Evaluator):
             family = family_of(owner.value)
             if family == "array" and name in library.FORM_METHODS and callable(getattr(owner.value, name, None)):
                 shape = self.form_of(owner, owner.value.shape, f"{owner.path}.shape")
-                given = [*arguments, *options.values()]
-                return self.subscript(shape, given[0]) if given else self.data(shape)
+                axis = [*arguments, *options.values()]
+                return self.subscript(shape, axis[0]) if axis else self.data(shape)
             if name == "SerializeToString" and is_library_type(owner.value, "onnx", "ModelProto"):
                 return Outside(owner.value.SerializeToString(), f"{owner.path}.{name}()", (owner.path,))
             if family == "other" and why_not_plain(owner.value):
@@ -95,16 +95,10 @@ class Caller(Evaluator):
         if effect is None:
             raise Impure(f"it calls `.{name}()`, which is not known to be pure")
         if receiver.family == "array":
-            copies = name == "copy" or (name == "astype" and not options) or effect == "array"
-            return (
-                Made(family="array")
-                if copies
-                else Made()
-                if name == "tolist"
-                else ATOM
-                if effect == "atom"
-                else receiver
-            )
+            if name in ("copy", "tolist") or (name == "astype" and len(given) == 1):
+                return Made(family="other" if name == "tolist" else "array")
+            if effect == "view":
+                return receiver
         return self._result(effect, [receiver, *given])
 
     def change(self, target: Value, stored: Value) -> None:
@@ -169,7 +163,7 @@ class Caller(Evaluator):
 
     def _watch(self, source: Value | None, identity: str) -> None:
         if isinstance(source, Outside) and family_of(source.value) == "atom":
-            self.reads.files[f"{identity}({source.path})"] = None
+            self.reads.files[f"{identity}({source.path})"] = source
         elif source != HANDLE:
             raise Impure("it loads a file or a model that is not known beforehand")
 

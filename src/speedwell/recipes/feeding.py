@@ -12,6 +12,8 @@ from speedwell.recipes.purity import Analysis
 from speedwell.recipes.reads import ATOM, Group, Impure, Made, Outside, Ownership, Reads, Value
 from speedwell.runtime.purity import family_of
 
+FEW_PASSES = 4
+
 
 @dataclass(frozen=True)
 class LoaderEntry:
@@ -19,6 +21,7 @@ class LoaderEntry:
 
     entry: Entry
     loader: Any
+    passes: int
 
     @property
     def globals(self) -> dict[str, Any]:
@@ -68,6 +71,10 @@ def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candida
     )
     has_workers = any(entry.loader.num_workers for entry in loaders)
     change += ", and no worker is started." if has_workers else "."
+    # Storing the items takes a whole pass, without the help of any workers.
+    longest = max(loaders, key=lambda entry: entry.passes)
+    is_warm = not indexed and longest.passes > FEW_PASSES
+    misses = max(1, longest.loader.num_workers) / longest.passes if is_warm else 0.0
     flags = [f"`{flag}`" for plan in plans.values() for flag in plan.reads.flags]
     assumptions = [f"{', '.join(dict.fromkeys(flags))}; otherwise the ordinary loader runs."] if flags else []
     return [
@@ -80,6 +87,7 @@ def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candida
             Grade.IDENTICAL,
             tuple(assumptions),
             inlined=tuple(dict.fromkeys(helper for plan in plans.values() for helper in plan.reads.followed)),
+            misses=misses,
         )
     ]
 

@@ -227,11 +227,12 @@ class Analysis(Caller):
             case ast.Attribute(owner, name):
                 return self.attribute(self.evaluate(owner, frame), name)
             case ast.Subscript(ast.Attribute(table, "iloc" | "iat") as indexer, key):
-                owner, position = each([table, key])
+                source, position = each([table, key])
                 first = position.items[0] if isinstance(position, Group) and position.items else position
-                if isinstance(owner, Outside) and family_of(owner.value) == "table" and getattr(first, "is_index", 0):
-                    return self.row(owner, position)
-                return self.subscript(self.attribute(owner, indexer.attr), position)
+                is_row = isinstance(first, Made) and first.is_index
+                if is_row and isinstance(source, Outside) and family_of(source.value) == "table":
+                    return self.row(source, position)
+                return self.subscript(self.attribute(source, indexer.attr), position)
             case ast.Subscript(owner, key):
                 return self.subscript(*each([owner, key]))
             case ast.Slice(lower, upper, step):
@@ -239,14 +240,16 @@ class Analysis(Caller):
                 return ATOM
             case ast.BinOp(left, operator, right):
                 return self.arithmetic(operator, *each([left, right]))
-            case ast.UnaryOp(operator, inner):
+            case ast.UnaryOp(sign, inner):
                 operand = self.evaluate(inner, frame)
-                if isinstance(operator, ast.Not):
+                if isinstance(sign, ast.Not):
                     operand = self.truth(operand) or ATOM
-                if isinstance(inner, ast.Constant) and isinstance(operator, ast.USub):
+                if isinstance(inner, ast.Constant) and isinstance(sign, ast.USub):
                     return constant(ast.literal_eval(node))
-                known = self.operated(lambda a: ast.UnaryOp(operator, a), [operand])
-                return known or (self.data(operand) if isinstance(operator, ast.UAdd) else self._negated(operand))
+                known = self.operated(lambda a: ast.UnaryOp(sign, a), [operand])
+                return known or (
+                    self.data(operand) if isinstance(sign, ast.UAdd) else Made(family=self.data(operand).family)
+                )
             case ast.Compare(left, _, others):
                 return self.compared(node, each([left, *others]))
             case ast.BoolOp(operator, [head, *rest]):
@@ -282,9 +285,6 @@ class Analysis(Caller):
             case ast.Lambda():
                 return self._local_function(node, frame)
         raise Impure(f"it has a `{ast.unparse(node)[:40]}`, which is not analysed")
-
-    def _negated(self, operand: Value) -> Made:
-        return Made(family=self.data(operand).family)
 
     def _text(self, pieces: Sequence[Value]) -> Made:
         self.container(pieces)

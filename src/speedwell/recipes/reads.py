@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
+import numpy as np
+
 from speedwell.candidate import Inlined
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.purity import Fingerprint, family_of
@@ -75,7 +77,7 @@ class Reads:
     """Conditions, in the order in which they can be tested, each with what to say if it fails."""
     whole: dict[str, Outside] = field(default_factory=dict)
     by_row: dict[str, Outside] = field(default_factory=dict)
-    files: dict[str, None] = field(default_factory=dict)
+    files: dict[str, Outside] = field(default_factory=dict)
     """Expressions for the identity of each file or model."""
     flags: dict[str, None] = field(default_factory=dict)
     """The conditions under which a branch with effects is not taken."""
@@ -114,6 +116,8 @@ class Reads:
 
 
 def why_not_plain(value: object) -> str:
+    if type(value) is np.ndarray and not value.dtype.hasobject:  # spares a copy of it
+        return ""
     try:
         Fingerprint(value)
     except (Fallback, TypeError, RuntimeError) as reason:

@@ -124,7 +124,9 @@ def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candida
         f"def {name}_original({', '.join(setup.parameters)}):\n{textwrap.indent(body, '    ')}\n\n\n"
         f"def {name}({', '.join(['module', *region.inputs])}):\n{textwrap.indent(entry, '    ')}\n"
     )
-    inputs = [f"`{spoken(path)}`" for path in reads.whole] + ["the files that it loads"] * bool(reads.files)
+    inputs = [f"`{spoken(path)}`" for path in reads.whole]
+    if any(type(outside.value) is not bytes for outside in reads.files.values()):
+        inputs.append("the files that it loads")
     change = f"It is computed once for each value of {', '.join(inputs)}" if inputs else "It is computed once"
     flags = ", ".join(f"`{flag}`" for flag in reads.flags)
     assumptions = [f"{flags}; otherwise the original runs."] if flags else []

@@ -5,13 +5,14 @@ import contextlib
 import copyreg
 import functools
 import itertools
+import multiprocessing
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset, Subset
+from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
@@ -35,7 +36,7 @@ _STORED_ITEMS: dict[int, list[Any]] = {}
 
 def under_subsets(dataset: Any, indices: Sequence[Any] = (), only_ints: bool = False) -> tuple[Any, np.ndarray]:
     """The dataset that holds the items, and where in it these ones are."""
-    while type(dataset) is Subset:
+    while type(dataset) is torch.utils.data.Subset:
         chosen = dataset.indices
         is_array = isinstance(chosen, np.ndarray | torch.Tensor) and not only_ints
         indices = chosen[list(indices)].tolist() if is_array else [chosen[index] for index in indices]
@@ -107,6 +108,13 @@ def frozen_fetch(loader: Any, reads: DatasetReads, stored: StoredItems | None) -
     return fetch
 
 
+def workers_share_memory(loader: Any, reads: DatasetReads) -> bool:
+    """Tensors reach a worker that is not forked through shared memory, where it sees every later change."""
+    context = loader.multiprocessing_context or multiprocessing
+    method = context.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    return method != "fork" or any(torch.is_tensor(each) and each.is_shared() for each in reads.whole + reads.by_row)
+
+
 def quick_fetch(loader: Any, guard: DatasetGuard) -> Fetch:
     dataset = under_subsets(loader.dataset)[0]
     if loader.batch_sampler is None or isinstance(dataset, IterableDataset) or hasattr(dataset, "__getitems__"):
@@ -114,6 +122,8 @@ def quick_fetch(loader: Any, guard: DatasetGuard) -> Fetch:
     if loader.timeout or not getattr(loader, "in_order", True):
         raise Fallback("the loader depends on the timing of its workers")
     reads = guard(loader, dataset)
+    if loader.persistent_workers and workers_share_memory(loader, reads):
+        raise Fallback("its workers would see some changes to the dataset, and not others")
     if reads.layout is not None and not all(map(stacks_plainly, reads.by_row)):
         raise Fallback("the rows do not stack plainly")
     with torch.inference_mode(False), torch.enable_grad():

@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.feeding_frames import QuickTable
 from speedwell.runtime.memo import private_copy
-from speedwell.runtime.purity import Fingerprint, family_of, library_modes, table_layout
+from speedwell.runtime.purity import Fingerprint, block_layout, family_of, library_modes
 
 FEEDING_BYTES = 2**30
 """The most that is kept of one dataset's items, and of the data behind them."""
@@ -81,7 +81,7 @@ class TableBlocks(NamedTuple):
 
     @staticmethod
     def of(table: Any) -> "TableBlocks":
-        return TableBlocks(table_layout(table), [block.values for block in table._mgr.blocks])
+        return TableBlocks(block_layout(table), [block.values for block in table._mgr.blocks])
 
 
 def snapshot_of(source: Any) -> Any:

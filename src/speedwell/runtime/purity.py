@@ -131,7 +131,7 @@ class Fingerprint:
             return kind, self._describe(value.numpy(force=True))
         if family == "table":
             blocks = [np.asarray(block.values) for block in value._mgr.blocks]
-            return kind, table_layout(value), self._items([*map(np.asarray, value.axes), *blocks])
+            return kind, block_layout(value), self._items([*map(np.asarray, value.axes), *blocks])
         if isinstance(value, np.dtype | PurePath) or is_library_type(value, "torch", "dtype", "device"):
             return kind, value
         if isinstance(value, enum.Enum) and type(value.value) in EXACT_ATOMS:
@@ -152,7 +152,7 @@ class Fingerprint:
         raise Fallback(f"a {kind.__name__} is not plain data")
 
 
-def table_layout(table: Any) -> tuple[object, ...]:
+def block_layout(table: Any) -> tuple[object, ...]:
     """Which columns each of a pandas table's blocks holds. The public route to its arrays costs ten times as much."""
     blocks = tuple((block.dtype, block.mgr_locs.as_array.tobytes()) for block in table._mgr.blocks)
     return table.shape, table.name if table.ndim == 1 else None, blocks
@@ -163,7 +163,7 @@ def file_identity(path: Any) -> tuple[object, ...]:
     named = Path(os.path.abspath(path))
     beside = sorted(entry.path for entry in os.scandir(named.parent) if entry.name.startswith(named.stem + "."))
     identity: list[object] = [str(named)]
-    for status in map(os.stat, [named, *beside]):
+    for status in map(os.stat, [str(named), *beside]):
         # A file that was written within the last tick of its clock could be written again under the same time.
         tick = 2e9 if status.st_mtime_ns % 10**9 == 0 else 2e7
         if abs(time.time_ns() - status.st_mtime_ns) < tick:

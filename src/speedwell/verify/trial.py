@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from speedwell.candidate import Grade
 from speedwell.observe.checkpoint import Checkpoint
@@ -37,14 +38,19 @@ class Trial:
         self.limit, self.assigned = limit, assigned
         self.expected = self._replay(perturbation)
 
+    def _varied(self, perturbation: Perturbation) -> dict[str, Any]:
+        if perturbation.extent is not None:  # a list is cut down from what it holds now, which an earlier trial varied
+            self.checkpoint.restore()
+        return perturbation.apply(self.checkpoint)
+
     def _replay(self, perturbation: Perturbation) -> Outcome:
-        values = perturbation.apply(self.checkpoint)
+        values = self._varied(perturbation)
         with time_limit(self.limit):
             return outcome_of(self.original, self.checkpoint, values, self.assigned)
 
     def judge(self, fast: Call, grade: Grade) -> Finding:
         """A fast path may raise anything, provided that it leaves all as it was."""
-        actual = outcome_of(fast, self.checkpoint, self.perturbation.apply(self.checkpoint), self.assigned)
+        actual = outcome_of(fast, self.checkpoint, self._varied(self.perturbation), self.assigned)
         if actual.error:
             problem = difference(self._untouched, actual.state)
             reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
@@ -67,7 +73,7 @@ class Trial:
 
     @cached_property
     def _untouched(self) -> Facts:
-        values = self.perturbation.apply(self.checkpoint)
+        values = self._varied(self.perturbation)
         return outcome_of(lambda _: {}, self.checkpoint, values, self.assigned).state
 
     @cached_property
