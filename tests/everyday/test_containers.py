@@ -92,8 +92,8 @@ def compiled(argument, body):
 
 
 @pytest.mark.parametrize(("argument", "body"), CASES)
-def test_containers(argument, body):
-    check(*compiled(argument, body), numba=False)
+def test_containers(argument, body, same):
+    same(*compiled(argument, body))
 
 
 def test_a_kernel_serves_other_lists_and_declines_unlike_ones():

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from harness import agrees, check, load
 
+from speedwell.analysis.effects import is_host
+from speedwell.ir.walk import statements
+
 HEADER = "import math\nimport numpy as np\nfrom scipy import special\n"
 GRID = np.random.default_rng(0).normal(size=(4, 11))
 
@@ -44,13 +47,13 @@ def on_each_row(expression):
 
 
 @pytest.mark.parametrize("expression", HIDDEN)
-def test_hidden_loops(expression):
-    check(load(f"def f(a):\n    return {expression}", HEADER).f, GRID, numba=False)
+def test_hidden_loops(expression, same):
+    same(load(f"def f(a):\n    return {expression}", HEADER).f, GRID)
 
 
 @pytest.mark.parametrize("expression", ON_A_ROW)
-def test_small_arrays_stay_in_the_kernel(expression):
-    assert "expect_" not in check(on_each_row(expression), GRID, numba=False)
+def test_small_arrays_stay_in_the_kernel(expression, same):
+    assert not any(map(is_host, statements(same(on_each_row(expression), GRID).body)))
 
 
 def test_a_first_result_that_is_an_integer_is_left_to_numpy():

@@ -5,10 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from harness import check, load
+from harness import assert_same, interpreted, load, staged
 from scipy import integrate
 
 from speedwell.ops.integrals import _quad
+from speedwell.passes.pipeline import Optimiser, Schedule
 from speedwell.runtime.dispatch import Fallback
 
 INTEGRANDS = [
@@ -45,7 +46,7 @@ def test_the_same_steps_as_scipy(integrand):
         "integrate.nquad(lambda x, y, k: x * y * k, [[0, 1], lambda k: (0, k)], args=(k,), opts={'limit': 9})",
     ],
 )
-def test_integrands_are_inlined(call):
+def test_integrands_are_inlined(call, same):
     module = load(f"""
         from scipy import integrate
         from scipy.integrate import quad
@@ -54,4 +55,27 @@ def test_integrands_are_inlined(call):
         def f(a):
             return [{call} for k in a]
     """)
-    check(module.f, np.array([0.5]), numba=call.startswith("quad"))
+    same(module.f, np.array([0.5]))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "solve_ivp(swing, (0, 6), [k, 0], args=(k,), max_step=0.7)",
+        "solve_ivp(lambda t, y: -k * y**3, [0, 9], a, t_eval=np.linspace(0, 9, 5), rtol=1e-5).y[0, -1]",
+    ],
+)
+def test_rk45_takes_scipys_steps(result):
+    source = f"""
+        from scipy.integrate import solve_ivp
+        def swing(t, state, drag):
+            angle, speed = state
+            return [speed, math.cos(t) - np.sin(angle) - drag * speed]
+        def f(a):
+            k = a[0]
+            return {result}
+    """
+    function, given = load(source).f, np.array([2.5, 1.0])
+    made = staged(function, given)
+    got = interpreted(Optimiser(made.program).under(Schedule()), made.parameters, function, [given])
+    assert_same(function(given), got, rtol=1e-10)

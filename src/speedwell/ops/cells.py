@@ -96,7 +96,7 @@ class Leaves(Cells):
 
 def _numbers(s: Builder, population: Population, kinds: frozenset[Kind]) -> Cells:
     form = s.demands.get(("form", population)) or NumberForm(kinds).union(s, NumberForm(kinds))
-    if not form:
+    if not isinstance(form, NumberForm):
         give_way(s, population, "holds numbers that no one type can hold")
     ordered, name = sorted(form.kinds, key=lambda kind: kind.code), population.name
     classes = ", ".join(kind.source for kind in ordered)

@@ -93,6 +93,25 @@ class HashedForm(Form):
         return replace(self, lists=tuple(lists))
 
 
+@dataclass(frozen=True)
+class ConstantSet(Value):
+    """As in `if state in {1, 2}`, until something is added to it."""
+
+    members: Tuple
+    site: Site
+
+    def describe(self) -> str:
+        return "a set"
+
+
+rule(operator.contains, on=ConstantSet)(lambda s, found, key: apply(s, operator.contains, found.members, key))
+
+
+@rule(".add()", len, on=ConstantSet, raw=True)
+def _first_addition(s: Builder, found: ConstantSet, key: Value = NONE) -> Value:
+    s.demand(("fill", found.site), otherwise="a set cannot be changed here")
+
+
 def _new(s: Builder, cls: type, site: Site, factory: Value = NONE) -> Hashed:
     slots = s.bind(Alloc((), of=List(INT)))
     for _ in range(_FIRST_SLOTS):
@@ -218,8 +237,8 @@ def _zero(cls: type, s: Builder) -> Value:
     return Static(cls())
 
 
-for _cls in _ZEROS:
-    rule(_cls)(partial(_zero, _cls))
+for _number in _ZEROS:
+    rule(_number)(partial(_zero, _number))
 rule(iter, ".keys()", on=HashedDict)(lambda s, table: apply(s, iter, table.keys))
 rule(".values()", on=HashedDict)(lambda s, table: apply(s, iter, table.values))
 rule(".items()", on=HashedDict)(lambda s, table: apply(s, zip, table.keys, table.values))
@@ -254,6 +273,9 @@ def _made(cls: type, s: Builder, items: Value | None = None, /) -> Value | None:
     if cls is dict and ("fill", s.site) not in s.demands and (known := _with_known_keys(s, items or Tuple(()))):
         s.memo.setdefault(("made at", known), []).append(s.site)
         return known
+    is_display = isinstance(items, Tuple) and items.items and _is_constant(items)
+    if cls is set and ("fill", s.site) not in s.demands and is_display:
+        return ConstantSet(cast(Tuple, items), s.site)
     # Given a mapping these copy it, and a set is copied in its own order.
     mapping = isinstance(items, Hashed | Dictionary) or (
         isinstance(items, Outside | Member) and not sequence_of(s, items)

@@ -82,9 +82,9 @@ def _permutation(source: Any, x: Any) -> Any:
 
 
 def _count(a: Any) -> Any:
-    count = len(range(a)) if np.isscalar(a) else len(a)
-    assert not np.isscalar(a) or a >= 0
-    return count
+    is_count = bool(np.isscalar(a))
+    assert not is_count or a >= 0
+    return len(range(a) if is_count else a)
 
 
 def _first_above(totals: Any, wanted: Any, high: Any) -> Any:
@@ -118,7 +118,7 @@ def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
 
 def _picked(a: Any, positions: Any) -> Any:
     if np.isscalar(a):
-        return int(positions) if np.isscalar(positions) else positions
+        return positions if isinstance(positions, np.ndarray) else int(positions)
     return np.str_(a[positions]) if _holds_strings(a) else np.asarray(a)[positions]
 
 

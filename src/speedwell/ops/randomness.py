@@ -152,12 +152,13 @@ def each_index(s: Builder, shape: Shape, body: Callable[[Index], object], order:
     """A nest of loops whose trips keep their order. `order` lists the axes from the outermost."""
     site, axes = s.site, order or tuple(range(len(shape)))
 
-    def nest(chosen: dict[int, Expr]) -> object:
+    def nest(chosen: dict[int, Expr]) -> None:
         s.site = (site, "axis", len(chosen))
         if len(chosen) == len(shape):
-            return body(tuple(chosen[axis] for axis in range(len(shape))))
+            body(tuple(chosen[axis] for axis in range(len(shape))))
+            return
         axis = axes[len(chosen)]
-        return each(s, Range(make.ZERO, shape[axis], 1), lambda at: nest(chosen | {axis: index_of(s, at)}))
+        each(s, Range(make.ZERO, shape[axis], 1), lambda at: nest(chosen | {axis: index_of(s, at)}))
 
     nest({})
     s.site = site

@@ -381,6 +381,10 @@ def _distance(p: Any, q: Any) -> Any:
     return distance
 
 
+def _is_positive(x: Expr) -> Expr:
+    return make.below(make.const(0, x.scalar), x)
+
+
 def _logistic(x: Expr) -> Expr:
     one = make.const(1, FLOAT)
     return make.apply("divide", one, make.apply("add", one, make.apply("exp", make.apply("negative", x))))
@@ -409,8 +413,7 @@ def _special(s: Builder, function: Static, x: Value) -> Value | None:
     operand = as_number(found) or found
     assert isinstance(operand, NdArray | Number)
     if name.startswith("gamma"):
-        positive = lambda value: make.below(make.const(0, value.scalar), value)  # noqa: E731
-        holds = everywhere(s, operand, positive) if isinstance(operand, NdArray) else positive(operand.expr)
+        holds = everywhere(s, operand, _is_positive) if isinstance(operand, NdArray) else _is_positive(operand.expr)
         s.check(holds, f"`{name}` gets a number that is not positive")
     if isinstance(operand, NdArray):
         return mapped(s, [operand], lambda value: _SPECIAL[name](make.cast(value, FLOAT)))

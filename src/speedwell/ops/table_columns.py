@@ -103,6 +103,8 @@ def column_of(s: Builder, table: Table, label: Any) -> Stored:
 
 def _load_column(s: Builder, table: Table, label: Any) -> Stored:
     if label in (added := added_columns(s, table)):
+        # With no other row to hold NaN, a new column would take the type of its one value.
+        s.prologue.require(f"len({table.name}) > 1", "a column is added to a table of one row")
         return Stored(_zeros(s, table, str(label), INT if added[label] else FLOAT), added[label])
     if label not in table.labels:
         s.give_up(f"there is no column {label!r}")

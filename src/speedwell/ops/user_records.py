@@ -100,8 +100,8 @@ for _function, _name in ((operator.call, "__call__"), (operator.getitem, "__geti
 
 def _named_fields(s: Builder, owner: Member) -> Value | None:
     """A named tuple, as a plain one."""
-    cls = class_of(s, owner.population)
-    if not hasattr(cls, "_fields") or cls.__iter__ is not tuple.__iter__ or cls.__getitem__ is not tuple.__getitem__:  # type: ignore[attr-defined]
+    cls: Any = class_of(s, owner.population)
+    if not hasattr(cls, "_fields") or cls.__iter__ is not tuple.__iter__ or cls.__getitem__ is not tuple.__getitem__:
         return None
     s.prologue.require(f"{owner.population.name}[0]._fields == {cls._fields!r}", "a named tuple has other fields")
     return Tuple(tuple(apply(s, getattr, owner, Static(name)) for name in cls._fields))
@@ -112,8 +112,8 @@ def _as_tuple(key: Any, s: Builder, owner: Member, /, *args: Value) -> Value | N
     return fields and apply(s, key, fields, *args)
 
 
-for _function in (iter, len, operator.getitem):
-    rule(_function, on=Member)(partial(_as_tuple, _function))
+for _reader in (iter, len, operator.getitem):
+    rule(_reader, on=Member)(partial(_as_tuple, _reader))
 
 
 @rule(operator.is_, among=Member)

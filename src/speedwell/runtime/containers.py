@@ -59,7 +59,7 @@ def start_positions(sequences: Any) -> Any:
 def number_column(numbers: Any, classes: set[type], dtype: type) -> Any:
     present = set(map(type, numbers))
     require(present <= classes, "a container holds another kind of number")
-    column = np.fromiter(numbers, dtype, len(numbers))
+    column: Any = np.fromiter(numbers, dtype, len(numbers))
     if column.dtype.kind in "fc" and present & {int, np.int64} and (abs(column) >= 2**53).any():
         whole = (number for number in numbers if type(number) in (int, np.int64))
         require(all(abs(number) < 2**53 for number in whole), "an integer is too large for a float to hold exactly")
