@@ -185,6 +185,14 @@ def each_lane(function: Callable[..., Any], depth: int, *operands: torch.Tensor)
     return tuple(part.unflatten(0, shape) for part in result)
 
 
+def as_rows(function: Callable[..., Any], depth: int, has_rows: bool, *operands: torch.Tensor) -> Any:
+    """For an operation that takes a batch of rows already: the rows of all lanes make one larger batch."""
+    shape = tuple(max(operand.shape[axis] for operand in operands) for axis in range(depth))
+    require_room(math.prod(shape) * max(math.prod(operand.shape[depth:]) for operand in operands))
+    result = function(*(every_lane(operand, shape).flatten(0, depth - 1 + has_rows) for operand in operands))
+    return result.unflatten(0, (*shape, *operands[0].shape[depth : depth + has_rows]))
+
+
 def lane_dot(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return (first * second).sum(-1) if first.shape == second.shape else torch.einsum("...i,...i->...", first, second)
 

@@ -4,6 +4,7 @@ Such an axis is as long as the longest lane's, and what lies beyond a lane's own
 Axes count from the end.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +32,7 @@ def in_use(lengths: Lengths, rank: int) -> torch.Tensor:
     for axis, length in lengths.items():
         places = torch.arange(int(length.max()), device=length.device).view(-1, *[1] * (-1 - axis))
         masks.append(places < length[(..., *[None] * rank)])
-    return masks[0] if len(masks) == 1 else math.prod(masks)  # type: ignore[return-value]
+    return functools.reduce(torch.logical_and, masks)
 
 
 def padded(data: torch.Tensor, used: torch.Tensor, fill: float) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from speedwell.runtime.inputs import require
+from speedwell.runtime.tensor_lanes import MOST_ELEMENTS
 
 _LAYER_FAMILIES = (
     "activation", "batchnorm", "container", "conv", "distance", "dropout", "flatten", "fold", "instancenorm",
@@ -54,6 +55,8 @@ def is_pure_layer(layer: Any) -> bool:
         return False
     if "Fractional" in type(layer).__name__ or vars(layer).get("max_norm") is not None or vars(layer).get("sparse"):
         return False
+    if family == "batchnorm" and layer.running_mean is None:
+        return False
     draws = family == "dropout" or vars(layer).get("dropout") or isinstance(layer, torch.nn.RReLU)
     return not (layer.training and (draws or vars(layer).get("track_running_stats") or family == "batchnorm"))
 
@@ -67,6 +70,24 @@ def may_overwrite(written: torch.Tensor, *others: torch.Tensor) -> bool:
     start, end = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
     spans = [(other.untyped_storage().data_ptr(), other.untyped_storage().nbytes()) for other in others]
     return 0 not in written.stride() and not any(start < at + size and at < end for at, size in spans)
+
+
+def are_alike(pieces: Any, dtype: torch.dtype, rank: int) -> bool:
+    """Whether these tensors can be rows of one. A leaf cannot, for one that is skipped must get no gradient."""
+    if type(pieces) not in (list, tuple) or not pieces or not all(is_tensor(each, dtype, rank) for each in pieces):
+        return False
+    kinds = {(each.shape[1:], each.device, each.requires_grad, each.is_leaf and is_tracked(each)) for each in pieces}
+    return len(kinds) == 1 and not kinds.pop()[-1]
+
+
+def padded_stack(pieces: Any) -> torch.Tensor:
+    longest = max(map(len, pieces))
+    require(
+        len(pieces) * longest * pieces[0].shape[1:].numel() <= MOST_ELEMENTS, "one batch would take too much memory"
+    )
+    joined = torch.cat(tuple(pieces))
+    used = torch.arange(longest) < torch.tensor([len(each) for each in pieces])[:, None]
+    return joined.new_zeros(len(pieces), longest, *joined.shape[1:]).index_put((used.to(joined.device),), joined)
 
 
 def expect_tensor(result: Any, dtype: torch.dtype, rank: int) -> Any:

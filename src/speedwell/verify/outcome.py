@@ -37,12 +37,12 @@ def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignor
     error = None
     results: Mapping[str, Any] = {}
     with _quiet() as printed:
-        start = time.perf_counter()
+        start = _now()
         try:
             results = call(dict(values))
         except Exception as raised:
             error = raised.with_traceback(None)
-        seconds = time.perf_counter() - start
+        seconds = _now() - start
 
     describer = Describer(checkpoint.labels, checkpoint.buffers)
     describer.facts["the printed text"] = repr(printed.getvalue())
@@ -51,9 +51,9 @@ def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignor
     for name, value in results.items():
         describer.add(name, value)
     if checkpoint.leaves:
-        start = time.perf_counter()
+        start = _now()
         gradients = _gradients({**checkpoint.tensors(), **describer.tensors}, checkpoint.leaves)
-        seconds += time.perf_counter() - start
+        seconds += _now() - start
         for name, gradient in gradients.items():
             describer.facts[GRADIENT + name] = gradient if isinstance(gradient, str) else numbers_of(gradient).copy()
     return Outcome(state, describer.facts, error, seconds)
@@ -63,12 +63,20 @@ def seconds_of(call: Call, checkpoint: Checkpoint) -> float:
     """The time of one call from the checkpoint, and of the backward pass through its results."""
     values = checkpoint.restore()
     with _quiet():
-        start = time.perf_counter()
+        start = _now()
         with contextlib.suppress(Exception):
             results = call(values)
             if checkpoint.leaves:
                 _gradients(dict(_tensors_in("", dict(results))), checkpoint.leaves)
-        return time.perf_counter() - start
+        return _now() - start
+
+
+def _now() -> float:
+    """The clock, once the GPU has done what it was given: a CUDA call returns long before that."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        cuda.synchronize()
+    return time.perf_counter()
 
 
 @contextlib.contextmanager

@@ -93,6 +93,11 @@ def _repeat_and_zero(values: np.ndarray, random: Random) -> None:
     values[1::2] = values[:-1:2]
 
 
+def _all_alike(values: np.ndarray, random: Random) -> None:
+    """One class for a whole batch leaves one arm of a branch with no trips at all."""
+    values[...] = values.flat[0]
+
+
 def _sprinkle(values: np.ndarray, random: Random, specials: list[Any]) -> None:
     for special in specials:
         values[tuple(random.integers(0, values.shape))] = special
@@ -121,6 +126,7 @@ PERTURBATIONS = (
     Perturbation("with other signs and sizes", floats=_scramble),
     Perturbation("with other scalars", scalars=0.875),
     Perturbation("with zeros and repeats", floats=_repeat_and_zero, integers=_repeat_and_zero),
+    Perturbation("with integers that are all the same", integers=_all_alike, needs_checks=True),
     Perturbation("with arrays that are one and the same", floats=_add_noise, aliases=True),
     Perturbation("with integers out of range", integers=_beyond_range, needs_checks=True),
     Perturbation("with huge integers", integers=_huge, needs_checks=True),

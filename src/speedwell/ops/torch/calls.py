@@ -3,18 +3,20 @@
 import inspect
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn import functional
 
 from speedwell.ir import make
-from speedwell.ir.nodes import Expr
-from speedwell.ir.types import BOOL
+from speedwell.ops.arithmetic import index_of
 from speedwell.ops.sequences import contents
 from speedwell.ops.torch.indexing import item_of, plain, subscript, write
-from speedwell.ops.torch.nodes import Family, TensorType
+from speedwell.ops.torch.joining import joined
+from speedwell.ops.torch.nodes import Family
+from speedwell.ops.torch.spelling import Spelling, axes_of, mapped, spelled
 from speedwell.ops.torch.values import (
     Handle,
     Tensor,
@@ -28,7 +30,7 @@ from speedwell.ops.torch.values import (
 )
 from speedwell.stage.builder import Builder
 from speedwell.stage.rules import OTHER_FUNCTION, apply
-from speedwell.stage.values import NONE, Cell, GrowingList, Indexed, Number, Static, Tuple, Value, as_number
+from speedwell.stage.values import NONE, Cell, Static, Tuple, Value, as_number
 
 _HOMES = {
     "torch.fft": torch.fft, "torch.special": torch.special, "torch.linalg": torch.linalg,
@@ -56,7 +58,6 @@ ELEMENTWISE = frozenset(
     "clip clamp_min clamp_max where masked_fill nan_to_num isnan isinf isfinite isclose eq ne lt le gt ge logical_and "
     "logical_or logical_not logical_xor clone contiguous zeros_like ones_like full_like empty_like".split()
 )
-_COMPARING = frozenset("eq ne lt le gt ge isclose".split())  # noqa: SIM905
 _REDUCING = dict.fromkeys(
     "sum mean prod amax amin any all logsumexp nansum nanmean count_nonzero".split(),  # noqa: SIM905
     ("dim", "keepdim"),
@@ -69,73 +70,12 @@ _ALONG_ONE: dict[str, tuple[tuple[str, ...], int | None]] = {
     "normalize": (("p", "dim", "eps"), 1),
 }
 """The parameters after the tensor, and the axis when none is given."""
+_SAME_SHAPE = ("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp", "normalize", "argsort")
 _CASTS = {
     "float": torch.float32, "double": torch.float64, "half": torch.float16, "long": torch.int64, "int": torch.int32,
     "bool": torch.bool, "byte": torch.uint8, "short": torch.int16, "bfloat16": torch.bfloat16,
 }  # fmt: skip
 _PRODUCTS = {(1, 1): "i,i->", (2, 1): "ij,j->i", (1, 2): "i,ij->j", (2, 2): "ij,jk->ik"}
-
-
-class Spelling:
-    """Writes the source of a call, and collects the values that it mentions."""
-
-    def __init__(self, s: Builder) -> None:
-        self.s = s
-        self.values: list[Value] = []
-
-    def of(self, value: Value) -> str:
-        s, value = self.s, value.ready(self.s)
-        if isinstance(value, Number) and value.expr.type == BOOL:
-            value = Static(s.static(value, "a flag"))
-        if isinstance(value, Tensor | Number | Handle):
-            self.values.append(surely(s, value) if isinstance(value, Tensor) else value)
-            return f"{{{len(self.values) - 1}}}"
-        if found := contents(s, value):
-            items = "".join(f"{self.of(item)}, " for item in found.items)
-            return f"[{items}]" if found.is_list else f"({items})"
-        known = s.static(value, "an argument for PyTorch")
-        if as_number(value):
-            known = known.item() if hasattr(known, "item") else known
-            return repr(known) if abs(known) < float("inf") else f"float('{known}')"
-        if isinstance(known, torch.device):
-            return f"torch.device({str(known)!r})"
-        if not isinstance(known, str | torch.dtype | torch.memory_format | None):
-            s.refuse(f"{value.describe()} is handed to PyTorch")
-        return repr(known).replace("{", "{{").replace("}", "}}")
-
-    def call(self, callee: str, args: tuple[Value, ...], keywords: dict[str, Value]) -> str:
-        """A callee that starts with a dot is a method of the first argument."""
-        parts = [*map(self.of, args), *(f"{name}={self.of(value)}" for name, value in keywords.items())]
-        return f"{parts[0]}{callee}({', '.join(parts[1:])})" if callee[0] == "." else f"{callee}({', '.join(parts)})"
-
-
-def spelled(
-    s: Builder, callee: str, args: tuple[Value, ...], keywords: dict[str, Value], family: Family, **fields: Any
-) -> Value:
-    spelling = Spelling(s)
-    source = spelling.call(callee, args, keywords)
-    if family == Family.MAP:
-        return mapped(s, source, spelling.values, fields["name"])
-    return operate(s, source, spelling.values, family, **fields)
-
-
-def mapped(s: Builder, source: str, values: list[Value], name: str, **fields: Any) -> Tensor:
-    """An element-wise operation. It states its dtype, since an operand of rank 0 counts for more once batched."""
-    args = [operand(s, value) for value in values]
-    samples = [
-        sample(s, arg) for arg in args if isinstance(arg.type, TensorType) or arg.type.__class__ is BOOL.__class__
-    ]
-    common = torch.result_type(*samples[:2]) if name in _COMPARING and len(samples) > 1 else None
-    grad = {"grad": False} if name.endswith("_like") else {}
-    return tensor_from(s, source, args, Family.MAP, name=name, detail=common, **grad, **fields)
-
-
-def _axes(s: Builder, dim: Value, rank: int) -> tuple[int, ...]:
-    given = s.static(dim, "an axis")
-    axes = tuple(given) if isinstance(given, tuple | list) else (given,)
-    if not all(type(axis) is int and -rank <= axis < rank for axis in axes):
-        s.refuse(f"{given!r} is no axis of a {rank}-D tensor")
-    return tuple(axis % rank - rank for axis in axes)
 
 
 def _named(parameters: tuple[str, ...], args: tuple[Value, ...], keywords: dict[str, Value]) -> dict[str, Value] | None:
@@ -147,7 +87,13 @@ def _along(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value
     dim = Static(axes[0]) if len(axes) == 1 else Tuple(tuple(map(Static, axes)))
     options = {key: value.value for key, value in named.items() if isinstance(value, Static) and key != "dim"}
     detail = tuple(options.items())
-    return spelled(s, callee, (x,), named | {"dim": dim}, Family.ALONG, name=name, axes=axes, detail=detail)
+    result = spelled(s, callee, (x,), named | {"dim": dim}, Family.ALONG, name=name, axes=axes, detail=detail)
+    if not isinstance(result, Tensor):
+        return result
+    if name in _SAME_SHAPE:
+        return replace(result, extents=x.shape)
+    left = tuple(extent for axis, extent in enumerate(x.shape, -x.rank) if axis not in axes)
+    return replace(result, extents=left) if len(left) == result.rank else result
 
 
 def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
@@ -156,7 +102,7 @@ def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, V
         dim, named = NONE, named | {"unbiased": dim}
     if not x.rank:
         return None if dim != NONE or named else _reduction(s, callee, name, flattened(s, x), named)
-    axes = tuple(range(-x.rank, 0)) if dim == NONE else _axes(s, dim, x.rank)
+    axes = tuple(range(-x.rank, 0)) if dim == NONE else axes_of(s, dim, x.rank)
     if name == "prod" and len(axes) > 1:
         return None
     return _along(s, callee, name, x, named, axes)
@@ -164,7 +110,7 @@ def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, V
 
 def _norm(s: Builder, callee: str, x: Tensor, named: dict[str, Value]) -> Value | None:
     order, dim = named.pop("p", NONE), named.get("dim", NONE)
-    axes = x.rank if dim == NONE else len(_axes(s, dim, x.rank))
+    axes = x.rank if dim == NONE else len(axes_of(s, dim, x.rank))
     if order in (NONE, Static("fro")):
         order = Static(2)
     elif not as_number(order) or (callee == "torch.linalg.norm" and axes != 1):
@@ -184,7 +130,7 @@ def _along_one(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, V
     dim = Static(_ALONG_ONE[name][1]) if dim == NONE else dim
     if "k" in named:
         named["k"] = plain(s, named["k"])
-    return _along(s, callee, name, x, named, _axes(s, dim, x.rank)) if dim != NONE and x.rank else None
+    return _along(s, callee, name, x, named, axes_of(s, dim, x.rank)) if dim != NONE and x.rank else None
 
 
 def flattened(s: Builder, x: Tensor, first: int = 0, last: int = -1) -> Tensor:
@@ -198,7 +144,7 @@ def flattened(s: Builder, x: Tensor, first: int = 0, last: int = -1) -> Tensor:
 
 def _squeezed(s: Builder, x: Tensor, dim: Value | None = None) -> Value:
     """Which axes go depends on their extents, so those that went here must always go, and no others."""
-    axes = _axes(s, dim, x.rank) if dim and x.rank else range(-x.rank, 0)
+    axes = axes_of(s, dim, x.rank) if dim and x.rank else range(-x.rank, 0)
     key: list[Value] = []
     for axis in range(-x.rank, 0):
         goes = axis in axes and sample(s, x.shape[axis]) == 1
@@ -210,12 +156,12 @@ def _squeezed(s: Builder, x: Tensor, dim: Value | None = None) -> Value:
 
 
 def _unsqueezed(s: Builder, x: Tensor, dim: Value) -> Value:
-    axes = _axes(s, dim, x.rank + 1)
+    axes = axes_of(s, dim, x.rank + 1)
     return tensor_from(s, f"{{0}}.unsqueeze({axes[0]})", [x], Family.ALONG, name="unsqueeze", axes=axes)
 
 
 def _transposed(s: Builder, x: Tensor, dim0: Value, dim1: Value) -> Value:
-    axes = _axes(s, Tuple((dim0, dim1)), x.rank)
+    axes = axes_of(s, Tuple((dim0, dim1)), x.rank)
     return tensor_from(s, f"{{0}}.transpose{axes}", [x], Family.ALONG, name="transpose", axes=axes)
 
 
@@ -242,7 +188,7 @@ def product(s: Builder, left: Tensor, right: Value) -> Value | None:
 def _cosine(s: Builder, x1: Tensor, x2: Value, dim: Value | None = None, eps: Value | None = None) -> Value | None:
     if not isinstance(x2, Tensor) or x1.rank != x2.rank:
         return None
-    [axis] = _axes(s, dim or Static(1), x1.rank)
+    [axis] = axes_of(s, dim or Static(1), x1.rank)
     if not s.assume(make.equal(x1.shape[axis], x2.shape[axis])):
         s.check(make.equal(x1.shape[axis], x2.shape[axis]), "vectors of different lengths are compared")
     unit = (
@@ -349,58 +295,6 @@ def _by_family(s: Builder, callee: str, x: Tensor, args: tuple[Value, ...], keyw
     return None
 
 
-def joined(s: Builder, name: str, tensors: Value, dim: Value | None = None, axis: Value | None = None) -> Value | None:
-    """`stack` or `cat`."""
-    dim = dim or axis or Static(0)
-    if isinstance(tensors, Indexed):
-        tensors = apply(s, list, tensors)
-    if isinstance(tensors, GrowingList):
-        return _collected(s, name, tensors, dim)
-    found = contents(s, tensors)
-    parts = (
-        [surely(s, item) for item in (part.ready(s) for part in found.items) if isinstance(item, Tensor)]
-        if found
-        else []
-    )
-    if not found or not parts or len(parts) != len(found.items):
-        return None
-    rank = max(part.rank for part in parts)
-    axes = _axes(s, dim, rank + (name == "stack"))
-    dtype = reduce(torch.promote_types, (part.dtype for part in parts))
-    source = f"torch.{name}([{', '.join(f'{{{at}}}' for at in range(len(parts)))}], {axes[0]})"
-    family = Family.JOIN if all(part.rank == rank for part in parts) else Family.OTHER
-    return operate(s, source, [converted(s, part, dtype) for part in parts], family, name=name, axes=axes)
-
-
-def _collected(s: Builder, name: str, items: GrowingList, dim: Value) -> Value | None:
-    if items.item_form is None:
-        s.give_up("an empty list is joined")
-    of = items.item_form.types()[0] if items.item_form.types() else None
-    if not isinstance(of, TensorType) or len(items.columns) > 2:
-        return None
-    if len(items.columns) == 2:
-        s.check(item_of(s, apply(s, ".all()", stacked(s, items.columns[1]))).expr, "a number is used as a tensor")  # type: ignore[arg-type]
-    [axis] = _axes(s, dim, of.rank + (name == "stack"))
-    if name == "cat":
-        return stacked(s, items.columns[0], name, axis)
-    result = stacked(s, items.columns[0])
-    if axis == -result.rank:
-        return result
-    source = f"{{0}}.movedim({-result.rank}, {axis}).contiguous()"
-    return tensor_from(s, source, [result], Family.ALONG, axes=tuple(range(-result.rank, 0)))
-
-
-def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0) -> Tensor:
-    """One column of a growing list, as a tensor."""
-    of = column.type.element  # type: ignore[attr-defined]
-    item = of.sample if isinstance(of, TensorType) else torch.ones((), dtype=getattr(torch, of.name))
-    lengths: dict[Expr, int] = s.memo.setdefault("list lengths", {})
-    example = [[item] * lengths.get(column, 2)]
-    grad = isinstance(of, TensorType) and of.grad and not s.memo.get("no grad")
-    source = f"torch.{name}({{0}}, {axis})"
-    return tensor_from(s, source, [column], Family.COLLECT, name=name, axes=(axis,), samples=example, grad=grad)
-
-
 def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) -> Value | None:
     """A call of a function by its full name, or of a method by `.name`."""
     name = callee.rpartition(".")[2]
@@ -422,7 +316,11 @@ def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) ->
     if name in _CREATORS and not name.endswith("_like"):
         s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
         args = tuple(_sizes(s, arg) for arg in args)
-        callee = callee.replace("empty", "zeros")
+        made = spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.OTHER, name=name)
+        sizes = args[0].items if args and isinstance(args[0], Tuple) else args
+        if name in ("zeros", "ones", "empty", "full") and isinstance(made, Tensor) and len(sizes) == made.rank:
+            return replace(made, extents=tuple(index_of(s, size) for size in sizes))
+        return made
     if name in ELEMENTWISE and (name != "where" or len(args) == 3):
         return spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.MAP, name=name)
     return spelled(s, callee, args, keywords, Family.OTHER, name=name)

@@ -7,12 +7,12 @@ import torch
 
 from speedwell.ir import make
 from speedwell.ir.linear import plus, times
-from speedwell.ir.nodes import Const, Expr
+from speedwell.ir.nodes import Const, Expr, Var
 from speedwell.ir.types import BOOL, FLOAT, INT, Opaque
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.indexing import sliced
 from speedwell.ops.sequences import contents
-from speedwell.ops.torch.nodes import Family, Op
+from speedwell.ops.torch.nodes import Family, Op, TensorType
 from speedwell.ops.torch.values import (
     Listed,
     Picks,
@@ -25,6 +25,7 @@ from speedwell.ops.torch.values import (
     encoded,
     materialised,
     operand,
+    recipe,
     sample,
     surely,
     tensor_from,
@@ -88,7 +89,7 @@ def viewed(s: Builder, tensor: Tensor, picks: list[Expr | Span | None]) -> Tenso
         new = None if isinstance(old, Expr) else next(rest, None)
         if isinstance(old, Span) and new:
             start = s.ranges.normal(plus(old.start, times(new.start if isinstance(new, Span) else new, old.step)))
-            new = Span(start, new.length, old.step * new.step) if isinstance(new, Span) else start
+            new = replace(new, start=start, step=old.step * new.step) if isinstance(new, Span) else start
         composed.append(new or old)
     return replace(tensor, picks=tuple(composed) if any(composed) else ())
 
@@ -126,9 +127,10 @@ def _basic(s: Builder, tensor: Tensor, key: Value) -> tuple[Tensor, list[Value]]
             picks += [None] * _axes_used(part)
             left.append(part)
         elif isinstance(part, Slice):
-            picks.append(span := Span(*sliced(s, part, tensor.shape[len(picks)])))
+            start, length, step = sliced(s, part, tensor.shape[len(picks)])
+            picks.append(Span(start, length, step, sample(s, length)))
             left.append(_ALL)
-            if span.step < 0:
+            if step < 0:
                 s.give_up("a tensor is sliced backwards")
         else:
             picks.append(_position(s, index_of(s, part), tensor.shape[len(picks)]))
@@ -163,7 +165,7 @@ def _listed(s: Builder, view: Tensor, left: list[Value]) -> Tensor | None:
 def subscript(s: Builder, tensor: Tensor, key: Value) -> Value:
     view, left = _basic(s, detached(s, tensor) if s.memo.get("no grad") else tensor, key)
     if gathered := _listed(s, view, left):
-        return Tensor(materialised(s, gathered))
+        return Tensor(materialised(s, gathered), extents=gathered.shape)
     indices = [part for part in left if isinstance(part, Tensor)]
     if not indices:
         for axis in (at - len(left) for at, part in reversed(list(enumerate(left))) if part == NONE):
@@ -200,19 +202,35 @@ def _joins_the_graph(s: Builder, view: Tensor) -> None:
         s.demand(("all gradients", None), otherwise="a value with gradients is stored")
 
 
-def _increment(s: Builder, view: Tensor, value: Value) -> Tensor | Number | None:
+def _is_same_place(s: Builder, first: tuple[Expr, ...], view: Tensor, since: set[Var]) -> bool:
+    """Whether these operands of a read pick this very view."""
+    second = encoded(view)[0]
+    recipes = [[recipe(s, arg, since) for arg in args[1:]] for args in (first, second)]
+    return first[0] == second[0] and recipes[0] == recipes[1]
+
+
+def _increment(s: Builder, view: Tensor, value: Value) -> Value | None:
     """`x`, if the value was just computed as `view + x`. Sums can be batched where other updates cannot."""
-    op, operations = definition(s, value), s.memo["operations"] if "operations" in s.memo else {}
-    if not op or op.name != "add" or (read := operations.get(op.args[0])) is None:
+    op, operations = definition(s, value), s.memo.get("operations", {})
+    if not op or op.source != "{0} + {1}" or not isinstance(value, Tensor) or value.dtype != view.dtype:
         return None
-    order = list(operations)
-    fresh = "last write" not in s.memo or order.index(s.memo["last write"]) < order.index(op.args[0])
-    if not fresh or read.family != Family.READ or (read.args, read.detail) != encoded(view):
+    earlier, amount = op.args
+    read = operations.get(earlier)
+    if not read or (read.family, read.detail) != (Family.READ, encoded(view)[1]) or not isinstance(earlier, Var):
         return None
-    if not isinstance(value, Tensor) or value.dtype != view.dtype:
+    since, order = {earlier}, list(operations)
+    if not _is_same_place(s, read.args, view, since):
         return None
-    amount = op.args[1]
-    return number(amount) if amount.type in (INT, FLOAT, BOOL) else Tensor(amount)  # type: ignore[arg-type]
+    if "last write" in s.memo and order.index(s.memo["last write"]) > min(map(order.index, since)):
+        return None
+    return Tensor(amount) if isinstance(amount, Var) and isinstance(amount.type, TensorType) else number(amount)
+
+
+def _is_view(s: Builder, value: Value, view: Tensor) -> bool:
+    """As it is when `x[i] += y` stores what it has updated."""
+    if not isinstance(value, Tensor) or encoded(value)[1] != encoded(view)[1]:
+        return False
+    return value == view or (value == s.memo.get("last update") and _is_same_place(s, encoded(value)[0], view, set()))
 
 
 @tensor_rule(operator.setitem, on=Tensor)
@@ -223,7 +241,7 @@ def _store(s: Builder, tensor: Tensor, key: Value, value: Value) -> Value | None
     if all(part == _ALL for part in left):
         if amount := _increment(s, view, value):
             write(s, view, amount, "add")
-        elif value != view and value != s.memo.get("last update"):
+        elif not _is_view(s, value, view):
             write(s, view, value)
         return NONE
     single = not isinstance(value, Tensor) or not value.rank

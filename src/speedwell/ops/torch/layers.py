@@ -2,14 +2,20 @@
 
 import inspect
 import operator
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
 
+from speedwell.ir import make
 from speedwell.ir.types import Opaque
-from speedwell.ops.torch.calls import Spelling
+from speedwell.ops.arithmetic import index_of, position_in
+from speedwell.ops.torch.indexing import plain
+from speedwell.ops.torch.losses import LOSS_LAYERS
 from speedwell.ops.torch.nodes import Family, TensorType
+from speedwell.ops.torch.spelling import Spelling
 from speedwell.ops.torch.values import (
     Handle,
     Tensor,
@@ -25,13 +31,21 @@ from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.functions import call
 from speedwell.stage.outside import ADOPTERS, adopt, users_code
 from speedwell.stage.rules import apply
-from speedwell.stage.values import Outside, Partial, Static, Tuple, Value
+from speedwell.stage.values import Choice, Outside, Partial, Slice, Static, Tuple, Value
 
 _ELEMENTWISE = (
     nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish, nn.Sigmoid, nn.Tanh,
-    nn.Softplus, nn.LogSigmoid, nn.Hardtanh, nn.Hardswish,
+    nn.Softplus, nn.LogSigmoid, nn.Hardtanh, nn.Hardswish, nn.RReLU,
 )  # fmt: skip
 _IDLE = (nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
+_BY_ROWS: dict[str, dict[str, Callable[[Any], bool]]] = {
+    "BatchNorm": {"track_running_stats": bool},
+    "GroupNorm": {"num_groups": bool},
+    "Upsample": {"mode": bool},
+    "Flatten": {"start_dim": lambda axis: axis > 0},
+    **{kind: {"dim": lambda axis: axis not in (None, 0) and axis >= -1} for kind in ("Softmax", "LogSoftmax")},
+}
+"""Layers that treat the rows of a batch alike, provided that a setting passes a test."""
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ParameterList)
 
 
@@ -101,9 +115,19 @@ def _children(s: Builder, owner: Outside) -> Value | None:
     return apply(s, NEW_LIST, Tuple(tuple(adopt(s, f"{listed}[{at}]", f"{owner.name}_{at}") for at in range(count))))
 
 
-for _function in (iter, len, operator.getitem):
+@tensor_rule(operator.getitem, on=Outside)
+def _child(s: Builder, owner: Outside, key: Value) -> Value | None:
+    """One that the data picks is a branch for each child, on the trips that pick it."""
+    if not isinstance(children := _children(s, owner), Tuple):
+        return None
+    if isinstance(key, Static | Slice) or isinstance(owner.sample, nn.ParameterList):
+        return apply(s, operator.getitem, children, key)
+    return Choice(children.items, position_in(s, index_of(s, plain(s, key)), make.const(len(children.items))))
+
+
+for _function in (iter, len):
     tensor_rule(_function, on=Outside)(
-        lambda s, owner, *rest, function=_function: (found := _children(s, owner)) and apply(s, function, found, *rest)
+        lambda s, owner, function=_function: (found := _children(s, owner)) and apply(s, function, found)
     )
 
 
@@ -143,6 +167,9 @@ def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> V
     first = args[0] if args else None
     if isinstance(layer, _IDLE):
         return first
+    if type(layer) in LOSS_LAYERS:
+        function, options = LOSS_LAYERS[type(layer)]
+        return apply(s, function, *args, **keywords, **{key: adopt(s, f"{module.name}.{key}", key) for key in options})
     in_place = getattr(layer, "inplace", False)
     if hasattr(layer, "inplace"):
         s.prologue.require(f"{module.name}.inplace == {in_place}", f"`{module.name}` has changed")
@@ -157,8 +184,11 @@ def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> V
     source = f"{callee}({', '.join(parts)})" if learns else f"without_grad({callee}, {', '.join(parts)})"
     if in_place:
         source = source.replace("{0}", "{0}.clone()")
-    family, axes = _family(s, module, first)
-    result = operate(s, source, spelling.values, family, name="layer", axes=axes, grad=learns, consumes=in_place)
+    family, axes = _family(s, module, first) if len(args) + len(keywords) == 1 else (Family.OTHER, ())
+    detail = 1 if family == Family.ROWS else None
+    result = operate(
+        s, source, spelling.values, family, name="layer", axes=axes, detail=detail, grad=learns, consumes=in_place
+    )
     if in_place:
         _replace_everywhere(s, first, result)
     return result
@@ -185,4 +215,14 @@ def _family(s: Builder, module: Outside, first: Value | None) -> tuple[Family, t
         return Family.ALONG, (-1,)
     if isinstance(layer, nn.Embedding) and isinstance(first, Tensor):
         return Family.ALONG, ()
+    rank, kind = first.rank if isinstance(first, Tensor) else 0, type(layer).__name__
+    if spatial := re.fullmatch(r"(Conv|ConvTranspose|(Adaptive)?(Max|Avg)Pool)(\d)d", kind):
+        if not getattr(layer, "return_indices", False):
+            return Family.ROWS, (-rank,) if rank == int(spatial[4]) + 2 else ()
+    for setting, suits in _BY_ROWS.get(kind.rstrip("123d") if "BatchNorm" in kind else kind, {}).items():
+        if rank > 1 and suits(getattr(layer, setting)):
+            s.prologue.require(
+                f"{module.name}.{setting} == {getattr(layer, setting)!r}", f"`{module.name}` has changed"
+            )
+            return Family.ROWS, (-rank,)
     return Family.OTHER, ()

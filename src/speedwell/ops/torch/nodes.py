@@ -32,6 +32,8 @@ class Family(Enum):
     """Element by element, with broadcasting. `detail` is the dtype that it computes in."""
     ALONG = auto()
     """Works along `axes` of its first operand, and treats any axes before them alike."""
+    ROWS = auto()
+    """Treats the rows of its first `detail` operands alike. If `axes` is empty they have no axis of rows yet."""
     JOIN = auto()
     """`cat` or `stack` of its operands."""
     CONTRACT = auto()

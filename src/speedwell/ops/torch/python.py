@@ -12,9 +12,11 @@ import torch
 from speedwell.ir import make
 from speedwell.ir.nodes import Expr, Stride, Var
 from speedwell.ops.sequences import contents
-from speedwell.ops.torch.calls import joined, mapped, product, stacked
+from speedwell.ops.torch.calls import product
 from speedwell.ops.torch.indexing import item_of, plain, viewed, write
+from speedwell.ops.torch.joining import joined, stacked
 from speedwell.ops.torch.nodes import Family, dtype_of
+from speedwell.ops.torch.spelling import mapped
 from speedwell.ops.torch.values import (
     Fields,
     Handle,
@@ -24,6 +26,7 @@ from speedwell.ops.torch.values import (
     converted,
     detached,
     device_of,
+    sample,
     surely,
     tensor_from,
     tensor_rule,
@@ -231,7 +234,9 @@ def _from_array(s: Builder, array: NdArray) -> Tensor | None:
         return None
     base = tensor_from(s, "array_as_tensor({0})", [array.base], Family.OTHER, aliases=True)
     picks: list[Expr | Span | None] = [
-        Span(pick.start, array.shape[pick.axis], pick.step) if isinstance(pick, Stride) else pick
+        Span(pick.start, array.shape[pick.axis], pick.step, sample(s, array.shape[pick.axis]))
+        if isinstance(pick, Stride)
+        else pick
         for pick in array.picks
     ]
     return viewed(s, base, picks)

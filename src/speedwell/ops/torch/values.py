@@ -5,14 +5,14 @@ import warnings
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar
 
 import torch
 
 from speedwell.ir import make
-from speedwell.ir.nodes import Const, Dim, Expr, Var
+from speedwell.ir.nodes import Const, Dim, Expr, Map, Var
 from speedwell.ir.types import BOOL, FLOAT, INT, Opaque, Type
 from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, has_grad, sample_of
 from speedwell.stage.builder import Builder
@@ -59,6 +59,8 @@ class Span:
     start: Expr
     length: Expr
     step: int = 1
+    sample: int = field(default=1, compare=False)
+    """A plausible length."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Tensor(Value):
     picks: Picks = ()
     real: Expr = make.TRUE
     """Where this is false the original holds a Python number, as `total` does until a tensor is added to it."""
+    extents: tuple[Expr, ...] = field(default=(), compare=False)
+    """The shape of `base`, if it is known in terms of other sizes."""
 
     @property
     def stored(self) -> TensorType:
@@ -89,8 +93,9 @@ class Tensor(Value):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
+        extents = self.extents or tuple(Dim(self.base, axis) for axis in range(self.stored.rank))
         return tuple(
-            pick.length if isinstance(pick, Span) else Dim(pick.positions, 0) if pick else Dim(self.base, axis)
+            pick.length if isinstance(pick, Span) else Dim(pick.positions, 0) if pick else extents[axis]
             for axis, pick in enumerate(self.all_picks)
             if not isinstance(pick, Expr)
         )
@@ -146,7 +151,8 @@ class TensorForm(Form):
         return Tensor(base, (), next(leaves) if self.mixed else make.TRUE)
 
     def source(self, leaves: Iterator[str]) -> str:
-        return f"surely_tensor({next(leaves)}, {next(leaves)})" if self.mixed else next(leaves)
+        tensor = next(leaves)
+        return f"surely_tensor({tensor}, {next(leaves)})" if self.mixed else tensor
 
     def union(self, s: Builder, other: Form) -> Form | None:
         mine = self.type
@@ -174,7 +180,7 @@ def _viewed(tensor: Tensor, value_of: Callable[[Expr], Any]) -> Any:
         if isinstance(pick, Expr):
             found = found.select(axis, value_of(pick) % extent)
         elif isinstance(pick, Span):
-            length = pick.length.value if isinstance(pick.length, Const) else max(1, value_of(pick.length))
+            length = pick.length.value if isinstance(pick.length, Const) else max(1, pick.sample)
             found = found.index_select(axis, torch.arange(max(0, length), device=found.device) % extent)
         elif pick:
             found = found.index_select(axis, pick.positions.type.sample % extent)  # type: ignore[attr-defined]
@@ -190,6 +196,15 @@ def bind(s: Builder, op: Op) -> Var:
 def definition(s: Builder, tensor: Value) -> Op | None:
     found: dict[Var, Op] = s.memo.get("operations", {})
     return found.get(tensor.base) if isinstance(tensor, Tensor) and not tensor.picks else None
+
+
+def recipe(s: Builder, expr: Expr, since: set[Var]) -> Hashable:
+    """Equal for two expressions that were computed in the same way. Notes in `since` what it looked through."""
+    found = s.memo.get("operations", {}).get(expr) or s.ranges.definitions.get(expr, expr)  # type: ignore[call-overload]
+    if isinstance(found, Op) and found.family in (Family.READ, Family.ITEM, Family.POSITION):
+        since.add(expr)  # type: ignore[arg-type]
+        return found.source, found.detail, tuple(recipe(s, arg, since) for arg in found.args)
+    return (found.op, tuple(recipe(s, arg, since) for arg in found.args)) if isinstance(found, Map) else expr
 
 
 def encoded(tensor: Tensor) -> tuple[tuple[Expr, ...], tuple[Pick, ...]]:
@@ -234,7 +249,7 @@ def detached(s: Builder, tensor: Tensor) -> Tensor:
         return tensor
     of = replace(tensor.stored, grad=False, owned=False)
     op = Op("without_graph({0})", (tensor.base,), family=Family.MAP, name="detach", aliases=True, of=of)
-    return replace(tensor, base=bind(s, op))
+    return replace(tensor, base=bind(s, op), extents=Tensor(tensor.base, extents=tensor.extents).shape)
 
 
 def operand(s: Builder, value: Value) -> Expr:
@@ -314,5 +329,7 @@ def converted(s: Builder, tensor: Tensor, dtype: torch.dtype) -> Tensor:
 def device_of(s: Builder) -> Handle:
     """Where the first tensor that the region reads lives. A guard keeps the others there too."""
     return Handle(
-        s.prologue.input(s.memo.setdefault("device", "torch.get_default_device()"), "device", Opaque("device"))
+        s.prologue.input(
+            s.memo.setdefault("device", "torch.get_default_device()"), "device", Opaque("device of the inputs")
+        )
     )

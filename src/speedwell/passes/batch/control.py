@@ -214,7 +214,7 @@ def _narrowed(b: Batch, stmt: If, condition: Lanes) -> None:
             walk(b, arm)
             parts = {}
             for var in changed:
-                value = b.values[var]
+                value = b.values.get(var, NOTHING)
                 constants[var].append(value.source)
                 parts[var] = Layout(True, joins.padded_axes(var, value, results[var])).names(b, var, value.loose)
             joins.commit(b, parts)
@@ -256,6 +256,8 @@ def _repeat(b: Batch, heading: str, body: Block) -> None:
             if walk(b, body, leave):
                 leave()
         b.repeating -= 1
+        if in_lanes and any(base_of(op) in before and b.facts.sharing(base_of(op)) & b.copied for op in writes(body)):
+            raise CannotBatch("it stores to a tensor that something else holds too")
         if wider == layouts:
             break
         layouts, b.code.taken = wider, set(taken)
@@ -369,12 +371,10 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
             return stmt, Assign(flags[stmt.target], flags.get(stmt.value, make.TRUE))
         return (stmt,)
 
-    claims, contested = dict(b.claims), set(b.contested)
+    claims, contested = dict(b.claims), dict(b.contested)
     for base in plan.contested:
-        b.contested.add(base)
-        in_loops = any(isinstance(stmt, For | While) for stmt in statements(body))
-        sites = sum(base_of(op) == base for op in writes(body))
-        if base not in b.claims and (sites > 1 or (in_loops and b.options.kept | set(b.refusals) | _stay(b, body))):
+        b.contested.setdefault(base, b.repeating)
+        if base not in b.claims and sum(base_of(op) == base for op in writes(body)) > 1:
             b.claims[base] = b.code.let(
                 f"torch.full_like({before[base]}, -1, dtype=torch.int64)", "claims", shared=False
             )
@@ -397,17 +397,3 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
         before[var] = joins.latest(b, var, after[var], after[flags[var]], scope)
     for var in plan.lists:
         joins.extended(b, var, after[var], scope)
-
-
-def _stay(b: Batch, body: Block) -> set[Var]:
-    """The variables of the loops in it that may not be batched."""
-    found = set()
-    for stmt in statements(body):
-        if isinstance(stmt, While):
-            found.add(b.names.fresh(INT))
-        elif isinstance(stmt, For):
-            try:
-                plan_of(stmt, b.facts, {*b.values, *assigned(body)} - b.facts.definitions.keys() | set(b.values))
-            except Sequential:
-                found.add(stmt.var)
-    return found

@@ -5,7 +5,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from speedwell.ir.linear import Linear, linear, single
-from speedwell.ir.nodes import Append, Assign, Block, Break, Const, Dim, Expr, For, If, Map, Stmt, Store, Var, While
+from speedwell.ir.nodes import (
+    Alloc,
+    Append,
+    Assign,
+    Block,
+    Break,
+    Const,
+    Dim,
+    Expr,
+    For,
+    If,
+    Map,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
 from speedwell.ir.types import Scalar
 from speedwell.ir.walk import assigned, blocks, children, statements, subexpressions, variables
 from speedwell.ops.torch.nodes import Family, Op, Pick, picks_of, rank_of
@@ -128,7 +144,7 @@ def chain_of(accumulator: Var, body: Block) -> tuple[set[Var], str | None]:
     folds = set()
     for stmt in statements(body):
         if isinstance(stmt, Assign) and stmt.target in chain:
-            if stmt.value not in chain:
+            if stmt.value not in chain and not isinstance(stmt.value, Alloc):
                 folds.add(_fold_of(stmt.value, chain))
         elif variables(stmt) & chain:
             return chain, None
@@ -169,7 +185,9 @@ def plan_of(loop: For, facts: Facts, outer: Iterable[Var]) -> Plan:
         ):
             raise Sequential(f"it reads {_called(items)} while appending to it")
     for base in dict.fromkeys(map(base_of, writes(body))):
-        if facts.sharing(base) & outer and _is_contested(base, loop, facts, {*inner, loop.var}):
+        made = facts.definitions.get(base)
+        is_own = base in inner and isinstance(made, Op) and not made.aliases
+        if not is_own and _is_contested(base, loop, facts, {*inner, loop.var}):
             plan.contested.append(base)
     return plan
 

@@ -109,7 +109,7 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
         total = b.here(f"plain_number({source})" if b.scope is ROOT and isinstance(var.type, Scalar) else source)
     from_nothing = before.source.removesuffix(".0") == UNITS.get(fold) and (before.loose or var.type in (BOOL, INT))
-    if fold not in UNITS or from_nothing:
+    if fold not in UNITS or from_nothing or before == NOTHING:
         return replace(total, loose=share.loose)
     if total.source in ("True", "False"):
         return before if total.source == UNITS[fold] else total

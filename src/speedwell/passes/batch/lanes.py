@@ -119,7 +119,8 @@ class Batch:
         """How many real loops are around it."""
         self.claims: dict[Var, str] = {}
         """For each contested tensor that several statements store to, the tensor of who stored where."""
-        self.contested: set[Var] = set()
+        self.contested: dict[Var, int] = {}
+        """Tensors in which two lanes may store to one place, and how many real loops are around those lanes."""
         self.copied: set[Var] = set()
         """Tensors of which lanes hold a copy where the original holds the tensor itself."""
         self.indexed: set[tuple[object, ...]] = set()

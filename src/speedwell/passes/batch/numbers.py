@@ -14,7 +14,8 @@ _OPERATORS = {
         "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
         "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift",
     )},
-    **{f"{kind}_{name}": PRIMITIVES[name].source for kind in ("checked", "wrapping") for name in ("add", "subtract", "multiply")},
+    **{f"{kind}_{name}": PRIMITIVES[name].source
+       for kind in ("checked", "wrapping") for name in ("add", "subtract", "multiply")},
     "float_floor_divide": "{0} // {1}", "float_remainder": "{0} % {1}", "wrap": "{0} % {1}",
     "power": "{0} ** {1}", "math.pow": "{0} ** {1}",
 }  # fmt: skip

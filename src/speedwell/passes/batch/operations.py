@@ -1,6 +1,7 @@
 """One rule for each family of operations on tensors."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -66,7 +67,7 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
     else:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
         found = Lanes(b.code.let(op.source.format(*args), stem, shared), loose=any(arg.loose for arg in args))
-    if op.name == "layer" and isinstance(op.type, TensorType) and op.family == Family.OTHER:
+    if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
         source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
         return replace(found, source=b.let(source))
     return found
@@ -186,7 +187,7 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     if op.name == "mean":
         count = b.here(" * ".join(extent_of(b, x, axis).source for axis in op.axes))
         # A lane with nothing in it gives NaN, as it did. The gradient of that ends in the padding.
-        source = f"{op.source.replace('mean(', 'sum(').format(b.padded(x, rank, 0.0))} / {b.aligned(count, 0, rank_of(op.type))}"
+        source = f"{source.replace('mean(', 'sum(')} / {b.aligned(count, 0, rank_of(op.type))}"
     return b.here(source, stem, _shifted(op, left))
 
 
@@ -201,6 +202,25 @@ def _ranked(b: Batch, op: Op, x: Lanes, rest: list[Lanes], options: dict[str, ob
     source = f"ragged_topk({values}, {b.laned(k, INT)}, {length}, {axis}, {largest})" + "[1]" * (op.name == "argsort")
     lengths = {other: n for other, n in x.lengths.items() if other != axis} | ({axis: k} if k.varies else {})
     return b.here(source, "", lengths)
+
+
+def _rows(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    count, rank = op.detail, rank_of(op.args[0].type)
+    given = [b.laned(arg, each.type) for arg, each in zip(args[:count], op.args, strict=False)]
+    ranks = [rank_of(each.type) for each in op.args[:count]]
+    lengths = [{axis + own: n for axis, n in arg.lengths.items()} for arg, own in zip(given, ranks, strict=True)]
+    allowed = set(range(rank)) if op.name == "elementwise" else {0} if op.axes else set()
+    if any(arg.varies for arg in args[count:]) or any(set(x) - allowed or set(x) != set(lengths[0]) for x in lengths):
+        return _any(b, op, args, target)
+    for axis, length in lengths[0].items():
+        for other in (each[axis] for each in lengths[1:] if each[axis].source != length.source):
+            b.require(b.here(f"{length} == {other}"), "tensors of different lengths meet")
+    names = [b.code.parameter(at) for at in range(count)]
+    function = f"lambda {', '.join(names)}: {op.source.format(*names, *args[count:])}"
+    function = re.sub(r"^lambda (\w+): (\w+)\(\1\)$", r"\2", function)
+    sources = ", ".join(b.padded(arg, own, 0) for arg, own in zip(given, ranks, strict=True))
+    kept = {axis - rank_of(op.type): length for axis, length in lengths[0].items()}
+    return b.here(f"as_rows({function}, {b.scope.depth}, {bool(op.axes)}, {sources})", target.stem, kept)
 
 
 def _join(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
@@ -247,10 +267,8 @@ def _contract(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     if not result:
         return b.here(f"lane_dot({first}, {second})", target.stem)
     if len(result) > 1 or b.scope.depth > 1:
-        sizes = [
-            f"{(first, second)[x in letters[1]]}.shape[{letters[x in letters[1]].index(x) - len(letters[x in letters[1]])}]"
-            for x in result
-        ]
+        sides = zip((first, second), letters, strict=True)
+        sizes = [f"{side}.shape[{own.index(x) - len(own)}]" for side, own in sides for x in own if x in result]
         b.code.line(f"require_room({' * '.join([*b.scope.extents, *sizes])})")
     equation = f"{'...' * left.varies}{letters[0]},...{letters[1]}->...{result}"
     return b.here(f"torch.einsum({equation!r}, {first}, {second})", target.stem, lengths)
@@ -330,6 +348,7 @@ def _collected(b: Batch, op: Op, stem: str) -> Lanes:
 _RULES: dict[Family, Callable[[Batch, Op, list[Lanes], Var], Lanes]] = {
     Family.MAP: _map,
     Family.ALONG: _along,
+    Family.ROWS: _rows,
     Family.JOIN: _join,
     Family.CONTRACT: _contract,
     Family.RESHAPE: _reshape,

@@ -97,6 +97,29 @@ def without_idle_branches(program: Program) -> Program:
     return replace(program, body=walked(program.body), guards=ranges.guards)
 
 
+def _surely_assigns(block: Block, var: Var) -> bool:
+    return any(
+        (isinstance(stmt, Assign) and stmt.target == var)
+        or (isinstance(stmt, If) and all(_surely_assigns(arm, var) for arm in blocks(stmt)))
+        for stmt in block
+    )
+
+
+def declared(block: Block, outer: frozenset[Var] = frozenset()) -> Block:
+    """A variable that outlives the loop or branch that first assigns it gets an unread value beforehand."""
+    result: list[Stmt] = []
+    known = set(outer)
+    for at, stmt in enumerate(block):
+        own = [var for var in dict.fromkeys(assigned((stmt,))) if var not in known]
+        later = used(block[at + 1 :]) | set(assigned(block[at + 1 :])) if blocks(stmt) else set()
+        unsure = [var for var in own if var in later and not _surely_assigns((stmt,), var)]
+        result += [Assign(var, Alloc((), of=var.type)) for var in unsure]
+        known.update(unsure)
+        result.append(map_blocks(stmt, lambda inner: declared(inner, frozenset(known))))
+        known.update(var for var in own if var in later or not blocks(stmt))
+    return tuple(result)
+
+
 def rewritten(block: Block, change: Callable[[Stmt], Iterable[Stmt]]) -> Block:
     return tuple(new for stmt in block for new in change(map_blocks(stmt, lambda inner: rewritten(inner, change))))
 

@@ -159,6 +159,8 @@ def write(b: Batch, op: Op) -> None:
 def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
     target, of = base_of(op), op.args[-1].type
     dtype = dtype_of(target.type)
+    if b.contested.get(target, b.repeating) < b.repeating and target not in b.claims:
+        raise CannotBatch("different trips may store to one place")
     for axis in {*value.lengths, *place.lengths}:
         if axis in value.lengths and axis in place.lengths:
             b.require(b.here(f"{value.lengths[axis]} == {place.lengths[axis]}"), "a value does not fit its place")
@@ -188,7 +190,8 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
         axes = tuple(range(-place.rank, len(place.listed) - place.rank))
         source += f".movedim({tuple(axis - place.rank for axis in place.listed)}, {axes})"
     elif valid:
-        valid = f", {b.in_use({a + place.rank - len(place.listed): n for a, n in place.lengths.items()}, len(place.listed))}"
+        lengths = {axis + place.rank - len(place.listed): length for axis, length in place.lengths.items()}
+        valid = f", {b.in_use(lengths, len(place.listed))}"
     repeats = target in b.contested or Pick.LISTED in op.detail
     mode = "add" if op.name == "add" else "ordered" if repeats else "distinct"
     if target in b.claims:

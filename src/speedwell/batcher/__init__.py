@@ -1,0 +1,15 @@
+"""From a region that loops over PyTorch tensors to candidates that work on all its trips at once."""
+
+import sys
+from collections.abc import Sequence
+
+from speedwell.candidate import Candidate, Entry, Refusal, Region
+
+
+def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    """Gives no candidates, and no refusal, for a program or a region that has nothing to do with PyTorch."""
+    if "torch" not in sys.modules:
+        return []
+    from speedwell.batcher.candidates import candidates  # It imports PyTorch.
+
+    return candidates(region, entries, entry)

@@ -1,0 +1,86 @@
+"""`stack` and `cat`, of short lists and of those that a loop has filled."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import torch
+
+from speedwell.ir.nodes import Append, Expr, For, Stmt
+from speedwell.ir.walk import blocks
+from speedwell.ops.sequences import contents
+from speedwell.ops.torch.indexing import item_of
+from speedwell.ops.torch.nodes import Family, TensorType
+from speedwell.ops.torch.spelling import axes_of
+from speedwell.ops.torch.values import (
+    Tensor,
+    converted,
+    operate,
+    sample,
+    surely,
+    tensor_from,
+)
+from speedwell.stage.builder import Builder
+from speedwell.stage.rules import apply
+from speedwell.stage.values import GrowingList, Indexed, Static, Value
+
+
+def joined(s: Builder, name: str, tensors: Value, dim: Value | None = None, axis: Value | None = None) -> Value | None:
+    """`stack` or `cat`."""
+    dim = dim or axis or Static(0)
+    if isinstance(tensors, Indexed):
+        tensors = apply(s, list, tensors)
+    if isinstance(tensors, GrowingList):
+        return _collected(s, name, tensors, dim)
+    found = contents(s, tensors)
+    parts = (
+        [surely(s, item) for item in (part.ready(s) for part in found.items) if isinstance(item, Tensor)]
+        if found
+        else []
+    )
+    if not found or not parts or len(parts) != len(found.items):
+        return None
+    rank = max(part.rank for part in parts)
+    axes = axes_of(s, dim, rank + (name == "stack"))
+    dtype = reduce(torch.promote_types, (part.dtype for part in parts))
+    source = f"torch.{name}([{', '.join(f'{{{at}}}' for at in range(len(parts)))}], {axes[0]})"
+    family = Family.JOIN if all(part.rank == rank for part in parts) else Family.OTHER
+    return operate(s, source, [converted(s, part, dtype) for part in parts], family, name=name, axes=axes)
+
+
+def _collected(s: Builder, name: str, items: GrowingList, dim: Value) -> Value | None:
+    if items.item_form is None:
+        s.give_up("an empty list is joined")
+    of = items.item_form.types()[0] if items.item_form.types() else None
+    if not isinstance(of, TensorType) or len(items.columns) > 2:
+        return None
+    if len(items.columns) == 2:
+        s.check(item_of(s, apply(s, ".all()", stacked(s, items.columns[1]))).expr, "a number is used as a tensor")  # type: ignore[arg-type]
+    [axis] = axes_of(s, dim, of.rank + (name == "stack"))
+    if name == "cat":
+        return stacked(s, items.columns[0], name, axis)
+    result = stacked(s, items.columns[0])
+    if axis == -result.rank:
+        return result
+    source = f"{{0}}.movedim({-result.rank}, {axis}).contiguous()"
+    return tensor_from(s, source, [result], Family.ALONG, axes=tuple(range(-result.rank, 0)))
+
+
+def _appended(s: Builder, block: Sequence[Stmt], column: Expr) -> int:
+    """A plausible number of items for these statements to append."""
+    count = 0
+    for stmt in block:
+        inner = max((_appended(s, part, column) for part in blocks(stmt)), default=0)
+        if inner and isinstance(stmt, For):
+            inner *= max(1, len(range(sample(s, stmt.start), sample(s, stmt.stop), stmt.step)))
+        count += inner + (isinstance(stmt, Append) and stmt.list == column)
+    return count
+
+
+def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0) -> Tensor:
+    """One column of a growing list, as a tensor."""
+    of = column.type.element  # type: ignore[attr-defined]
+    item = of.sample if isinstance(of, TensorType) else torch.ones((), dtype=getattr(torch, of.name))
+    example = [[item] * (_appended(s, s.block, column) or 2)]
+    grad = isinstance(of, TensorType) and of.grad and not s.memo.get("no grad")
+    source = f"torch.{name}({{0}}, {axis})"
+    return tensor_from(s, source, [column], Family.COLLECT, name=name, axes=(axis,), samples=example, grad=grad)

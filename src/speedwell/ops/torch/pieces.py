@@ -1,0 +1,75 @@
+"""A long list of tensors that the user's program holds, read as the rows of one tensor."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from speedwell.ir import make
+from speedwell.ir.nodes import Expr, Load, Var
+from speedwell.ir.types import INT, Array, Opaque
+from speedwell.ops.arithmetic import index_of, position_in
+from speedwell.ops.sequences import has_items
+from speedwell.ops.torch.indexing import plain, viewed
+from speedwell.ops.torch.nodes import Family
+from speedwell.ops.torch.values import Span, Tensor, device_of, tensor_from, tensor_rule, when_active
+from speedwell.runtime.tensors import are_alike
+from speedwell.stage.builder import Builder
+from speedwell.stage.loops import integer
+from speedwell.stage.outside import ADOPTERS
+from speedwell.stage.values import Indexed, Outside, Slice, Value
+
+_SHORT = 8
+"""A list of no more items is spelled out, as a tuple is."""
+
+
+@dataclass(frozen=True)
+class Pieces(Value):
+    rows: Tensor
+    lengths: Var | None
+    """Of each piece's first axis, if they differ."""
+
+    def item(self, s: Builder, position: Expr) -> Tensor:
+        if not self.lengths:
+            return viewed(s, self.rows, [position])
+        length = s.bind(Load(self.lengths, (position,)))
+        s.ranges.learn(make.at_most(0, length))
+        return viewed(s, self.rows, [position, Span(make.ZERO, length, 1, self.rows.stored.sample.shape[1])])
+
+    def describe(self) -> str:
+        return "a list of tensors"
+
+
+def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
+    if type(sample) not in (list, tuple) or len(sample) <= _SHORT or not isinstance(first := sample[0], torch.Tensor):
+        return None
+    if not are_alike(sample, first.dtype, first.ndim):
+        return None
+    s.prologue.require(f"are_alike({name}, {first.dtype}, {first.ndim})", f"`{label}` holds other kinds of tensor")
+    if not first.requires_grad:
+        s.prologue.require(f"not is_tracked({name}[0])", f"`{label}` now needs gradients")
+    s.memo.setdefault("device", f"{name}[0].device")
+    device_of(s)
+    lengths = None
+    if len({each.shape for each in sample}) > 1:
+        lengths = s.prologue.input(f"np.array(list(map(len, {name})))", f"{label}_lengths", Array(INT, 1), private=True)
+    source = "padded_stack({0})" if lengths else "torch.stack({0})"
+    with s.at_start():
+        held = s.prologue.input(name, label, Opaque("tensors"))
+        found = Pieces(tensor_from(s, source, [held], Family.OTHER, aliases=True, grad=first.requires_grad), lengths)
+    s.memo.setdefault("originals", {})[found] = Outside(name, sample)
+    return found
+
+
+ADOPTERS.insert(0, when_active(_adopt))
+tensor_rule(len, on=Pieces)(lambda s, pieces: integer(pieces.rows.shape[0]))
+tensor_rule(bool, on=Pieces)(has_items)
+tensor_rule(iter, on=Pieces)(lambda s, pieces: Indexed(pieces.rows.shape[0], lambda at: pieces.item(s, at)))
+
+
+@tensor_rule(operator.getitem, on=Pieces)
+def _piece(s: Builder, pieces: Pieces, key: Value) -> Value | None:
+    if isinstance(key, Slice):
+        return None
+    return pieces.item(s, position_in(s, index_of(s, plain(s, key)), pieces.rows.shape[0]))

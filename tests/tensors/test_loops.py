@@ -1,0 +1,44 @@
+import inspect
+
+import loops
+import pytest
+import torch
+from comparing import check
+from torch import nn
+
+
+def tracked(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+ARGUMENTS = {
+    "x": lambda n: tracked(n, 4),
+    "y": lambda n: tracked(n, 4),
+    "w": lambda n: tracked(4, 4),
+    "plain": lambda n: torch.randn(n, 4),
+    "labels": lambda n: torch.randperm(n) % 3,
+    "sequences": lambda n: tracked(n, 6, 4),
+    "lengths": lambda n: torch.randint(1, 7, (n,)),
+    "tags": lambda n: torch.randint(4, (n, 6)),
+    "edges": lambda n: torch.randint(n, (3 * n, 2)),
+    "images": lambda n: tracked(n, 2, 4, 5),
+    "numbers": lambda n: torch.rand(n).tolist(),
+    "pieces": lambda n: [torch.randn(1 + at % 4, 4) for at in range(n)],
+    "layer": lambda n: nn.Sequential(nn.Linear(4, 3), nn.ReLU(inplace=True), nn.LayerNorm(3)),
+    "network": lambda n: nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(18, 3)).eval(),
+    "mixture": lambda n: loops.Mixture(),
+}
+LOOPS_LEFT = {"recurrence_inside": 1, "recurrence_outside": 1, "discounted": 1, "nearest_by_hand": 1}
+FUNCTIONS = [each for each in vars(loops).values() if inspect.isfunction(each) and each.__module__ == "loops"]
+
+
+def arguments(function, size):
+    return [ARGUMENTS[name](size) for name in inspect.signature(function).parameters]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
+def test_it_is_batched_and_holds_for_other_sizes(function):
+    fast = check(function, *arguments(function, 11), loops=LOOPS_LEFT.get(function.__name__, 0))
+    assert fast.agrees(*arguments(function, 14)), fast.code
+    fast.agrees(*arguments(function, 2))
+    fast.agrees(*arguments(function, 1))

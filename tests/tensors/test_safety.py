@@ -1,0 +1,130 @@
+"""What must be refused, what must fall back, and the corners of autograd."""
+
+import subprocess
+import sys
+
+import loops
+import pytest
+import torch
+from comparing import DECLINED, check, load, proposed, refusal
+from torch import nn
+
+from speedwell.passes.batch import control
+
+SCORING = "def f(model, x):\n    return torch.stack([model(row[None]).sum() for row in x])"
+
+
+def tracked(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("for row in x: h = torch.tanh(h + row)", "each trip needs `h`"),
+        ("for i in range(1, len(x)): x[i] = x[i - 1] * 2", "may read what another has stored"),
+        ("for row in x: h = h + torch.randn(3)", "randn"),
+        ("for row in x: h = h + F.dropout(row, 0.5)", "random"),
+        ("for row in x: h = h + torch.bernoulli(row.sigmoid())", "random"),
+        ("for row in x: print(row)", "print"),
+        ("h = h * 1; seen = []\n    for row in x: h += row; seen.append(h)\n    h = torch.stack(seen)", "in place"),
+        ("for row in x:\n        h = h + row\n        if h.sum() > 1: break", "earlier trips|each trip needs"),
+    ],
+)
+def test_dependent_trips_are_refused(body, reason):
+    function = load(f"def f(x, h):\n    {body}\n    return h").f
+    assert any(part in refusal(function, torch.randn(5, 3), torch.zeros(3)) for part in reason.split("|"))
+
+
+@pytest.mark.parametrize("layer", [nn.BatchNorm1d(2), nn.Dropout(0.5), nn.RReLU()])
+def test_a_layer_with_state_or_draws_is_batched_only_in_eval_mode(layer):
+    function, model, x = load(SCORING).f, nn.Sequential(nn.Conv1d(2, 2, 1), layer), torch.randn(5, 2, 3)
+    assert "training mode" in refusal(function, model.train(), x)
+    fast = check(function, model.eval(), x)
+    assert fast(model.train(), x) is DECLINED
+
+
+def test_hooks_are_never_skipped():
+    function, model, x = load(SCORING).f, nn.Sequential(nn.Linear(3, 2)), torch.randn(5, 3)
+    fast = check(function, model, x)
+    model[0].register_forward_hook(lambda *_: None)
+    assert "hooks" in refusal(function, model, x)
+    assert fast(model, x) is DECLINED
+
+
+def test_a_parameter_that_no_trip_touches_has_no_gradient():
+    source = """
+        def f(x, labels, common, rare):
+            total = 0
+            for row, label in zip(x, labels):
+                total = total + (row @ rare if label else row @ common) + max(row[0], rare.sum() - 100)
+            return total
+    """
+    x, common, rare = tracked(4, 3), tracked(3), tracked(3)
+    fast = check(load(source).f, x, torch.tensor([0, 1, 0, 1]), common, rare)
+    fast(x, torch.zeros(4, dtype=torch.long), common, rare).backward()
+    assert common.grad is not None
+    assert rare.grad is None
+
+
+def test_ties_send_the_whole_gradient_to_the_first():
+    source = "def f(x):\n    return sum(max(x.new_zeros(()), max(v for v in row) - 1) for row in x)"
+    fast = check(load(source).f, tracked(4, 3))
+    assert fast.agrees(torch.tensor([[2.0, 2, 0], [1, 1, 1], [0, 3, 3]], requires_grad=True))
+
+
+def test_lanes_that_never_ran_may_hold_anything():
+    source = """
+        def f(x, index):
+            total = 0.0
+            for i in range(len(index)):
+                if index[i] >= 0 and x[index[i]] > 0:
+                    total = total + x[index[i]].log() + 7 // index[i]
+            return total
+    """
+    x = torch.tensor([0.0, 2, -1, 3], requires_grad=True)
+    fast = check(load(source).f, x, torch.tensor([1, -100, 0, 2, 3]))
+    assert fast(x, torch.tensor([1, 4])) is DECLINED
+    assert fast(x, torch.tensor([-100])) is DECLINED, "the original gives the Python number 0.0"
+
+
+def test_giving_up_leaves_the_inputs_as_they_were():
+    function = load("def f(out, index):\n    for i in range(len(out)):\n        out[i, 0] = 1; out[i, index[i]] += 2").f
+    fast = check(function, torch.zeros(3, 2), torch.tensor([0, 1, -1]))
+    assert not fast.agrees(torch.zeros(3, 2), torch.tensor([0, 1, 2]))
+    shared = torch.zeros(3, 2)
+    assert fast(shared, shared.view(torch.int64)[:, 0]) is DECLINED
+
+
+def test_it_falls_back_before_it_runs_out_of_memory():
+    fast = check(loops.symmetric_distances, tracked(5, 4))
+    fast.entry.__globals__["MOST_ELEMENTS"] = 1000
+    assert fast.agrees(tracked(5, 4))
+    assert not fast.agrees(tracked(30, 4))
+
+
+def test_a_large_loop_runs_in_chunks(monkeypatch):
+    monkeypatch.setattr(control, "CHUNK_ELEMENTS", 200)
+    for function, arguments in ((loops.symmetric_distances, []), (loops.ranking, [torch.arange(13) % 3])):
+        check(function, tracked(13, 4), *arguments, loops=1)
+
+
+def test_growth_round_a_call_that_stays_in_its_loop_is_joined_once():
+    source = """
+        def f(x, w):
+            states, h = torch.zeros(0, 3), torch.zeros(3)
+            for row in x:
+                h = torch.tanh(w @ h + row)
+                states = torch.cat((states, h[None]))
+            return states
+    """
+    assert "torch.cat(" not in check(load(source).f, tracked(6, 3), tracked(3, 3), loops=1).code
+
+
+def test_code_without_tensors_is_left_to_others():
+    assert proposed(load("def f(n):\n    return sum(i * i for i in range(n))").f, 10) == []
+
+
+def test_a_numpy_program_never_imports_pytorch():
+    code = "import sys, speedwell.compiler, speedwell.batcher as b; print(b.propose(0, [], ''), 'torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[] False\n"
