@@ -101,6 +101,8 @@ ITEMS = {
     "return self.x[i], self.y[i]": "indexed",
     "row = self.a[i]\nreturn {'row': row, 'more': (self.b[i], i)}": "indexed",
     "if self.transform is not None:\n    return self.transform(self.x[i])\nreturn self.x[i]": "indexed",
+    "if torch.is_tensor(i):\n    i = i.tolist()\nreturn self.x[int(i)]": "indexed",
+    "assert self.b[i] >= 0\nreturn self.x[i]": "stored",
     "return self.images[i].permute(2, 0, 1), self.words[i]": "stored",
     "return torch.from_numpy(self.a[i]).float(), int(self.b[i]), {'word': self.words[i].upper()}": "stored",
     "return self.chain(self.x[i]), float(self.y[i])": "stored",

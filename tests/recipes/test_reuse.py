@@ -81,6 +81,7 @@ CHANGES = {
     "setup",
     [
         "made = invert(grid.matrix).T",
+        "made = np.random.default_rng(grid.n).normal(size=4) * np.mgrid[:2, :4][1]",
         "made = square(grid.points()) ** grid.options['power']",
         "made = np.zeros(len(x))\nfor i in range(x.shape[0]):\n    made[i] += math.sin(i * grid.spacing)",
         "rows = []\nwhile len(rows) < grid.n:\n    rows.append([j * SCALE for j in range(2)])\nmade = np.array(rows)",
@@ -98,6 +99,7 @@ def test_every_change_is_noticed(programs, setup):
     ("setup", "reason"),
     [
         ("made = grid.rng.random(3)", "random"),
+        ("made = np.random.default_rng().random(3)", "fixed seed"),
         ("made = np.full(3, time.time())", "`time`"),
         ("LOG.append(1)\nmade = np.ones(3)", "did not make"),
         ("made = grid.matrix.reshape(-1)\nmade[0] += 1", "did not make"),

@@ -88,6 +88,8 @@ class Caller(Evaluator):
         if receiver.family == "handle":
             return self._handle_method(owner, name, arguments, options)
         given = [self._argument(each) for each in (*arguments, *options.values())]
+        if receiver.family == "generator" and name in library.DRAWING_METHODS:
+            return self._result("view" if name in ("choice", "permutation") else "array", given)
         if name in library.CHANGING_METHODS and not (receiver.family == "array" and name == "add"):
             self.change(receiver, self.container(given))
             return receiver if name.endswith("_") else self.part_of(self.container([receiver, *given]))
@@ -140,6 +142,14 @@ class Caller(Evaluator):
             raise Impure("it uses a global random generator")
         if isinstance(callee.value, np.ufunc) and len(arguments) > callee.value.nin:
             raise Impure(f"it gives `{known.name}` an array to write to")
+        if isinstance(first, Made) and first.is_index and (answer := self._about_index(known, first, arguments[1:])):
+            return answer
+        if known.effect == "generator":
+            if not (isinstance(first, Outside) and type(first.value) is int):
+                raise Impure("it makes a random generator without a fixed seed")
+            self.data(first)
+            self.reads.require(f"type({first.path}) is int", first.path)
+            return Made(family="generator")
         if callee.value is len and isinstance(first, Outside):
             if family_of(first.value) in ("array", "table") and first.value.ndim:
                 return self.subscript(self.form_of(first, first.value.shape, f"{first.path}.shape"), constant(0))
@@ -160,6 +170,15 @@ class Caller(Evaluator):
         if known.effect in ("model", "handle"):
             return HANDLE
         return Made() if known.effect in ("file", "seed", "mode", "change") else self._result(known.effect, given)
+
+    def _about_index(self, known: library.Callee, index: Made, others: Sequence[Value]) -> Value | None:
+        """Datasets often convert their index in case it is a tensor. The loader then checks that it is an `int`."""
+        self.data(index)
+        if known.name == "is_tensor":
+            return constant(False)
+        if known.name == "isinstance" and isinstance(kind := others[0], Outside) and kind.trail is None:
+            return constant(isinstance(0, kind.value))
+        return index if known.name == "int" and not others else None
 
     def _watch(self, source: Value | None, identity: str) -> None:
         if isinstance(source, Outside) and family_of(source.value) == "atom":

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from speedwell.observe.program import user_path
 from speedwell.recipes.library import FORM_ATTRIBUTES
 from speedwell.recipes.reads import (
@@ -246,6 +248,9 @@ class Evaluator(ABC):
             if key.value in places and not self.reads.changes_own_data:
                 return owner.items[list(places).index(key.value)]
         if isinstance(owner, Outside):
+            if owner.trail is None and any(owner.value is grid for grid in (np.mgrid, np.ogrid, np.r_, np.c_)):
+                self.data(key)
+                return Made()
             if kind := _library_dataset(owner.value):
                 return self._dataset_item(owner, kind, key)
             if item := self._known_item(owner, key):

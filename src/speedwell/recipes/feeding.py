@@ -106,7 +106,7 @@ def _plan(loader: Any, module: dict[str, Any]) -> _Plan:
         raise Impure("its dataset makes its own batches, or is a stream")
     analysis = Analysis(module)
     item = analysis.subscript(Outside(dataset, "dataset", ("dataset",)), Made(family="atom", is_index=True))
-    layout = None if analysis.reads.changes_own_data else _layout(item, analysis.reads)
+    layout = None if analysis.reads.changes_own_data or analysis.reads.makes_checks else _layout(item, analysis.reads)
     if layout is None:
         _read_item(item, analysis)
 

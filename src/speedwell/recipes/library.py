@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Effect = Literal["array", "atom", "new", "view", "collect", "file", "model", "handle", "mode", "seed"]
+Effect = Literal["array", "atom", "new", "view", "collect", "file", "model", "handle", "generator", "mode", "seed"]
 """What a pure call gives:
 
 array, atom, new  a new array of numbers, an immutable value, or some other new object
@@ -15,6 +15,7 @@ view              perhaps a part of an argument
 collect           a new container, which holds parts of the arguments
 file              new data from the file that its first argument names
 model, handle     an object of an inference library; `model` takes the model as its first argument
+generator         a random generator, whose draws are fixed if its first argument is a seed
 mode              a context manager that sets one of a library's switches
 seed              not pure: it seeds a global generator, which is harmless only in a worker that draws nothing
 """
@@ -107,6 +108,7 @@ _FUNCTIONS: tuple[tuple[str, Effect, str], ...] = (
     ("tvm.relax", "handle", "VirtualMachine build"),
     ("tvm.target", "handle", "Target"),
     ("tvm.relax.frontend.onnx", "handle", "from_onnx"),
+    ("numpy.random", "generator", "RandomState default_rng"),
     ("numba", "atom", "prange"),
     ("numpy", "mode", "errstate"),
     ("torch", "mode", "no_grad"),
@@ -130,6 +132,9 @@ CHANGING_METHODS = frozenset(
 )
 CHANGING_FUNCTIONS = (("numpy", "fill_diagonal"), ("numpy", "put"), ("numpy", "copyto"))
 """They change their first argument, and nothing else."""
+DRAWING_METHODS = frozenset(
+    {"choice", "integers", "normal", "permutation", "rand", "randint", "randn", "random", "standard_normal", "uniform"}
+)
 WRITING_OPTIONS = ("output", "inplace", "mmap", "overwrite_")
 FORM_ATTRIBUTES = frozenset({"shape", "ndim", "dtype", "device"})
 FORM_METHODS = frozenset({"size", "dim", "numel"})

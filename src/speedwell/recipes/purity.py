@@ -81,6 +81,7 @@ class Analysis(Caller):
             case ast.With(items, body) if all(self._is_mode(item, frame) for item in items):
                 return self.block(body, frame) is not None
             case ast.Assert(test, message):
+                self.reads.makes_checks = True
                 self.truth(self.evaluate(test, frame))
                 self.evaluate(message or ast.copy_location(ast.Constant(None), test), frame)
             case ast.FunctionDef(name, decorator_list=[]):
@@ -89,6 +90,7 @@ class Analysis(Caller):
                 frame.returned.append(self.evaluate(value, frame) if value else constant(None))
                 return False
             case ast.Raise(error, None) if error:
+                self.reads.makes_checks = True
                 self.evaluate(error, frame)
                 return False
             case ast.Break() | ast.Continue() if self._jumps is not None:

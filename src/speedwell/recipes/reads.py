@@ -42,7 +42,7 @@ class Made:
 
     ownership: Ownership = Ownership.OWN
     family: str = "other"
-    """As `family_of` gives it."""
+    """As `family_of` gives it, or `generator`."""
     row_of: str = ""
     """The path of the array of which it is exactly the row at the index."""
     is_index: bool = False
@@ -83,6 +83,7 @@ class Reads:
     """The conditions under which a branch with effects is not taken."""
     followed: dict[Inlined, None] = field(default_factory=dict)
     computes_with_index: bool = False
+    makes_checks: bool = False
     changes_own_data: bool = False
     stores_borrowed: bool = False
     """Whether a container of the code's own may have been given something that is not."""

@@ -99,6 +99,9 @@ class QuickRow(StandIn):
             return self._real().astype(dtype)
         return QuickRow(self.values.astype(dtype), self._labels, lambda: self._real().astype(dtype))
 
+    def tolist(self) -> Any:
+        return self.values.tolist()
+
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> np.ndarray:
         return np.array(self.values, dtype)
 
