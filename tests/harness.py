@@ -112,9 +112,17 @@ def _as_from_a_kernel(value):
     return value.item() if isinstance(value, np.generic) else value
 
 
-def runnable(code, function):
-    """The entry in `code`, as a function of the arguments that gives the result or GAVE_UP."""
-    entry = load(support_for(code) + code.replace("cache=True", "cache=False"), header="").entry
+def runnable(code, function, standalone=True):
+    """The entry in `code`, as a function of the arguments that gives the result or GAVE_UP.
+
+    Unless it is `standalone`, it shares support code that is compiled already.
+    """
+    uncached = code.replace("cache=True", "cache=False")
+    if standalone:
+        entry = load(support_for(code) + uncached, header="").entry
+    else:
+        exec(uncached, namespace := dict(runtime_namespace()))
+        entry = namespace["entry"]
 
     def run(*args):
         try:
@@ -213,7 +221,7 @@ def outcome(source, args, numba, schedule=Schedule()):  # noqa: B008
     program = Optimiser(result.program).under(schedule)
     checker.check(program)
     if numba:
-        run = runnable(emit_function(program, "entry", result.parameters, result.taken), function)
+        run = runnable(emit_function(program, "entry", result.parameters, result.taken), function, False)
         return "same" if agrees(function, run, args, 1e-12, may_give_up=True) else "gave up"
     if interpreted(program, result.parameters, function, fresh(args)) is GAVE_UP:
         return "gave up"

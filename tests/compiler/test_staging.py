@@ -46,6 +46,7 @@ def test_the_spelling_does_not_matter(spelling):
         "a, *rest = x[:3]\nscale = {'a': 2, 'b': 0.5}\nreturn a * scale['a' if n > 2 else 'b'], rest, 0 < a < 1 < n",
         "try:\n r = n / (n - 1)\nexcept ZeroDivisionError:\n r = 0\nwith np.errstate(all='ignore'):\n return r / x",
         "b = [[] for _ in range(n)]\nfor i, v in enumerate(x):\n b[i % 3].append(v)\nreturn b",
+        "z = 0\nfor i in range(n):\n z = z * z + 1j * x[i] + z.imag\nreturn z.real, abs(z)",
         "state = [0.0, 1.0]\nfor v in x:\n state = [state[1], state[0] + v]\n state[0] *= 2\nreturn state",
         "return np.array([[i * j for j in range(n)] for i in range(n)]), np.array([x[:2] * i for i in range(n)])",
     ],

@@ -13,7 +13,7 @@ from speedwell.ir import make
 from speedwell.ir.nodes import Call, Const, Expr
 from speedwell.ir.primitives import TRANSCENDENTAL
 from speedwell.ir.types import BOOL, COMPLEX, FLOAT, INT, SCALAR_NAMES, Scalar
-from speedwell.ops.arithmetic import numbers, tagged
+from speedwell.ops.arithmetic import by_kind, numbers, tagged
 from speedwell.ops.ufuncs import converted, fits, real_part
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch
@@ -187,10 +187,14 @@ for _name in sorted(SCALAR_NAMES):
 
 def _part(part: str, s: Builder, value: Value) -> Value | None:
     found = as_number(value)
-    if not found or not found.kind or found.expr.type == BOOL:
+    if not found or any(kind.scalar == BOOL for kind in found.kinds):
         return None
-    expr = real_part(found.expr, part)
-    return result(s, expr, Kind(expr.scalar, found.kind.weak))
+
+    def stage(given: Sequence[Number], _: Scalar) -> Value:
+        expr = real_part(given[0].expr, part)
+        return tagged(s, expr, given, lambda kinds: Kind(expr.scalar, kinds[0].weak))
+
+    return by_kind(s, [found], lambda kinds: kinds[0].scalar, stage)
 
 
 rule(".real", np.real)(partial(_part, "real"))

@@ -1,0 +1,63 @@
+"""Writes supported.md from the op table. A test fails if the two differ."""
+
+import textwrap
+from collections import defaultdict
+from importlib import import_module
+from pathlib import Path
+
+from speedwell.ops.library import HOST_FUNCTIONS
+from speedwell.stage.outside import library_path
+from speedwell.stage.rules import TABLE
+
+HOMES = ("builtins", "math", "cmath", "itertools", "functools", "collections", "numpy", "numpy.linalg")
+
+INTRODUCTION = """\
+# What compiles
+
+`python docs/make_supported.py` writes this page from the op table. A listed function may still be refused for an unusual
+argument or type, and `fix` then names the line and the reason. [PyTorch](pytorch.md) has its own page.
+
+| | compiles | does not |
+| --- | --- | --- |
+| Statements | assignment, `if`, `for`, `while`, `break`, `continue`, `return`, `assert`, `raise`, `try` without `finally`, nested functions | `with` (but for `np.errstate`), `match`, `del`, `import`, `async` |
+| Functions | helpers, methods, properties, lambdas, closures, generators, `@njit` functions on 64-bit types | recursion, functions without source |
+| Numbers | `bool`, `int`, `float`, `complex`, and NumPy's scalars | ints beyond 64 bits, `float16`, `Decimal`, `Fraction` |
+| Arrays | any rank and layout; slices, masks, gathers and scatters | arrays of strings, objects or records; subclasses such as `np.matrix` |
+| Random draws | the distributions among the methods below, from `random`, `np.random`, a `RandomState` or a `Generator`, with the same stream | draws inside `@njit` code |
+| pandas | row loops over numeric and string columns, with `iterrows`, `itertuples`, `apply`, `.loc`, `.iloc` and `.at` | whole-table operations |
+| Containers | tuples, lists, comprehensions, dicts, sets, deques, and objects with numeric fields | linked structures, such as trees of objects |
+"""
+
+
+def _listing(title: str, names: set[str]) -> str:
+    return f"\n## {title}\n\n" + textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 120) + "\n"
+
+
+def page() -> str:
+    for home in HOMES:
+        import_module(home)
+    functions: dict[str, set[str]] = defaultdict(set)
+    for key in TABLE:
+        if (path := library_path(key)) and not path[1].startswith("_"):
+            functions[path[0]].add(path[1])
+    hosted = {f"{home.replace('numpy', 'np')}.{name}" for home, names in HOST_FUNCTIONS.items() for name in names}
+    members = {
+        key
+        for key, rules in TABLE.items()
+        if isinstance(key, str) and key.startswith(".") and not key.startswith("._") and any(map(_is_core, rules))
+    }
+    sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
+    sections += [
+        _listing("Methods and attributes", members),
+        _listing("Left to the library, with kernels around them", hosted),
+    ]
+    return INTRODUCTION + "".join(sections)
+
+
+def _is_core(rule: object) -> bool:
+    stage = rule.stage  # type: ignore[attr-defined]
+    return ".torch" not in getattr(stage, "func", stage).__module__
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("supported.md").write_text(page())
