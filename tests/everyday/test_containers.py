@@ -77,6 +77,7 @@ CASES = [
     (RAGGED, "seen, todo = set([3]), deque([3])\nwhile todo:\n for j in a[todo.popleft()]:\n  if j not in seen:\n"
              "   seen.add(j)\n   todo.append(j)\nreturn seen, sorted(seen)"),
     (NUMBERS, "last = deque(maxlen=2)\nfor x in a:\n last.append(x)\nreturn last, sum(last), np.mean(last)"),
+    (NUMBERS, "best = a\nfor i in range(len(a)):\n if a[i] > 1:\n  best = a[:i]\nreturn sum(best), i in {1, 3}"),
     ("chain()", "for p in a[0]:\n p.v = 1.0\nfor s in a[1]:\n s.a.v += s.b.x\n s.b.v -= s.a.v"),
     ("[{'x': k, 'w': 0.5, 'name': object} for k in range(12)]", "for r in a:\n r['w'] *= r['x'] + r.get('y', 1)"),
     ("{k * k: k / 2 for k in range(12)}",

@@ -35,7 +35,7 @@ ON_A_ROW = [
     "np.convolve(r, r[:4]), np.convolve(r[:4], r, 'same'), np.convolve(n, [1, 2], mode='valid')",
     "np.isclose(r, r[0]), np.isclose(r[0], 1), np.allclose(r, r + 1e-9), np.array_equal(r, n), np.array_equal(n, n)",
     "np.linalg.solve(r[:9].reshape(3, 3), r[:3]), np.linalg.inv(a[:, :4]), np.linalg.det(r[:4].reshape(2, 2))",
-    "np.cov(r, n), np.corrcoef(r, n)",
+    "np.cov(r, n), np.corrcoef(r, n), np.polyfit(n, r, 1)",
     "math.factorial(n[0] + 9), math.comb(20, n[1]), math.dist(r[:3], (1, 2, 3)), math.isclose(r[0], 1, abs_tol=1)",
     "special.erf(r), special.expit(r[0]), special.gammaln(n + 1), special.ndtr(r[1])",
 ]

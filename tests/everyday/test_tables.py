@@ -48,6 +48,12 @@ CASES = [
     (mixed, "return df['kind'].apply(lambda kind: {'a': 1, 'b': 5}[kind])"),
     (mixed, "return [(df['x'].iloc[: i + 2].mean(), df.n[i:].std(), df.n.values[i]) for i in range(3)]"),
     (numeric, "return [a * b for a, b in zip(df.x, df['n'])], [a + b for a, b in df.itertuples(index=False)]"),
+    (numeric,
+     "return [(df.loc[i - 2 : i, 'n'].sum(), np.mean(df[i:].n), df.iloc[i:]['x'].iloc[-1]) for i in range(3)]"),
+    (timed, "return df['x'].rolling(2).apply(lambda w: w[-1] - w.mean(), raw=True)"),
+    (mixed, "return df.n.rolling(3).apply(lambda w: w.iloc[0] / w.std())"),
+    (lambda: timed().reset_index(), "df['y'] = [t['index'].hour for _, t in df.iterrows()]\ndf['z'] = np.ones(4)"),
+    (lambda: timed().reset_index(), "return [df.at[i, 'index'] for i in range(len(df)) if df.ok[i]]"),
     (series, "for i in range(3):\n df.iloc[i] = df[i + 1] * 2"),
 ]  # fmt: skip
 

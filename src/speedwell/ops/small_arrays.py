@@ -350,6 +350,25 @@ def _correlation(x: Any, y: Any) -> Any:
     return np.clip(moments / spread[:, None] / spread[None, :], -1, 1)
 
 
+@rule(np.polyfit)
+def _fit(s: Builder, x: Value, y: Value, deg: Value) -> Value | None:
+    series = [_suitable(s, each, (1,), _DOUBLE, math.inf) for each in (x, y)] if deg == Static(1) else [None]
+    if None in series:
+        return None
+    s.rounding.add("a line is fitted by its formula")
+    return inline_prelude(s, _fitted_line, *filter(None, series))
+
+
+def _fitted_line(x: Any, y: Any) -> Any:
+    assert len(x) == len(y) > 1
+    centre, level = x.mean(), y.mean()
+    spread = ((x - centre) ** 2).sum()
+    assert spread > 1e-8 * len(x) * centre * centre
+    slope = ((x - centre) * (y - level)).sum() / spread
+    assert np.isfinite(slope)
+    return np.array([slope, level - slope * centre])
+
+
 @defined_as(math.factorial, on=Number)
 def _factorial(n: Any) -> Any:
     assert n >= 0

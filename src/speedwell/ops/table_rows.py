@@ -1,21 +1,20 @@
 """Loops over the rows of pandas tables, and the subscripts that reach single cells."""
 
-import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 
 from speedwell.ir import make
+from speedwell.ir.linear import plus
 from speedwell.ir.nodes import Expr
-from speedwell.ir.types import BOOL, FLOAT, INT, Type
+from speedwell.ir.types import INT, Type
 from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.ops.arrays import as_array, copy_of
-from speedwell.ops.lists import append, growing_list
 from speedwell.ops.table_columns import (
     Table,
     added_columns,
@@ -28,17 +27,14 @@ from speedwell.ops.table_columns import (
     read_cell,
     write_cell,
 )  # fmt: skip
-from speedwell.stage.builder import Builder, External
-from speedwell.stage.evaluate import boolean, single_use
-from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same
-from speedwell.stage.functions import call, inline_prelude
-from speedwell.stage.loops import each, integer, items_of
+from speedwell.stage.builder import Builder
+from speedwell.stage.evaluate import single_use
+from speedwell.stage.forms import Form
+from speedwell.stage.loops import integer
 from speedwell.stage.outside import adopt
-from speedwell.stage.rules import OTHER_FUNCTION, apply, rule
+from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import (
     NONE,
-    UNSET,
-    GrowingList,
     Indexed,
     Method,
     NdArray,
@@ -48,7 +44,6 @@ from speedwell.stage.values import (
     Static,
     Tuple,
     Value,
-    as_number,
     number,
 )  # fmt: skip
 
@@ -73,12 +68,23 @@ class Column(Value):
 
 @dataclass(frozen=True)
 class Piece(Value):
-    """A slice of a column, which can only be summed up."""
+    """A slice of a column, without its labels."""
 
     values: NdArray
 
     def describe(self) -> str:
         return "a slice of a Series"
+
+
+@dataclass(frozen=True)
+class Window(Value):
+    """A slice of a table's rows."""
+
+    table: Table
+    rows: Slice
+
+    def describe(self) -> str:
+        return "a slice of a table"
 
 
 @dataclass(frozen=True)
@@ -126,40 +132,6 @@ class RowForm(Form):
         return self if self == other else None
 
 
-@dataclass(frozen=True)
-class Computed(Value):
-    """The Series that `apply` or `map` gives. `name` is Python for its name."""
-
-    table: Table
-    name: str
-    results: GrowingList
-
-    def describe(self) -> str:
-        return "a Series"
-
-    def form(self) -> Form:
-        return ComputedForm(self.table, self.name, ListForm(self.results.item_form, self.results.sites))
-
-
-@dataclass(frozen=True)
-class ComputedForm(Form):
-    table: Table
-    name: str
-    results: ListForm
-
-    def types(self) -> list[Type]:
-        return self.results.types()
-
-    def leaves(self, s: Builder, value: Computed) -> list[Expr]:
-        return list(value.results.columns)
-
-    def value(self, leaves: Iterator[Expr]) -> Value:
-        return Computed(self.table, self.name, cast(GrowingList, self.results.value(leaves)))
-
-    def source(self, leaves: Iterator[str]) -> str:
-        return f"computed_series({self.results.source(leaves)}, {self.table.name}, {self.name})"
-
-
 def _as_column(owner: Value) -> Column | None:
     if isinstance(owner, Table) and owner.sample.ndim == 1:
         return Column(owner, None)
@@ -171,7 +143,7 @@ def _table_of(owner: Value) -> Table:
     return owner if isinstance(owner, Table) else owner.table
 
 
-def _is_column_name(table: Table, name: str, classes: tuple[str, ...]) -> bool:
+def is_column_name(table: Table, name: str, classes: tuple[str, ...]) -> bool:
     return name in table.labels and not any(hasattr(getattr(sys.modules["pandas"], cls), name) for cls in classes)
 
 
@@ -188,7 +160,7 @@ def _attribute(s: Builder, owner: Table | Column, key: Static) -> Value:
         return length if name == "size" else _values(s, column)
     return (
         Column(table, name)
-        if not column and _is_column_name(table, name, ("DataFrame",))
+        if not column and is_column_name(table, name, ("DataFrame",))
         else Method(column or table, name)
     )
 
@@ -198,7 +170,7 @@ def _length(s: Builder, owner: Value) -> Value:
     return integer(length_of(s, _table_of(owner.owner if isinstance(owner, Indexer) else owner)))
 
 
-def _numbers(s: Builder, column: Column) -> NdArray:
+def numbers_in(s: Builder, column: Column) -> NdArray:
     stored = column_of(s, column.table, column.label)
     if stored.words or column.label not in column.table.labels:
         s.refuse(f"column {column.label!r} is used as an array of numbers")
@@ -207,13 +179,13 @@ def _numbers(s: Builder, column: Column) -> NdArray:
 
 @rule(".to_numpy()", np.asarray, on=Column)
 def _values(s: Builder, column: Column) -> NdArray:
-    values = _numbers(s, column)
+    values = numbers_in(s, column)
     note_copy(s, column.table, column.label)
     s.memo.setdefault("copied arrays", {})[values.base] = f"[{column.table.source_of(column.label)}.to_numpy()]"
     return values
 
 
-def _label(s: Builder, key: Value) -> Any:
+def label_in(s: Builder, key: Value) -> Any:
     label = s.static(key, "the label of a column")
     return label if type(label) in (str, int) else s.refuse(f"columns are selected by {key.describe()}")
 
@@ -224,9 +196,11 @@ def _item(s: Builder, owner: Value, key: Value) -> Value:
         return _cell(s, Indexer(column, "iloc" if isinstance(key, Slice) else "loc"), key)
     table = _table_of(owner)
     length_of(s, table)
+    if isinstance(key, Slice):
+        return _cell(s, Indexer(table, "iloc"), key)
     if not isinstance(key, Tuple) or not key.is_list:
-        return Column(table, _label(s, key))
-    labels = [_label(s, item) for item in key.items]
+        return Column(table, label_in(s, key))
+    labels = [label_in(s, item) for item in key.items]
     for label in labels:
         column_of(s, table, label)
         note_copy(s, table, label)
@@ -248,10 +222,26 @@ def _place(s: Builder, indexer: Indexer, key: Value) -> tuple[Any, Value] | None
         return indexer.owner.label, key
     if not isinstance(key, Tuple) or key.is_list or len(key.items) != 2:
         return None
-    label, labels = _label(s, key.items[1]), indexer.owner.labels
+    label, labels = label_in(s, key.items[1]), indexer.owner.labels
     if indexer.name in ("iloc", "iat") and (type(label) is not int or not 0 <= label < len(labels)):
         s.refuse("the position of a column is out of range, or negative")
     return label if indexer.name in ("loc", "at") else labels[label], key.items[0]
+
+
+def _positions(s: Builder, indexer: Indexer, rows: Slice) -> Slice:
+    """A slice by labels includes its end."""
+    table = _table_of(indexer.owner)
+    if indexer.name == "iloc" and table.sample.index.dtype.kind != "f":
+        return rows
+    if indexer.name != "loc" or rows.step != NONE or index_kind_of(s, table) != "positions":
+        s.refuse("rows are sliced by labels that are not their positions")
+    start = rows.start if rows.start == NONE else apply(s, max, integer(index_of(s, rows.start)), Static(0))
+    stop = rows.stop if rows.stop == NONE else apply(s, max, integer(plus(index_of(s, rows.stop), 1)), Static(0))
+    return Slice(start, stop, NONE)
+
+
+def piece_of(s: Builder, column: Column, rows: Slice) -> Piece:
+    return Piece(copy_of(s, as_array(s, apply(s, operator.getitem, numbers_in(s, column), rows))))
 
 
 @rule(operator.getitem, on=Indexer)
@@ -261,43 +251,24 @@ def _cell(s: Builder, indexer: Indexer, key: Value) -> Value:
         label = label_at(s, table, _position(s, indexer, key))
         return number(index_of(s, label)) if index_kind_of(s, table) == "integers" else label
     if not (place := _place(s, indexer, key)):
+        if isinstance(key, Slice):
+            return Window(table, _positions(s, indexer, key))
         return _row(s, table, "picked", _position(s, indexer, key))
     label, row = place
-    if isinstance(row, Slice) and indexer.name == "iloc":
-        values = apply(s, operator.getitem, _numbers(s, Column(table, label)), row)
-        return Piece(copy_of(s, as_array(s, values)))
+    if isinstance(row, Slice):
+        return piece_of(s, Column(table, label), _positions(s, indexer, row))
     return read_cell(s, table, label, _position(s, indexer, row))
 
 
 @rule(operator.setitem, on=(Indexer, Table), raw=True)
 def _set_cell(s: Builder, owner: Value, key: Value, value: Value) -> Value | None:
-    if isinstance(value := value.ready(s), Computed | GrowingList | NdArray) and isinstance(owner, Table):
-        return _set_column(s, owner, _label(s, key), value)
+    value = value.ready(s)
     indexer = Indexer(column, "loc") if (column := _as_column(owner)) else owner
     if not isinstance(indexer, Indexer) or indexer.name == "index" or not (place := _place(s, indexer, key.ready(s))):
         return None
     if isinstance(indexer.owner, Column) and indexer.owner.label is not None:
         s.refuse("it stores into a column that was taken from a table, which leaves the table as it is")
     write_cell(s, _table_of(indexer.owner), place[0], _position(s, indexer, place[1]), value)
-    return NONE
-
-
-def _set_column(s: Builder, table: Table, label: Any, value: Value) -> Value | None:
-    if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
-        return None
-    length = s.memo.get(("length", table)) or length_of(s, table)
-    slot = s.memo["replaced column", table] = ("column", table.name, label)
-    if isinstance(value, Computed):
-        s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
-    else:
-        if getattr(value, "rank", 1) != 1:
-            return None
-        s.check(
-            make.every([make.below(0, length), make.equal(index_of(s, apply(s, len, value)), length)]),
-            "a column has the wrong length",
-        )
-        value = apply(s, ".copy()", value)
-    s.externals[slot], s.state[slot] = External(lambda: UNSET, table.source_of(label)), value
     return NONE
 
 
@@ -310,7 +281,7 @@ def _row(s: Builder, table: Table, style: Any, position: Expr) -> Row:
     return Row(table, style, position, held)
 
 
-def _rows(s: Builder, table: Table, style: str, item: Callable[[Row], Value]) -> Indexed:
+def rows_of(s: Builder, table: Table, style: str, item: Callable[[Row], Value]) -> Indexed:
     """Whether pandas's iterators see a store into a later row depends on its memory layout, so that is declined."""
     length = length_of(s, table)
     if added_columns(s, table) and (s.loops or ("write times", table) in s.memo):
@@ -359,7 +330,7 @@ def _row_attribute(s: Builder, row: Row, key: Static) -> Value | None:
         return _row_label(s, row) if is_tuple or index_kind_of(s, row.table) != "integers" else None
     if is_tuple:
         return _field(s, row, key.value) if not key.value.startswith("_") else None
-    return _field(s, row, key.value) if _is_column_name(row.table, key.value, ("Series",)) else None
+    return _field(s, row, key.value) if is_column_name(row.table, key.value, ("Series",)) else None
 
 
 def _row_items(s: Builder, row: Row) -> list[Callable[[], Value]]:
@@ -369,7 +340,7 @@ def _row_items(s: Builder, row: Row) -> list[Callable[[], Value]]:
 
 @rule(operator.getitem, on=Row)
 def _row_item(s: Builder, row: Row, key: Value) -> Value | None:
-    label = _label(s, key)
+    label = label_in(s, key)
     if "tuple" not in row.style:
         return _field(s, row, label)
     items = _row_items(s, row)
@@ -383,16 +354,16 @@ def _unpacked_row(s: Builder, row: Row) -> Value | None:
 
 @rule(".iterrows()", on=Table)
 def _iterate_rows(s: Builder, table: Table) -> Value:
-    return _rows(s, table, "iterated", lambda row: Tuple((label_at(s, table, row.position), row)))
+    return rows_of(s, table, "iterated", lambda row: Tuple((label_at(s, table, row.position), row)))
 
 
 @rule(".itertuples()", on=Table)
 def _iterate_tuples(s: Builder, table: Table, index: Value | None = None, name: Value = NONE) -> Value:
-    return _rows(s, table, "tuple" if index is None or s.static(index, "index") else "bare tuple", lambda row: row)
+    return rows_of(s, table, "tuple" if index is None or s.static(index, "index") else "bare tuple", lambda row: row)
 
 
-def _elements(s: Builder, column: Column, item: Callable[[Expr, Value], Value]) -> Indexed:
-    return _rows(s, column.table, "bare tuple", lambda row: item(row.position, _field(s, row, column.label)))
+def elements_of(s: Builder, column: Column, item: Callable[[Expr, Value], Value]) -> Indexed:
+    return rows_of(s, column.table, "bare tuple", lambda row: item(row.position, _field(s, row, column.label)))
 
 
 @rule(iter, on=(Table, Column, Indexer))
@@ -401,89 +372,14 @@ def _iterate(s: Builder, owner: Value) -> Value | None:
         table = _table_of(owner.owner)
         return Indexed(length_of(s, table), partial(label_at, s, table))
     column = _as_column(owner)
-    return column and _elements(s, column, lambda _, value: value)
+    return column and elements_of(s, column, lambda _, value: value)
 
 
 @rule(".items()", on=Column)
 def _labelled_elements(s: Builder, column: Column) -> Value:
-    return _elements(s, column, lambda at, value: Tuple((label_at(s, column.table, at), value)))
+    return elements_of(s, column, lambda at, value: Tuple((label_at(s, column.table, at), value)))
 
 
 @rule(".tolist()", ".to_list()", on=Column)
 def _to_list(s: Builder, column: Column) -> Value:
     return apply(s, list, column)
-
-
-def _computed(s: Builder, table: Table, name: str, arguments: Indexed, function: Callable[[Value], Value]) -> Value:
-    s.require(make.below(0, arguments.length), "a function is applied to an empty table")
-    results = growing_list(s, site := s.site)
-    s.site = (site, "rows")
-    each(s, arguments, lambda argument: append(s, results, function(argument)))
-    form = results.item_form
-    scalars = (
-        {kind.scalar for kind in form.kinds if not kind.zero_dimensional} if isinstance(form, NumberForm) else set()
-    )
-    words = form.options if isinstance(form, ChoiceForm) else (form.only,) if isinstance(form, Same) else (NONE,)
-    is_text = all(isinstance(word, Static) and type(word.value) is str for word in words)
-    if not is_text and scalars not in ({BOOL}, {INT}, {FLOAT}, {INT, FLOAT}):
-        s.refuse("a function that pandas applies gives neither plain numbers nor strings")
-    return Computed(table, name, results)
-
-
-@rule(".apply()", on=Table)
-def _apply_to_rows(s: Builder, table: Table, func: Value, axis: Value, *, args: Value | None = None) -> Value | None:
-    if s.static(axis, "an axis") not in (1, "columns") or isinstance(func, Static):
-        return None
-    extra, rows = items_of(s, args) if args else [], _rows(s, table, "iterated", lambda row: row)
-    return _computed(s, table, "None", rows, lambda row: call(s, func, row, *extra))
-
-
-@rule(".apply()", ".map()", on=Column)
-def _apply_to_elements(s: Builder, column: Column, func: Value, *, args: Value | None = None) -> Value | None:
-    source = column.table.source_of(column.label)
-    # pandas applies a ufunc to the whole column, and any function to each category only once.
-    is_whole = isinstance(func, Static) and not inspect.isbuiltin(func.value)
-    if is_whole or column.label not in column.table.labels or str(s.prologue.value(source).dtype) == "category":
-        return None
-    extra, elements = items_of(s, args) if args else [], _elements(s, column, lambda _, value: value)
-    return _computed(s, column.table, f"{source}.name", elements, lambda value: call(s, func, value, *extra))
-
-
-def _without_missing(values: Any, method: Any) -> Any:
-    if (values == values).all() and len(values) > (method is _sample_deviation):
-        return method(values)
-    present = values[values == values]
-    assert len(present) > 1  # Which class of NaN pandas gives for fewer depends on the method.
-    return method(present)
-
-
-def _sample_deviation(values: Any) -> Any:
-    return values.std(ddof=1)
-
-
-def _summed_up(function: Any, s: Builder, owner: Value) -> Value | None:
-    values = owner.values if isinstance(owner, Piece) else None
-    values = _numbers(s, owner) if isinstance(owner, Column) else values
-    values = as_array(s, owner.results) if isinstance(owner, Computed) else values
-    if not values or values.scalar not in (FLOAT, INT):
-        return None
-    return inline_prelude(s, _without_missing, values, Static(function))
-
-
-for _name, _function in (
-    ("sum", np.sum),
-    ("mean", np.mean),
-    ("min", np.min),
-    ("max", np.max),
-    ("std", _sample_deviation),
-):
-    rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
-rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))
-
-
-@rule(OTHER_FUNCTION, on=Static)
-def _is_missing(s: Builder, function: Static, value: Value) -> Value | None:
-    pandas, found = sys.modules.get("pandas"), as_number(value)
-    if not pandas or not found or not any(function.value is each for each in (pandas.isna, pandas.notna)):
-        return None
-    return boolean(s.let(make.apply("not_equal" if function.value is pandas.isna else "equal", found.expr, found.expr)))

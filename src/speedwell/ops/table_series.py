@@ -1,0 +1,254 @@
+"""The Series that `apply`, `map` and `rolling` give, and what sums up a column or a slice of one."""
+
+import inspect
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from speedwell.ir import make
+from speedwell.ir.linear import plus
+from speedwell.ir.nodes import Expr
+from speedwell.ir.types import BOOL, FLOAT, INT, Type
+from speedwell.ops.arithmetic import index_of
+from speedwell.ops.arrays import as_array, copy_of
+from speedwell.ops.lists import append, growing_list
+from speedwell.ops.table_columns import (
+    Table,
+    length_of,
+    note_copy,
+)  # fmt: skip
+from speedwell.ops.table_rows import (
+    Column,
+    Piece,
+    Window,
+    elements_of,
+    is_column_name,
+    label_in,
+    numbers_in,
+    piece_of,
+    rows_of,
+)
+from speedwell.stage.builder import Builder, External
+from speedwell.stage.evaluate import boolean
+from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same
+from speedwell.stage.functions import call, inline_prelude
+from speedwell.stage.loops import each, integer, items_of
+from speedwell.stage.rules import OTHER_FUNCTION, apply, rule
+from speedwell.stage.values import (
+    NONE,
+    UNSET,
+    GrowingList,
+    Indexed,
+    NdArray,
+    Slice,
+    Static,
+    Value,
+    as_number,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Computed(Value):
+    """The Series that `apply` or `map` gives. `name` is Python for its name."""
+
+    table: Table
+    name: str
+    results: GrowingList
+
+    def describe(self) -> str:
+        return "a Series"
+
+    def form(self) -> Form:
+        return ComputedForm(self.table, self.name, ListForm(self.results.item_form, self.results.sites))
+
+
+@dataclass(frozen=True)
+class ComputedForm(Form):
+    table: Table
+    name: str
+    results: ListForm
+
+    def types(self) -> list[Type]:
+        return self.results.types()
+
+    def leaves(self, s: Builder, value: Computed) -> list[Expr]:
+        return list(value.results.columns)
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return Computed(self.table, self.name, cast(GrowingList, self.results.value(leaves)))
+
+    def source(self, leaves: Iterator[str]) -> str:
+        return f"computed_series({self.results.source(leaves)}, {self.table.name}, {self.name})"
+
+
+@rule(operator.setitem, on=Table)
+def _set_column(s: Builder, table: Table, key: Value, value: Value) -> Value | None:
+    if not isinstance(value, Computed | GrowingList | NdArray):
+        return None
+    label = label_in(s, key)
+    if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
+        return None
+    length = s.memo.get(("length", table)) or length_of(s, table)
+    slot = s.memo["replaced column", table] = ("column", table.name, label)
+    if isinstance(value, Computed):
+        s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
+    else:
+        if getattr(value, "rank", 1) != 1:
+            return None
+        s.check(
+            make.every([make.below(0, length), make.equal(index_of(s, apply(s, len, value)), length)]),
+            "a column has the wrong length",
+        )
+        value = apply(s, ".copy()", value)
+    s.externals[slot], s.state[slot] = External(lambda: UNSET, table.source_of(label)), value
+    return NONE
+
+
+def _computed(s: Builder, table: Table, name: str, arguments: Indexed, function: Callable[[Value], Value]) -> Value:
+    s.require(make.below(0, arguments.length), "a function is applied to an empty table")
+    results = growing_list(s, site := s.site)
+    s.site = (site, "rows")
+    each(s, arguments, lambda argument: append(s, results, function(argument)))
+    form = results.item_form
+    scalars = (
+        {kind.scalar for kind in form.kinds if not kind.zero_dimensional} if isinstance(form, NumberForm) else set()
+    )
+    words = form.options if isinstance(form, ChoiceForm) else (form.only,) if isinstance(form, Same) else (NONE,)
+    is_text = all(isinstance(word, Static) and type(word.value) is str for word in words)
+    if not is_text and scalars not in ({BOOL}, {INT}, {FLOAT}, {INT, FLOAT}):
+        s.refuse("a function that pandas applies gives neither plain numbers nor strings")
+    return Computed(table, name, results)
+
+
+@rule(".apply()", on=Table)
+def _apply_to_rows(s: Builder, table: Table, func: Value, axis: Value, *, args: Value | None = None) -> Value | None:
+    if s.static(axis, "an axis") not in (1, "columns") or isinstance(func, Static):
+        return None
+    extra, rows = items_of(s, args) if args else [], rows_of(s, table, "iterated", lambda row: row)
+    return _computed(s, table, "None", rows, lambda row: call(s, func, row, *extra))
+
+
+@rule(".apply()", ".map()", on=Column)
+def _apply_to_elements(s: Builder, column: Column, func: Value, *, args: Value | None = None) -> Value | None:
+    source = column.table.source_of(column.label)
+    # pandas applies a ufunc to the whole column, and any function to each category only once.
+    is_whole = isinstance(func, Static) and not inspect.isbuiltin(func.value)
+    if is_whole or column.label not in column.table.labels or str(s.prologue.value(source).dtype) == "category":
+        return None
+    extra, elements = items_of(s, args) if args else [], elements_of(s, column, lambda _, value: value)
+    return _computed(s, column.table, f"{source}.name", elements, lambda value: call(s, func, value, *extra))
+
+
+def _without_missing(values: Any, method: Any) -> Any:
+    if (values == values).all() and len(values) > (method is _sample_deviation):
+        return method(values)
+    present = values[values == values]
+    assert len(present) > 1  # Which class of NaN pandas gives for fewer depends on the method.
+    return method(present)
+
+
+def _sample_deviation(values: Any) -> Any:
+    return values.std(ddof=1)
+
+
+def _summed_up(function: Any, s: Builder, owner: Value) -> Value | None:
+    values = owner.values if isinstance(owner, Piece) else None
+    values = numbers_in(s, owner) if isinstance(owner, Column) else values
+    values = as_array(s, owner.results) if isinstance(owner, Computed) else values
+    if not values or values.scalar not in (FLOAT, INT):
+        return None
+    return inline_prelude(s, _without_missing, values, Static(function))
+
+
+for _name, _function in (
+    ("sum", np.sum),
+    ("mean", np.mean),
+    ("min", np.min),
+    ("max", np.max),
+    ("std", _sample_deviation),
+):
+    rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
+for _function in (np.sum, np.mean, np.min, np.max, np.std):
+    # NumPy hands a Series back to its own method.
+    rule(_function, on=(Piece, Column))(partial(_summed_up, _function))
+rule(".to_numpy()", np.asarray, ".values", on=Piece)(lambda s, piece: _read_only(s, piece.values))
+rule(".iloc", ".iat", on=Piece)(lambda s, piece: Positions(piece.values))
+rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _is_missing(s: Builder, function: Static, value: Value) -> Value | None:
+    pandas, found = sys.modules.get("pandas"), as_number(value)
+    if not pandas or not found or not any(function.value is each for each in (pandas.isna, pandas.notna)):
+        return None
+    return boolean(s.let(make.apply("not_equal" if function.value is pandas.isna else "equal", found.expr, found.expr)))
+
+
+def _read_only(s: Builder, values: NdArray) -> NdArray:
+    s.memo.setdefault("read only", set()).add(values.base)
+    return values
+
+
+@dataclass(frozen=True)
+class Positions(Value):
+    """`piece.iloc`."""
+
+    values: NdArray
+
+
+@rule(operator.getitem, on=Positions)
+def _by_position(s: Builder, positions: Positions, key: Value) -> Value | None:
+    found = apply(s, operator.getitem, positions.values, key if isinstance(key, Slice) else integer(index_of(s, key)))
+    return Piece(found) if isinstance(found, NdArray) else found
+
+
+@rule(operator.getitem, on=Window)
+def _column_of_window(s: Builder, window: Window, key: Value) -> Value:
+    note_copy(s, window.table, label := label_in(s, key))
+    return piece_of(s, Column(window.table, label), window.rows)
+
+
+@rule(getattr, on=Window)
+def _attribute_of_window(s: Builder, window: Window, key: Static) -> Value | None:
+    return _column_of_window(s, window, key) if is_column_name(window.table, key.value, ("DataFrame",)) else None
+
+
+@dataclass(frozen=True)
+class Rolling(Value):
+    column: Column
+    width: Expr
+
+
+@rule(".rolling()", on=Column)
+def _rolling(s: Builder, column: Column, window: Value) -> Value:
+    width = index_of(s, window, "the width of a window")
+    s.require(make.below(0, width), "a window is empty")
+    note_copy(s, column.table, column.label)
+    return Rolling(column, width)
+
+
+def _of_full_window(function: Any, values: Any, end: Any, width: Any, wrap: Any) -> Any:
+    if end < width or not np.isfinite(values[end - width : end]).all():
+        return math.nan
+    return float(function(wrap(values[end - width : end])))
+
+
+@rule(".apply()", on=Rolling)
+def _apply_to_windows(s: Builder, rolling: Rolling, func: Value, raw: Value | None = None) -> Value:
+    column, wrap = rolling.column, Static(np.asarray if raw and s.static(raw, "raw") else Piece)
+    values = _read_only(s, copy_of(s, numbers_in(s, column), FLOAT))
+    ends = Indexed(values.shape[0], lambda at: integer(s.let(plus(at, 1))))
+
+    def result(end: Value) -> Value:
+        return inline_prelude(s, _of_full_window, func, values, end, integer(rolling.width), wrap)
+
+    return _computed(s, column.table, f"{column.table.source_of(column.label)}.name", ends, result)
+
+
+rule(Piece, on=NdArray)(lambda s, values: Piece(values))
