@@ -47,7 +47,8 @@ def main():
     times = {name: best_seconds([entrant], ())[0] for name, entrant in entrants.items()}
     for name, seconds in times.items():
         print(
-            f"{name:22}{seconds * 1e3:8.2f} ms{times['NumPy'] / seconds:7.1f}x NumPy{times['torch.compile'] / seconds:7.2f}x torch.compile"
+            f"{name:22}{seconds * 1e3:8.2f} ms",
+            *(f"{times[other] / seconds:7.2f}x {other}" for other in list(times)[:3]),
         )
 
 

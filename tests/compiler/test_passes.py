@@ -45,7 +45,7 @@ def test_the_stencil_really_vectorises():
 
 
 def test_time_steps_that_keep_history_do_not_share_a_buffer():
-    source = "def f(u, n):\n old = u\n for i in range(n):\n  old, u = u, 2 * u - np.roll(old, 1, 0)\n  if i == 2:\n   kept = u\n return old, u, kept"  # noqa: E501
+    source = "def f(u, n):\n old = u\n for i in range(n):\n  old, u = u, 2 * u - np.roll(old, 1, 0)\n  if i == 2:\n   kept = u\n return old, u, kept"
     check(load(source).f, GRID, 7)
 
 

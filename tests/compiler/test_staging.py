@@ -12,13 +12,13 @@ X = np.random.default_rng(1).random(12)
 
 SPELLINGS = {
     "plain": "def f(x, k):\n s = 0\n for i in range(len(x)):\n  s += np.sqrt(x[i]) * k\n return s",
-    "renamed": "def f(données, len_):\n min = 0\n for _ in range(len(données)):\n  min += np.sqrt(données[_]) * len_\n return min",  # noqa: E501
+    "renamed": "def f(données, len_):\n min = 0\n for _ in range(len(données)):\n  min += np.sqrt(données[_]) * len_\n return min",
     "aliased": "from numpy import sqrt as root\ndef f(x, k):\n s = 0\n for v in x:\n  s = s + root(v) * k\n return s",
     "starred": "from numpy import *\ndef f(x, k):\n return sum([sqrt(v) * k for v in x])",
     "helper": "def g(v, k=1):\n return np.sqrt(v) * k\ndef f(x, k):\n return sum(g(v, k=k) for _, v in enumerate(x))",
     "lambda": "def f(x, k):\n g = lambda v: np.sqrt(v) * k\n return sum(map(g, x))",
-    "method": "class C:\n def __call__(self, v):\n  return np.sqrt(v)\nc = C()\ndef f(x, k):\n return sum(c(v) * k for v in x)",  # noqa: E501
-    "generator": "def g(x):\n for v in x:\n  yield np.sqrt(v)\ndef f(x, k):\n s = 0\n for v in g(x):\n  s += v * k\n return s",  # noqa: E501
+    "method": "class C:\n def __call__(self, v):\n  return np.sqrt(v)\nc = C()\ndef f(x, k):\n return sum(c(v) * k for v in x)",
+    "generator": "def g(x):\n for v in x:\n  yield np.sqrt(v)\ndef f(x, k):\n s = 0\n for v in g(x):\n  s += v * k\n return s",
     "while": "def f(x, k):\n s = i = 0\n while i < x.size:\n  s += np.sqrt(x[i]) * k\n  i += 1\n return s",
 }
 
@@ -37,12 +37,12 @@ def test_the_spelling_does_not_matter(spelling):
         "for v in x:\n if v > 0.9:\n  last = v\nreturn last",
         "total = 0\nfor i in range(n):\n total = total + x * i\nreturn total",
         "rows = [[0] * n for _ in range(n)]\nfor i in range(1, n):\n rows[i][i - 1] = rows[i - 1][0] + x[i]\nreturn rows",
-        "stack = [(0, 1.0)]\nout = []\nwhile stack:\n d, w = stack.pop()\n out.append(w)\n if d < n:\n  stack += [(d + 1, w / 2)] * 2\nreturn out",  # noqa: E501
+        "stack = [(0, 1.0)]\nout = []\nwhile stack:\n d, w = stack.pop()\n out.append(w)\n if d < n:\n  stack += [(d + 1, w / 2)] * 2\nreturn out",
         "state = 'up'\nfor v in x:\n state = 'down' if state == 'up' and v > 0.5 else 'up'\nreturn state",
         "import_ = itertools.product((-1, 0, 1), repeat=2)\nreturn [x[a] * b for a, b in import_ if (a, b) != (0, 0)]",
         "return sum(x[i] * x[j] for i, j in itertools.combinations(range(n), 2)), min(range(n), key=lambda i: x[i])",
-        "y = x.reshape(3, 4)\nfor axis in range(y.ndim):\n at = [slice(None)] * y.ndim\n at[axis] = slice(1, None)\n y = y[tuple(at)] * 2\nreturn y",  # noqa: E501
-        "y = x.reshape(3, 4)\nreturn sum([np.roll(y, 1, a) for a in range(n - 2)]), np.zeros(tuple([n + a for a in range(n - 2)]))",  # noqa: E501
+        "y = x.reshape(3, 4)\nfor axis in range(y.ndim):\n at = [slice(None)] * y.ndim\n at[axis] = slice(1, None)\n y = y[tuple(at)] * 2\nreturn y",
+        "y = x.reshape(3, 4)\nreturn sum([np.roll(y, 1, a) for a in range(n - 2)]), np.zeros(tuple([n + a for a in range(n - 2)]))",
         "a, *rest = x[:3]\nscale = {'a': 2, 'b': 0.5}\nreturn a * scale['a' if n > 2 else 'b'], rest, 0 < a < 1 < n",
         "try:\n r = n / (n - 1)\nexcept ZeroDivisionError:\n r = 0\nwith np.errstate(all='ignore'):\n return r / x",
         "b = [[] for _ in range(n)]\nfor i, v in enumerate(x):\n b[i % 3].append(v)\nreturn b",

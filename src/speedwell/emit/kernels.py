@@ -173,9 +173,12 @@ class Writer:
         needed = bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)]
         yield f"for {loop.var.name} in range({', '.join(self.operand(bound, Printer(), python) for bound in needed)}):"
         innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
+        sums = any(isinstance(expr, Map) and expr.op == "unordered_add" for expr in expressions(loop.body))
         plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
         vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)
-        yield from indented(self.block(loop.body, vectorised if innermost and loop.any_order else Printer(), python))
+        yield from indented(
+            self.block(loop.body, vectorised if innermost and (loop.any_order or sums) else Printer(), python)
+        )
 
     def outlined(self, loop: For) -> Iterator[str]:
         """An independent loop becomes a function of a range of trips, which each thread can call for its share."""

@@ -304,6 +304,8 @@ class Program:
     """The integer inputs that the prologue holds below 2**31, as it does every input array's size."""
     rounding: frozenset[str] = frozenset()
     """The reasons known so far for which the last bits may differ from the original's."""
+    sum_steps: frozenset[Var] = frozenset()
+    """The additions that Python's `sum` makes. Their order is not the user's choice."""
 
 
 def placeholder(position: int) -> str:

@@ -1,4 +1,4 @@
-"""Objects of the user's classes that a region makes, such as vectors and points. They never exist: only their fields do."""
+"""Objects of the user's classes that a region makes, such as vectors. Only their fields ever exist."""
 
 import dataclasses
 import inspect
@@ -90,7 +90,8 @@ class InstanceForm(TupleForm):
 
 
 def _construction(cls: Outside, names: tuple[str, ...], parts: list[Any]) -> str:
-    return f"with_fields({cls.name}, {{{', '.join(f'{name!r}: {part}' for name, part in zip(names, parts, strict=True))}}})"
+    fields = ", ".join(f"{name!r}: {part}" for name, part in zip(names, parts, strict=True))
+    return f"with_fields({cls.name}, {{{fields}}})"
 
 
 def _is_immutable(cls: Any) -> bool:

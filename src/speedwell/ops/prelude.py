@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.ir.nodes import Var
+from speedwell.ir.types import FLOAT
 from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
-from speedwell.stage.rules import rule
-from speedwell.stage.values import NONE, Cell, Dictionary, GrowingList, NdArray, Number, Tuple, Value
+from speedwell.stage.rules import apply, rule
+from speedwell.stage.values import Cell, Dictionary, GrowingList, NdArray, Number, Tuple, Value
 
 _LISTS = (Tuple, Cell, GrowingList)
 
@@ -19,22 +21,25 @@ class _Intrinsic:
     """A step of the definitions below that only a rule can take."""
 
 
-summing_floats = _Intrinsic()
+next_sum = _Intrinsic()
 
 
-@rule(summing_floats)
-def _summing_floats(s: Builder, item: Value) -> Value:
+@rule(next_sum)
+def _next_sum(s: Builder, total: Value, item: Value) -> Value:
+    """`total + item`, marked as a step of `sum`, whose order is the library's choice and not the user's."""
     python_float = isinstance(item, Number) and any(kind.weak and kind.scalar.is_inexact for kind in item.kinds)
     if python_float and sys.version_info >= (3, 12):
         s.rounding.add("Python's `sum` carries its rounding error along")
-    return NONE
+    result = apply(s, operator.add, total, item)
+    if isinstance(result, Number) and isinstance(result.expr, Var) and result.expr.type == FLOAT:
+        s.memo.setdefault("sum steps", set()).add(result.expr)
+    return result
 
 
 @defined_as(sum)
 def _sum(items: Any, start: Any = 0) -> Any:
     for item in items:
-        summing_floats(item)  # type: ignore[operator]
-        start = start + item
+        start = next_sum(start, item)  # type: ignore[operator]
     return start
 
 

@@ -1,4 +1,4 @@
-"""Trades the last bit for speed: small powers become products, and exp, log and tanh forms that vectorise.
+"""Trades the last bit for speed: small powers become products, and `sum`, exp, log and tanh vectorise.
 
 x ** 3    ->    x ** 2 * x
 """
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from speedwell.analysis.sizes import ranges_of, trips
 from speedwell.ir import make
-from speedwell.ir.nodes import Block, Const, Expr, For, Map, Program, While
+from speedwell.ir.nodes import Assign, Const, Expr, For, Map, Program, Stmt, While
 from speedwell.ir.primitives import PRIMITIVES
 from speedwell.ir.types import FLOAT
 from speedwell.ir.walk import map_blocks, map_children, map_operands, statements
@@ -16,30 +16,32 @@ from speedwell.ir.walk import map_blocks, map_children, map_operands, statements
 def relax(program: Program) -> Program:
     ranges, reasons = ranges_of(program), set[str]()
 
-    def expression(expr: Expr, vectorised: bool) -> Expr:
-        expr = map_children(expr, lambda child: expression(child, vectorised))
+    def expression(expr: Expr, loop: For | None) -> Expr:
+        """`loop` is the one around it, if that is an innermost loop of many trips."""
+        expr = map_children(expr, lambda child: expression(child, loop))
         if not isinstance(expr, Map) or not expr.scalar.is_float:
             return expr
         if expr.op in ("power", "math.pow") and isinstance(expr.args[1], Const):
             if product := _as_product(expr.args[0], expr.args[1].value):
                 reasons.add("powers are multiplied out")
                 return product
-        if vectorised and (vector := f"vector.{expr.op.removeprefix('math.')}") in PRIMITIVES:
+        if loop and loop.any_order and (vector := f"vector.{expr.op.removeprefix('math.')}") in PRIMITIVES:
             return make.cast(make.apply(vector, make.cast(expr.args[0], FLOAT)), expr.scalar)
         return expr
 
-    def relaxed(block: Block, vectorised: bool) -> Block:
-        result = []
-        for stmt in block:
-            inner = vectorised
-            if isinstance(stmt, For | While):
-                innermost = not any(isinstance(each, For | While) for each in statements(stmt.body))
-                inner = innermost and isinstance(stmt, For) and stmt.any_order and trips(stmt, ranges) >= 8
-            stmt = map_operands(stmt, lambda expr: expression(expr, vectorised))
-            result.append(map_blocks(stmt, lambda body: relaxed(body, inner)))  # noqa: B023
-        return tuple(result)
+    def relaxed(stmt: Stmt, loop: For | None) -> Stmt:
+        stmt = map_operands(stmt, lambda expr: expression(expr, loop))
+        match stmt:
+            case Assign(target, Map("add", terms)) if loop and target in program.sum_steps:
+                reasons.add("sums in another order")
+                return Assign(target, make.apply("unordered_add", *terms))
+        inner = loop
+        if isinstance(stmt, For | While):
+            innermost = not any(isinstance(each, For | While) for each in statements(stmt.body))
+            inner = stmt if innermost and isinstance(stmt, For) and trips(stmt, ranges) >= 8 else None
+        return map_blocks(stmt, lambda body: (relaxed(each, inner) for each in body))
 
-    body = relaxed(program.body, False)
+    body = tuple(relaxed(stmt, None) for stmt in program.body)
     return replace(program, body=body, rounding=program.rounding | reasons)
 
 

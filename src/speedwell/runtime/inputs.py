@@ -133,7 +133,7 @@ class restored_on_failure:
 
 
 def is_plain_class(cls: Any) -> bool:
-    """Whether making one of its objects, and setting and reading fields, runs none of the user's code but `__init__`."""
+    """Whether making its objects, and using their fields, runs none of the user's code but `__init__`."""
     frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
     hooks = ("__getattr__", "__getattribute__", "__del__", *(() if frozen else ("__setattr__",)))
     known_base = cls.__new__ is object.__new__ or bool(issubclass(cls, tuple) and generated_fields(cls))

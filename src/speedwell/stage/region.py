@@ -95,6 +95,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
         frozenset(s.prologue.private),
         frozenset(s.prologue.small),
         frozenset(s.rounding),
+        frozenset(s.memo.get("sum steps", ())),
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
     return Staged(program, parameters, frozenset(s.prologue.taken), inlined, s.side_exits, tuple(sorted(s.caveats)))
