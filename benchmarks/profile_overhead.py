@@ -59,7 +59,7 @@ def timer(command: list[str], folder: str):
 
 
 if __name__ == "__main__":
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 7
+    rounds = int(sys.argv[1]) if sys.argv[1:] else 6
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "calls.py").write_text(PROGRAM)
         times = race([timer(command, folder) for command in RIVALS.values()], 0, range(rounds, rounds))

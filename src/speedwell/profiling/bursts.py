@@ -123,31 +123,35 @@ def look_at(frame: FrameType, inspection: Inspection) -> None:
 class Burst:
     """Ends by itself, once it has cost `budget` seconds or lasted `longest`."""
 
-    budget, longest = 0.001, 0.05
+    budget, longest = 0.0006, 0.05
 
     def __init__(self, inspection: Inspection) -> None:
         self.inspection = inspection
         self.cost = 0.0
+        self.upkeep = 0.0
+        """The seconds of beginning and ending it, which do not count against the budget."""
         self.active = False
 
     def begin(self, frames: list[FrameType]) -> None:
-        self.active = True
+        self.active, start = True, thread_time()
         for frame in frames:
             self.attach(frame)
+        self.upkeep = thread_time() - start
         self._began = self._mark = perf_counter()
         sys.settrace(self._trace)
 
     def end(self) -> None:
         if not self.active:
             return
-        self.active = False
+        self.active, start = False, thread_time()
         if sys.gettrace() == self._trace:
             sys.settrace(None)
         for frame in user_frames(sys._getframe()):
             if frame.f_trace == self._trace:
                 frame.f_trace_opcodes, frame.f_trace = False, None
         self.conclude()
-        self.inspection.seconds += self.cost
+        self.upkeep += thread_time() - start
+        self.inspection.seconds += self.cost + self.upkeep
 
     def _trace(self, frame: FrameType, event: str, _: Any) -> Any:
         now = perf_counter()
@@ -274,7 +278,7 @@ def event_cost() -> float:
 class MemoryBurst(Burst):
     """Looks at operands and counts arrays. A snapshot would miss a temporary, so it reads each instruction's peak."""
 
-    budget, longest = 0.002, 1.0
+    budget, longest = 0.001, 1.0
 
     def __init__(self, inspection: Inspection, may_trace_memory: bool) -> None:
         super().__init__(inspection)

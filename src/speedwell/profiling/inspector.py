@@ -33,6 +33,7 @@ from speedwell.profiling.source import dotted
 # It is only simulated, so it interrupts no system call.
 _SIGNAL = getattr(signal, "SIGURG", signal.SIGABRT)
 _EAGER_BURSTS, _EAGER_REST, _REST = 9, 0.02, 0.1
+_USUAL_COST = 0.001
 MATRIX_PRODUCT = "the @ operator"
 
 
@@ -54,11 +55,14 @@ class Inspector(Tool):
 
     def _ring(self) -> None:
         jitter = random.Random(0)  # so as not to fall in step with the program
-        while not self._done.wait(
-            (_EAGER_REST if self._bursts < self._eager_until else _REST) * jitter.uniform(0.5, 1.5)
-        ):
+        while not self._done.wait(self._rest() * jitter.uniform(0.5, 1.5)):
             if not self._burst.active and signal.getsignal(_SIGNAL) == self._begin:
                 _thread.interrupt_main(_SIGNAL)
+
+    def _rest(self) -> float:
+        """Deep stacks make a burst dear, so they get fewer."""
+        rest = _EAGER_REST if self._bursts < self._eager_until else _REST
+        return rest * min(max(1, (self._burst.cost + self._burst.upkeep) / _USUAL_COST), 4)
 
     def _begin(self, _: int, frame: FrameType | None) -> None:
         frames = user_frames(frame)
@@ -69,7 +73,7 @@ class Inspector(Tool):
             path, _name, line = place_of(frames[-1])
             if not self._inspection.lines[path, line].looks:  # the program has moved on to something new
                 self._eager_until = self._bursts + _EAGER_BURSTS
-            for outer in frames[-8:]:
+            for outer in {place_of(outer): outer for outer in frames[-8:]}.values():
                 look_at(outer, self._inspection)
             self._bursts += 1
             if self._bursts % 3 == 2:

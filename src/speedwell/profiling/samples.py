@@ -122,9 +122,9 @@ def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[S
         for depth, place in enumerate(sample.places):
             if all(outer[:2] != place[:2] for outer in sample.places[:depth]):
                 callers[place[:2]][sample.places[:depth]] += sample.seconds
-    for place, seconds in seconds_by(starting, lambda sample: sample.places[-1:]).items():
-        if place:  # samples miss the first and last moments of an import
-            own[place[0]] = own[place[0]] - seconds if seconds < own[place[0]] / 2 else 0.0
+    for place, seconds in seconds_by((one for one in starting if one.places), lambda one: one.places[-1]).items():
+        # Samples miss the first and last moments of an import.
+        own[place] = own[place] - seconds if seconds < own[place] / 2 else 0.0
     for function, stacks in callers.items():
         for stack, seconds in stacks.items():
             if stack:
