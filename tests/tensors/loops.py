@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.autograd import Variable
 
+CRITERION = nn.CrossEntropyLoss()
+
 
 def class_centres(x, labels):
     loss = torch.zeros(1)
@@ -394,3 +396,78 @@ class Mixture(nn.Module):
 
 def routed(mixture, x, labels):
     return mixture(x, labels)
+
+
+def sum_that_starts_as_a_leaf(x, labels):
+    loss = torch.tensor(0.0, requires_grad=True, device=x.device)
+    for i in range(x.size(0)):
+        loss = loss + CRITERION(x[i].unsqueeze(0), labels[i].unsqueeze(0))
+    return loss / x.size(0)
+
+
+def selected_or_zeros(sequences, tags):
+    out = []
+    for b in range(sequences.shape[0]):
+        idx = (tags[b] > 0).nonzero().squeeze(1)
+        if idx.numel() == 0:
+            out.append(torch.zeros(4))
+        else:
+            out.append(sequences[b].index_select(0, idx).sum(0))
+    return torch.stack(out)
+
+
+def without_the_diagonal(x, labels):
+    total = 0
+    for i in range(len(x)):
+        mask = torch.ones(len(x), dtype=torch.bool)
+        mask[i] = False
+        s = x @ x[i]
+        total += -s[labels == labels[i]].mean() + torch.log(torch.exp(s[mask]).sum())
+    return total
+
+
+def ragged_softmax(sequences, lengths):
+    out = torch.zeros(len(sequences), 6)
+    for i, n in enumerate(lengths):
+        out[i, :n] = F.softmax(sequences[i, :n, 0], dim=0)
+    return out
+
+
+def running_best(x, labels):
+    best, at = -1e9, -1
+    for i in range(len(x)):
+        v = torch.tanh(x[i]).sum().item()
+        if v > best:
+            best, at = v, i
+    return best, at
+
+
+def mini_batches(plain, layer):
+    preds = []
+    for i in range(0, len(plain), 3):
+        preds.extend(layer(plain[i : i + 3]).argmax(1).tolist())
+    return preds
+
+
+def boxes(x):
+    out = []
+    for r in x:
+        cx, cy, w, h = r
+        out.append(torch.stack([cx - w / 2, torch.max(cy, h), torch.clamp(w, 0, 1), torch.tensor(1.0)]))
+    return torch.stack(out)
+
+
+def split_batches(images, network):
+    return torch.cat([network(batch) for batch in images.split(4)])
+
+
+def hits_by_class(plain, labels, numbers):
+    for scores, label in zip(plain, labels):
+        numbers[label.item()] += (scores.argmax() == label).item()
+
+
+def smoothed(x, layer):
+    average = torch.zeros(3)
+    for row in x:
+        average = 0.9 * average + 0.1 * layer(row)
+    return average

@@ -28,7 +28,7 @@ ARGUMENTS = {
     "network": lambda n: nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(18, 3)).eval(),
     "mixture": lambda n: loops.Mixture(),
 }
-LOOPS_LEFT = {"recurrence_inside": 1, "recurrence_outside": 1, "discounted": 1, "nearest_by_hand": 1}
+RECURRENCES = {"recurrence_inside", "recurrence_outside", "discounted", "nearest_by_hand", "running_best", "smoothed"}
 FUNCTIONS = [each for each in vars(loops).values() if inspect.isfunction(each) and each.__module__ == "loops"]
 
 
@@ -38,7 +38,7 @@ def arguments(function, size):
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_it_is_batched_and_holds_for_other_sizes(function):
-    fast = check(function, *arguments(function, 11), loops=LOOPS_LEFT.get(function.__name__, 0))
+    fast = check(function, *arguments(function, 11), loops=function.__name__ in RECURRENCES)
     assert fast.agrees(*arguments(function, 14)), fast.code
     fast.agrees(*arguments(function, 2))
     fast.agrees(*arguments(function, 1))

@@ -107,7 +107,11 @@ def _schedules(variants: list[_Variant]) -> Iterator[tuple[str, list[_Variant]]]
     yield "batched", variants
     if variants[0].emitted.used_kernel:
         yield "gathered", [rewritten(each, replace(each.options, kernels=False)) for each in variants]
-    if variants[0].emitted.joins_once and variants[0].emitted.batched:
+    if variants[0].emitted.was_split:
+        whole = [rewritten(each, Options(split=False)) for each in variants]
+        if whole[0].emitted.batched or whole[0].emitted.joins_once:
+            yield "unsplit", whole
+    elif variants[0].emitted.joins_once and variants[0].emitted.batched:
         kept = [replace(each.options, kept=each.options.kept | set(each.emitted.batched)) for each in variants]
         yield "joined once", list(map(rewritten, variants, kept))
 

@@ -11,6 +11,7 @@ from speedwell.passes.batch.arrays import arrays_as_tensors
 from speedwell.passes.batch.code import Code
 from speedwell.passes.batch.control import walk
 from speedwell.passes.batch.dependence import overwritten_while_held
+from speedwell.passes.batch.distribute import distributed
 from speedwell.passes.batch.lanes import Batch, CannotBatch, Lanes, Options
 from speedwell.passes.batch.numbers import value_of
 from speedwell.passes.batch.prepare import (
@@ -34,6 +35,7 @@ class Emitted:
     """Why each of the others stays."""
     joins_once: bool
     used_kernel: bool
+    was_split: bool = False
 
     def function(self, name: str, parameters: tuple[str, ...]) -> str:
         return "\n".join([f"def {name}({', '.join(['module', *parameters])}):", *indented(list(self.lines))]) + "\n"
@@ -45,13 +47,15 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     body = declared(pruned(checks_for_dead_ends(program.body)))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
-    program = replace(program, body=collect_rows(body, Names(program)))
+    names = Names(program)
+    whole = collect_rows(body, names)
+    program = replace(program, body=distributed(whole, names) if options.split else whole)
     reasons: dict[Var, str] = {}
     while True:
         code = Code(staged.taken)
         b = Batch(program, code, _device(staged, code), options)
         try:
-            return _written(b, staged.program, reasons)
+            return replace(_written(b, staged.program, reasons), was_split=program.body != whole)
         except CannotBatch as problem:
             if not b.batched:
                 raise

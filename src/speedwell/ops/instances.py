@@ -95,7 +95,7 @@ def _construction(cls: Outside, names: tuple[str, ...], parts: list[Any]) -> str
 
 
 def _is_immutable(cls: Any) -> bool:
-    return issubclass(cls, tuple) or (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+    return issubclass(cls, tuple) or (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen)  # type: ignore[union-attr]
 
 
 def _member(s: Builder, cls: Outside, name: str) -> Any:

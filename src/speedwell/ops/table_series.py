@@ -174,9 +174,9 @@ for _name, _function in (
     ("std", _sample_deviation),
 ):
     rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
-for _function in (np.sum, np.mean, np.min, np.max, np.std):
+for _summary in (np.sum, np.mean, np.min, np.max, np.std):
     # NumPy hands a Series back to its own method.
-    rule(_function, on=(Piece, Column))(partial(_summed_up, _function))
+    rule(_summary, on=(Piece, Column))(partial(_summed_up, _summary))
 rule(".to_numpy()", np.asarray, ".values", on=Piece)(lambda s, piece: _read_only(s, piece.values))
 rule(".iloc", ".iat", on=Piece)(lambda s, piece: Positions(piece.values))
 rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))

@@ -212,10 +212,10 @@ def spare_unused(function: Callable[..., torch.Tensor], *operands: Any) -> torch
         return None if gradient is None or arriving[0] is None else gradient.masked_fill(arriving[0] == 0, 0)
 
     if result.requires_grad:
-        result.register_hook(lambda gradient: arriving.__setitem__(0, gradient))  # type: ignore[no-untyped-call]
+        result.register_hook(lambda gradient: arriving.__setitem__(0, gradient))
         for view in views:
             if isinstance(view, torch.Tensor) and view.requires_grad:
-                view.register_hook(spared)  # type: ignore[no-untyped-call]
+                view.register_hook(spared)
     return result
 
 

@@ -23,7 +23,8 @@ def extent_along(data: Any, axis: int) -> int:
 
 
 def trimmed(data: Any, axis: int, length: torch.Tensor) -> Any:
-    return data if data is None else data.narrow(axis, 0, int(length.max()))
+    longest = int(length.max())
+    return data if data is None or data.shape[axis] == longest else data.narrow(axis, 0, longest)
 
 
 def in_use(lengths: Lengths, rank: int) -> torch.Tensor:

@@ -20,7 +20,7 @@ def is_tensor(value: Any, dtype: torch.dtype, rank: int) -> bool:
 
 
 def is_tracked(tensor: torch.Tensor) -> bool:
-    return tensor.requires_grad and torch.is_grad_enabled()
+    return bool(tensor.requires_grad and torch.is_grad_enabled())
 
 
 def has_no_hooks(layer: Any) -> bool:

@@ -10,8 +10,8 @@ from speedwell.ir.types import BOOL, INT
 from speedwell.ir.walk import statements, variables
 from speedwell.stage.builder import Builder, Diverged, Slot, Unsupported
 from speedwell.stage.exits import Exit, with_copies, without_exits
-from speedwell.stage.forms import Form, Same, common_form, grow_lists, loosened, unite
-from speedwell.stage.values import NONE, UNSET, Cell, Demand, Maybe, Poison, Range, Site, Value
+from speedwell.stage.forms import Form, NumberForm, Same, common_form, grow_lists, loosened, unite
+from speedwell.stage.values import NONE, UNSET, Cell, Demand, Maybe, Number, Poison, Range, Site, Value, as_number
 
 State = dict[Slot, Value]
 _RESULT = ("result", "")
@@ -266,3 +266,17 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
     if not span and not _edges_in(block, out):
         raise Diverged
     s.state = entry | _values(joints)
+    if span and edges:
+        _forget_starting_kinds(s, span, {slot: [edge[slot] for edge in edges] for slot in carried})
+
+
+def _forget_starting_kinds(s: Builder, span: Range, at_edges: dict[Slot, list[Value]]) -> None:
+    """After `total = 0` and at least one trip of `total += x[i]`, it can no longer be the int that it started as."""
+    runs = make.below(span.start, span.stop) if span.step > 0 else make.below(span.stop, span.start)
+    for slot, values in at_edges.items():
+        after, found = s.state[slot], [number for value in values if (number := as_number(value))]
+        if isinstance(after, Number) and len(found) == len(values):
+            form = NumberForm(frozenset().union(*(number.kinds for number in found)))
+            # A guard is worth its risk only where it takes work out of a loop.
+            if form.kinds < after.kinds and form.storage == after.expr.type and s.ranges.holds(runs, bool(s.loops)):
+                s.state[slot] = form.value(iter([after.expr, after.tag]))

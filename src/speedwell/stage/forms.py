@@ -394,6 +394,11 @@ def _list_sites(form: Form) -> frozenset[Site] | None:
     return None
 
 
+def _is_flat_list(sample: Any) -> bool:
+    """A copy of a nested list would still hold the user's rows, which cannot meet rows made here."""
+    return type(sample) is list and not any(type(item) is list for item in sample[:1])
+
+
 def common_form(s: Builder, values: Sequence[Value]) -> Form:
     form: Form = Same(values[0])
     for value in values[1:]:
@@ -426,7 +431,7 @@ def unite(s: Builder, first: Form, second: Form) -> Form:
         ):
             return other
         held = one.options[0] if isinstance(one, ChoiceForm) else None
-        if isinstance(held, Outside) and type(held.sample) is list and _list_sites(other):
+        if isinstance(held, Outside) and _is_flat_list(held.sample) and _list_sites(other):
             return Same(Poison("a list from outside meets one made here", (("rebuild", id(held.sample)),)))
     if (left := _list_sites(first)) and (right := _list_sites(second)):
         return Same(Poison("lists of different lengths meet here", tuple(("grow", site) for site in left | right)))

@@ -20,6 +20,7 @@ from speedwell.ops.torch.spelling import Spelling, axes_of, mapped, spelled
 from speedwell.ops.torch.values import (
     Handle,
     Tensor,
+    as_leaf,
     converted,
     operand,
     operate,
@@ -305,7 +306,8 @@ def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) ->
     if name in _IMPURE or {"out", "inplace", "max_norm", "generator"} & set(keywords):
         return None
     if s.static(keywords.pop("requires_grad", Static(False)), "a flag"):
-        s.refuse("it makes a tensor that collects gradients of its own")
+        made = library_call(s, callee, *args, **keywords)
+        return as_leaf(s, made) if isinstance(made, Tensor) else None
     if name in ("stack", "cat", "concat", "concatenate"):
         return joined(s, "stack" if name == "stack" else "cat", *args, **keywords)
     first = args[0] if args else None
@@ -346,6 +348,4 @@ def _in_place(s: Builder, name: str, x: Tensor, args: tuple[Value, ...], keyword
 @tensor_rule(OTHER_FUNCTION, on=Static)
 def _any_call(s: Builder, callee: Static, /, *args: Value, **keywords: Value) -> Value | None:
     key = callee.value
-    if isinstance(key, str) and key.endswith("()") and args and isinstance(args[0], Tensor):
-        return library_call(s, key[:-2], *args, **keywords)
     return library_call(s, _SPELLINGS[id(key)], *args, **keywords) if id(key) in _SPELLINGS else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from speedwell.ir import make
-from speedwell.ir.linear import plus, times
+from speedwell.ir.linear import minus, plus, times
 from speedwell.ir.nodes import Const, Expr, Var
 from speedwell.ir.types import BOOL, FLOAT, INT, Opaque
 from speedwell.ops.arithmetic import index_of
@@ -32,6 +32,7 @@ from speedwell.ops.torch.values import (
     tensor_rule,
 )
 from speedwell.stage.builder import Builder
+from speedwell.stage.evaluate import truth
 from speedwell.stage.loops import integer
 from speedwell.stage.rules import apply
 from speedwell.stage.values import (
@@ -267,6 +268,30 @@ def _rows(s: Builder, tensor: Tensor, dim: Value | None = None) -> Value | None:
         tensor = detached(s, tensor)
     axis = s.static(dim, "an axis") % tensor.rank if dim else 0
     return Indexed(tensor.shape[axis], lambda at: viewed(s, tensor, [*[None] * axis, at]))
+
+
+@tensor_rule(".split()", torch.split, on=Tensor)
+def _batches(s: Builder, tensor: Tensor, size: Value) -> Value | None:
+    if not as_number(size) or not (tensor := surely(s, tensor)).rank:
+        return None
+    rows, width = tensor.shape[0], index_of(s, size)
+    s.require(make.every([make.below(0, width), make.below(0, rows)]), "nothing is split, or into nothing")
+
+    def batch(at: Expr) -> Value:
+        start = s.let(times(at, width))
+        length = s.let(make.apply("minimum", width, minus(rows, start)))
+        return viewed(s, tensor, [Span(start, length, 1, min(sample(s, width), sample(s, rows)))])
+
+    return Indexed(s.let(make.apply("floor_divide", plus(rows, width, -1), width)), batch)
+
+
+@tensor_rule(".index_select()", torch.index_select, on=Tensor)
+def _selected(s: Builder, tensor: Tensor, dim: Value, index: Value) -> Value | None:
+    if not isinstance(index, Tensor) or index.rank != 1 or index.dtype != torch.int64 or not tensor.rank:
+        return None
+    never_negative = apply(s, ".all()", apply(s, operator.ge, index, Static(0)))
+    s.check(truth(s, never_negative), "an index is out of range")
+    return subscript(s, tensor, Tuple((*[_ALL] * (s.static(dim, "an axis") % tensor.rank), index)))
 
 
 @tensor_rule(len, on=Tensor)

@@ -12,7 +12,7 @@ import torch
 from speedwell.ir import make
 from speedwell.ir.nodes import Expr, Stride, Var
 from speedwell.ops.sequences import contents
-from speedwell.ops.torch.calls import product
+from speedwell.ops.torch.calls import library_call, product
 from speedwell.ops.torch.indexing import item_of, plain, viewed, write
 from speedwell.ops.torch.joining import joined, stacked
 from speedwell.ops.torch.nodes import Family, dtype_of
@@ -23,6 +23,7 @@ from speedwell.ops.torch.values import (
     Span,
     Tensor,
     TensorForm,
+    as_leaf,
     converted,
     detached,
     device_of,
@@ -168,6 +169,7 @@ def _extreme(name: str, s: Builder, items: Value) -> Value | None:
         return chosen[0]
     if isinstance(items.item_form, TensorForm):
         return replace(chosen[0], real=item_of(s, chosen[1]).expr) if chosen[1:] else chosen[0]
+    assert items.item_form
     return items.item_form.value(iter([item_of(s, each).expr for each in chosen]))
 
 
@@ -223,7 +225,8 @@ def _as_list(s: Builder, tensor: Tensor) -> Value:
 
 @tensor_rule(torch.autograd.Variable, on=Tensor)
 def _variable(s: Builder, tensor: Tensor, requires_grad: Value | None = None) -> Value | None:
-    return None if requires_grad and s.static(requires_grad, "a flag") else detached(s, surely(s, tensor))
+    tensor = surely(s, tensor)
+    return as_leaf(s, tensor) if requires_grad and s.static(requires_grad, "a flag") else detached(s, tensor)
 
 
 def _from_array(s: Builder, array: NdArray) -> Tensor | None:
@@ -274,7 +277,12 @@ def _gathered(s: Builder, data: Value) -> tuple[Tensor, bool] | None:
 
 
 @tensor_rule(torch.tensor)
-def _tensor(s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE) -> Value | None:
+def _tensor(
+    s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE, requires_grad: Value = NONE
+) -> Value | None:
+    if s.static(requires_grad, "a flag"):
+        made = _tensor(s, data, dtype, device)
+        return as_leaf(s, made) if isinstance(made, Tensor) else None
     if not (found := _gathered(s, data)):
         return None
     tensor, weak = found
@@ -334,3 +342,13 @@ def _without_gradients(s: Builder, manager: Value, body: Static) -> Value:
     finally:
         s.memo["no grad"] = before
     return NONE
+
+
+def _method(name: str, s: Builder, /, *args: Value, **keywords: Value) -> Value:
+    return library_call(s, f".{name}", *args, **keywords) or s.refuse(f"`.{name}()` of a tensor is not supported here")
+
+
+# Last, so that the rules above come first, and by name, so that NumPy's rules for the same names never see a tensor.
+for _name in dir(torch.Tensor):
+    if not _name.startswith("_") and callable(getattr(torch.Tensor, _name)):
+        tensor_rule(f".{_name}()", on=Tensor)(partial(_method, _name))

@@ -322,6 +322,13 @@ def tensor_from(s: Builder, source: str, values: Sequence[Value | Expr], family:
     return result
 
 
+def as_leaf(s: Builder, tensor: Tensor) -> Tensor:
+    """A new tensor with `requires_grad=True`, as is often written for the start of a sum."""
+    if s.loops:
+        s.refuse("each trip makes a tensor that collects gradients of its own")
+    return tensor_from(s, "{0}.detach().requires_grad_()", [tensor], Family.OTHER, grad=True, aliases=True)
+
+
 def converted(s: Builder, tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor_from(s, f"{{0}}.to({dtype})", [tensor], Family.MAP, name="to")
 

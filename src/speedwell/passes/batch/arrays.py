@@ -1,13 +1,15 @@
 """NumPy arrays that a loop over tensors fills, element by element, become tensors until the region ends."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import torch
 
-from speedwell.ir.nodes import Alloc, Assign, Block, Build, Const, Expr, Load, Program, Stmt, Store, Var
+from speedwell.ir.nodes import Alloc, Assign, Block, Build, Const, Expr, Load, Map, Program, Stmt, Store, Var
 from speedwell.ir.types import Array, Opaque
-from speedwell.ir.walk import Names, map_children, map_operands, rename, statements
+from speedwell.ir.walk import Names, blocks, map_children, map_operands, rename, statements
 from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, dtype_of, rank_of
+from speedwell.passes.batch.dependence import Facts
 from speedwell.passes.batch.lanes import literal
 from speedwell.passes.batch.prepare import rewritten
 
@@ -20,6 +22,29 @@ def _is_filled(value: Expr) -> bool:
     return isinstance(value, Alloc) or (isinstance(value, Build) and isinstance(value.body, Const))
 
 
+def _increments(block: Block, definitions: Mapping[Var, Expr]) -> Iterator[tuple[Stmt, Expr]]:
+    """Each `a[i] += x`, with its `x`."""
+
+    def spelled_out(expr: Expr) -> Expr:
+        found = definitions.get(expr, expr) if isinstance(expr, Var) else expr
+        return map_children(found, spelled_out) if isinstance(found, Map) else expr
+
+    loads: dict[Expr, Load] = {}
+    for stmt in block:
+        if isinstance(stmt, Assign) and isinstance(stmt.value, Load):
+            loads[stmt.target] = stmt.value
+        total = definitions.get(stmt.value) if isinstance(stmt, Store) and isinstance(stmt.value, Var) else None
+        if isinstance(stmt, Store) and isinstance(total, Map) and total.op in ("add", "wrapping_add", "checked_add"):
+            earlier = loads.get(total.args[0])
+            same = earlier and list(map(spelled_out, earlier.index)) == list(map(spelled_out, stmt.index))
+            if earlier and same and earlier.array == stmt.array:
+                yield stmt, total.args[1]
+        if any(isinstance(inner, Store) for inner in statements([stmt])):
+            loads.clear()
+        for inner in blocks(stmt):
+            yield from _increments(inner, definitions)
+
+
 def arrays_as_tensors(program: Program) -> Program:
     names, every = Names(program), list(statements(program.body))
     made = {s.target for s in every if isinstance(s, Assign) and _is_filled(s.value)}
@@ -29,6 +54,8 @@ def arrays_as_tensors(program: Program) -> Program:
         for var in made | stored
         if isinstance(var.type, Array)
     }
+
+    increments = dict(_increments(program.body, Facts(program.body).definitions))
 
     def changed(stmt: Stmt) -> Block:
         before: list[Stmt] = []
@@ -55,9 +82,18 @@ def arrays_as_tensors(program: Program) -> Program:
                 source = f"torch.full(({sizes}), {fill}, dtype={dtype_of(target.type)})"
                 stmt = Assign(target, Op(source, tuple(map(reading, shape)), of=tensors[target].type))
             case Store(array, index, value) if array in tensors:
-                args = (array, *map(reading, index), reading(value))
+                amount = increments.get(stmt)
+                args = (array, *map(reading, index), reading(amount or value))
                 picks = (Pick.AT,) * rank_of(array.type)
-                op = Op("write", args, "effect", family=Family.WRITE, name="set", detail=picks, of=Opaque(""))
+                op = Op(
+                    "write",
+                    args,
+                    "effect",
+                    family=Family.WRITE,
+                    name="add" if amount else "set",
+                    detail=picks,
+                    of=Opaque(""),
+                )
                 stmt = Assign(names.fresh(op.type), op)
             case _:
                 stmt = map_operands(stmt, reading)

@@ -130,7 +130,7 @@ def _needed(tree: ast.Module, checks: set[str]) -> set[str]:
 
 
 def _pruned(body: list[ast.stmt], needed: set[str]) -> list[ast.stmt]:
-    kept = []
+    kept: list[ast.stmt] = []
     for stmt in body:
         if isinstance(stmt, ast.If | ast.For | ast.While):
             stmt.body, stmt.orelse = _pruned(stmt.body, needed), _pruned(stmt.orelse, needed)

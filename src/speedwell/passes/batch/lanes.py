@@ -99,6 +99,8 @@ class Options:
 
     kernels: bool = True
     """Use `pdist`, `cdist` or one matrix product for pairs of rows."""
+    split: bool = True
+    """Take the independent work out of a loop that has to stay."""
     kept: frozenset[Var] = frozenset()
     """The variables of the loops that stay loops."""
 

@@ -20,8 +20,8 @@ _SINGULAR = frozenset(
     "acosh atanh atan2 hypot logit xlogy erfinv tan".split()
 )
 """Operations whose value or slope can be infinite."""
-_LINEAR = frozenset({"add", "sub", "neg", "to", "detach", "clone", "contiguous"})
-"""Their slope does not depend on their operands, so what lies in the padding cannot spoil a gradient."""
+_LINEAR = frozenset({"add", "sub", "neg", "to", "detach", "clone", "contiguous", "relu", "clamp", "clamp_min"})
+"""They turn a gradient of zero into zero whatever their operands hold, so padding cannot spoil a gradient."""
 _MASKED = frozenset({"where", "masked_fill"})
 _PADDING = {
     **dict.fromkeys(("sum", "mean", "nansum", "any", "count_nonzero", "norm", "cumsum", "normalize"), 0.0),
@@ -101,7 +101,7 @@ def _is_risky(b: Batch, op: Op, depth: int = 4) -> bool:
 def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     rank, dtype = rank_of(op.type), op.detail or dtype_of(op.type)
     lengths = _common_lengths(b, op, args)
-    sources, tensors = [], []
+    sources, tensors = list[str](), list[int]()
     for arg, given in zip(args, op.args, strict=True):
         source = b.aligned(arg, rank_of(given.type), rank)
         if arg.varies or (isinstance(given.type, TensorType) and not arg.loose):
@@ -124,10 +124,10 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         source = f"spare_unused(lambda {', '.join(names)}: {op.source.format(*names)}, {', '.join(sources)})"
     found = b.here(source, target.stem, lengths)
     rows = len(args) == 2 and "=" not in op.source and all(arg.row for arg in args)
-    pair = (op.name, *args) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
+    pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
         found, pair=pair, loose=all(arg.loose or not arg.varies for arg in args) and any(a.loose for a in args)
-    )  # type: ignore[arg-type]
+    )
 
 
 def _by_kernel(b: Batch, kernel: str, first: Lanes, second: Lanes, op: Op, stem: str) -> Lanes | None:
