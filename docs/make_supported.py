@@ -5,11 +5,24 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
+from speedwell.ops.integrals import INTEGRALS
 from speedwell.ops.library import HOST_FUNCTIONS
+from speedwell.ops.scipy_helpers import DEFINITIONS
 from speedwell.stage.outside import library_path
 from speedwell.stage.rules import TABLE
 
-HOMES = ("builtins", "math", "cmath", "itertools", "functools", "collections", "numpy", "numpy.linalg")
+HOMES = (
+    "builtins",
+    "math",
+    "cmath",
+    "itertools",
+    "functools",
+    "collections",
+    "copy",
+    "statistics",
+    "numpy",
+    "numpy.linalg",
+)
 
 INTRODUCTION = """\
 # What compiles
@@ -48,6 +61,7 @@ def page() -> str:
     }
     sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
     sections += [
+        _listing("SciPy", {*DEFINITIONS, *(f"scipy.integrate.{name}" for name in (*INTEGRALS, "solve_ivp"))}),
         _listing("Methods and attributes", members),
         _listing("Left to the library, with kernels around them", hosted),
     ]

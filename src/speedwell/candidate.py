@@ -90,6 +90,8 @@ class Candidate:
     inlined: tuple[Inlined, ...] = ()
     misses: float = 0.0
     """For one that remembers results: the share of calls that still run the original, which a replay does not show."""
+    copies_inputs: bool = False
+    """Whether each call first copies many items out of the user's containers."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ from speedwell.stage.region import Staged, stage
 VARIANT_LIMIT = 3
 _MAY_FLIP = "It branches on floats. One that lies within rounding of its threshold could go the other way."
 _TRIAL_STEPS = 20_000
+_MOST_STATEMENTS = 4000
+_LARGE_COPY = 200
 
 
 def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
@@ -35,6 +37,8 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
         variants = stage_variants(region, entries)
         if not all(_is_for_numba(staged.program) for staged in variants):
             return []
+        if (size := sum(1 for _ in statements(variants[0].program.body))) > _MOST_STATEMENTS:
+            return Refusal(region.path, region.first_line, f"it unrolls to {size:,} steps, too many to compile")
         if reason := _nothing_to_gain(variants[0].program):
             return Refusal(region.path, region.first_line, reason)
         return list(_candidates(region, entry, variants))
@@ -137,6 +141,7 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
             needs=("numba",),
             caveats=(*variants[0].caveats, *([_MAY_FLIP] if rounding and _decides_on_floats(main) else [])),
+            copies_inputs=variants[0].copied_items > _LARGE_COPY,
             inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
         )
 

@@ -35,13 +35,23 @@ def test_a_stencil_is_one_nest_whose_middle_has_no_wrapping():
         assert agrees(function, run, (rng.random(shape), 5))
 
 
-def test_the_stencil_really_vectorises():
-    function = load(STENCIL).f
+COUPLED = """
+def f(u, steps):
+    v = 1 - u
+    for _ in range(steps):
+        both = u * v**2
+        u, v = u + np.roll(u, 1, 1) + np.roll(u, -1, 1) - both, v + np.roll(v, 1, 1) + np.roll(v, -1, 1) + both
+    return u, v
+"""
+
+
+@pytest.mark.parametrize("source", [STENCIL, COUPLED], ids=["one field", "two fields"])
+def test_the_stencil_really_vectorises(source):
+    function = load(source).f
     run = check(function, rng.random((80, 80)), 2)
-    module = next(module for module in reversed(sys.modules.values()) if hasattr(module, "entry_part_2"))
-    assert run.code and re.search(
-        r"fadd <\d x double>", module.entry_part_2.inspect_llvm(module.entry_part_2.signatures[0])
-    )
+    name = re.findall(r"def (entry_part_\d)", run.code)[-1]
+    part = getattr(next(module for module in reversed(sys.modules.values()) if hasattr(module, name)), name)
+    assert re.search(r"fadd <\d+ x double>", part.inspect_llvm(part.signatures[0]))
 
 
 def test_time_steps_that_keep_history_do_not_share_a_buffer():

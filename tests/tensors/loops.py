@@ -471,3 +471,77 @@ def smoothed(x, layer):
     for row in x:
         average = 0.9 * average + 0.1 * layer(row)
     return average
+
+
+def nearest_rival(x, labels):
+    loss = 0
+    for i in range(len(x)):
+        nearest = float("inf")
+        for j in range(len(x)):
+            d = torch.sqrt(((x[i] - x[j]) ** 2).sum())
+            if labels[j] != labels[i] and d < nearest:
+                nearest = d
+        loss = loss + torch.relu(3 - nearest)
+    return loss
+
+
+def best_that_starts_as_none(x):
+    best = row = None
+    for j in range(len(x)):
+        if best is None or x[j].norm() > best:
+            best, row = x[j].norm(), x[j]
+    return best * row
+
+
+def running_max(x, y):
+    total = 0
+    for a in x:
+        most = torch.tensor(0.0)
+        for b in y:
+            most = max(most, a @ b)
+        total = total + most
+    return total
+
+
+def first_and_last_of_ties(labels):
+    low = high = 1
+    first = last = -1
+    for j in range(len(labels)):
+        if labels[j] < low:
+            low, first = labels[j].item(), j
+        if high <= labels[j].item():
+            high, last = labels[j].item(), j
+    return low, first, high, last
+
+
+def elementwise_maximum(plain):
+    top = torch.zeros(4)
+    for row in plain:
+        top = torch.maximum(top, row * 2)
+    return top
+
+
+def records_broken(plain):
+    best, count = -1e9, 0
+    for row in plain:
+        v = torch.tanh(row * 2).sum().item()
+        if v > best:
+            best, count = v, count + 1
+    return best, count
+
+
+def sum_of_running_bests(plain):
+    best, total = -1e9, 0.0
+    for row in plain:
+        best = max(best, torch.tanh(row * 2).sum().item())
+        total += best
+    return total
+
+
+def best_by_a_margin(plain):
+    best = -1e9
+    for row in plain:
+        v = torch.tanh(row * 2).sum().item()
+        if v > best:
+            best = v + 0.5
+    return best

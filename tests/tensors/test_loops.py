@@ -28,7 +28,10 @@ ARGUMENTS = {
     "network": lambda n: nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(18, 3)).eval(),
     "mixture": lambda n: loops.Mixture(),
 }
-RECURRENCES = {"recurrence_inside", "recurrence_outside", "discounted", "nearest_by_hand", "running_best", "smoothed"}
+RECURRENCES = {
+    "recurrence_inside", "recurrence_outside", "discounted", "smoothed", "records_broken", "sum_of_running_bests",
+    "best_by_a_margin",
+}  # fmt: skip
 FUNCTIONS = [each for each in vars(loops).values() if inspect.isfunction(each) and each.__module__ == "loops"]
 
 

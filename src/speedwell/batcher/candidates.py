@@ -11,8 +11,8 @@ from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler import VARIANT_LIMIT
 from speedwell.emit.entry import emit_variants
 from speedwell.emit.tensors import Emitted, emit_batched
-from speedwell.ir.nodes import For, While
-from speedwell.ir.walk import statements
+from speedwell.ir.nodes import Call, For, While
+from speedwell.ir.walk import expressions, statements
 from speedwell.ops.torch.values import staging_tensors
 from speedwell.passes.batch.dependence import operations
 from speedwell.passes.batch.lanes import CannotBatch, Options
@@ -42,6 +42,10 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
                 staged = stage(region, arrival.globals, _inputs(region, arrival))
             if not any(operations(staged.program.body)):
                 return []
+            if staged.first_print:
+                raise staged.first_print
+            if any(type(expr) is Call and expr.kind == "effect" for expr in expressions(staged.program.body)):
+                raise CannotBatch("it draws random numbers, or changes a container in a way that has no batched form")
             if not any(known.staged.program == staged.program for known in variants):
                 variants.append(_variant(staged, region, arrival))
         except Unsupported as problem:

@@ -6,6 +6,7 @@ from speedwell.analysis.effects import fails_after_writing, written_inputs
 from speedwell.emit.expressions import Printer
 from speedwell.emit.kernels import Writer, indented
 from speedwell.emit.naming import with_identifiers
+from speedwell.emit.stencils import UNIT
 from speedwell.emit.threads import THREAD_NAMES
 from speedwell.ir.nodes import Program, Return, placeholder
 from speedwell.ir.types import Array, Opaque
@@ -13,7 +14,7 @@ from speedwell.ir.types import Array, Opaque
 
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
     """The kernels of one program, and the function `name` that runs it."""
-    program = with_identifiers(program, {*taken, *THREAD_NAMES})
+    program = with_identifiers(program, {*taken, *THREAD_NAMES, UNIT.name})
     *body, last = program.body
     assert isinstance(last, Return)
     writer = Writer(program, name)

@@ -7,6 +7,7 @@ from itertools import groupby
 from speedwell.analysis.effects import breaks_out, is_host, writes
 from speedwell.analysis.liveness import Liveness
 from speedwell.emit.expressions import NATIVE, Printer, dtype_source
+from speedwell.emit.stencils import UNIT, with_hidden_offsets
 from speedwell.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
 from speedwell.ir import make
 from speedwell.ir.nodes import (
@@ -185,8 +186,9 @@ class Writer:
         assert loop.threads
         part = self.new_name("part")
         shared = [var for var in _mentioned(loop.body) if var in self.liveness.between_trips(loop)]
-        trips = self.loop(replace(loop, start=FIRST_TRIP, stop=END_TRIP, threads=None))
-        self.define(part, [FIRST_TRIP, END_TRIP, *shared], ["arguments_do_not_overlap()", *trips])
+        trips = with_hidden_offsets(replace(loop, start=FIRST_TRIP, stop=END_TRIP, threads=None))
+        heading = ["arguments_do_not_overlap()", *[f"{UNIT.name} = hidden_one()"] * (UNIT in _mentioned([trips]))]
+        self.define(part, [FIRST_TRIP, END_TRIP, *shared], [*heading, *self.statement(trips, Printer())])
         arguments = Printer().listed([loop.start, loop.stop, *shared])
         if loop.threads == make.ONE:
             yield f"{part}({arguments})"

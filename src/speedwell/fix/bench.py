@@ -14,6 +14,7 @@ from pathlib import Path
 from speedwell.candidate import Candidate, Grade
 from speedwell.fix.events import ORIGINAL, PERTURBED, Verified
 from speedwell.fix.offers import Offer
+from speedwell.fix.precompile import run_together, spare_cores
 from speedwell.observe.capture import Arrivals
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.limits import TimeUp
@@ -30,6 +31,7 @@ _GUARD_SECONDS = 0.5e-6
 _REPLAY_BUDGET = 2.5
 _PERTURBATION_BUDGET = 4.0
 _LONG_CALL = 0.25
+_COMPILE_PATIENCE = 20.0
 _SHORT_EXTENT = 24
 
 Risk = Callable[[str, float], AbstractContextManager[None]]
@@ -60,6 +62,7 @@ class Bench:
     """For a region whose cost lies in what is later done with its result: does that too."""
     contenders: list[Contender] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
+    was_no_faster: bool = False
 
     def __post_init__(self) -> None:
         self._namespace = self.groups[0].checkpoints[0].globals
@@ -74,6 +77,7 @@ class Bench:
         """The candidates that are right and faster, best first, or else why there are none."""
         for candidate in candidates:
             self._load(candidate)
+        self._precompile()
         self._try_captured()
         if not self.contenders:
             return f"its rewrite was dropped: {self.rejected[0]}"
@@ -86,6 +90,7 @@ class Bench:
         best = max(map(self._speedup, self.contenders))
         self.contenders = [contender for contender in self.contenders if self._speedup(contender) >= LEAST_SPEEDUP]
         if not self.contenders:
+            self.was_no_faster = True
             return f"its rewrite is no faster ({best:.2f}x)"
         if self.perturb:
             self._try_perturbed()
@@ -111,6 +116,18 @@ class Bench:
             self.contenders.append(Contender(candidate, call))
         except Exception as error:
             self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
+
+    def _precompile(self) -> None:
+        """Makes the first call of several kernels at once."""
+        checkpoint, cores = self.groups[0].checkpoints[-1], 1 + spare_cores()
+        waiting = [contender for contender in self.contenders if "numba" in contender.candidate.needs]
+        while len(batch := waiting[:cores]) > 1:
+            del waiting[:cores]
+            own, *others = (partial(seconds_of, contender.call, checkpoint) for contender in batch)
+            with self.risk(batch[0].candidate.label, self.replay_limit):
+                spent = run_together(own, others, _COMPILE_PATIENCE)
+            for contender, seconds in zip(batch, spent, strict=True):
+                contender.compile_seconds = seconds
 
     def _trial(self, checkpoint: Checkpoint, perturbation: Perturbation, limit: float, actor: str) -> Trial | None:
         with self.risk(actor, limit):

@@ -49,8 +49,10 @@ class Examined:
     """An edit that would pay, but that only the user can know to be right."""
     proposers: tuple[str, ...] = ()
     """Who was asked. One region can be offered to a recipe, and later to the compiler."""
+    was_no_faster: bool = False
+    """Whether it was rewritten correctly, and lost the race."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    pass
+    program_failed: bool = False

@@ -4,11 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
-from speedwell.candidate import Region
+from speedwell.candidate import Refusal, Region
 from speedwell.fix.heat import LEAST_SHARE, Cover, Heat
 from speedwell.observe.liveness import names_read
-from speedwell.observe.regions import Block, expressions_in
+from speedwell.observe.regions import Block, expressions_in, last_line
 from speedwell.runtime.stamps import names_bound
 
 _WARM_SHARE = 0.001
@@ -34,7 +35,13 @@ class Offer:
 def probe_places(block: Block, heat: Heat) -> range:
     """The statements at which a region of this block may start."""
     hot = _warm(block, range(len(block.body)), heat)
-    return range(max(0, hot[0] - _MOST_LEAD_IN), hot[-1] + 1) if hot else range(0)
+    heading = len(list(takewhile(_must_come_first, block.body)))
+    return range(max(heading, hot[0] - _MOST_LEAD_IN), hot[-1] + 1) if hot else range(0)
+
+
+def _must_come_first(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
 
 
 def first_offers(block: Block, heat: Heat) -> Iterator[Offer]:
@@ -56,6 +63,18 @@ def offers_around(offer: Offer, refused: int | None, heat: Heat) -> Iterator[Off
     else:
         for index in range(start, stop):
             yield from _spans(block, index, index + 1, heat)
+
+
+def recursion_in(offer: Offer, heat: Heat) -> Refusal | None:
+    """What the samples show at once, and staging would find only after inlining all that comes before it."""
+    for number, depth in offer.cover.items():
+        frames = heat.stacks[number].frames[depth:]
+        places = [(frame.path, frame.function) for frame in frames]
+        for at, frame in enumerate(frames):
+            if "<" not in frame.function and places[at] in places[at + 1 :]:
+                statement = sum(last_line(node) < frames[0].line for node in offer.region.body)
+                return Refusal(frame.path, frame.line, f"`{frame.function}` is recursive", statement)
+    return None
 
 
 def _warm(block: Block, indices: range, heat: Heat) -> list[int]:

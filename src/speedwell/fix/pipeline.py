@@ -162,10 +162,12 @@ class _Fixer:
             workshop = Workshop(overlay, profile, self.settings, known, fatal)
             run, _ = self.session.run(overlay, [*self.tools, workshop], budget, watch=show_step)
             known = max(known, run.all(Examined), key=len)
+            last_words = (run.stderr.strip().splitlines() or [f"exit status {run.status}"])[-1]
             if run.all(Finished):
+                if run.all(Finished)[0].program_failed:
+                    self.notes.append(f"The second run failed, so only what came before was captured: {last_words}")
                 return known
             if not (steps := run.all(Step)) or (run.status == 1 and "Timeout (" not in run.stderr):
-                last_words = (run.stderr.strip().splitlines() or [f"exit status {run.status}"])[-1]
                 self.notes.append(f"The search ended early: {last_words}")
                 return known
             fatal = [*fatal, steps[-1]]

@@ -23,6 +23,7 @@ class Search:
         self._waiting: list[Offer] = []
         self._seen: set[tuple[Region, int | None]] = set()
         self._speedups: dict[int, float] = {}
+        self._urgent: list[Offer] = []
         self._add(offers)
 
     def _add(self, offers: Iterable[Offer]) -> None:
@@ -40,6 +41,8 @@ class Search:
         return sum(seconds / self._speedups.get(number, 1) for number, seconds in enumerate(self._heat.seconds))
 
     def next(self) -> Offer | None:
+        if self._urgent:
+            return self._urgent.pop()
         least = max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
         if not stakes:
@@ -57,6 +60,14 @@ class Search:
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
         return max(rare, key=lambda o: (o.cover[shared], o.block.depth, o.region.kind != "expression", stakes[o]))
 
+    def _look_outward(self, offer: Offer) -> None:
+        """A kernel that copies the user's lists on each call does better further out, where it is called less often."""
+        few = self._arrivals(offer) / 4
+        around = [o for o in self._waiting if offer.cover.keys() <= o.cover.keys() and self._arrivals(o) <= few]
+        if around:
+            self._urgent.append(outer := self._innermost_of_best({o: self._heat.of(offer.cover) for o in around}))
+            self._waiting.remove(outer)
+
     def credit(self, cover: Cover, speedup: float) -> None:
         for number in cover:
             self._speedups[number] = max(speedup, self._speedups.get(number, 1))
@@ -65,5 +76,14 @@ class Search:
         speedup = examined.passed[0].speedup if examined.passed else 1.0
         self.credit(offer.cover, speedup)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
-        if not examined.passed or (speedup < _GOOD_SPEEDUP and offer.stop - offer.start > 1):
+        if examined.passed and examined.passed[0].candidate.copies_inputs:
+            self._look_outward(offer)
+        is_one_statement = offer.stop - offer.start == 1
+        if examined.was_no_faster and is_one_statement and not _calls_users_code(offer, self._heat):
+            return
+        if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
             self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))
+
+
+def _calls_users_code(offer: Offer, heat: Heat) -> bool:
+    return any(depth + 1 < len(heat.stacks[number].frames) for number, depth in offer.cover.items())

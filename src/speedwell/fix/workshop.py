@@ -19,7 +19,7 @@ from speedwell.fix.bench import Bench
 from speedwell.fix.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step
 from speedwell.fix.feeds import feeding_is_hot, loader_offers
 from speedwell.fix.heat import Heat
-from speedwell.fix.offers import Offer, first_offers, probe_places
+from speedwell.fix.offers import Offer, first_offers, probe_places, recursion_in
 from speedwell.fix.repeats import Doubt, Repeats, advice_on
 from speedwell.fix.search import Search
 from speedwell.fix.settings import BATCHER, FEEDING, REUSE, Settings
@@ -127,6 +127,7 @@ class Workshop(Tool):
         return self.overlay.texts.get(path) or Source.read(path).text
 
     def finish(self, journal: Journal) -> None:
+        failed = bool(getattr(sys.exception(), "code", None))
         self._probes.close()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
@@ -139,7 +140,7 @@ class Workshop(Tool):
             if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
                 search.record(offer, self._settle(offer, self._brief_for(offer, self._compilers)))
         self._advise(doubts, search)
-        journal.write(Finished())
+        journal.write(Finished(failed))
         os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
 
     @property
@@ -241,7 +242,7 @@ class Workshop(Tool):
             return refused(f"it was not captured, because {point.failure}")
         if crashed := fatal & {ORIGINAL, PROPOSING}:
             return refused(f"{min(crashed)} crashed or hung on its captured inputs")
-        candidates = self._propose(offer, brief)
+        candidates = recursion_in(offer, self._heat) or self._propose(offer, brief)
         if isinstance(candidates, Refusal):
             return replace(examined, refusal=candidates)
 
@@ -252,7 +253,7 @@ class Workshop(Tool):
         bench = Bench(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
         bench.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
         passed = bench.examine([candidate for candidate in candidates if candidate.label not in fatal])
-        examined = replace(examined, rejected=tuple(bench.rejected))
+        examined = replace(examined, rejected=tuple(bench.rejected), was_no_faster=bench.was_no_faster)
         return refused(passed) if isinstance(passed, str) else replace(examined, passed=tuple(passed))
 
     def _propose(self, offer: Offer, brief: _Brief) -> list[Candidate] | Refusal:

@@ -110,7 +110,7 @@ class Checkpoint:
         names: Iterable[str] = (),
         store: Store | None = None,
     ) -> None:
-        self.values = dict(values)
+        self.values = {name: value.copy() if _is_borrowed(value) else value for name, value in values.items()}
         self.globals = {} if namespace is None else namespace
         self.slots: list[Slot] = []
         self.buffers: list[Buffer] = []
@@ -266,6 +266,8 @@ class Checkpoint:
                 if root.flags.writeable:
                     raise Uncapturable(f"`{label}` is a writable memory map, and a replay would change its file")
                 return
+        if _is_borrowed(root):
+            raise Uncapturable(f"`{label}` lies in memory that a library may free")
         if isinstance(value, np.ma.MaskedArray):
             self._pending.append((f"{label}.mask", value.mask))
         if id(root) not in self._places and isinstance(root, np.ndarray):
@@ -392,6 +394,13 @@ class Checkpoint:
             self._save_mapping(label, attributes, ".{}")
         for name in slot_names(kind):
             self._save_attribute(f"{label}.{name}", value, name)
+
+
+def _is_borrowed(value: Any) -> bool:
+    """An array over a solver's workspace, as SciPy hands to a callback. Holding the array does not keep the memory."""
+    while isinstance(value, np.ndarray) and value.base is not None:
+        value = value.base
+    return isinstance(value, np.ndarray) and not value.flags.owndata
 
 
 def is_open(kind: type) -> bool:

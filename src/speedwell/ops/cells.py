@@ -39,6 +39,7 @@ def _column(s: Builder, population: Population, source: str, of: Scalar, stem: s
         source += f".reshape({', '.join(cast(Var, extent).name for extent in shape)})"
     column = s.prologue.input(source, f"{population.name}_{stem}", Array(of, len(shape)), private=True)
     s.controllers[column] = ("items", population.root.key[1])
+    s.memo.setdefault("columns", set()).add(column.name)
     return column
 
 

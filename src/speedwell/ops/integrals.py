@@ -127,19 +127,19 @@ def _tplquad(
     return _nquad(func, ranges, args, {"epsabs": epsabs, "epsrel": epsrel})
 
 
-_DEFINITIONS: dict[str, Any] = {"quad": _quad, "dblquad": _dblquad, "tplquad": _tplquad, "nquad": _nquad}
+INTEGRALS: dict[str, Any] = {"quad": _quad, "dblquad": _dblquad, "tplquad": _tplquad, "nquad": _nquad}
 
 
 @rule(OTHER_FUNCTION, on=Static)
 def _integrate(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> Value | None:
     home, name = library_path(function.value) or ("", "")
-    if not home.startswith("scipy.integrate") or name not in _DEFINITIONS:
+    if not home.startswith("scipy.integrate") or name not in INTEGRALS:
         return None
     try:
-        signature = inspect.signature(_DEFINITIONS[name])
+        signature = inspect.signature(INTEGRALS[name])
         given = {"args": Tuple(()), **signature.bind_partial(*args, **keywords).arguments}
         signature.bind(**given)
     except TypeError:
         return None
     s.rounding.add("a copy of QUADPACK's algorithm")
-    return inline_prelude(s, _DEFINITIONS[name], **given)
+    return inline_prelude(s, INTEGRALS[name], **given)

@@ -44,6 +44,8 @@ HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
         "bincount", "digitize", "searchsorted", "cumsum", "cumprod", "gradient", "trapezoid", "polyfit", "polyval",
         "nansum", "nanmean", "nanmin", "nanmax", "nanstd", "average", "isin", "roll", "pad", "repeat", "argwhere",
         "isclose", "allclose", "array_equal", "take_along_axis", "delete", "insert", "linspace", "logspace", "unwrap",
+        "triu_indices", "tril_indices", "triu_indices_from", "tril_indices_from", "hanning", "hamming", "blackman",
+        "nanargmin", "nanargmax", "nanmedian", "nanvar", "nanpercentile", "ediff1d",
     ),
     "numpy.linalg": (
         "inv", "solve", "det", "slogdet", "lstsq", "pinv", "cholesky", "qr", "svd", "eigh", "eigvalsh", "norm",

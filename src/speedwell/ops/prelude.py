@@ -66,25 +66,28 @@ def _all(items: Any) -> bool:
     return True
 
 
-def _best(items: Any, key: Any, beats: Any) -> Any:
+def _best(items: Any, key: Any, beats: Any, options: Any) -> Any:
+    assert len(options) == ("default" in options)
     best = best_score = None
     for item in items:
         score = item if key is None else key(item)
         if best_score is None or beats(score, best_score):
             best, best_score = item, score
+    if options and best_score is None:
+        return options["default"]
     assert best_score is not None
     assert best is not None
     return best
 
 
 @defined_as(min)
-def _min(items: Any, *, key: Any = None) -> Any:
-    return _best(items, key, operator.lt)
+def _min(items: Any, *, key: Any = None, **options: Any) -> Any:
+    return _best(items, key, operator.lt, options)
 
 
 @defined_as(max)
-def _max(items: Any, *, key: Any = None) -> Any:
-    return _best(items, key, operator.gt)
+def _max(items: Any, *, key: Any = None, **options: Any) -> Any:
+    return _best(items, key, operator.gt, options)
 
 
 @defined_as(operator.contains, on=(*_LISTS, Dictionary))

@@ -15,7 +15,7 @@ from speedwell.ir.nodes import Call, Expr
 from speedwell.ir.types import COMPLEX, FLOAT, INT, Array, Scalar, Type
 from speedwell.ops.arrays import copy_of
 from speedwell.ops.sequences import contents
-from speedwell.stage.builder import Builder
+from speedwell.stage.builder import Builder, Unsupported
 from speedwell.stage.evaluate import FORMAT, JOIN_TEXT
 from speedwell.stage.forms import Form, Same, loosened
 from speedwell.stage.prologue import RUNTIME_MODULES
@@ -198,6 +198,7 @@ def _print(
     log = s.prologue.input("empty_print_log()", "print_log", Array(INT, 1), private=True)
     if "prints" not in s.memo:
         s.finishers.append(partial(_show, s, log.name))
+        s.memo["first print"] = Unsupported(s.path, s.line, "it prints", statement=s.statement)
     prints: dict[Form, int] = s.memo.setdefault("prints", {})
     for leaf in (make.const(prints.setdefault(form, len(prints))), *form.leaves(s, line)):
         function, of = _logged_as(leaf.type)

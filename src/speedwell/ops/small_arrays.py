@@ -118,10 +118,16 @@ def _argsort(a: Any, *, kind: Any = None) -> Any:
 
 
 @in_kernels(np.unique, limit=_SORTED_IN_KERNELS)
-def _unique(ar: Any) -> Any:
+def _unique(ar: Any, *, return_counts: Any = False) -> Any:
     values, is_first = _sort(ar), np.ones(len(ar), bool)
     is_first[1:] = values[1:] != values[:-1]
-    return values[is_first]
+    if not return_counts:
+        return values[is_first]
+    counts, run = np.zeros(int(is_first.sum()), np.int64), -1
+    for starts_a_run in is_first:
+        run += int(starts_a_run)
+        counts[run] += 1
+    return values[is_first], counts
 
 
 def _at_and_after(values: Any, rank: Any) -> Any:

@@ -156,6 +156,11 @@ def _power(base: Expr, exponent: Expr, in_array: bool) -> Expr:
         )
     if known == 2 and (in_array or of.is_complex):
         return make.apply("square", base)
+    if of.is_complex and known in range(3, 17):  # NumPy and Python multiply these out too.
+        count = int(complex(known or 0).real)
+        if count % 2:
+            return make.apply("multiply", base, _power(base, make.const(count - 1, of), in_array))
+        return make.apply("square", _power(base, make.const(count // 2, of), in_array))
     if in_array and of.is_float and known in (0.5, 1, -1):  # NumPy has these shortcuts too.
         reciprocal = make.apply("divide", make.const(1, of), base)
         return make.apply("sqrt", base) if known == 0.5 else base if known == 1 else reciprocal

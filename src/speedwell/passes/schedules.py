@@ -8,6 +8,7 @@ from speedwell.ir.nodes import Block, For, Map, Program, While
 from speedwell.ir.primitives import PRIMITIVES
 from speedwell.ir.walk import blocks, expressions
 from speedwell.passes.pipeline import Optimiser, Schedule
+from speedwell.runtime.dispatch import numba
 
 _CLEARLY_LESS = 0.7
 
@@ -18,11 +19,12 @@ def worth_racing(optimiser: Optimiser) -> Iterator[tuple[str, Schedule]]:
     wanted = {"compiled": base}
     if _loop_trips(optimiser.under(Schedule(tiny=True))) < _CLEARLY_LESS * _loop_trips(optimiser.under(base)):
         wanted["unrolled"] = base = Schedule(tiny=True)
-    wanted["threaded"] = replace(base, threads=True)
+    threads = bool(numba) and numba.config.NUMBA_NUM_THREADS > 1
+    wanted["threaded"] = replace(base, threads=threads)
     if optimiser.under(ahead := replace(base, lookahead=True)).body != optimiser.under(base).body:
-        wanted["vectorised"] = replace(ahead, threads=True)
+        wanted["vectorised"] = replace(ahead, threads=threads)
     if _work(optimiser.under(staged := replace(base, recompute=False))) < _CLEARLY_LESS * _work(optimiser.under(base)):
-        wanted["staged"] = replace(staged, threads=True)
+        wanted["staged"] = replace(staged, threads=threads)
     if not rounding_reasons(optimiser.under(exact := replace(base, exact=True))):
         wanted["exact"] = exact
     seen: list[Block] = []

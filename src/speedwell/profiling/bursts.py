@@ -121,9 +121,9 @@ def look_at(frame: FrameType, inspection: Inspection) -> None:
 
 
 class Burst:
-    """Ends by itself, once it has cost `budget` seconds or lasted `longest`."""
+    """Ends by itself, once it has cost `budget` seconds and `share` of its length, or lasted `longest`."""
 
-    budget, longest = 0.0006, 0.05
+    budget, share, longest = 0.0006, 0.0, 0.05
 
     def __init__(self, inspection: Inspection) -> None:
         self.inspection = inspection
@@ -167,7 +167,7 @@ class Burst:
                 self.step(frame, event)
             elif frame.f_code.co_name in (IMPORTING, COMPILING):
                 self.end()
-            if self.cost > self.budget or now - self._began > self.longest:
+            if self.cost > self.budget + self.share * (now - self._began) or now - self._began > self.longest:
                 self.end()
         except BaseException:  # Ctrl-C, or another signal's handler
             self.end()
@@ -278,7 +278,8 @@ def event_cost() -> float:
 class MemoryBurst(Burst):
     """Looks at operands and counts arrays. A snapshot would miss a temporary, so it reads each instruction's peak."""
 
-    budget, longest = 0.001, 1.0
+    # Bursts tend to begin just after the slowest line, and have to last until it comes round again.
+    budget, share, longest = 0.001, 0.1, 1.0
 
     def __init__(self, inspection: Inspection, may_trace_memory: bool) -> None:
         super().__init__(inspection)

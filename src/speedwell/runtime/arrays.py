@@ -36,6 +36,18 @@ def arguments_do_not_overlap(context: Any) -> Any:
     return numba.void(), generate
 
 
+@intrinsic
+def hidden_one(context: Any) -> Any:
+    """1, passed through an empty line of assembly so that LLVM cannot tell."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        ir = numba.core.cgutils.ir
+        word = ir.IntType(64)
+        return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [word(1)], side_effect=False)
+
+    return numba.int64(), generate
+
+
 @njit
 def large_array(shape: Any, dtype: Any) -> Any:
     """As NumPy allocates. With small pages, first touching a large array costs more than most kernels do."""

@@ -130,6 +130,17 @@ def last_where(flags: torch.Tensor, values: Any, shape: tuple[int, ...]) -> Any:
     return rows_at(rows, lane_numbers(shape[:-1], flags.device) * shape[-1] + position)
 
 
+def best_lane(key: Any, entered: torch.Tensor, shape: tuple[int, ...], largest: bool, first_wins: bool) -> torch.Tensor:
+    """Along the last lane axis, flags the lane with the best key among those that have entered."""
+    key, entered = every_lane(key.detach(), shape), every_lane(entered, shape)
+    require(not (entered & (key != key)).any(), "a running best meets a NaN")
+    key = key.nan_to_num(0.0, math.inf, -math.inf) if key.is_floating_point() else key
+    filled = torch.where(entered, key, key.min() if largest else key.max())
+    tied = entered & (key == (filled.amax if largest else filled.amin)(-1, keepdim=True))
+    rank = tied.cumsum(-1)
+    return tied & (rank == (1 if first_wins else rank[..., -1:]))
+
+
 def flat_index(extents: tuple[int, ...], indices: tuple[torch.Tensor, ...]) -> torch.Tensor:
     index = indices[0]
     for extent, more in zip(extents[1:], indices[1:], strict=False):

@@ -101,21 +101,24 @@ def inline_prelude(s: Builder, function: Any, /, *args: Value, **keywords: Value
     frame = Frame(0, "", frozenset(), None, function=function, jitted=s.jitted)
     return _inline(
         s, frame, node, args, keywords,
-        lambda at: Static(function.__defaults__[at]), lambda key: Static(function.__kwdefaults__[key]),
+        lambda at: Tuple(()) if function.__defaults__[at] == () else Static(function.__defaults__[at]),
+        lambda key: Static(function.__kwdefaults__[key]),
     )  # fmt: skip
 
 
-def defined_as(*keys: Any, **when: Any) -> Callable[[Any], Any]:
-    """Makes a plain Python function the rule for these library functions."""
+def defined_as(*keys: Any, first: tuple[Any, ...] = (), rounding: str = "", **when: Any) -> Callable[[Any], Any]:
+    """Makes a plain Python function the rule for these library functions. It gets `first` before their arguments."""
 
     def register(function: Any) -> Any:
         signature = inspect.signature(function)
 
         def stage(s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
+            args = (*map(Static, first), *args)
             try:
                 signature.bind(*args, **keywords)
             except TypeError:
                 return None
+            s.rounding |= {rounding} - {""}
             return inline_prelude(s, function, *args, **keywords)
 
         rule(*keys, **when)(stage)

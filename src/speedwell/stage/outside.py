@@ -85,6 +85,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         prologue.require(f"{source} is sys.modules[{path[0]!r}].{path[1]}", changed)
         return Static(sample)
     name = prologue.bind(source, label)
+    sample = prologue.value(name)  # `self.method` is a new object each time, and only this one keeps its id
     if type(sample) is tuple and len(sample) <= TUPLE_LIMIT and not _is_table(s, sample):
         prologue.require(f"type({name}) is tuple and len({name}) == {len(sample)}", changed)
         return Tuple(tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(len(sample))))

@@ -37,6 +37,10 @@ class Staged:
     side_exits: dict[str, Unsupported]
     """What stands behind each check that always fails, by its reason."""
     caveats: tuple[str, ...]
+    first_print: Unsupported | None = None
+    """For an emitter that cannot print, to raise."""
+    copied_items: int = 0
+    """How many items of Python containers the prologue copied into arrays."""
 
 
 def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any]) -> Staged:
@@ -98,7 +102,9 @@ def _attempt(s: Builder, region: Region) -> Staged:
         frozenset(s.memo.get("sum steps", ())),
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
-    return Staged(program, parameters, frozenset(s.prologue.taken), inlined, s.side_exits, tuple(sorted(s.caveats)))
+    taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
+    copied = sum(s.prologue.samples[column].size for column in s.memo.get("columns", ()))
+    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.memo.get("first print"), copied)
 
 
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:

@@ -1,6 +1,7 @@
 """The op table, which `ops` fills in. A callee is found by identity, so its spelling never matters."""
 
 import inspect
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -96,6 +97,10 @@ def apply(s: Builder, key: Any, /, *args: Value, **keywords: Value) -> Value:
     result = attempt(s, key, *args, **keywords)
     if result is None:
         result = attempt(s, OTHER_FUNCTION, Static(key), *args, **keywords)
+    if result is None and key is operator.call:
+        s.refuse(f"calling {args[0].describe()} is not supported")
+    if result is None and key is iter:
+        s.refuse(f"a loop over {args[0].describe()} is not supported")
     if result is None:
         given = [*(arg.describe() for arg in args), *(f"{name}=" for name in keywords)]
         name = key if isinstance(key, str) else getattr(key, "__name__", type(key).__name__)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,7 +62,7 @@ class Static(Value):
 
     def describe(self) -> str:
         name = getattr(self.value, "__name__", None)
-        return f"`{name}`" if name else "None" if self.value is None else f"a {type(self.value).__name__}"
+        return f"`{name}`" if name else "None" if self.value is None else _one(type(self.value).__name__)
 
 
 NONE = Static(None)
@@ -248,7 +249,9 @@ class Outside(Value):
     sample: Any = field(compare=False, repr=False)
 
     def describe(self) -> str:
-        return f"a {type(self.sample).__name__}"
+        if isinstance(self.sample, FunctionType | MethodType | type):
+            return f"`{self.sample.__qualname__}`"
+        return _one(type(self.sample).__name__)
 
 
 @dataclass(frozen=True)
@@ -332,3 +335,7 @@ class Range(Value):
     start: Expr
     stop: Expr
     step: int
+
+
+def _one(noun: str) -> str:
+    return f"{'an' if noun[0].lower() in 'aeio' else 'a'} {noun}"

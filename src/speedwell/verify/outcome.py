@@ -16,6 +16,7 @@ Call = Callable[[dict[str, Any]], Mapping[str, Any]]
 """Takes a checkpoint's values, and gives its results by name."""
 
 GRADIENT = "the gradient of "
+PRINTED = "the printed text"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Outcome:
     error: Exception | None
     seconds: float
     """Forward and backward."""
+    printed: str
 
     @property
     def facts(self) -> Facts:
@@ -45,7 +47,7 @@ def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignor
         seconds = _now() - start
 
     describer = Describer(checkpoint.labels, checkpoint.buffers)
-    describer.facts["the printed text"] = repr(printed.getvalue())
+    describer.facts[PRINTED] = repr(printed.getvalue())
     _describe_state(describer, checkpoint, values, ignored)
     state, describer.facts = describer.facts, {}
     for name, value in results.items():
@@ -56,7 +58,7 @@ def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignor
         seconds += _now() - start
         for name, gradient in gradients.items():
             describer.facts[GRADIENT + name] = gradient if isinstance(gradient, str) else numbers_of(gradient).copy()
-    return Outcome(state, describer.facts, error, seconds)
+    return Outcome(state, describer.facts, error, seconds, printed.getvalue())
 
 
 def seconds_of(call: Call, checkpoint: Checkpoint) -> float:

@@ -46,10 +46,10 @@ def output_difference(originals: Sequence[Output], other: Output, tolerance: Tol
     if other.status != originals[0].status:
         last = (other.stderr.strip().splitlines() or [""])[-1]
         return f"exit status {originals[0].status} became {other.status} {last}".strip()
-    if problem := _text_difference([run.stdout for run in originals], other.stdout, tolerance):
+    if problem := text_difference([run.stdout for run in originals], other.stdout, tolerance):
         return f"output {problem}"
     errors = [_NOISE.sub("", run.stderr) for run in (*originals, other)]
-    if problem := _text_difference(errors[:-1], errors[-1], tolerance):
+    if problem := text_difference(errors[:-1], errors[-1], tolerance):
         return f"error output {problem}"
     names = [set(run.files) for run in originals]
     if all(written == names[0] for written in names) and names[0] != set(other.files):
@@ -60,7 +60,7 @@ def output_difference(originals: Sequence[Output], other: Output, tolerance: Tol
     return None
 
 
-def _text_difference(originals: Sequence[str], other: str, tolerance: Tolerance | None) -> str | None:
+def text_difference(originals: Sequence[str], other: str, tolerance: Tolerance | None) -> str | None:
     if other in originals:
         return None
     *wanted, gotten = (_TIME_OF_DAY.sub("TIME", text).splitlines() for text in (*originals, other))
@@ -104,7 +104,7 @@ def _file_difference(
     if other is None or got is None:
         return "it was not written"
     try:
-        return _text_difference([(data or b"").decode() for data in wanted], got.decode(), tolerance)
+        return text_difference([(data or b"").decode() for data in wanted], got.decode(), tolerance)
     except UnicodeDecodeError:
         *tables, table = (_contents(name, path) for path in (*originals, other) if path)
     steady = [label for label in tables[0] if not any(_differ(tables[0], again, label) for again in tables[1:])]

@@ -25,8 +25,8 @@ class Perturbation:
     """What the long axes and large counts are cut down to."""
     needs_checks: bool = False
     """Whether it could crash the user's own compiled code, which checks no bounds and may assume finite numbers."""
-    nudge: bool = False
-    """Whether every float then moves by about its last bit."""
+    nudge: int = 0
+    """Unless it is 0, a seed with which every float then moves by about its last bit."""
 
     def apply(self, checkpoint: Checkpoint) -> dict[str, Any]:
         """Like `checkpoint.restore()`, but varied."""
@@ -43,7 +43,7 @@ class Perturbation:
 
         swaps = self.scalars != 1 or self.aliases or self.extent is not None
         values = checkpoint.restore(swap if swaps else None)
-        random, nudges = np.random.default_rng(0), np.random.default_rng(1)
+        random, nudges = np.random.default_rng(0), np.random.default_rng(self.nudge)
         for buffer in checkpoint.buffers:
             live = buffer.live
             if live.size and live.ndim and live.flags.writeable:

@@ -9,10 +9,12 @@ from speedwell.candidate import Grade
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.verify.facts import Facts, Tolerance, difference, floats_in, largest_error, precision_of, scale_of
-from speedwell.verify.outcome import GRADIENT, Call, Outcome, outcome_of
+from speedwell.verify.outcome import GRADIENT, PRINTED, Call, Outcome, outcome_of
+from speedwell.verify.output import text_difference
 from speedwell.verify.perturb import AS_CAPTURED, NON_FINITE, Perturbation
 
 JITTER_MULTIPLE = 32
+_MOST_NUDGES = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Trial:
     ) -> None:
         self.original, self.checkpoint, self.perturbation = original, checkpoint, perturbation
         self.limit, self.assigned = limit, assigned
+        self._jitters: dict[int, dict[str, float]] = {}
         self.expected = self._replay(perturbation)
 
     def _varied(self, perturbation: Perturbation) -> dict[str, Any]:
@@ -60,9 +63,16 @@ class Trial:
             return Finding(actual.seconds, wrong=difference(want, got) or "")
         # Made-up inputs can be far worse conditioned than real ones.
         tolerance = Tolerance(precision_of(want), slack=1 if self.perturbation is AS_CAPTURED else 10)
+        if not text_difference([self.expected.printed], actual.printed, tolerance):
+            got = {**got, PRINTED: want[PRINTED]}
         problem = difference(want, got, tolerance)
         if problem and not difference(want, got, replace(tolerance, jitter=dict.fromkeys(want, float("inf")))):
-            problem = difference(want, got, replace(tolerance, jitter=self._jitter))
+            # One nudge can leave a result that is nothing but rounding exactly where it was.
+            for seed in range(1, _MOST_NUDGES + 1):
+                if seed not in self._jitters:
+                    self._jitters[seed] = self._jitter(seed)
+                if not (problem := difference(want, got, replace(tolerance, jitter=self._jitters[seed]))):
+                    break
         return Finding(actual.seconds, wrong=problem or "")
 
     def _comparable(self, facts: Facts) -> Facts:
@@ -76,15 +86,14 @@ class Trial:
         values = self._varied(self.perturbation)
         return outcome_of(lambda _: {}, self.checkpoint, values, self.assigned).state
 
-    @cached_property
-    def _jitter(self) -> dict[str, float]:
+    def _jitter(self, seed: int) -> dict[str, float]:
         """How far the original's own results move when its inputs move by their last bit.
 
         A residual is small beside the numbers that cancelled to make it, and carries their rounding. The allowance
         for a real input stops at their scale, so chaos, which amplifies rounding without bound, does not pass.
         """
         try:
-            moved = floats_in(self._replay(replace(self.perturbation, nudge=True)).facts)
+            moved = floats_in(self._replay(replace(self.perturbation, nudge=seed)).facts)
         except TimeUp:
             return {}
         floats = floats_in(self.expected.facts)

@@ -30,7 +30,7 @@ from speedwell.ir.types import BOOL, INT, List
 from speedwell.ir.walk import assigned, blocks, statements, subexpressions
 from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, picks_of, sample_of
 from speedwell.passes.batch import joins
-from speedwell.passes.batch.dependence import Plan, Sequential, base_of, breaks, plan_of, writes
+from speedwell.passes.batch.dependence import Plan, Sequential, base_of, breaks, feeding, plan_of, writes
 from speedwell.passes.batch.joins import Layout
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, Walk, subscripted
 from speedwell.passes.batch.numbers import value_of
@@ -378,9 +378,11 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
             b.claims[base] = b.code.let(
                 f"torch.full_like({before[base]}, -1, dtype=torch.int64)", "claims", shared=False
             )
+    prizes = {prize: contest for contest in plan.contests for prize in contest.prizes}
+    b.partly_used |= feeding(set(prizes), loop.body)
     b.values = (
         before
-        | dict.fromkeys([*plan.latest, *plan.lists], NOTHING)
+        | dict.fromkeys([*(plan.latest.keys() - prizes), *plan.lists], NOTHING)
         | {flags[var]: Lanes("False") for var in plan.latest}
     )
     b.values |= {var: Lanes(joins.UNITS[fold], loose=True) for var, fold in plan.folds.items() if fold in joins.UNITS}
@@ -393,7 +395,10 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
     after, b.values, b.claims, b.contested = b.values | after, before, claims, contested
     for var, fold in plan.folds.items():
         before[var] = joins.folded(b, var, fold, after[var], scope)
+    winners = {each: joins.winner(b, each, after[each.best], after[flags[each.best]], scope) for each in plan.contests}
     for var in plan.latest:
-        before[var] = joins.latest(b, var, after[var], after[flags[var]], scope)
+        before[var] = joins.latest(
+            b, var, after[var], winners[prizes[var]] if var in prizes else after[flags[var]], scope
+        )
     for var in plan.lists:
         joins.extended(b, var, after[var], scope)

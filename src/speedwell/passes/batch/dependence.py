@@ -24,13 +24,14 @@ from speedwell.ir.nodes import (
 )
 from speedwell.ir.types import Scalar
 from speedwell.ir.walk import assigned, blocks, children, statements, subexpressions, variables
-from speedwell.ops.torch.nodes import Family, Op, Pick, picks_of, rank_of
+from speedwell.ops.torch.nodes import Family, Op, Pick, has_grad, picks_of, rank_of
+from speedwell.passes.batch.contests import Contest, contest_for
 
 _SCALAR_FOLDS = {
     "add": "sum", "checked_add": "sum", "wrapping_add": "sum", "subtract": "sum", "checked_subtract": "sum",
     "multiply": "prod", "or": "any", "and": "all", "maximum": "amax", "minimum": "amin",
 }  # fmt: skip
-_TENSOR_FOLDS = {"add": "sum", "sub": "sum", "mul": "prod"}
+_TENSOR_FOLDS = {"add": "sum", "sub": "sum", "mul": "prod", "maximum": "amax", "minimum": "amin"}
 
 
 class Sequential(Exception):
@@ -43,6 +44,8 @@ class Plan:
     """Accumulators, each with the reduction that joins the lanes' shares."""
     latest: dict[Var, set[Var]] = field(default_factory=dict)
     """Variables that keep the value from the last trip to assign them, each with those that pass it along."""
+    contests: list[Contest] = field(default_factory=list)
+    """Running bests. Their prizes are among `latest`."""
     lists: list[Var] = field(default_factory=list)
     contested: list[Var] = field(default_factory=list)
     """Tensors in which two trips may store to one place."""
@@ -121,6 +124,8 @@ def _fold_of(value: Expr, chain: set[Var]) -> str | None:
         return "cat" if along_rows and value.args[0] in chain and not chain & set(value.args[1:]) else None
     if isinstance(value, Op) and value.family == Family.MAP and len(value.args) == 2 and "=" not in value.source:
         name, fold = value.name, _TENSOR_FOLDS.get(value.name)
+        if fold in ("amax", "amin") and has_grad(value.type):
+            return None  # tied values would share the gradient differently
     elif isinstance(value, Map):
         name, fold = value.op, _SCALAR_FOLDS.get(value.op)
     else:
@@ -151,6 +156,14 @@ def chain_of(accumulator: Var, body: Block) -> tuple[set[Var], str | None]:
     return chain, folds.pop() if len(folds) == 1 else None
 
 
+def _copies_of(var: Var, body: Block) -> set[Var]:
+    chain, size = {var}, 0
+    while size != len(chain):
+        size = len(chain)
+        chain |= {s.target for s in statements(body) if isinstance(s, Assign) and s.value in chain}
+    return chain
+
+
 def _called(var: Var) -> str:
     return f"`{var.stem}`" if var.stem else "a value"
 
@@ -162,7 +175,13 @@ def plan_of(loop: For, facts: Facts, outer: Iterable[Var]) -> Plan:
         raise Sequential("it ends early, on a condition that depends on earlier trips")
     inner = dict.fromkeys(assigned(body))
     carried = [var for var in inner if var in outer]
+    changing = facts.written | (inner.keys() - facts.definitions.keys())
+    steady = {var: value for var, value in facts.definitions.items() if not variables(value) & changing}
     for var in carried:
+        if var not in plan.latest and (contest := contest_for(var, body, carried, steady)):
+            plan.contests.append(contest)
+            plan.latest |= {prize: _copies_of(prize, body) for prize in contest.prizes}
+    for var in [var for var in carried if var not in plan.latest]:
         chain, fold = chain_of(var, body)
         readers = (stmt for stmt in statements(body) if variables(stmt) & chain)
         only_copied = all(isinstance(stmt, Assign) and stmt.value in chain for stmt in readers)
@@ -279,6 +298,12 @@ def partly_used(body: Block, definitions: Mapping[Var, Expr]) -> set[Var]:
             found |= (used(stmt.then) ^ used(stmt.otherwise)) - set(assigned((stmt,)))
         elif isinstance(stmt, Append) and selects:
             found |= variables(stmt.value)
+    return feeding(found, body)
+
+
+def feeding(results: set[Var], body: Block) -> set[Var]:
+    """These variables, and the tensors from which they are computed."""
+    found = set(results)
     sources: dict[Var, set[Var]] = defaultdict(set)
     for stmt in statements(body):
         if isinstance(stmt, Assign) and not isinstance(stmt.target.type, Scalar):

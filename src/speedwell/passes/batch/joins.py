@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import BOOL, INT, List, Scalar, Type
 from speedwell.ops.torch.nodes import dtype_of, rank_of
+from speedwell.passes.batch.contests import Contest
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope
 from speedwell.passes.batch.operations import concatenated, rows_from
 
@@ -135,6 +136,13 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> L
     if b.scope is ROOT:
         return b.here(f"{_settled(b, var, found.source)} if {ever} else {b.values[var]}", var.stem)
     return chosen(b, var, ever, replace(found, loose=value.loose), b.values[var])
+
+
+def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> Lanes:
+    """A flag on the one lane whose trip is the last to replace the best."""
+    with b.entered(trips):
+        key, entered = b.laned(key, contest.best.type), b.laned(entered, BOOL)
+        return b.here(f"best_lane({key}, {entered}, {trips.shape}, {contest.largest}, {contest.first_wins})", "wins")
 
 
 def extended(b: Batch, items: Var, rows: Lanes, trips: Scope) -> None:
