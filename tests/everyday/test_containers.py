@@ -38,6 +38,8 @@ CASES = [
     (NUMBERS, "for i in range(1, len(a)):\n a[i] += a[i - 1]"),
     (NUMBERS, "return np.mean(a), np.array(a) * 2, a + [1.0], a.copy(), np.ones(4) * a"),
     (NUMBERS, "a[:] = [x / 2 for x in a]"),
+    (NUMBERS, "b = [0.0 for _ in a]\nfor k in range(3):\n b[:] = [x + y for x, y in zip(a, b)]\n b[k:k + 2] = a[:2]\nreturn b"),
+    (NUMBERS, "d = dict(low=a[0], high=a[3])\nreturn [d['high'] - d['low'] * x for x in a]"),
     (NUMBERS, "for i in range(5):\n a.append(a[-1] + a[-2])\nreturn a"),
     (NUMBERS, "a.sort(reverse=True)\na.insert(1, 9.0)\na.remove(2.0)\na.reverse()\nreturn a.pop()"),
     (NUMBERS, "return sorted(a), sorted(range(len(a)), key=lambda i: abs(a[i] - 3)), bisect.bisect(a, 1.0)"),

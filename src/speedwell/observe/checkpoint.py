@@ -266,8 +266,6 @@ class Checkpoint:
                 if root.flags.writeable:
                     raise Uncapturable(f"`{label}` is a writable memory map, and a replay would change its file")
                 return
-        if _is_borrowed(root):
-            raise Uncapturable(f"`{label}` lies in memory that a library may free")
         if isinstance(value, np.ma.MaskedArray):
             self._pending.append((f"{label}.mask", value.mask))
         if id(root) not in self._places and isinstance(root, np.ndarray):
@@ -398,9 +396,10 @@ class Checkpoint:
 
 def _is_borrowed(value: Any) -> bool:
     """An array over a solver's workspace, as SciPy hands to a callback. Holding the array does not keep the memory."""
-    while isinstance(value, np.ndarray) and value.base is not None:
-        value = value.base
-    return isinstance(value, np.ndarray) and not value.flags.owndata
+    owner = value
+    while isinstance(owner, np.ndarray) and not owner.flags.owndata:
+        owner = owner.base
+    return isinstance(value, np.ndarray) and (owner is None or type(owner).__name__ == "PyCapsule")
 
 
 def is_open(kind: type) -> bool:

@@ -1,6 +1,7 @@
 """Lists that a region makes. Each starts as a `Tuple`, and becomes a `Cell` or a `GrowingList` only on demand."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
@@ -14,7 +15,7 @@ from speedwell.ops.sequences import contents, has_items, item_at
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.forms import ListForm, grow_lists, item_form, unite
-from speedwell.stage.loops import each, integer, items_of
+from speedwell.stage.loops import each, indexed, integer, items_of
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import (
     NONE,
@@ -205,7 +206,7 @@ def _set(s: Builder, items: Tuple | Cell | GrowingList, key: Value, value: Value
         _make_changeable(s, items)
     if isinstance(items, GrowingList):
         if isinstance(key, Slice):
-            return None
+            return store_slice(s, key, length_of(s, items), value, lambda at, item: _set(s, items, integer(at), item))
         position = position_in(s, index_of(s, key), length_of(s, items))
         for column, leaf in zip(items.columns, _leaves(s, items, value), strict=True):
             s.emit(Store(column, (position,), leaf))
@@ -219,6 +220,20 @@ def _set(s: Builder, items: Tuple | Cell | GrowingList, key: Value, value: Value
         grow_lists(s, found.sites)
     at = s.fixed(position, "a position in a short list")
     return _edit(s, items, slice(at, at + 1), (value,))
+
+
+def store_slice(s: Builder, key: Slice, length: Expr, value: Value, put: Callable[[Expr, Value], object]) -> Value:
+    """`items[key] = value`, for as many items as it replaces."""
+    start, count, step = sliced(s, key, length)
+    site, values = s.site, indexed(s, new_list(s, value))
+    s.check(make.equal(values.length, count), "assigning a slice changes the length of a list")
+    s.site = (site, "stores")
+    each(
+        s,
+        Indexed(count, integer),
+        lambda at: put(plus(start, times(index_of(s, at), step)), values.item(index_of(s, at))),
+    )
+    return NONE
 
 
 def _in_each_column(s: Builder, items: GrowingList, source: str, *args: Expr) -> list[Var]:

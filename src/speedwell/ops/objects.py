@@ -163,6 +163,11 @@ def _super(s: Builder) -> Value | None:
     return Parent(f"super({frame.function.name}.__closure__[{cell}].cell_contents, {frame.first_argument.name})")
 
 
+@rule(super, on=Outside)
+def _super_of(s: Builder, cls: Outside, instance: Value) -> Value | None:
+    return Parent(f"super({cls.name}, {instance.name})") if isinstance(instance, Outside) else None
+
+
 @rule(getattr, on=Parent)
 def _inherited(s: Builder, parent: Parent, key: Static) -> Value | None:
     method = adopt(s, f"{parent.source}.{key.value}", key.value)

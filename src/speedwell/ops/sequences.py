@@ -368,3 +368,8 @@ def _in_range(s: Builder, span: Range, value: Value) -> Value | None:
     if not found or found.expr.type != INT or span.step != 1:
         return None
     return boolean(s.let(make.every([make.at_most(span.start, found.expr), make.below(found.expr, span.stop)])))
+
+
+@rule(dict)
+def _from_keywords(s: Builder, /, **entries: Value) -> Value | None:
+    return Dictionary(tuple(entries), tuple(value.kept(s) for value in entries.values())) if entries else None

@@ -22,7 +22,7 @@ from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.ops.arrays import TO_ARRAY, as_array, scalar_type
 from speedwell.ops.cells import Leaves, cells_of, store
 from speedwell.ops.indexing import sliced
-from speedwell.ops.lists import append, growing_list, new_list
+from speedwell.ops.lists import append, growing_list, new_list, store_slice
 from speedwell.ops.objects import note_container
 from speedwell.ops.populations import (
     Member,
@@ -33,7 +33,7 @@ from speedwell.ops.populations import (
 from speedwell.stage.builder import Builder, External
 from speedwell.stage.forms import ListForm, NumberForm
 from speedwell.stage.functions import inline_prelude
-from speedwell.stage.loops import UNROLL_LIMIT, each, indexed, integer
+from speedwell.stage.loops import UNROLL_LIMIT, integer
 from speedwell.stage.outside import ADOPTERS, adopt
 from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, attempt, rule
@@ -135,16 +135,7 @@ def _set_item(s: Builder, owner: Value, key: Value, value: Value) -> Value | Non
     if not isinstance(key, Slice):
         put(position_in(s, index_of(s, key), length), value)
         return NONE
-    start, count, step = sliced(s, key, length)
-    site, values = s.site, indexed(s, new_list(s, value))
-    s.check(make.equal(values.length, count), "assigning a slice changes the length of a list")
-    s.site = (site, "stores")
-    each(
-        s,
-        Indexed(count, integer),
-        lambda at: put(plus(start, times(index_of(s, at), step)), values.item(index_of(s, at))),
-    )
-    return NONE
+    return store_slice(s, key, length, value, put)
 
 
 @_for_sequences(TO_ARRAY)

@@ -416,6 +416,8 @@ def unite(s: Builder, first: Form, second: Form) -> Form:
     for absent in (UNSET, NONE):
         parts = [f.inner if isinstance(f, MaybeForm) and f.absent == absent else f for f in (first, second)]
         present = [part for part in parts if part != Same(absent)]
+        if not present:
+            return Same(absent)
         if present != [first, second]:
             # What only one path defines has to pass through variables even if it never varies.
             return MaybeForm(loosened(s, present[0] if len(present) == 1 else unite(s, *present)), absent)
