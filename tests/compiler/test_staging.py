@@ -148,3 +148,23 @@ def test_a_used_up_iterator_is_refused():
 def test_an_identical_candidate_is_offered_where_there_can_be_one():
     function = load("def f(x):\n s = 0.1\n for v in x:\n  s = math.sin(s ** 2 + v)\n return s").f
     assert {candidate.grade for candidate in propose(function, X)} == {Grade.ROUNDING, Grade.IDENTICAL}
+
+
+def test_bound_methods_are_not_mistaken_for_each_other():
+    methods = "".join(f" def m{k}(self, v):\n  return v + {k}\n" for k in range(12))
+    calls = " + ".join(f"self.m{k}(v)" for k in range(12))
+    module = load(f"class A:\n{methods}class B(A):\n def f(self, x):\n  return sum({calls} for v in x)")
+    check(module.B.f, module.B(), X, numba=False)
+
+
+def test_super_with_its_class_named():
+    source = (
+        "class A:\n def g(self, v):\n  return v * 2\nclass B(A):\n def g(self, v):\n  return super(B, self).g(v) + 1"
+    )
+    module = load(f"{source}\ndef f(b, x):\n return sum(b.g(v) for v in x)")
+    check(module.f, module.B(), X, numba=False)
+
+
+def test_small_powers_of_complex_numbers_are_multiplied_out():
+    function = load("def f(z):\n return z**3 + z**7, [complex(v) ** 4 for v in z]").f
+    assert "** (" not in check(function, X + 1j * X[::-1]).code

@@ -3,7 +3,7 @@
 from speedwell.candidate import Candidate, Grade, Refusal
 from speedwell.fix.events import Examined, Verified
 from speedwell.fix.heat import Heat
-from speedwell.fix.offers import first_offers
+from speedwell.fix.offers import first_offers, recursion_in
 from speedwell.fix.plans import best_plan, first_picks
 from speedwell.fix.search import Search
 from speedwell.observe.regions import blocks_of
@@ -79,3 +79,11 @@ def test_backward_is_charged_to_the_code_that_built_the_graph():
     backward = stack(20, ("train", 10), library="torch._tensor.Tensor.backward")
     update = stack(1, ("train", 8), library="torch.optim.optimizer.step")
     assert Heat(Profile((*LOOP, backward, update), {}, frozenset())).seconds == [18, 12, 0, 1]
+
+
+def test_recursion_is_refused_from_the_samples_alone():
+    heat = Heat(Profile((stack(1.0, ("train", 7), ("step", 2), ("step", 2)),), {}, frozenset()))
+    offers = {o.region.first_line: o for block in blocks_of("p.py", TEXT) for o in first_offers(block, heat)}
+    assert recursion_in(offers[4], heat) == Refusal("p.py", 2, "`step` is recursive", 0)
+    plain = Heat(Profile((stack(1.0, ("train", 7), ("step", 2)),), {}, frozenset()))
+    assert recursion_in(offers[4], plain) is None

@@ -93,3 +93,18 @@ def test_bad_settings_name_the_file(tmp_path, line):
     (tmp_path / "pyproject.toml").write_text(f"[tool.speedwell]\n{line}\n")
     with pytest.raises(UserError, match=r"pyproject\.toml"):
         with_project_settings(Settings(), tmp_path)
+
+
+def test_probes_leave_the_docstring_and_future_imports_first(project):
+    heading = '"""A title."""\nfrom __future__ import annotations\n'
+    project.write("main.py", f"{heading}{project.slow}\nprint(__doc__.upper(), work())\n")
+    assert project.fix("main.py")["changes"]
+
+
+def test_a_program_that_fails_only_the_second_time_is_mentioned(project):
+    project.script("""
+        import os
+        open(os.path.join(os.environ["TMPDIR"], "lock"), "x").close()
+        print(work(rounds=8))
+    """)
+    assert "The second run failed" in project.fix("main.py")["notes"][0]

@@ -122,3 +122,21 @@ def test_a_kill_leaves_no_process_and_no_captured_data(project, number):
     wait_for(lambda: not list(project.temporary.glob("speedwell-*")))
     assert (project / "main.py").read_bytes() == source
     assert float((project / "result.txt").read_text()) > 0
+
+
+WATCHER = """
+import os, sys
+log = os.open(os.environ["SOCKET_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+os.write(log, b"started ")
+sys.addaudithook(lambda event, _: event.startswith("socket.") and os.write(log, event.encode() + b" "))
+"""
+
+
+def test_nothing_uses_the_network(project):
+    site = project.temporary.parent
+    (site / "sitecustomize.py").write_text(WATCHER)
+    project.script()
+    path = os.pathsep.join([str(site), os.path.dirname(__file__)])
+    assert project.fix("main.py", PYTHONPATH=path, SOCKET_LOG=str(site / "log"))["changes"]
+    events = (site / "log").read_text().split()
+    assert len(events) > 1 and set(events) <= {"started", "socket.gethostname"}

@@ -84,3 +84,13 @@ def test_probes_keep_each_signature_and_both_ends_of_the_sizes(monkeypatch):
     kept = {(a.dtype.kind, a.size) for g in point.groups.values() for c in g.checkpoints for a in [c.values["a"]]}
     assert {("i", 3), ("f", 1), ("f", 4**7)} <= kept and len(kept) <= 8
     assert 3800 < point.count <= 4001
+
+
+def test_a_solvers_workspace_is_copied_and_never_written_back():
+    from scipy.integrate import odeint
+
+    kept = []
+    odeint(lambda y, t: kept.append((y.ctypes.data, Checkpoint({"y": y}))) or -y, np.ones(3), [0.0, 1.0])
+    address, checkpoint = kept[0]
+    assert all(buffer.live.ctypes.data != address for buffer in checkpoint.buffers)
+    assert checkpoint.restore()["y"].tolist() == [1, 1, 1]

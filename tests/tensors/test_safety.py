@@ -128,3 +128,16 @@ def test_code_without_tensors_is_left_to_others():
 def test_a_numpy_program_never_imports_pytorch():
     code = "import sys, speedwell.compiler, speedwell.batcher as b; print(b.propose(0, [], ''), 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[] False\n"
+
+
+def test_a_print_is_refused_and_not_dropped():
+    function = load("def f(x):\n    total = sum(row.sum().item() for row in x)\n    print(total)").f
+    assert refusal(function, torch.randn(20, 3)) == "it prints"
+
+
+def test_a_running_best_declines_a_nan_that_would_stick():
+    x = tracked(9, 4)
+    fast = check(loops.best_that_starts_as_none, x)
+    with torch.no_grad():
+        x[4] = float("nan")
+    assert not fast.agrees(x)

@@ -181,3 +181,12 @@ def test_gradients_and_tensors_inside_a_graph():
     assert "requires_grad" in problem(loop, lambda layer, rows: loop(layer, rows).detach(), layer, hidden)
     unused = problem(lambda _, rows: rows.sum(), lambda layer, rows: rows.sum() + 0 * layer.bias.sum(), layer, hidden)
     assert "None became" in unused
+
+
+def test_a_printed_float_may_round_differently_and_no_more():
+    def printing(factor):
+        return lambda values: print("total", values.sum() * factor)
+
+    assert problem(printing(1), printing(1 + 4e-16), FLOATS) is None
+    assert "printed" in problem(printing(1), printing(1 + 4e-16), FLOATS, grade=Grade.IDENTICAL)
+    assert "printed" in problem(printing(1), printing(1 + 1e-8), FLOATS)
