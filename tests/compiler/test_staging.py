@@ -168,3 +168,9 @@ def test_super_with_its_class_named():
 def test_small_powers_of_complex_numbers_are_multiplied_out():
     function = load("def f(z):\n return z**3 + z**7, [complex(v) ** 4 for v in z]").f
     assert "** (" not in check(function, X + 1j * X[::-1]).code
+
+
+def test_the_last_chunk_may_be_short_though_the_captured_one_was_full():
+    body = "[x[i : i + size].dot(y[i : i + size]) for i in range(0, len(x), size)]"
+    function = load(f"def f(x, y, size):\n return {body}").f
+    assert agrees(function, check(function, X, X + 1, 4), [X, X + 1, 5])

@@ -4,7 +4,7 @@ from speedwell.candidate import Candidate, Grade, Refusal
 from speedwell.fix.events import Examined, Verified
 from speedwell.fix.heat import Heat
 from speedwell.fix.offers import first_offers, recursion_in
-from speedwell.fix.plans import best_plan, first_picks
+from speedwell.fix.plans import Pick, best_plan, first_picks, without_idle_numba
 from speedwell.fix.search import Search
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Frame, Profile, Stack
@@ -87,3 +87,18 @@ def test_recursion_is_refused_from_the_samples_alone():
     assert recursion_in(offers[4], heat) == Refusal("p.py", 2, "`step` is recursive", 0)
     plain = Heat(Profile((stack(1.0, ("train", 7), ("step", 2)),), {}, frozenset()))
     assert recursion_in(offers[4], plain) is None
+
+
+def test_numba_is_not_loaded_for_a_small_gain_beside_a_rewrite_without_it():
+    def needs_kept(kernel_seconds):
+        stacks = [stack(9.0, ("train", 7)), stack(kernel_seconds, ("train", 9)), stack(1.0, ("train", 8))]
+        heat = Heat(Profile(tuple(stacks), {}, frozenset()))
+        region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region
+        plan = []
+        for number, needs in enumerate([(), ("numba",)]):
+            verified = Verified(Candidate(region, "", "", "", "", Grade.IDENTICAL, needs=needs), 50.0, 0, 1, 1, 8)
+            plan.append(Pick(Examined(region, {number: 1}, 0, 1), verified))
+        return [pick.verified.candidate.needs for pick in without_idle_numba(tuple(plan), heat)]
+
+    assert needs_kept(0.1) == [()]
+    assert needs_kept(0.8) == [(), ("numba",)]

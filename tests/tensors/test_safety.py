@@ -141,3 +141,16 @@ def test_a_running_best_declines_a_nan_that_would_stick():
     with torch.no_grad():
         x[4] = float("nan")
     assert not fast.agrees(x)
+
+
+def test_the_last_batch_may_be_short_though_the_captured_one_was_full():
+    body = "torch.cat([x[i : i + size].exp() / x[i : i + size].sum() for i in range(0, len(x), size)])"
+    function = load(f"def f(x, size):\n    return {body}").f
+    assert check(function, torch.rand(40, 3), 4).agrees(torch.rand(42, 3), 4)
+    function = load("def f(x, y, i, j):\n    return sum(a @ b for a, b in zip(x[i:j], y[i:j]))").f
+    assert check(function, tracked(40, 3), tracked(40, 3), 0, 16).agrees(tracked(40, 3), tracked(40, 3), 32, 48)
+
+
+def test_a_view_of_all_the_data_does_not_count_against_each_trip():
+    function = load("def f(x):\n    return [torch.FloatTensor(x[i]).sum().item() for i in range(len(x))]").f
+    check(function, torch.rand(3000, 20).numpy(), loops=0)

@@ -13,7 +13,7 @@ from speedwell.fix.confirm import Confirmer, Timing
 from speedwell.fix.drafts import Draft, Files, Unpatched
 from speedwell.fix.events import Examined, Finished, Step
 from speedwell.fix.heat import Heat
-from speedwell.fix.plans import Plan, best_plan, first_picks, predicted_seconds, safer_plans
+from speedwell.fix.plans import Plan, best_plan, first_picks, predicted_seconds, safer_plans, without_idle_numba
 from speedwell.fix.result import FixResult, changes_of, left_alone
 from speedwell.fix.session import Session
 from speedwell.fix.settings import Settings
@@ -110,6 +110,8 @@ class _Fixer:
         examined = self._examine(files, profile, heat, run.seconds) if heat.total else []
         self.notes += [region.advice for region in examined if region.advice]
         plan, timing = best_plan(first_picks(examined), heat), None
+        if "numba" not in profile.packages and not self.settings.ignore_startup:
+            plan = without_idle_numba(plan, heat)
         if run.stopped:
             self.notes.append(
                 f"The run was stopped after {self.settings.budget:g} s. "

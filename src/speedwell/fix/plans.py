@@ -9,6 +9,7 @@ from speedwell.fix.heat import Heat
 from speedwell.observe.regions import last_line
 
 _MOST_RETRIES = 3
+_NUMBA_LOADING_SECONDS = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,14 @@ def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
             break
         plan = smaller
     return plan
+
+
+def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
+    """Beside rewrites that need no Numba, kernels must pay for loading it, or else would in a longer run."""
+    light = tuple(pick for pick in plan if not pick.verified.candidate.needs)
+    rest = predicted_seconds(light, heat)
+    saving = rest - predicted_seconds(plan, heat)
+    return light if light and saving < min(_NUMBA_LOADING_SECONDS, rest / 4) else plan
 
 
 def first_picks(examined: Sequence[Examined]) -> list[Pick]:

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from speedwell.ir import make
-from speedwell.ir.linear import minus, plus, product
-from speedwell.ir.nodes import Call, Expr, Fill
+from speedwell.ir.linear import linear, minus, plus, product
+from speedwell.ir.nodes import Call, Const, Expr, Fill, Map
 from speedwell.ir.types import BOOL, INT, Array
 from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.ops.arrays import (
@@ -65,7 +65,9 @@ def sliced(s: Builder, piece: Slice, extent: Expr) -> tuple[Expr, Expr, int]:
             return default
         at = s.ranges.normal(index_of(s, bound, "the end of a slice"))
         if s.assume(make.at_most(0, at)):
-            return at if s.assume(make.at_most(at, high)) else s.ranges.normal(make.apply("minimum", at, high))
+            may_overshoot = bound is piece.stop and isinstance(piece.start, Number) and _ends_a_chunk(s, at)
+            fits = s.ranges.holds(make.at_most(at, high), guarding=not may_overshoot)
+            return at if fits else s.ranges.normal(make.apply("minimum", at, high))
         back = plus(at, extent)
         if s.assume(make.below(at, 0)):
             return back if s.assume(make.at_most(low, back)) else s.ranges.normal(make.apply("maximum", back, low))
@@ -77,6 +79,12 @@ def sliced(s: Builder, piece: Slice, extent: Expr) -> tuple[Expr, Expr, int]:
     )
     distance = minus(stop, start) if step > 0 else minus(start, stop)
     return start, at_least_zero(s, make.apply("floor_divide", plus(distance, abs(step) - 1), abs(step))), step
+
+
+def _ends_a_chunk(s: Builder, stop: Expr) -> bool:
+    """As in `x[first:first + size]` or `x[k * size:(k + 1) * size]`. That the last chunk was full is mere chance."""
+    is_strided = any(isinstance(atom, Map) and atom.op == "multiply" for atom in linear(stop).terms)
+    return is_strided or (s.ranges.is_input(stop) and not isinstance(stop, Const))
 
 
 @dataclass(frozen=True)

@@ -26,15 +26,6 @@ class Ratio:
         return self.low > 1 or self.high < 1
 
 
-def timer_of(work: Callable[[], object]) -> Timer:
-    def timer() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return timer
-
-
 def race(
     timers: Sequence[Timer],
     seconds: float,

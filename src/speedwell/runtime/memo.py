@@ -94,6 +94,7 @@ class Memo:
         entry = self.entries.get(key)
         if entry is not None and entry[0] == read.blobs:
             self.hits += 1
+            entry[0][:] = read.blobs  # if the very same bytes come again, comparing them is then free
             return tuple(map(handed_out, entry[1]))
         self.misses += 1
         results = compute()

@@ -179,5 +179,6 @@ def model_identity(model: Any) -> object:
         data = model if type(model) is bytes else Path(model).read_bytes()
         if any(operator in data for operator in _STATEFUL_OPERATORS):
             raise Fallback("the model draws random numbers or keeps state")
-        _STATELESS_MODELS[:] = [*_STATELESS_MODELS[-7:], identity]
+    if not any(known is identity for known in _STATELESS_MODELS[:1]):  # first, it is found without being read
+        _STATELESS_MODELS[:] = [identity, *(known for known in _STATELESS_MODELS[:7] if known != identity)]
     return identity

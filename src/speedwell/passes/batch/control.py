@@ -319,7 +319,7 @@ def _elements(b: Batch, block: Block, samples: dict[str, object]) -> int:
             count = max(1, sample_of(_count(stmt), b.facts.definitions, samples))
             middle = sample_of(stmt.start, b.facts.definitions, samples) + count // 2 * stmt.step
             total += count * _elements(b, stmt.body, samples | {stmt.var.name: middle})
-        elif isinstance(stmt, Assign):
+        elif isinstance(stmt, Assign) and not getattr(stmt.value, "aliases", False):
             total += torch.numel(stmt.target.type.sample) if isinstance(stmt.target.type, TensorType) else 1
         else:
             total += sum(_elements(b, inner, samples) for inner in blocks(stmt))
