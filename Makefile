@@ -20,7 +20,10 @@ lint: $(DEV)/ready
 	$(DEV)/bin/lint-imports
 
 bench: $(DEV)/ready
-	$(DEV)/bin/python benchmarks/judge.py benchmarks/cases
+	mkdir -p build
+	$(DEV)/bin/python benchmarks/judge.py benchmarks/cases --json build/judge.json
+	$(DEV)/bin/python benchmarks/peers.py $(addprefix benchmarks/cases/,core numpy torch) --json build/peers.json
+	$(DEV)/bin/python benchmarks/table.py build/judge.json build/peers.json
 
 $(DEMO)/ready: pyproject.toml
 	$(PYTHON) -m venv $(DEMO)
