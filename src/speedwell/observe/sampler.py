@@ -64,9 +64,12 @@ class Profile:
 class Sampler(Tool):
     """Writes a `Profile` to the journal. Its memory grows with the number of distinct stacks, not with time."""
 
-    def __init__(self, interval: float = 0.001, split_lines: bool = False) -> None:
-        """With `split_lines`, some frames are only a line, with no columns, but it is the right one."""
-        self.interval, self.split_lines = interval, split_lines
+    def __init__(self, interval: float = 0.001, split_lines: bool = False, longest: float = 0.0) -> None:
+        """With `split_lines`, some frames are only a line, with no columns, but it is the right one.
+
+        Each sample takes the GIL from the program, so the interval grows to `longest` as samples add up.
+        """
+        self.interval, self.split_lines, self.longest = interval, split_lines, max(interval, longest)
 
     def start(self, journal: Journal) -> None:
         self._seconds: dict[tuple[tuple[tuple[int, int], ...], str, str, Activity, bool], float] = defaultdict(float)
@@ -83,9 +86,9 @@ class Sampler(Tool):
         self._thread.start()
 
     def _sample(self, main: int) -> None:
-        before = time.perf_counter()
+        before = start = time.perf_counter()
         while not self._done:
-            time.sleep(self.interval)
+            time.sleep(min(self.longest, self.interval + (before - start) / 50))
             now = time.perf_counter()
             for thread, frame in sys._current_frames().items():
                 self._record(frame, thread == main, now - before)

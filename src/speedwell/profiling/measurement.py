@@ -71,7 +71,7 @@ def _read(path: str) -> str:
 def profiled_run(program: Program, mode: str) -> Run:
     """The sampler runs in every mode, since only it sees whole stacks."""
     overlay = CountedOverlay() if mode == "lines" else None
-    tools = [*inspecting_tools(), Sampler(_INTERVAL, split_lines=True)]
+    tools = [*inspecting_tools(), Sampler(_INTERVAL, split_lines=True, longest=3 * _INTERVAL)]
     if overlay:
         tools = [CalleeNamer(), LineCounter(overlay), Sampler(_LINES_INTERVAL)]
     elif mode == "calls":
