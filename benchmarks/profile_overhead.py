@@ -1,6 +1,6 @@
 """How much each profiler slows call-heavy code. The program times itself, so start-up is left out.
 
-python benchmarks/profile_overhead.py [ROUNDS]
+python benchmarks/profile_overhead.py [ROUNDS [CALLS]]
 
 py-spy takes part if it is installed.
 """
@@ -37,10 +37,11 @@ work(10)
 print("seconds", work(int(__import__("sys").argv[1])))
 """
 PYTHON = [sys.executable]
+CALLS = sys.argv[2] if sys.argv[2:] else "600"
 # The slow profilers get fewer calls.
 RIVALS = {
-    "none": [*PYTHON, "calls.py", "600"],
-    "speedwell": [*PYTHON, "-m", "speedwell", "profile", "calls.py", "600"],
+    "none": [*PYTHON, "calls.py", CALLS],
+    "speedwell": [*PYTHON, "-m", "speedwell", "profile", "calls.py", CALLS],
     "cProfile": [*PYTHON, "-m", "cProfile", "-o", "out", "calls.py", "40"],
     "line_profiler": [*PYTHON, "-m", "kernprof", "-l", "calls.py", "10"],
 }
