@@ -1,5 +1,6 @@
 """Puts the sampler's stacks and the tracers' times together into the one list that every view is drawn from."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -125,10 +126,19 @@ def _with_counted_times(samples: Sequence[Sample], counts: LineCounts) -> list[S
     for place, seconds in seconds_by((one for one in starting if one.places), lambda one: one.places[-1]).items():
         # Samples miss the first and last moments of an import.
         own[place] = own[place] - seconds if seconds < own[place] / 2 else 0.0
+    for function, stacks in list(callers.items()):
+        # A sample that lost the GIL halfway up the stack can name a later line of the caller, which took no such time.
+        if all(stack and counts.seconds.get(stack[-1], math.inf) < totals[function] / 100 for stack in stacks):
+            del callers[function]
     for function, stacks in callers.items():
         for stack, seconds in stacks.items():
             if stack:
                 own[stack[-1]] -= totals[function] * seconds / sum(stacks.values())
+    # A function that held the GIL throughout is in no sample. Its caller is the line that fits its time most closely.
+    for function in sorted(totals.keys() - callers.keys(), key=totals.__getitem__, reverse=True):
+        fitting = [place for place in own if place[:2] != function and own[place] >= 0.98 * totals[function]]
+        if fitting and function[1] != "<module>":
+            own[min(fitting, key=own.__getitem__)] -= totals[function]
 
     working = [sample for sample in samples if sample.activity != "starting"]
     sampled = seconds_by(working, lambda sample: sample.places[-1])
