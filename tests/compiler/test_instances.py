@@ -1,8 +1,10 @@
 """Objects of the user's own classes, made inside a region."""
 
+import operator
+
 import numpy as np
 import pytest
-from harness import check, load, refusal
+from harness import check, load
 
 CLASSES = """
 from collections import namedtuple
@@ -50,6 +52,8 @@ def test_only_the_fields_are_computed(source):
     check(function(source), X)
 
 
-def test_results_that_may_be_one_object_are_refused():
-    source = "p = best = Vec(0.0, 0.0)\nfor v in x:\n p = p + v\n if v > 0.5:\n  best = p\nreturn p, best"
-    assert "same object" in refusal(function(source), X).reason
+def test_two_results_are_one_object_when_the_original_gives_one():
+    run = check(
+        function("p = best = Vec(0.0, 0.0)\nfor v in x:\n p = p + v\n if v > 0.5:\n  best = p\nreturn p, best"), X
+    )
+    assert [operator.is_(*run(np.array(x))) for x in ([0.1, 0.9], [0.9, 0.1])] == [True, False]

@@ -86,6 +86,18 @@ CASES = [
      "for k in range(50):\n if k in a:\n  a[k] += a.get(k + 3, 0.0)\nreturn sum(a.values())"),
     ("{(k, -k): [k] * k for k in range(12)}", "return [sum(a[i, j]) for (i, j), row in a.items()], len(a)"),
     ("{'u': 1.5, 'v': 2}", "for key, value in a.items():\n a[key] = value * a.get('w', 3) + len(a) + ('u' in a)"),
+    (NUMBERS, "return [{'at': i, 'x': x, 'tag': 'up' if x > 0 else 'down'} for i, x in enumerate(a)]"),
+    ("[]", "for i in range(20):\n a.append(dict(step=i, loss=i / 2))"),
+    ("[{'step': -1}]", "for i in range(20):\n row = {'step': i}\n row['loss'] = i / 2\n a.append(row)"),
+    (NUMBERS, "best = {'gain': 0.0, 'at': None}\nfor i, x in enumerate(a):\n if x > best['gain']:\n"
+              "  best = {'gain': x, 'at': i}\nreturn best"),
+    (NUMBERS, "d = {'n': 0, 'sum': 0}\nfor x in a:\n d['n'] += 1\n d['sum'] += x\nreturn d, {**d, 'n': 1}, d.copy()"),
+    (NUMBERS, "d = {'up': 0, 'down': 0}\nfor x in a:\n d['up' if x > 0 else 'down'] += 1\nreturn d"),
+    (NUMBERS, "out, d = [], {'x': 0.0}\nfor x in a:\n d['x'] = x\n out.append(d.copy())\nreturn out"),
+    (RAGGED, "return Counter(j for row in a for j in row).most_common(2)"),
+    (NUMBERS, "import copy\nfrom math import sqrt as root\nb = copy.deepcopy(a)\ndel a[1]\nt = root(b[0])\ndel b\nreturn t"),
+    (GRID, "import copy\nb = copy.deepcopy(a)\nfor row in b:\n row[0] += 1\nreturn b"),
+    (RAGGED, "def flat():\n for row in a:\n  yield from row\nreturn sum(flat())"),
 ]  # fmt: skip
 
 
@@ -117,6 +129,20 @@ def test_results_are_the_very_objects():
     same, best = check(function, bodies)(bodies)
     assert same is bodies
     assert best is bodies[-1]
+
+
+@pytest.mark.parametrize("maker", ["{'x': x}", "Spring(x, 1)"])
+def test_an_object_that_is_collected_twice_is_one_object(maker):
+    body = f"out = []\nfor x in a:\n if x > 0:\n  last = {maker}\n out.append(last)\nreturn out, last"
+    function, numbers = compiled("[0.5, -1.0, 0.5, -2.0]", body)
+    out, last = check(function, numbers)(numbers)
+    assert [[one is other for other in out] for one in (out[0], last)] == [[1, 1, 0, 0], [0, 0, 1, 1]]
+
+
+def test_a_dict_that_changes_after_it_is_collected_is_never_copied():
+    body = "out, d = [], {'x': 0.0}\nfor x in a:\n d['x'] = x\n out.append(d)\nreturn out"
+    function, numbers = compiled("[0.5 * k for k in range(70)]", body)
+    assert refusal(function, numbers).line
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import agrees, check, load
+from harness import agrees, check, load, refusal
 
 from speedwell.analysis.effects import is_host
 from speedwell.ir.walk import statements
@@ -10,9 +10,11 @@ from speedwell.ir.walk import statements
 HEADER = """
 import cmath, copy, functools, itertools, math, operator, statistics
 import numpy as np
-from scipy import integrate, ndimage, optimize, special, stats
+from scipy import integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
 from scipy.spatial import distance
 from scipy.stats import norm
+
+CURVE = interpolate.interp1d([-4.0, 0.0, 1.0, 4.0], [1.0, 3.0, 2.0, 8.0])
 """
 GRID = np.random.default_rng(0).normal(size=(4, 11))
 CALLS = [
@@ -65,6 +67,48 @@ CALLS = [
     "found = ndimage.generic_filter(m, lambda w: w @ np.arange(4), size=(2, 2), mode='constant', cval=2)",
     "found = ndimage.generic_filter(m, np.median, footprint=np.array([[1, 0, 1], [1, 1, 0]]), mode='mirror')",
     "found = ndimage.generic_filter(m, np.std, size=3, mode='nearest'), ndimage.generic_filter(m, np.sum, size=3, mode='wrap')",
+    "found = np.rot90(m, 2), np.rot90(m, -1), np.rot90(m, 4), np.atleast_1d(x)",
+    "m[np.ix_(n[:2] % 4, [0, 3])] += m[:2, :2] * 2\nfound = m, m[np.ix_([1, 2], n % 4)]",
+    "found = np.argwhere(m > 0), np.argwhere(r > 0)",
+    "found = m.diagonal().copy(), np.diagonal(m, 1).sum(), np.diag(m, -2).sum(), np.diag(m, k=1).sum()",
+    "found = [p.sum() for p in np.array_split(r, 4)], [p.max() for p in np.split(m, 2)]",
+    "found = np.delete(r, k), np.delete(r, -1), np.delete(m, k % 4, axis=0), np.insert(r, k, 7), np.insert(n, -1, 2)",
+    "found = np.fromfunction(lambda i, j: i * x + j, (2, 3)), 2 in n, 9.5 in m",
+    "np.add.at(m, (n % 4, n % 3), r)\nnp.add.at(r, n % 4, 1)\nfound = m, r",
+    "found = np.nanvar(np.sqrt(r)), np.nanargmax(np.sqrt(r)), np.nanargmin(np.sqrt(r)), np.nanmedian(np.sqrt(r))",
+    "found = np.nansum(np.sqrt(m), axis=0), np.nanmean(np.sqrt(m), axis=1)",
+    "found = np.gradient(m), np.gradient(m, 0.5, 2.0), np.gradient(m, axis=1), np.gradient(m.T, 3), np.gradient(n)",
+    "found = np.histogram(n, bins=3), np.histogram(r, 4, density=True)[0], bool(np.isin(k, n[1:]))",
+    "found = np.asarray(x), np.array(k, float) / 2, m.T.copy(order='C'), np.round(n[0])",
+    "found = np.eye(3, k=1), np.eye(2, 4, -1, int), np.identity(2, int)",
+    "found = math.factorial(k + 3), math.comb(k + 6, 3), math.comb(2, k + 3), math.modf(x * 3)",
+    "found = math.isclose(x, x + 1e-12), math.isclose(x, 0, abs_tol=0.6), math.dist(r[:3], (1, 2, 3))",
+    "found = np.stack([m, m * 2]) @ m, np.dot(np.stack([m, m]), r[:4]), np.einsum('...i,...i->...', m, m)",
+    "found = r[r > 5].max(initial=0), np.min(n, initial=1), np.linalg.norm(r, 3), np.linalg.norm(m, 1.5, axis=1)",
+    "found = np.median(m, axis=0), np.median(np.dstack([m, -m]), axis=(0, 1)), np.percentile(m, 30, axis=-1)",
+    "found = np.sort(m), np.sort(m, axis=0), np.sort(m, axis=None), np.cumsum(m, axis=1), m.T.cumsum(0), np.cumsum(m)",
+    "found = np.unique(m), np.unique(n - 3), np.unique(n * 1000, return_counts=True)",
+    "found = np.interp(r, [-1, 0, 1], [3, 4, 9], left=0, right=-1), np.correlate(r, r[:3]), np.correlate(r, r, 'full')",
+    "found = np.average(m, axis=0, weights=[1, 2, 3, 4]), np.polyval(r[:3], m), np.roll(m, 3)",
+    "found = np.diff(r, prepend=0), np.diff(n, append=r[:2]), np.r_[x, r, 1], np.c_[r, n]",
+    "found = np.cov(r[:9].reshape(3, 3)), np.cov(m, rowvar=False, bias=True), np.corrcoef(np.stack([r, r * r, n]))",
+    "found = np.linalg.cholesky(m @ m.T + np.eye(4)), np.linalg.matrix_power(m, 3), np.kron(m[:2], m.T[:, :2])",
+    "found = np.polyfit(r, np.sin(r), 2), np.polyfit(np.arange(11), r, 3)",
+    "parts = [r[:i] for i in range(k + 9)]\nfound = np.concatenate(parts), np.hstack(parts)",
+    "rows = [r * i for i in range(k + 9)]\nfound = np.vstack(rows), np.column_stack(rows)",
+    "found = np.vstack([m * i for i in range(k + 9)])",
+    "found = list(itertools.chain.from_iterable((row for row in m))), list(itertools.islice((v for v in r), k + 1))",
+    "found = sum(itertools.islice(itertools.count(2), k + 1)), list(itertools.islice(itertools.count(), 5))",
+    "found = [a * b for a, b in itertools.combinations_with_replacement(r, 2)]",
+    "found = max(enumerate(r), key=operator.itemgetter(1)), operator.attrgetter('size')(r)",
+    "found = distance.chebyshev(r, n), linalg.norm(r), special.logsumexp(m, axis=0)",
+    "found = optimize.newton(lambda t: t**3 + t - x, 1.0), optimize.newton(lambda t: t * t - 2 - x * x, 2, lambda t: 2 * t)",
+    "found = stats.zscore(r), stats.zscore(n, ddof=1), stats.skew(r), stats.kurtosis(r), stats.entropy(n, base=2)",
+    "found = tuple(stats.pearsonr(r, n)), stats.pearsonr(r, r + np.sin(r * 5)).pvalue, stats.pearsonr(r, r * r)[0]",
+    "found = tuple(stats.linregress(n, r)), stats.linregress(r, r * r).slope",
+    "found = tuple(stats.ttest_ind(r, n)), stats.ttest_ind(r[:5], r[5:], equal_var=False).pvalue",
+    "found = norm(x, 2).pdf(r), stats.norm(loc=1).cdf(x)",
+    "found = CURVE(x), CURVE(r)",
 ]
 
 
@@ -77,6 +121,23 @@ def on_each_row(call):
 @pytest.mark.parametrize("call", CALLS)
 def test_it_gives_what_the_library_gives(call, same):
     assert not any(map(is_host, statements(same(on_each_row(call), GRID).body)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "found = ndimage.laplace(m).max(), ndimage.gaussian_filter(m, 1.0)[0, 0], ndimage.convolve(m, m[:2, :2]).max()",
+        "found = signal.convolve2d(m, m, mode='same').max(), distance.cdist(m, m)[1].sum()",
+        "found = len(np.setdiff1d(n, n[:2])), np.intersect1d(n, n + 1).sum(), np.union1d(n, n + 1).size",
+    ],
+)
+def test_a_list_grows_on_both_sides_of_a_library_call(call):
+    check(on_each_row(call), GRID)
+
+
+@pytest.mark.parametrize("call", ["ndimage.laplace(m * 2, m)", "ndimage.laplace(m * 2, output=m)"])
+def test_a_library_call_that_writes_its_argument_is_refused(call):
+    assert "laplace" in refusal(on_each_row(f"{call}\nfound = m.sum()"), GRID).reason
 
 
 def test_a_root_that_is_not_bracketed_is_left_to_scipy():

@@ -7,6 +7,8 @@ from harness import GAVE_UP, assert_same, interpreted, load, propose, refusal, r
 
 from speedwell.passes.pipeline import Optimiser, Schedule
 
+HEADER = "import numpy as np\nimport pandas as pd\n"
+
 
 def mixed(index=None):
     columns = {"x": [0.5, -1.0, np.nan, 4.0], "n": [3, 1, 2, 0], "kind": list("abab"), "ok": [True, False, True, True]}
@@ -55,11 +57,28 @@ CASES = [
     (lambda: timed().reset_index(), "df['y'] = [t['index'].hour for _, t in df.iterrows()]\ndf['z'] = np.ones(4)"),
     (lambda: timed().reset_index(), "return [df.at[i, 'index'] for i in range(len(df)) if df.ok[i]]"),
     (series, "for i in range(3):\n df.iloc[i] = df[i + 1] * 2"),
+    (filtered, "return [(df[df['kind'] == r['kind']]['x'].mean(), (df.n > r.n).sum()) for _, r in df.iterrows()]"),
+    (mixed, "return [df.loc[(df.n >= i) & ~(df.kind != 'a'), 'n'].max() for i in df.n]"),
+    (mixed, "return [(len(df[df.n > i]), df[df.n > i].empty, df.x[df.n > i].sum()) for i in range(9)]"),
+    (filtered, "return [np.sqrt((df.x - i) ** 2 + df.n).min() for i in range(9)]"),
+    (filtered, "return [(df.n - i).abs().idxmin() for i in range(9)]"),
+    (mixed, "return [(df.n[i:] * df.x[i:]).median() for i in range(2)]"),
+    (mixed, "return [df.n[i:].corr(df.n[i:] ** 2) + df.n[i:].cov(df.n[i:]) for i in range(2)]"),
+    (mixed, "return [[r.n for _, r in df.iloc[i:].iterrows()][0] for i in range(3)]"),
+    (mixed, "return [(i, r.get('x'), r.get('y', 2)) for i, r in df.sort_values('n').iterrows()]"),
+    (mixed, "return [r['n'] * 2 for r in df.dropna().to_dict('records')]"),
+    (numeric, "return [row.sum() for row in df.values], [row[0] for row in df[['n']].to_numpy()]"),
+    (filtered, "return df.apply(lambda r: pd.Series({'a': r.x * 2, 'b': r.n}), axis=1)"),
+    (numeric, "return df.apply(lambda r: pd.Series([r.x, r.n + 1]), axis=1)"),
+    (timed, "return [((df.index[i] - df.index[0]).total_seconds(), (df.index[0] - df.index[i]).days,"
+            " (df.index[0] - df.index[i]).seconds, df.index[i].weekday()) for i in range(4)]"),
+    (lambda: timed().reset_index(names="t"),
+     "return [(a.t < b.t, b.t - a.t > pd.Timedelta(hours=8)) for a in df.itertuples() for b in df.itertuples()]"),
 ]  # fmt: skip
 
 
 def function_of(body):
-    return load(f"def f(df):\n {body.replace(chr(10), chr(10) + ' ')}\n").f
+    return load(f"def f(df):\n {body.replace(chr(10), chr(10) + ' ')}\n", HEADER).f
 
 
 def assert_same_tables(want, got):
@@ -91,3 +110,8 @@ def test_a_kernel_declines_what_pandas_would_not_store():
 def test_a_column_that_is_kept_and_written_is_refused():
     function = function_of("old = df['x']\nfor i in range(1, 4):\n df.loc[i, 'x'] = old[i - 1]")
     assert "kept in a variable" in refusal(function, mixed()).reason
+
+
+def test_rows_that_pandas_would_line_up_by_label_are_refused():
+    function = function_of("return [(df.n[i : i + 2] - df.n[i + 1 : i + 3]).sum() for i in range(9)]")
+    assert "sub" in refusal(function, mixed()).reason

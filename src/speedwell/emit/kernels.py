@@ -1,16 +1,19 @@
 """Prints statements. What needs Python stays in the calling function, and each run between becomes a kernel."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import cast
 
-from speedwell.analysis.effects import breaks_out, is_host, writes
+from speedwell.analysis.effects import breaks_out, is_host, may_share, writes
 from speedwell.analysis.liveness import Liveness
 from speedwell.emit.expressions import NATIVE, Printer, dtype_source
 from speedwell.emit.stencils import UNIT, with_hidden_offsets
 from speedwell.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
 from speedwell.ir import make
 from speedwell.ir.nodes import (
+    Alloc,
     Append,
     Assign,
     Block,
@@ -21,6 +24,7 @@ from speedwell.ir.nodes import (
     Expr,
     For,
     If,
+    Length,
     Load,
     Map,
     Program,
@@ -31,9 +35,10 @@ from speedwell.ir.nodes import (
 )  # fmt: skip
 from speedwell.ir.primitives import COMPARISONS
 from speedwell.ir.types import BOOL, INT, List, Scalar
-from speedwell.ir.walk import assigned, expressions, statements, subexpressions, variables
+from speedwell.ir.walk import assigned, children, expressions, statements, subexpressions, variables
 
 INDENT = "    "
+_SHARED_LIST = "a list is used on both sides of a library call"
 _DECORATOR = '@njit(cache=True, error_model="numpy"{})'
 _AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/="}
 _SAME_IN_PYTHON = COMPARISONS | {
@@ -83,7 +88,7 @@ class Writer:
 
     def __post_init__(self) -> None:
         self.liveness = Liveness(self.program.body)
-        self.count = 0
+        self.count = self.python_loops = 0
 
     def new_name(self, kind: str) -> str:
         self.count += 1
@@ -99,7 +104,9 @@ class Writer:
                 yield self.kernel_call(run)
                 continue
             for stmt in run:
+                self.python_loops += isinstance(stmt, For | While)
                 yield from self.statement(stmt, Printer(), python=True)
+                self.python_loops -= isinstance(stmt, For | While)
 
     def define(self, name: str, parameters: list[Var], lines: Iterable[str], options: str = "") -> None:
         head = f"def {name}({', '.join(var.name for var in parameters)}):"
@@ -107,14 +114,17 @@ class Writer:
 
     def call(self, name: str, parameters: list[Var]) -> str:
         """A call from Python, where a narrow number that an earlier kernel returned has become a wide one."""
-        if any(isinstance(var.type, List) for var in parameters):
-            raise CannotEmit("a list is used on both sides of a library call")
-        narrow = {var for var in parameters if isinstance(var.type, Scalar) and var.type not in NATIVE} - set(
-            self.program.inputs
-        )
-        return (
-            f"{name}({', '.join(f'{dtype_source(v.scalar)}({v.name})' if v in narrow else v.name for v in parameters)})"
-        )
+
+        def argument(var: Var) -> str:
+            if isinstance(var.type, List):
+                # Inside a loop, a copy for each trip would take quadratic time.
+                if self.python_loops or not isinstance(var.type.element, Scalar):
+                    raise CannotEmit(_SHARED_LIST)
+                return f"np.array({var.name}, {dtype_source(var.type.element)})"
+            is_narrow = isinstance(var.type, Scalar) and var.type not in NATIVE and var not in self.program.inputs
+            return f"{dtype_source(var.scalar)}({var.name})" if is_narrow else var.name
+
+        return f"{name}({', '.join(map(argument, parameters))})"
 
     def operand(self, expr: Expr, printer: Printer, python: bool) -> str:
         """A condition or a loop bound. If Python would compute it differently, a kernel does."""
@@ -128,9 +138,31 @@ class Writer:
         name = self.new_name("kernel")
         changed = list(dict.fromkeys(assigned(run)))
         parameters = [var for var in dict.fromkeys(_mentioned(run) + changed) if var in self.liveness.before(run[0])]
-        results = ", ".join(var.name for var in changed if var in self.liveness.after(run[-1]))
-        self.define(name, parameters, [*self.block(run, Printer()), *([f"return {results}"] if results else [])])
-        return (f"{results} = " if results else "") + self.call(name, parameters)
+        tails = self.only_appended([var for var in parameters if isinstance(var.type, List)], run)
+        parameters = [var for var in parameters if var not in tails]
+        results = [var.name for var in changed if var in self.liveness.after(run[-1])]
+        returned = ", ".join([*results, *(var.name for var in tails)])
+        body = self.block((*(Assign(var, Alloc((), of=var.type)) for var in tails), *run), Printer())
+        self.define(name, parameters, [*body, *([f"return {returned}"] if returned else [])])
+        targets = ", ".join([*results, *(f"{var.name}[len({var.name}):]" for var in tails)])
+        return (f"{targets} = " if targets else "") + self.call(name, parameters)
+
+    def only_appended(self, lists: list[Var], run: Block) -> list[Var]:
+        """Python holds these lists. A kernel may give more items for one, or read a copy of it, but not both."""
+        mentions = Counter(expressions(run))
+        appends = Counter(stmt.list for stmt in statements(run) if isinstance(stmt, Append))
+        readings = Counter(children(expr)[0] for expr in expressions(run) if isinstance(expr, Load | Length))
+        for var in lists:
+            is_nested = isinstance(cast(List, var.type).element, List)
+            has_other_name = len(may_share(self.program.body, {var}) & set(lists)) > 1
+            if (
+                is_nested
+                or has_other_name
+                or var in assigned(run)
+                or mentions[var] not in (appends[var], readings[var])
+            ):
+                raise CannotEmit(_SHARED_LIST)
+        return [var for var in lists if appends[var]]
 
     def block(self, block: Block, printer: Printer, python: bool = False) -> list[str]:
         return list(self.in_python(block)) if python else [line for s in block for line in self.statement(s, printer)]

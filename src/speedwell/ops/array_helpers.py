@@ -1,15 +1,14 @@
 """NumPy's convenience functions, in terms of the array operations that have rules of their own."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from speedwell.ops.small_arrays import in_kernels
+from speedwell.ops.small_arrays import DOUBLE, in_kernels
 from speedwell.stage.functions import defined_as
-from speedwell.stage.values import Cell, NdArray, Tuple
-
-_WIDE = ("float64", "int64")
+from speedwell.stage.values import Cell, NdArray, Number, Tuple
 
 is_scalar: Callable[[Any], bool] = np.isscalar
 """The same function, without the annotation from which a type checker would conclude too much."""
@@ -30,8 +29,90 @@ def _at_least_2d(a: Any, /) -> Any:
 
 
 @defined_as(np.rot90, on=NdArray)
-def _turned(m: Any) -> Any:
-    return m[:, ::-1].swapaxes(0, 1)
+def _turned(m: Any, k: Any = 1) -> Any:
+    if k % 2:
+        return m[:, ::-1].swapaxes(0, 1) if k % 4 == 1 else m.swapaxes(0, 1)[:, ::-1]
+    return m[::-1, ::-1] if k % 4 else m[:]
+
+
+@defined_as(np.atleast_1d, on=Number)
+def _one_element(x: Any, /) -> Any:
+    return np.array([x])
+
+
+@defined_as(np.ix_)
+def _open_mesh(rows: Any, columns: Any, /) -> Any:
+    down, across = np.asarray(rows), np.asarray(columns)
+    assert down.ndim == across.ndim == 1
+    assert down.dtype == across.dtype == np.int64
+    return down[:, None], across[None, :]
+
+
+@defined_as(np.argwhere, on=NdArray)
+def _coordinates(a: Any) -> Any:
+    return np.array(np.nonzero(a)).T
+
+
+@defined_as(np.diagonal, ".diagonal()", on=NdArray)
+def _diagonal(a: Any, offset: Any = 0) -> Any:
+    assert a.ndim == 2
+    return np.diag(a[:, offset:] if offset >= 0 else a[-offset:])
+
+
+@defined_as(np.diag, on=NdArray)
+def _other_diagonal(v: Any, k: Any) -> Any:
+    return _diagonal(v, k)
+
+
+@defined_as(np.array_split, on=NdArray)
+def _nearly_equal_parts(ary: Any, indices_or_sections: Any) -> Any:
+    assert indices_or_sections > 0
+    size, longer = divmod(len(ary), indices_or_sections)
+    return [
+        ary[at * size + min(at, longer) : (at + 1) * size + min(at + 1, longer)] for at in range(indices_or_sections)
+    ]
+
+
+@defined_as(np.split, on=NdArray)
+def _equal_parts(ary: Any, indices_or_sections: Any) -> Any:
+    assert len(ary) % indices_or_sections == 0
+    return _nearly_equal_parts(ary, indices_or_sections)
+
+
+@in_kernels(np.delete, ranks=((1, 2), (0,)))
+def _without(arr: Any, obj: Any, axis: Any = None) -> Any:
+    assert axis == 0 or (axis is None and arr.ndim == 1)
+    assert -len(arr) <= obj < len(arr)
+    return np.concatenate((arr[:obj], arr[obj % len(arr) + 1 :]))
+
+
+@in_kernels(np.insert, ranks=((1,), (0,), (0,)))
+def _with(arr: Any, obj: Any, values: Any) -> Any:
+    assert -len(arr) <= obj <= len(arr)
+    return np.concatenate((arr[:obj], np.array([values], arr.dtype), arr[obj:]))
+
+
+@defined_as(np.fromfunction)
+def _from_coordinates(function: Any, shape: Any, *, dtype: Any = float) -> Any:
+    return function(*np.indices(shape).astype(dtype))
+
+
+@defined_as(operator.contains, on=NdArray)
+def _holds(array: Any, wanted: Any) -> Any:
+    return bool((array == wanted).any())
+
+
+@defined_as(np.add.at, on=NdArray)
+def _add_at(a: Any, indices: Any, b: Any) -> None:
+    keys = indices if isinstance(indices, tuple) else (indices,)
+    for key in keys:
+        assert key.shape == (len(keys[0]),)
+        assert key.dtype != bool
+    places, amounts = [key.copy() for key in keys], np.zeros((len(keys[0]), *a.shape[len(keys) :]), a.dtype)
+    amounts += b
+    assert is_scalar(b) or b.dtype == a.dtype
+    for at in range(len(amounts)):
+        a[tuple([key[at] for key in places])] += amounts[at]
 
 
 @defined_as(np.dstack, on=(Tuple, Cell))
@@ -126,30 +207,55 @@ def _spread_without_nan(a: Any) -> Any:
     return a[~np.isnan(a)].std()
 
 
-@in_kernels(np.trapezoid, ranks=((1,), (1,)), types=_WIDE)
+@in_kernels(np.nanvar, ranks=((1, 2, 3),), types=("float64",))
+def _variance_without_nan(a: Any) -> Any:
+    assert not np.isnan(a).all()
+    return a[~np.isnan(a)].var()
+
+
+@in_kernels(np.nanargmax, ranks=((1, 2, 3),), types=("float",))
+def _argmax_without_nan(a: Any) -> Any:
+    return _extreme_without_nan(a, np.argmax, -np.inf)
+
+
+@in_kernels(np.nanargmin, ranks=((1, 2, 3),), types=("float",))
+def _argmin_without_nan(a: Any) -> Any:
+    return _extreme_without_nan(a, np.argmin, np.inf)
+
+
+@in_kernels(np.trapezoid, ranks=((1,), (1,)), types=DOUBLE)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
     return ((dx if x is None else np.diff(x)) * (y[1:] + y[:-1]) / 2.0).sum()
 
 
-@in_kernels(np.gradient, ranks=((1,), (0,)), types=("float64",))
-def _gradient(f: Any, step: Any = 1.0) -> Any:
-    slopes = np.empty(len(f))
-    slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * step)
-    slopes[0], slopes[-1] = (f[1] - f[0]) / step, (f[-1] - f[-2]) / step
+def _slopes(f: Any, step: Any, axis: Any) -> Any:
+    assert is_scalar(step)
+    slopes = np.empty_like(f, float)
+    heights, rows = np.asarray(f, float).swapaxes(0, axis), slopes.swapaxes(0, axis)
+    rows[1:-1] = (heights[2:] - heights[:-2]) / (2.0 * step)
+    rows[0], rows[-1] = (heights[1] - heights[0]) / step, (heights[-1] - heights[-2]) / step
     return slopes
 
 
-@in_kernels(np.digitize, ranks=((0, 1), (1,)), types=_WIDE)
+@in_kernels(np.gradient, ranks=((1, 2, 3), (0,), (0,)), types=DOUBLE)
+def _gradient(f: Any, step: Any = 1.0, second_step: Any = None, *, axis: Any = None) -> Any:
+    assert second_step is None or (f.ndim == 2 and axis is None)
+    if axis is not None or f.ndim == 1:
+        return _slopes(f, step, axis or 0)
+    return tuple([_slopes(f, second_step if at and second_step is not None else step, at) for at in range(f.ndim)])
+
+
+@in_kernels(np.digitize, ranks=((0, 1), (1,)), types=DOUBLE)
 def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     assert (bins[:-1] <= bins[1:]).all()
     return np.searchsorted(bins, x, side="left" if right else "right")
 
 
-@in_kernels(np.histogram, ranks=((1, 2),), types=("float64",), limit=5000)
-def _histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
+@in_kernels(np.histogram, ranks=((1, 2),), types=("float64", "int"), limit=5000)
+def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
     if is_scalar(bins):
         low, high = (a.min(), a.max()) if range is None else range
-        assert np.isfinite(high - low)
+        assert np.isfinite(float(high) - float(low))
         edges = np.linspace(float(low), float(high), bins + 1)
     else:
         edges = bins
@@ -159,9 +265,11 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
     for value in a.ravel():
         if edges[0] <= value <= edges[-1]:
             counts[min(int(np.searchsorted(edges, value, side="right")), len(counts)) - 1] += 1
-    return counts, edges
+    return counts / np.diff(edges) / counts.sum() if density else counts, edges
 
 
-@in_kernels(np.isin, ranks=((1,), (1,)), types=_WIDE, limit=256)
+@in_kernels(np.isin, ranks=((0, 1), (1,)), types=DOUBLE, limit=256)
 def _is_in(element: Any, test_elements: Any) -> Any:
+    if is_scalar(element):
+        return np.asarray((test_elements == element).any())
     return (element[:, None] == test_elements).any(axis=1)

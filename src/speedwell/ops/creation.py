@@ -24,14 +24,14 @@ from speedwell.ops.arrays import (
     shape_of,
     sizes,
 )  # fmt: skip
-from speedwell.ops.maths import reals
+from speedwell.ops.maths import reals, stored_as
 from speedwell.ops.ufuncs import converted
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.forms import is_contiguous
 from speedwell.stage.loops import at_least_zero, indexed, integer
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import NONE, Indexed, NdArray, Number, Slice, Static, Tuple, Value, as_number
+from speedwell.stage.values import NONE, Indexed, Kind, NdArray, Number, Slice, Static, Tuple, Value, as_number, number
 
 
 def _extents(s: Builder, shape: Value) -> Shape:
@@ -91,20 +91,27 @@ def _copy_to(s: Builder, dst: NdArray, src: Value) -> Value | None:
 
 @rule(np.asarray, np.asanyarray)
 def _as_array(s: Builder, a: Value, dtype: Value = NONE) -> Value | None:
-    return None if as_number(a) else as_array(s, a, dtype)
+    if not (found := as_number(a)):
+        return as_array(s, a, dtype)
+    if s.jitted or (dtype == NONE and len({kind.scalar for kind in found.kinds}) > 1):
+        return None
+    of = found.expr.scalar if dtype == NONE else scalar_type(s, dtype)
+    return number(s.let(stored_as(s, found, of)), Kind(of, zero_dimensional=True))
 
 
 @rule(np.array, np.copy)
 def _array(s: Builder, object: Value, dtype: Value = NONE, copy: Value | None = None) -> Value | None:
-    if as_number(object) or copy not in (None, Static(True)):
+    if copy not in (None, Static(True)):
         return None
+    if as_number(object):
+        return _as_array(s, object, dtype)
     array = as_array(s, object, dtype)
     return copy_of(s, array) if array is object else array
 
 
 @rule(".copy()", on=NdArray)
-def _copy(s: Builder, array: NdArray) -> Value:
-    return copy_of(s, array, order=tuple(range(array.rank)))
+def _copy(s: Builder, array: NdArray, order: Value | None = None) -> Value | None:
+    return copy_of(s, array, order=tuple(range(array.rank))) if order in (None, Static("C")) else None
 
 
 @rule(np.ascontiguousarray, on=NdArray)
@@ -168,10 +175,14 @@ def _linspace(
     return s.build((count,), point)
 
 
-@rule(np.eye, np.identity)
-def _eye(s: Builder, n: Value, *, dtype: Value = NONE) -> Value:
-    of = scalar_type(s, dtype)
-    return s.build(_extents(s, Tuple((n, n))), lambda at: make.cast(make.equal(*at), of))
+@rule(np.eye)
+def _eye(s: Builder, N: Value, M: Value = NONE, k: Value | None = None, dtype: Value = NONE) -> Value:
+    of, offset = scalar_type(s, dtype), index_of(s, k or Static(0))
+    shape = _extents(s, Tuple((N, N if M == NONE else M)))
+    return s.build(shape, lambda at: make.cast(make.equal(plus(at[0], offset), at[1]), of))
+
+
+rule(np.identity)(lambda s, n, dtype=NONE: _eye(s, n, dtype=dtype))
 
 
 def _grid_of(s: Builder, lines: list[NdArray], axes: list[int], sparse: bool) -> list[NdArray]:

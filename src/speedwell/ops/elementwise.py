@@ -222,6 +222,8 @@ def _angle(s: Builder, z: Value) -> Value:
 @rule(np.round, np.around, ".round()")
 def _round(s: Builder, a: Value, decimals: Value | None = None) -> Value | None:
     digits, of = s.static(decimals, "the number of decimals") if decimals else 0, _type_of(operand(s, a))
+    if of.is_integer and digits >= 0 and (found := as_number(a)) and found.kind and not s.jitted:
+        return number(found.expr)
     if not of.is_float or not 0 <= digits <= 15 or (s.jitted and digits):
         return None
     scale = make.const(10.0**digits, of)

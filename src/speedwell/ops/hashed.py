@@ -14,6 +14,7 @@ from speedwell.ops.arithmetic import index_of
 from speedwell.ops.lists import growing_list
 from speedwell.ops.objects import note_container
 from speedwell.ops.populations import Member
+from speedwell.ops.records import is_constant
 from speedwell.ops.sequences import has_items
 from speedwell.ops.user_lists import refuse_if_kept, sequence_of
 from speedwell.stage.builder import Builder
@@ -185,6 +186,13 @@ def _add(table: Any, key: Any) -> None:
         _insert(table, at, key)
 
 
+@defined_as(".most_common()", on=HashedDict)
+def _most_common(table: Any, n: Any = None) -> Any:
+    assert type(table) is collections.Counter
+    assert n is None or n >= 0
+    return sorted(table.items(), key=lambda entry: entry[1], reverse=True)[:n]
+
+
 @defined_as(sorted, on=HashedSet)
 def _sorted(table: Any) -> Any:
     return sorted(table._keys)
@@ -256,24 +264,8 @@ def _fill(table: Any, items: Any) -> Any:
     return table
 
 
-def _is_constant(key: Value) -> bool:
-    return isinstance(key, Static) or (isinstance(key, Tuple) and not key.is_list and all(map(_is_constant, key.items)))
-
-
-def _with_known_keys(s: Builder, pairs: Value) -> Dictionary | None:
-    entries = {}
-    for pair in pairs.items if isinstance(pairs, Tuple) else [pairs]:
-        if not isinstance(pair, Tuple) or len(pair.items) != 2 or not _is_constant(pair.items[0]):
-            return None
-        entries[s.static(pair.items[0], "a key")] = pair.items[1]
-    return Dictionary(tuple(entries), tuple(entries.values()))
-
-
 def _made(cls: type, s: Builder, items: Value | None = None, /) -> Value | None:
-    if cls is dict and ("fill", s.site) not in s.demands and (known := _with_known_keys(s, items or Tuple(()))):
-        s.memo.setdefault(("made at", known), []).append(s.site)
-        return known
-    is_display = isinstance(items, Tuple) and items.items and _is_constant(items)
+    is_display = isinstance(items, Tuple) and items.items and is_constant(items)
     if cls is set and ("fill", s.site) not in s.demands and is_display:
         return ConstantSet(cast(Tuple, items), s.site)
     # Given a mapping these copy it, and a set is copied in its own order.
@@ -293,13 +285,6 @@ for _cls in (dict, set, collections.Counter):
 @rule(collections.defaultdict)
 def _default_dict(s: Builder, factory: Value, /) -> Value | None:
     return None if factory == NONE else _new(s, collections.defaultdict, s.site, factory)
-
-
-@rule(operator.setitem, ".setdefault()", on=Dictionary, raw=True)
-def _first_store(s: Builder, table: Dictionary, key: Value, value: Value) -> Value:
-    s.demand(
-        *(("fill", site) for site in s.memo.get(("made at", table), ())), otherwise="a dict cannot be changed here"
-    )
 
 
 def _adopt_empty(s: Builder, name: str, sample: Any, label: str) -> Value | None:

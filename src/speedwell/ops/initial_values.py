@@ -1,6 +1,5 @@
 """SciPy's `solve_ivp` with its default method, RK45, and the right-hand side inlined into the same steps."""
 
-import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from speedwell.ir.nodes import Expr
 from speedwell.ir.types import Type
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import Form, Same, loosened, unite
-from speedwell.stage.functions import inline_prelude
+from speedwell.stage.functions import arguments_for, inline_prelude
 from speedwell.stage.outside import adopt, library_path
 from speedwell.stage.rules import OTHER_FUNCTION, rule
 from speedwell.stage.values import Static, Tuple, Value
@@ -158,9 +157,7 @@ def _solve(
 def _solve_ivp(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> Value | None:
     if library_path(function.value) != ("scipy.integrate._ivp.ivp", "solve_ivp"):
         return None
-    try:
-        given = inspect.signature(_solve).bind(None, *args, **keywords).arguments
-    except TypeError:
+    if (given := arguments_for(_solve, None, *args, **keywords)) is None:
         return None
     if given.get("method", Static("RK45")) != Static("RK45"):
         s.refuse("`solve_ivp` is supported only with its default method, RK45")

@@ -4,18 +4,18 @@ import dataclasses
 import inspect
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from speedwell.ir.nodes import Expr
 from speedwell.ops.ufuncs import IN_PLACE, OPERATOR_UFUNCS
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import read
-from speedwell.stage.forms import Form, Same, TupleForm, unite
+from speedwell.stage.forms import Form, Same, TupleForm
 from speedwell.stage.functions import call
 from speedwell.stage.outside import adopt, library_path, users_code
-from speedwell.stage.results import Results
+from speedwell.stage.results import Results, new_serial, one_object
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import NONE, UNSET, Outside, Partial, Site, Static, Tuple, Value, as_number
 
@@ -26,10 +26,14 @@ class Instance(Value):
 
     cls: Outside
     names: tuple[str, ...]
-    items: tuple[Value, ...]
+    fields: tuple[Value, ...]
+    serial: Value
+    """`NONE` for an immutable one."""
     sites: frozenset[Site]
-    identity: int = 0
-    """0 once it has passed through a join."""
+
+    @property
+    def items(self) -> tuple[Value, ...]:
+        return (*self.fields, self.serial)
 
     def describe(self) -> str:
         return f"a {self.cls.sample.__name__}"
@@ -38,12 +42,6 @@ class Instance(Value):
         return InstanceForm(tuple(map(Same, self.items)), False, self.sites, self.cls, self.names)
 
     def handed_back(self, results: Results, label: str) -> str:
-        s = results.s
-        others: list[Instance] = s.memo.setdefault("instances handed back", [])
-        twins = (o for o in others if o.sites & self.sites and not (o.identity and self.identity))
-        if any(twins) and not _is_immutable(self.cls.sample):
-            s.refuse(f"`{label}` may be the same object as another result")
-        others.append(self)
         return _construction(self.cls, self.names, [results.source(item, label) for item in self.items])
 
 
@@ -53,15 +51,15 @@ class Changing(Value):
 
     cls: Outside
     identity: int
+    serial: Value
 
     def describe(self) -> str:
         return f"a {self.cls.sample.__name__}"
 
     def frozen(self, s: Builder, sites: frozenset[Site]) -> Instance:
         slots = [slot for slot in s.state if isinstance(slot, tuple) and slot[0] == self]
-        return Instance(
-            self.cls, tuple(slot[1] for slot in slots), tuple(read(s, slot) for slot in slots), sites, self.identity
-        )
+        names, fields = tuple(slot[1] for slot in slots), tuple(read(s, slot) for slot in slots)
+        return Instance(self.cls, names, fields, self.serial, sites)
 
     def handed_back(self, results: Results, label: str) -> str:
         return self.frozen(results.s, frozenset()).handed_back(results, label)
@@ -73,25 +71,22 @@ class InstanceForm(TupleForm):
     names: tuple[str, ...] = ()
 
     def value(self, leaves: Iterator[Expr]) -> Value:
-        return Instance(self.cls, self.names, tuple(item.value(leaves) for item in self.items), self.sites)
+        *fields, serial = (item.value(leaves) for item in self.items)
+        return Instance(self.cls, self.names, tuple(fields), serial, self.sites)
 
     def source(self, leaves: Iterator[str]) -> str | None:
-        """In a list, one object could stand twice, and only for an immutable one does that not matter."""
         parts = [item.source(leaves) for item in self.items]
-        return (
-            _construction(self.cls, self.names, parts) if None not in parts and _is_immutable(self.cls.sample) else None
-        )
+        return None if None in parts else _construction(self.cls, self.names, parts)
 
     def union(self, s: Builder, other: Form) -> Form | None:
-        if not isinstance(other, InstanceForm) or (self.cls, self.names) != (other.cls, other.names):
-            return None
-        items = tuple(unite(s, a, b) for a, b in zip(self.items, other.items, strict=True))
-        return replace(self, items=items, sites=self.sites | other.sites)
+        is_alike = isinstance(other, InstanceForm) and (self.cls, self.names) == (other.cls, other.names)
+        return self.merged(s, cast(InstanceForm, other)) if is_alike else None
 
 
 def _construction(cls: Outside, names: tuple[str, ...], parts: list[Any]) -> str:
-    fields = ", ".join(f"{name!r}: {part}" for name, part in zip(names, parts, strict=True))
-    return f"with_fields({cls.name}, {{{fields}}})"
+    fields = ", ".join(f"{name!r}: {part}" for name, part in zip(names, parts[:-1], strict=True))
+    source = f"with_fields({cls.name}, {{{fields}}})"
+    return source if _is_immutable(cls.sample) else one_object(parts[-1], source)
 
 
 def _is_immutable(cls: Any) -> bool:
@@ -135,7 +130,7 @@ def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> 
     if not isinstance(cls.sample, type):
         return None
     s.prologue.require(f"is_plain_class({cls.name})", f"`{cls.sample.__name__}` has its own way of making objects")
-    site, made = s.site, Changing(cls, next(s.identities))
+    site, made = s.site, Changing(cls, next(s.identities), NONE if _is_immutable(cls.sample) else new_serial(s))
     if users_code(cls.sample.__init__):  # type: ignore[misc]
         call(s, adopt(s, f"{cls.name}.__init__", f"{cls.sample.__name__}_init"), made, *args, **keywords)
     elif issubclass(cls.sample, tuple) or dataclasses.is_dataclass(cls.sample):
@@ -161,7 +156,7 @@ def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
     own = (
         read(s, (owner, name))
         if isinstance(owner, Changing)
-        else dict(zip(owner.names, owner.items, strict=True)).get(name, UNSET)
+        else dict(zip(owner.names, owner.fields, strict=True)).get(name, UNSET)
     )
     if own != UNSET:
         return own
@@ -219,7 +214,7 @@ def _protocol(function: Any, s: Builder, owner: Value, /, *args: Value, **keywor
 
 def _as_tuple(function: Any, s: Builder, owner: Instance, /, *args: Value) -> Value | None:
     own = users_code(_member(s, owner.cls, f"__{function.__name__}__"))
-    return apply(s, function, Tuple(owner.items), *args) if issubclass(owner.cls.sample, tuple) and not own else None
+    return apply(s, function, Tuple(owner.fields), *args) if issubclass(owner.cls.sample, tuple) and not own else None
 
 
 for _function in (*OPERATOR_UFUNCS, *IN_PLACE, operator.matmul):

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from speedwell.ops.lists import LISTS
+from speedwell.ops.user_lists import CONTAINERS
 from speedwell.stage.builder import Builder
+from speedwell.stage.forms import NumberForm
 from speedwell.stage.functions import defined_as, inline_prelude
 from speedwell.stage.rules import rule
-from speedwell.stage.values import NdArray, Stream, Value
+from speedwell.stage.values import GrowingList, NdArray, Outside, Static, Stream, Value
 
 
 @defined_as(filter)
@@ -34,8 +36,41 @@ def _next(items: Any, /, *default: Any) -> Any:
 @defined_as(itertools.chain)
 def _chain(*sequences: Any) -> Iterator[Any]:
     for sequence in sequences:
-        for item in sequence:  # noqa: UP028
-            yield item
+        yield from sequence
+
+
+@defined_as(itertools.chain.from_iterable)
+def _flattened(sequences: Any, /) -> Iterator[Any]:
+    for sequence in sequences:
+        yield from sequence
+
+
+@defined_as(itertools.islice, on=Stream)
+def _first_few(items: Any, count: Any, /) -> Iterator[Any]:
+    assert count > 0
+    for taken, item in enumerate(items, 1):
+        yield item
+        if taken == count:
+            return
+
+
+@defined_as(itertools.combinations_with_replacement)
+def _pairs_with_repeats(iterable: Any, r: Any) -> Iterator[Any]:
+    assert r == 2
+    items = list(iterable)
+    for first in range(len(items)):
+        for second in range(first, len(items)):
+            yield items[first], items[second]
+
+
+@defined_as(operator.itemgetter)
+def _item_getter(key: Any, /) -> Any:
+    return lambda items: items[key]
+
+
+@defined_as(operator.attrgetter)
+def _attribute_getter(name: Any, /) -> Any:
+    return lambda owner: getattr(owner, name)
 
 
 @defined_as(itertools.count)
@@ -99,6 +134,36 @@ def _copy_of_array(x: Any) -> Any:
 @defined_as(copy.copy, on=LISTS)
 def _copy_of_list(x: Any) -> Any:
     return x.copy()
+
+
+@defined_as(copy.deepcopy, on=(*LISTS, *CONTAINERS))
+def _copy_of_rows(x: Any) -> Any:
+    """A copy keeps a row that stands twice as one object, so this is only for rows that are all different objects."""
+    assert type(x) is list
+    assert _rows_are_distinct(x)
+    return [_immutable(item) if np.isscalar(item) else [_immutable(cell) for cell in _list(item)] for item in x]
+
+
+def _list(items: Any) -> Any:
+    assert type(items) is list
+    return items
+
+
+def _immutable(item: Any) -> Any:
+    assert np.isscalar(item)
+    return item
+
+
+_rows_are_distinct: Any = object()
+
+
+@rule(_rows_are_distinct)
+def _distinct_rows(s: Builder, rows: Value) -> Value | None:
+    if isinstance(rows, Outside):
+        lists = f"[row for row in {rows.name} if type(row) is list]"
+        s.prologue.require(f"all_distinct(*{lists})", f"a row stands twice in `{rows.name}`")
+        return Static(True)
+    return Static(True) if isinstance(rows, GrowingList) and isinstance(rows.item_form, NumberForm) else None
 
 
 def _flat(array: Any) -> Iterator[Any]:

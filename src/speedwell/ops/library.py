@@ -1,6 +1,7 @@
 """Library functions with no rule of their own. Known pure ones are folded, or stay in Python as host statements."""
 
 import builtins
+import inspect
 import math
 import warnings
 from typing import Any
@@ -12,10 +13,11 @@ from speedwell.ir import make
 from speedwell.ir.nodes import Call, Const, Dim, Expr, Var
 from speedwell.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
 from speedwell.ops.arrays import TO_ARRAY
-from speedwell.ops.sequences import contents, lifted
+from speedwell.ops.sequences import contents
 from speedwell.stage.builder import Builder
+from speedwell.stage.evaluate import lifted
 from speedwell.stage.forms import display, materialised
-from speedwell.stage.outside import library_path
+from speedwell.stage.outside import public_path
 from speedwell.stage.rules import OTHER_FUNCTION, attempt, rule
 from speedwell.stage.values import (
     NONE,
@@ -45,7 +47,8 @@ HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
         "nansum", "nanmean", "nanmin", "nanmax", "nanstd", "average", "isin", "roll", "pad", "repeat", "argwhere",
         "isclose", "allclose", "array_equal", "take_along_axis", "delete", "insert", "linspace", "logspace", "unwrap",
         "triu_indices", "tril_indices", "triu_indices_from", "tril_indices_from", "hanning", "hamming", "blackman",
-        "nanargmin", "nanargmax", "nanmedian", "nanvar", "nanpercentile", "ediff1d",
+        "nanargmin", "nanargmax", "nanmedian", "nanvar", "nanpercentile", "ediff1d", "setdiff1d", "intersect1d",
+        "union1d", "histogram2d",
     ),
     "numpy.linalg": (
         "inv", "solve", "det", "slogdet", "lstsq", "pinv", "cholesky", "qr", "svd", "eigh", "eigvalsh", "norm",
@@ -54,9 +57,15 @@ HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
         "fft", "ifft", "rfft", "irfft", "fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn",
         "fftfreq", "rfftfreq", "fftshift", "ifftshift",
     ),
+    "scipy.ndimage": (
+        "laplace", "convolve", "correlate", "convolve1d", "gaussian_filter", "gaussian_filter1d", "uniform_filter",
+        "median_filter", "maximum_filter", "minimum_filter", "sobel",
+    ),
+    "scipy.signal": ("convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve"),
+    "scipy.spatial.distance": ("cdist", "pdist"),
 }  # fmt: skip
 """These give new arrays and change nothing, unless a keyword below says otherwise."""
-_WRITING_KEYWORDS = {"out", "overwrite_input"}
+_WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
 
 
 @rule(OTHER_FUNCTION)
@@ -81,9 +90,11 @@ def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Valu
         and callee in (".argsort()", ".cumsum()", ".cumprod()")
     ):
         callee = getattr(np, callee[1:-2])
-    path = library_path(callee)
+    path = public_path(callee)
     is_ufunc = isinstance(callee, np.ufunc) and len(args) == callee.nin and not keywords
     if not path or not (is_ufunc or path[1] in HOST_FUNCTIONS.get(path[0], ())) or _WRITING_KEYWORDS & set(keywords):
+        return None
+    if not is_ufunc and _is_given_an_output(callee, args):
         return None
     if s.jitted:
         s.refuse(f"@njit code calls Numba's own `{path[1]}`, which may differ from NumPy's")
@@ -98,6 +109,14 @@ def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Valu
     if path[1] == "einsum" and len(operands) < 2:
         return None
     return _received(s, Call(source, arguments, "library", of=Opaque("result")), trials)
+
+
+def _is_given_an_output(callee: Any, args: tuple[Value, ...]) -> bool:
+    """By position. Where the signature is hidden, a third array is taken for one."""
+    try:
+        return bool(_WRITING_KEYWORDS & set(inspect.signature(callee).bind_partial(*args).arguments))
+    except (TypeError, ValueError):
+        return any(isinstance(arg, NdArray) for arg in args[2:])
 
 
 def _spelled(s: Builder, value: Value, operands: list[NdArray | Number]) -> str:
@@ -132,7 +151,7 @@ def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size
     }
 
     extents: dict[int, Expr] = {size: make.const(size) for size in fixed}
-    by_content = any(name in source for name in ("unique", "argwhere", "bincount"))
+    by_content = any(name in source for name in ("unique", "argwhere", "bincount", "diff1d", "sect1d", "union"))
 
     def size(extent: Expr) -> int:
         extent = s.ranges.normal(extent)

@@ -15,8 +15,9 @@ from speedwell.ops.sequences import contents, has_items, item_at
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.forms import ListForm, grow_lists, item_form, unite
+from speedwell.stage.functions import call
 from speedwell.stage.loops import each, indexed, integer, items_of
-from speedwell.stage.rules import apply, rule
+from speedwell.stage.rules import apply, attempt, rule
 from speedwell.stage.values import (
     NONE,
     Cell,
@@ -25,6 +26,7 @@ from speedwell.stage.values import (
     Range,
     Site,
     Slice,
+    Static,
     Tuple,
     Value,
     as_number,
@@ -74,7 +76,7 @@ def _make_changeable(s: Builder, items: Tuple) -> NoReturn:
 
 
 def _leaves(s: Builder, items: GrowingList, value: Value) -> list[Expr]:
-    form = item_form(s, value, items.sites)
+    form = item_form(s, value := value.collected(s), items.sites)
     if items.item_form is None or unite(s, items.item_form, form) != items.item_form:
         grow_lists(s, items.sites, form)
     assert items.item_form
@@ -93,7 +95,7 @@ def append(s: Builder, items: Tuple | Cell | GrowingList, value: Value) -> Value
     if len(s.loops) > items.loop_depth and ("spell out", items.site) in s.demands:
         s.demand(("unroll", s.loops[-1]), otherwise="the length of a list depends on the data")
     if len(s.loops) > items.loop_depth:
-        grow_lists(s, frozenset({items.site}), item_form(s, value, frozenset({items.site})))
+        grow_lists(s, frozenset({items.site}), item_form(s, value.collected(s), frozenset({items.site})))
     return _edit(s, items, slice(2**62, None), (value,))
 
 
@@ -261,10 +263,18 @@ def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None
     return found.items[int(at)]
 
 
+@rule(operator.delitem)
+def _delete(s: Builder, items: Value, key: Value) -> Value | None:
+    is_list = as_number(key) and attempt(s, type, items) == Static(list)
+    return call(s, apply(s, getattr, items, Static("pop")), key) if is_list else None
+
+
 @rule(".insert()", on=(Tuple, Cell))
 def _insert(s: Builder, items: Tuple | Cell, key: Value, value: Value) -> Value:
     if isinstance(items, Tuple):
         _make_changeable(s, items)
+    if len(s.loops) > items.loop_depth and ("spell out", items.site) not in s.demands:
+        grow_lists(s, frozenset({items.site}))
     at = s.static(key, "a position in a short list")
     return _edit(s, items, slice(at, at), (value,))
 

@@ -128,3 +128,40 @@ def _sample_deviation(data: Any) -> Any:
 @defined_as(statistics.pstdev, rounding=_INEXACT)
 def _population_deviation(data: Any) -> Any:
     return _deviation(data, 0)
+
+
+@defined_as(math.factorial, on=Number)
+def _factorial(n: Any) -> Any:
+    assert n >= 0
+    return math.prod(range(1, n + 1))
+
+
+@defined_as(math.comb, among=Number)
+def _combinations(n: Any, k: Any) -> Any:
+    assert min(n, k) >= 0
+    ways = int(k <= n)
+    for chosen in range(min(k, n - k)):
+        ways = ways * (int(n) - chosen) // (chosen + 1)
+    return ways
+
+
+@defined_as(math.isclose, among=Number)
+def _numbers_are_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = float(a), float(b)
+    assert min(rel_tol, abs_tol) >= 0
+    tolerance = max(float(rel_tol) * max(abs(x), abs(y)), float(abs_tol))
+    return x == y or (math.isfinite(x) and math.isfinite(y) and abs(x - y) <= tolerance)
+
+
+@defined_as(math.dist)
+def _distance(p: Any, q: Any) -> Any:
+    distance = 0.0
+    for x, y in zip(p, q, strict=True):
+        distance = math.hypot(distance, float(x) - float(y))
+    return distance
+
+
+@defined_as(math.modf, on=Number)
+def _fraction_and_whole(x: Any, /) -> Any:
+    assert math.isfinite(x)
+    return math.fmod(x, 1.0), float(np.trunc(float(x)))

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from speedwell.ir import make
-from speedwell.ops.sequences import lifted
 from speedwell.stage.builder import Builder, External, Slot
 from speedwell.stage.control import branch, read
-from speedwell.stage.evaluate import Closure, boolean
+from speedwell.stage.evaluate import Closure, boolean, lifted
 from speedwell.stage.functions import call
 from speedwell.stage.outside import ADOPTERS, adopt, global_slot, is_library_file, namespace_of, users_code
 from speedwell.stage.rules import ENTER, apply, attempt, rule, rules_for
@@ -22,7 +21,6 @@ from speedwell.stage.values import (
     NONE,
     UNSET,
     Cell,
-    Dictionary,
     GrowingList,
     Maybe,
     Method,
@@ -244,7 +242,7 @@ rule(operator.eq, among=Number)(_never_equal(False))
 rule(operator.ne, among=Number)(_never_equal(True))
 
 _CLASSES: dict[type[Value], type] = {
-    NdArray: np.ndarray, Cell: list, GrowingList: list, Dictionary: dict, Slice: slice, Range: range,
+    NdArray: np.ndarray, Cell: list, GrowingList: list, Slice: slice, Range: range,
     Closure: FunctionType,
 }  # fmt: skip
 

@@ -5,14 +5,12 @@ import operator
 import sys
 from typing import Any
 
-import numpy as np
-
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import FLOAT
 from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import Cell, Dictionary, GrowingList, NdArray, Number, Tuple, Value
+from speedwell.stage.values import Cell, Dictionary, GrowingList, Number, Tuple, Value
 
 _LISTS = (Tuple, Cell, GrowingList)
 
@@ -111,15 +109,3 @@ def _index(items: Any, wanted: Any) -> int:
 def _count(items: Any, wanted: Any) -> int:
     assert wanted == wanted
     return sum(1 for item in items if item == wanted)
-
-
-@defined_as(np.add.at, on=NdArray)
-def _add_at(a: Any, indices: Any, b: Any) -> None:
-    assert isinstance(indices, np.ndarray)
-    assert indices.ndim == 1
-    assert indices.dtype != bool
-    amounts = np.zeros((len(indices), *a.shape[1:]), a.dtype)
-    amounts += b
-    assert np.isscalar(b) or b.dtype == a.dtype
-    for position in range(len(indices)):
-        a[indices[position]] += amounts[position]

@@ -56,9 +56,10 @@ def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
     left, right = as_array(s, a), as_array(s, b)
     in_blas = left.scalar.is_inexact and left.rank + right.rank > 2 and _is_large(s, (*left.shape, *right.shape[1:]))
     in_python_already = {left.base, right.base} <= s.memo.get("library results", set())
-    if max(left.rank, right.rank) > 2 or in_blas or in_python_already:
+    is_stack = left.rank > 2 and (left.rank > 4 or left.order != tuple(range(left.rank)))
+    if right.rank > 2 or is_stack or in_blas or in_python_already:
         return library_call(s, Static(np.matmul), left, right)
-    labels = "ik"[2 - left.rank :], "kj"[: right.rank]
+    labels = "ghik"[4 - left.rank :], "kj"[: right.rank]
     return contracted(s, (left, right), labels, "".join(labels).replace("k", ""))
 
 
@@ -68,7 +69,8 @@ def _dot(s: Builder, a: Value, b: Value) -> Value | None:
     if as_number(a) or as_number(b):
         return None
     left, right = as_array(s, a), as_array(s, b)
-    return _matmul(s, left, right) if max(left.rank, right.rank) <= 2 else None
+    is_the_same = right.rank <= 2 and (left.rank <= 2 or left.order == tuple(range(left.rank)))
+    return _matmul(s, left, right) if is_the_same else None
 
 
 @rule(np.inner)
@@ -90,8 +92,12 @@ def _outer(s: Builder, a: Value, b: Value) -> Value:
 @rule(np.einsum)
 def _einsum(s: Builder, subscripts: Value, *operands: Value) -> Value | None:
     spec = s.static(subscripts, "the subscripts").replace(" ", "")
+    arrays = [as_array(s, each) for each in operands]
+    if "->" in spec and spec.count("...") == len(arrays) + 1:
+        spare = arrays[0].rank - len(spec.partition("->")[0].partition(",")[0].replace("...", ""))
+        spec = spec.replace("...", "0123456789"[: max(spare, 0)])
     given, arrow, kept = spec.partition("->")
-    labels, arrays = given.split(","), [as_array(s, each) for each in operands]
+    labels = given.split(",")
     if "." in spec or [len(names) for names in labels] != [array.rank for array in arrays]:
         return None
     kept = kept if arrow else "".join(sorted(name for name in given if name != "," and given.count(name) == 1))

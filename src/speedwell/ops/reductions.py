@@ -114,6 +114,12 @@ def _total(
     return None if of == BOOL else folding.fold(op, lambda value: converted(value, of), int(op == "prod"))
 
 
+def _from_initial(op: str, s: Builder, a: Value, *, initial: Value) -> Value | None:
+    values = apply(s, np.ravel, a)
+    start = as_array(s, Tuple((initial,)), apply(s, ".dtype", values))
+    return _extreme(op, s, apply(s, np.concatenate, Tuple((start, values))))
+
+
 def _extreme(op: str, s: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = _NO) -> Value | None:
     folding = _folding(s, a.kept(s) if op.startswith("arg") else a, axis, keepdims)
     of = folding.array.scalar
@@ -136,6 +142,8 @@ for _op in ("sum", "prod"):
     _reduction(getattr(np, _op), f".{_op}()")(partial(_total, _op))
 for _op in ("min", "max", "argmin", "argmax"):
     _reduction(*{getattr(np, _op), getattr(np, f"a{_op}", getattr(np, _op))}, f".{_op}()")(partial(_extreme, _op))
+for _op in ("min", "max"):
+    _reduction(getattr(np, _op), f".{_op}()")(partial(_from_initial, _op))
 for _op in ("any", "all"):
     _reduction(getattr(np, _op), f".{_op}()")(partial(_logical, _op))
 
@@ -209,9 +217,12 @@ def _norm(s: Builder, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims:
     if power is None or power == (2 if of_vectors else "fro"):
         s.rounding.add("BLAS adds up in its own way")
         return apply(s, np.sqrt, folding.fold("sum", _squared_size))
-    if not of_vectors or power not in (1, np.inf):
+    if not of_vectors or not isinstance(power, int | float) or power < 1:
         return None
     sizes = apply(s, np.absolute, as_array(s, folding.array, Static(_inexact(folding.array.scalar).dtype)))
+    if power not in (1, np.inf):
+        total = apply(s, np.sum, apply(s, operator.pow, sizes, Static(power)), axis, keepdims=keepdims)
+        return apply(s, operator.pow, total, Static(1 / power))
     return apply(s, np.sum if power == 1 else np.max, sizes, axis, keepdims=keepdims)
 
 

@@ -15,7 +15,7 @@ from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.runtime.dispatch import prange
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch, read
-from speedwell.stage.evaluate import NEW_LIST, boolean, one_shot, single_use, truth
+from speedwell.stage.evaluate import NEW_LIST, boolean, lifted, one_shot, single_use, truth
 from speedwell.stage.forms import common_form, loosened
 from speedwell.stage.functions import call
 from speedwell.stage.loops import at_least_zero, each, indexed, integer, items_of, walk_of
@@ -42,16 +42,6 @@ _UNROLLED_ITEMS = 9
 def contents(s: Builder, value: Value) -> Tuple | None:
     found = read(s, value) if isinstance(value, Cell) else value
     return found if isinstance(found, Tuple) else None
-
-
-def lifted(s: Builder, value: Any) -> Value:
-    """The value for a Python object that staging has computed."""
-    if type(value) in (tuple, list):
-        items = Tuple(tuple(lifted(s, item) for item in value))
-        return apply(s, NEW_LIST, items) if isinstance(value, list) else items
-    if isinstance(value, slice):
-        return Slice(Static(value.start), Static(value.stop), Static(value.step))
-    return Static(value)
 
 
 def like(s: Builder, model: Tuple, items: tuple[Value, ...]) -> Value:
@@ -325,51 +315,9 @@ def _permutations(s: Builder, iterable: Value, r: Value = NONE) -> Value:
     return Tuple(tuple(map(Tuple, itertools.islice(orders, 1000))))
 
 
-@rule(len, on=Dictionary)
-def _size(s: Builder, table: Dictionary) -> Value:
-    return Static(len(table.keys))
-
-
-@rule(iter, ".keys()", on=Dictionary)
-def _keys(s: Builder, table: Dictionary) -> Value:
-    return apply(s, iter, lifted(s, table.keys))
-
-
-@rule(".values()", on=Dictionary)
-def _values(s: Builder, table: Dictionary) -> Value:
-    return apply(s, iter, Tuple(table.values))
-
-
-@rule(".items()", on=Dictionary)
-def _pairs(s: Builder, table: Dictionary) -> Value:
-    return apply(s, iter, Tuple(tuple(Tuple((lifted(s, k), v)) for k, v in zip(table.keys, table.values, strict=True))))
-
-
-def _look_up(s: Builder, table: Dictionary, key: Value, missing: Callable[[], Value], at: int = 0) -> Value:
-    if at == len(table.keys):
-        return missing()
-    found = truth(s, apply(s, operator.eq, key, lifted(s, table.keys[at])))
-    return branch(s, found, lambda: table.values[at], lambda: _look_up(s, table, key, missing, at + 1))
-
-
-@rule(operator.getitem, on=Dictionary)
-def _entry(s: Builder, table: Dictionary, key: Value) -> Value:
-    return _look_up(s, table, key, lambda: s.give_up("a key is missing"))
-
-
-@rule(".get()", on=Dictionary)
-def _get(s: Builder, table: Dictionary, key: Value, default: Value = NONE) -> Value:
-    return _look_up(s, table, key, lambda: default)
-
-
 @rule(operator.contains, on=Range)
 def _in_range(s: Builder, span: Range, value: Value) -> Value | None:
     found = as_number(value)
     if not found or found.expr.type != INT or span.step != 1:
         return None
     return boolean(s.let(make.every([make.at_most(span.start, found.expr), make.below(found.expr, span.stop)])))
-
-
-@rule(dict)
-def _from_keywords(s: Builder, /, **entries: Value) -> Value | None:
-    return Dictionary(tuple(entries), tuple(value.kept(s) for value in entries.values())) if entries else None

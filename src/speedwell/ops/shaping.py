@@ -1,7 +1,6 @@
 """Rearranging arrays. Each operation is a view, or a new array that reads the old through an index map."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from speedwell.ir import make
 from speedwell.ir.linear import minus, plus, product, times
-from speedwell.ir.nodes import Call, Dim, Expr, Reshape, Stride
-from speedwell.ir.types import BOOL, FLOAT, INT, Array
+from speedwell.ir.nodes import Expr, Reshape, Stride
+from speedwell.ir.types import BOOL
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.arrays import (
     Index,
@@ -19,23 +18,22 @@ from speedwell.ops.arrays import (
     axes_of,
     axis_of,
     broadcast,
-    common_type,
     copy_of,
-    memory_order,
     narrowed,
     replaced,
-    require_same_shape,
     row_of,
     shape_of,
+    sizes,
     with_axis,
 )  # fmt: skip
 from speedwell.ops.indexing import unravelled
+from speedwell.ops.joining import concatenated, raised
 from speedwell.ops.maths import stored_as
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import is_contiguous, materialised
 from speedwell.stage.loops import at_least_zero, items_of
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import NONE, GrowingList, NdArray, Static, Tuple, Value, as_number, whole
+from speedwell.stage.values import NONE, NdArray, Static, Tuple, Value, as_number, whole
 
 _FIRST, _LAST = Static(0), Static(-1)
 
@@ -159,7 +157,8 @@ def _remapped(s: Builder, array: NdArray, axis: int, extent: Expr, position: Cal
 def _roll(s: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value | None:
     array = as_array(s, a)
     if axis == NONE and array.rank > 1:
-        return None
+        flat = _roll(s, _flatten(s, array), shift)
+        return flat and apply(s, np.reshape, flat, sizes(array.shape))
     shifts, axes = ([v] if as_number(v) else items_of(s, v) for v in (shift, _FIRST if axis == NONE else axis))
     shifts, axes = (each * max(len(shifts), len(axes)) if len(each) == 1 else each for each in (shifts, axes))
     for amount, along in zip(shifts, axes, strict=False):
@@ -222,8 +221,14 @@ def _pad(
 
 
 @rule(np.diff)
-def _diff(s: Builder, a: Value, n: Value | None = None, axis: Value = _LAST) -> Value:
+def _diff(
+    s: Builder, a: Value, n: Value | None = None, axis: Value = _LAST, prepend: Value = NONE, append: Value = NONE
+) -> Value | None:
     array = as_array(s, a)
+    if (prepend, append) != (NONE, NONE):
+        if array.rank > 1 or n:
+            return None
+        array = concatenated(s, [raised(s, part, 1) for part in (prepend, array, append) if part != NONE], 0)
     at = axis_of(s, axis, array.rank)
     for _ in range(s.static(n, "the order of a difference") if n else 1):
         length = at_least_zero(s, minus(array.shape[at], 1))
@@ -232,84 +237,10 @@ def _diff(s: Builder, a: Value, n: Value | None = None, axis: Value = _LAST) -> 
     return array
 
 
-def concatenated(s: Builder, arrays: Sequence[NdArray], axis: int) -> NdArray:
-    of, first = common_type(s, arrays, weak=False), arrays[0]
-    for other in arrays[1:]:
-        require_same_shape(s, replaced(first.shape, axis, make.ONE), replaced(other.shape, axis, make.ONE))
-    shape = replaced(first.shape, axis, s.ranges.normal(plus(*(array.shape[axis] for array in arrays))))
-    grows = s.controllers.get(first.base, ("", ""))[1] in s.loops and first.shape[0] == Dim(first.base, 0)
-    if grows and axis == 0 and len(arrays) == 2 and of == first.scalar and is_contiguous(s, first):
-        # Kept as a call, so that `passes.growth` can make a loop of these linear.
-        more = copy_of(s, arrays[1], of, tuple(range(first.rank))).base
-        return whole(
-            s.bind(Call("extended({0}, {1})", (materialised(s, first), more), of=Array(of, first.rank))), shape
-        )
-
-    def element(at: Index, rest: Sequence[NdArray] = arrays, start: Expr = make.ZERO) -> Expr:
-        here, end = (
-            make.cast(rest[0].at(replaced(at, axis, minus(at[axis], start))), of),
-            plus(start, rest[0].shape[axis]),
-        )
-        return make.select(make.below(at[axis], end), here, element(at, rest[1:], end)) if rest[1:] else here
-
-    return s.build(shape, element, memory_order(first.rank, arrays))
-
-
-def _raised(s: Builder, value: Value, rank: int, trailing: bool = False) -> NdArray:
-    array = as_array(s, Tuple((value,)) if as_number(value) else value)
-    while array.rank < rank:
-        array = with_axis(array, array.rank if trailing else 0)
-    return array
-
-
-@rule(np.concatenate)
-def _concatenate(s: Builder, arrays: Value, axis: Value = _FIRST) -> Value | None:
-    parts = [as_array(s, part) for part in items_of(s, arrays)]
-    return concatenated(s, parts, axis_of(s, axis, parts[0].rank)) if parts and axis != NONE else None
-
-
-@rule(np.stack)
-def _stack(s: Builder, arrays: Value, axis: Value = _FIRST) -> Value | None:
-    if isinstance(arrays, GrowingList) and axis == _FIRST:
-        return as_array(s, arrays)
-    items = items_of(s, arrays)
-    if all(map(as_number, items)):
-        return as_array(s, Tuple(tuple(items))) if items else None
-    parts = [as_array(s, item) for item in items]
-    at = axis_of(s, axis, parts[0].rank + 1)
-    return concatenated(s, [with_axis(part, at) for part in parts], at)
-
-
-@rule(np.vstack)
-def _vstack(s: Builder, tup: Value) -> Value:
-    if isinstance(tup, GrowingList) and getattr(getattr(tup.item_form, "type", None), "rank", 0) == 1:
-        return as_array(s, tup)
-    return concatenated(s, [_raised(s, part, 2) for part in items_of(s, tup)], 0)
-
-
-@rule(np.hstack)
-def _hstack(s: Builder, tup: Value) -> Value:
-    parts = [_raised(s, part, 1) for part in items_of(s, tup)]
-    return concatenated(s, parts, int(parts[0].rank > 1))
-
-
-@rule(np.column_stack)
-def _column_stack(s: Builder, tup: Value) -> Value:
-    return concatenated(s, [_raised(s, part, 2, trailing=True) for part in items_of(s, tup)], 1)
-
-
-@rule(np.append)
-def _append(s: Builder, arr: Value, values: Value, axis: Value = NONE) -> Value | None:
-    if axis != NONE:
-        return _concatenate(s, Tuple((arr, values)), axis)
-    parts = [_raised(s, part, 1) for part in (arr, values)]
-    return concatenated(s, [part if part.rank == 1 else as_array(s, apply(s, np.ravel, part)) for part in parts], 0)
-
-
 @rule(np.tile)
 def _tile(s: Builder, a: Value, reps: Value) -> Value:
     counts = shape_of(s, reps)
-    array = _raised(s, a, len(counts))
+    array = raised(s, a, len(counts))
     counts = (make.ONE,) * (array.rank - len(counts)) + counts
     for count in counts:
         s.require(make.at_most(0, count), "a count is negative")
@@ -326,7 +257,7 @@ def _tile(s: Builder, a: Value, reps: Value) -> Value:
 def _repeat(s: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Value | None:
     if not as_number(repeats):
         return None
-    array, count = _raised(s, a, 1), index_of(s, repeats)
+    array, count = raised(s, a, 1), index_of(s, repeats)
     s.require(make.below(0, count), "a count is not positive")
     if axis == NONE:
         size = product(array.shape)
@@ -370,16 +301,3 @@ def _triangle(compare: str, s: Builder, m: Value, k: Value = _FIRST) -> Value | 
 
 rule(np.triu)(partial(_triangle, "less_equal"))
 rule(np.tril)(partial(_triangle, "greater_equal"))
-
-
-@rule(operator.getitem, on=Static)
-def _joined(s: Builder, maker: Static, key: Value) -> Value | None:
-    """`np.r_` and `np.c_`, of floats and arrays of them. With other types they promote by rules of their own."""
-    if not isinstance(key, Tuple) or not (maker.value is np.r_ or maker.value is np.c_):
-        return None
-    if not all(isinstance(item, NdArray) or as_number(item) for item in key.items):
-        return None
-    parts = [_raised(s, item, 1) for item in key.items]
-    if any(part.scalar not in (FLOAT, INT) or part.rank > 2 for part in parts):
-        return None
-    return concatenated(s, parts, 0) if maker.value is np.r_ else _column_stack(s, Tuple(tuple(parts)))

@@ -4,32 +4,28 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from speedwell.analysis.sizes import estimate
-from speedwell.ir import make
-from speedwell.ir.nodes import Call, Expr
-from speedwell.ir.types import FLOAT, INT, Array
+from speedwell.ir.nodes import Call
+from speedwell.ir.types import INT, Array
 from speedwell.ops.arithmetic import index_of
-from speedwell.ops.arrays import TO_ARRAY, mapped
-from speedwell.ops.elementwise import everywhere
-from speedwell.runtime.small_arrays import eliminate, select_rank, stable_order
+from speedwell.ops.arrays import TO_ARRAY
+from speedwell.runtime.small_arrays import select_rank, stable_order
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import materialised
-from speedwell.stage.functions import defined_as, inline_prelude
-from speedwell.stage.outside import library_path
+from speedwell.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.stage.prologue import RUNTIME_MODULES
-from speedwell.stage.rules import OTHER_FUNCTION, attempt, rule
-from speedwell.stage.values import NONE, NdArray, Number, Static, Value, as_number, number, whole
+from speedwell.stage.rules import attempt, rule
+from speedwell.stage.values import NONE, NdArray, Static, Value, as_number, number, whole
 
 RUNTIME_MODULES.append("small_arrays")
 
 _TINY = 256
 _SORTED_IN_KERNELS = 400
-_REAL, _DOUBLE = ("float64", "float32", "int"), ("float64", "int64")
+REAL, DOUBLE = ("float64", "float32", "int"), ("float64", "int64")
 
 
 @rule(stable_order)
@@ -44,30 +40,21 @@ def _select(s: Builder, values: NdArray, rank: Value) -> Value:
     return number(s.bind(Call("select_rank({0}, {1})", args, "effect", fails=False, of=values.scalar)))
 
 
-@rule(eliminate)
-def _eliminate(s: Builder, rows: NdArray) -> Value:
-    return number(s.bind(Call("eliminate({0})", (materialised(s, rows),), "effect", of=FLOAT)))
-
-
 def in_kernels(
     *keys: Any,
     ranks: tuple[tuple[int, ...], ...] = ((1,),),
-    types: tuple[str, ...] = _REAL,
+    types: tuple[str, ...] = REAL,
     limit: float = math.inf,
     rounding: str = "",
 ) -> Callable[[Any], Any]:
     """As `defined_as`, for the calls whose first arguments have these ranks and types, and at most `limit` elements."""
 
     def register(function: Any) -> Any:
-        signature = inspect.signature(function)
-
         def stage(s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
-            try:
-                given = signature.bind(*args, **keywords).arguments
-            except TypeError:
+            if (given := arguments_for(function, *args, **keywords)) is None:
                 return None
-            for name, allowed in zip(signature.parameters, ranks, strict=False):
-                if name in given and not (found := _suitable(s, given[name], allowed, types, limit)):
+            for name, allowed in zip(inspect.signature(function).parameters, ranks, strict=False):
+                if name in given and not (found := suitable(s, given[name], allowed, types, limit)):
                     return None
                 given |= {name: found} if name in given else {}
             s.rounding |= {rounding} - {""}
@@ -80,7 +67,7 @@ def in_kernels(
     return register
 
 
-def _suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str, ...], limit: float) -> Value | None:
+def suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str, ...], limit: float) -> Value | None:
     if s.jitted or (isinstance(value, Static) and not as_number(value)):
         return None
     if found := as_number(value):
@@ -117,9 +104,13 @@ def _argsort(a: Any, *, kind: Any = None) -> Any:
     return order
 
 
-@in_kernels(np.unique, limit=_SORTED_IN_KERNELS)
+@in_kernels(np.unique, ranks=((1, 2),), limit=_SORTED_IN_KERNELS)
 def _unique(ar: Any, *, return_counts: Any = False) -> Any:
-    values, is_first = _sort(ar), np.ones(len(ar), bool)
+    if ar.dtype == np.int64 and ar.size and int(ar.max()) - int(ar.min()) < 4 * ar.size:
+        tally = _bin_count((ar - ar.min()).flatten())
+        present = np.flatnonzero(tally)
+        return (present + ar.min(), tally[present]) if return_counts else present + ar.min()
+    values, is_first = _sort(ar.flatten()), np.ones(ar.size, bool)
     is_first[1:] = values[1:] != values[:-1]
     if not return_counts:
         return values[is_first]
@@ -148,6 +139,11 @@ def _median(a: Any) -> Any:
     return (low + high) / 2
 
 
+@in_kernels(np.nanmedian, ranks=((1, 2, 3),), types=("float",), limit=5000)
+def _median_without_nan(a: Any) -> Any:
+    return _median(a[~np.isnan(a)])
+
+
 def _one_quantile(values: Any, share: Any) -> Any:
     assert 0 <= share <= 1
     position = (len(values) - 1) * float(share)
@@ -170,7 +166,7 @@ def _quantile(a: Any, q: Any) -> Any:
     return _quantiles(a, q)
 
 
-@in_kernels(np.percentile, ranks=((1, 2, 3), (0, 1)), types=_DOUBLE, limit=5000)
+@in_kernels(np.percentile, ranks=((1, 2, 3), (0, 1)), types=DOUBLE, limit=5000)
 def _percentile(a: Any, q: Any) -> Any:
     return _quantiles(a, q / 100)
 
@@ -182,7 +178,7 @@ def _running(a: Any, combine: Any) -> Any:
     return totals
 
 
-@in_kernels(np.cumsum, ".cumsum()", types=(*_REAL, "bool"))
+@in_kernels(np.cumsum, ".cumsum()", types=(*REAL, "bool"))
 def _running_sum(a: Any) -> Any:
     return _running(a, operator.add)
 
@@ -190,6 +186,48 @@ def _running_sum(a: Any) -> Any:
 @in_kernels(np.cumprod, ".cumprod()")
 def _running_product(a: Any) -> Any:
     return _running(a, operator.mul)
+
+
+def _along(function: Any, a: Any, axis: Any) -> Any:
+    """One number for each row or column, or for each position on the last axis if both others are named."""
+    if a.ndim == 3:
+        assert axis == (0, 1)
+        return np.array([function(a[:, :, at]) for at in range(a.shape[2])])
+    assert -a.ndim <= axis < a.ndim
+    return function(a) if a.ndim == 1 else np.array([function(row) for row in (a if axis % 2 else a.T)])
+
+
+@in_kernels(np.median, ranks=((1, 2, 3),), limit=5000)
+def _medians(a: Any, axis: Any) -> Any:
+    return _median(a) if axis is None else _along(_median, a, axis)
+
+
+@in_kernels(np.percentile, ranks=((1, 2), (0,)), types=DOUBLE, limit=5000)
+def _percentiles(a: Any, q: Any, axis: Any) -> Any:
+    return _percentile(a, q) if axis is None else _along(lambda row: _percentile(row, q), a, axis)
+
+
+def _rewritten(function: Any, a: Any, axis: Any) -> Any:
+    """Each row or column, changed by a function that keeps its length."""
+    if axis is None:
+        return function(a.flatten())
+    assert -a.ndim <= axis < a.ndim
+    if a.ndim == 1:
+        return function(a)
+    result = a.astype(function(a.flatten()[:0]).dtype)
+    for row in result if axis % 2 else result.T:
+        row[:] = function(row)
+    return result
+
+
+@in_kernels(np.sort, ranks=((1, 2),), limit=_SORTED_IN_KERNELS)
+def _sort_rows(a: Any, axis: Any = -1) -> Any:
+    return _rewritten(_sort, a, axis)
+
+
+@in_kernels(np.cumsum, ".cumsum()", ranks=((1, 2),), limit=5000)
+def _running_sums(a: Any, axis: Any = None) -> Any:
+    return _rewritten(_running_sum, a, axis)
 
 
 def _insertion_point(a: Any, v: Any, side: Any) -> Any:
@@ -213,7 +251,7 @@ def _each(function: Any, x: Any, dtype: Any) -> Any:
     return results
 
 
-@in_kernels(np.searchsorted, ".searchsorted()", ranks=((1,), (0, 1)), types=_DOUBLE)
+@in_kernels(np.searchsorted, ".searchsorted()", ranks=((1,), (0, 1)), types=DOUBLE)
 def _search(a: Any, v: Any, side: Any = "left") -> Any:
     assert side in ("left", "right")
     return _each(lambda one: _insertion_point(a, one, side), v, np.int64)
@@ -228,12 +266,18 @@ def _interpolated(x: Any, xp: Any, fp: Any) -> Any:
     return value
 
 
-@in_kernels(np.interp, ranks=((0, 1), (1,), (1,)), types=_DOUBLE, limit=5000)
-def _interpolate(x: Any, xp: Any, fp: Any) -> Any:
+@in_kernels(np.interp, ranks=((0, 1), (1,), (1,)), types=DOUBLE, limit=5000)
+def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     knots, values = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     assert len(knots) == len(values) > 0
     assert (knots[:-1] <= knots[1:]).all()
-    return _each(lambda one: _interpolated(np.float64(one), knots, values), x, np.float64)
+
+    def at(one: Any) -> Any:
+        if left is not None and one < knots[0]:
+            return np.float64(left)
+        return np.float64(right) if right is not None and one > knots[-1] else _interpolated(one, knots, values)
+
+    return _each(lambda one: at(np.float64(one)), x, np.float64)
 
 
 @in_kernels(np.bincount, ranks=((1,), (1,)))
@@ -247,7 +291,7 @@ def _bin_count(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     return totals
 
 
-@in_kernels(np.polyval, ranks=((1,), (0, 1, 2)), types=_DOUBLE)
+@in_kernels(np.polyval, ranks=((1,), (0, 1, 2)), types=DOUBLE)
 def _polynomial(p: Any, x: Any) -> Any:
     assert len(p)
     value = np.multiply(0, x) * x + p[0]
@@ -256,7 +300,7 @@ def _polynomial(p: Any, x: Any) -> Any:
     return value
 
 
-@in_kernels(np.convolve, ranks=((1,), (1,)), types=_DOUBLE, limit=2000, rounding="the order of a convolution's sums")
+@in_kernels(np.convolve, ranks=((1,), (1,)), types=DOUBLE, limit=2000, rounding="the order of a convolution's sums")
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     shorter, longer = min(len(a), len(v)), max(len(a), len(v))
     assert shorter > 0
@@ -271,7 +315,23 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     return totals[first : first + count].copy()
 
 
-@in_kernels(np.average, ranks=((1,), (1,)), types=_DOUBLE)
+@in_kernels(np.correlate, ranks=((1,), (1,)), types=DOUBLE, limit=2000, rounding="the order of a convolution's sums")
+def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    assert len(a) >= len(v)
+    return _convolve(a, v[::-1], mode)
+
+
+@in_kernels(np.average, ranks=((2,),), types=DOUBLE)
+def _average_row(a: Any, axis: Any, weights: Any) -> Any:
+    return _along(lambda row: _average(row, weights=_vector(np.asarray(weights))), a, axis)
+
+
+def _vector(values: Any) -> Any:
+    assert values.ndim == 1
+    return values
+
+
+@in_kernels(np.average, ranks=((1,), (1,)), types=DOUBLE)
 def _average(a: Any, *, weights: Any = None) -> Any:
     if weights is None:
         return a.mean()
@@ -282,165 +342,29 @@ def _average(a: Any, *, weights: Any = None) -> Any:
 
 
 @in_kernels(np.nansum, ranks=((1, 2, 3),), types=("float",))
-def _sum_without_nan(a: Any) -> Any:
-    return np.where(np.isnan(a), 0, a).sum()
+def _sum_without_nan(a: Any, axis: Any = None) -> Any:
+    return np.where(np.isnan(a), 0, a).sum(axis=axis)
 
 
 @in_kernels(np.nanmean, ranks=((1, 2, 3),), types=("float64",))
-def _mean_without_nan(a: Any) -> Any:
-    return _sum_without_nan(a) / (~np.isnan(a)).sum()
+def _mean_without_nan(a: Any, axis: Any = None) -> Any:
+    return _sum_without_nan(a, axis) / (~np.isnan(a)).sum(axis=axis)
 
 
 _ANY_PAIR = ((0, 1, 2, 3),) * 2
 
 
-@in_kernels(np.isclose, ranks=_ANY_PAIR, types=_DOUBLE)
+@in_kernels(np.isclose, ranks=_ANY_PAIR, types=DOUBLE)
 def _is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     return (np.abs(a - b * 1.0) <= atol + rtol * np.abs(b * 1.0)) & np.isfinite(b * 1.0) | np.equal(a, b * 1.0)
 
 
-@in_kernels(np.allclose, ranks=_ANY_PAIR, types=_DOUBLE)
+@in_kernels(np.allclose, ranks=_ANY_PAIR, types=DOUBLE)
 def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     close = _is_close(a, b, rtol, atol)
     return bool(close if np.isscalar(close) else close.all())
 
 
-@in_kernels(np.array_equal, ranks=((1, 2, 3),) * 2, types=(*_REAL, "bool"))
+@in_kernels(np.array_equal, ranks=((1, 2, 3),) * 2, types=(*REAL, "bool"))
 def _array_equal(a1: Any, a2: Any) -> Any:
     return a1.ndim == a2.ndim and a1.shape == a2.shape and bool((a1 == a2).all())
-
-
-def _solved(a: Any, b: Any) -> Any:
-    """The determinant of `a`, and the solution for each column of `b`."""
-    count = len(a)
-    assert a.shape[1] == count == len(b)
-    rows = np.empty((count, count + b.shape[1]))
-    rows[:, :count], rows[:, count:] = a, b
-    assert np.isfinite(rows).all()
-    return eliminate(rows), rows[:, count:].copy()
-
-
-_small_matrices = partial(in_kernels, types=_DOUBLE, limit=99, rounding="another elimination than LAPACK's")
-
-
-@_small_matrices(np.linalg.solve, ranks=((2,), (1, 2)))
-def _solve(a: Any, b: Any) -> Any:
-    return _solved(a, b)[1] if b.ndim == 2 else _solved(a, b[:, None])[1][:, 0].copy()
-
-
-@_small_matrices(np.linalg.inv, ranks=((2,),))
-def _inverse(a: Any) -> Any:
-    return _solved(a, np.eye(len(a)))[1]
-
-
-@_small_matrices(np.linalg.det, ranks=((2,),))
-def _determinant(a: Any) -> Any:
-    return _solved(a, a[:, :0])[0]
-
-
-_of_two_series = partial(in_kernels, ranks=((1,), (1,)), types=_DOUBLE, rounding="the order of a covariance's sums")
-
-
-@_of_two_series(np.cov)
-def _covariance(m: Any, y: Any, *, ddof: Any = 1) -> Any:
-    assert len(m) == len(y) > ddof
-    first, second = m - m.mean(), y - y.mean()
-    both = (first * second).sum()
-    return np.array([[(first * first).sum(), both], [both, (second * second).sum()]]) * (1 / (len(m) - ddof))
-
-
-@_of_two_series(np.corrcoef)
-def _correlation(x: Any, y: Any) -> Any:
-    moments = _covariance(x, y)
-    spread = np.sqrt(np.array([moments[0, 0], moments[1, 1]]))
-    return np.clip(moments / spread[:, None] / spread[None, :], -1, 1)
-
-
-@rule(np.polyfit)
-def _fit(s: Builder, x: Value, y: Value, deg: Value) -> Value | None:
-    series = [_suitable(s, each, (1,), _DOUBLE, math.inf) for each in (x, y)] if deg == Static(1) else [None]
-    if None in series:
-        return None
-    s.rounding.add("a line is fitted by its formula")
-    return inline_prelude(s, _fitted_line, *filter(None, series))
-
-
-def _fitted_line(x: Any, y: Any) -> Any:
-    assert len(x) == len(y) > 1
-    centre, level = x.mean(), y.mean()
-    spread = ((x - centre) ** 2).sum()
-    assert spread > 1e-8 * len(x) * centre * centre
-    slope = ((x - centre) * (y - level)).sum() / spread
-    assert np.isfinite(slope)
-    return np.array([slope, level - slope * centre])
-
-
-@defined_as(math.factorial, on=Number)
-def _factorial(n: Any) -> Any:
-    assert n >= 0
-    return math.prod(range(1, n + 1))
-
-
-@defined_as(math.comb, among=Number)
-def _combinations(n: Any, k: Any) -> Any:
-    assert min(n, k) >= 0
-    ways = int(k <= n)
-    for chosen in range(min(k, n - k)):
-        ways = ways * (int(n) - chosen) // (chosen + 1)
-    return ways
-
-
-@defined_as(math.isclose, among=Number)
-def _numbers_are_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
-    x, y = float(a), float(b)
-    assert min(rel_tol, abs_tol) >= 0
-    tolerance = max(float(rel_tol) * max(abs(x), abs(y)), float(abs_tol))
-    return x == y or (math.isfinite(x) and math.isfinite(y) and abs(x - y) <= tolerance)
-
-
-@defined_as(math.dist)
-def _distance(p: Any, q: Any) -> Any:
-    distance = 0.0
-    for x, y in zip(p, q, strict=True):
-        distance = math.hypot(distance, float(x) - float(y))
-    return distance
-
-
-def _is_positive(x: Expr) -> Expr:
-    return make.below(make.const(0, x.scalar), x)
-
-
-def _logistic(x: Expr) -> Expr:
-    one = make.const(1, FLOAT)
-    return make.apply("divide", one, make.apply("add", one, make.apply("exp", make.apply("negative", x))))
-
-
-def _normal_share(x: Expr) -> Expr:
-    tail = make.apply("math.erfc", make.apply("multiply", x, make.const(-math.sqrt(0.5), FLOAT)))
-    return make.apply("multiply", tail, make.const(0.5, FLOAT))
-
-
-_SPECIAL: dict[str, Callable[[Expr], Expr]] = {
-    "erf": partial(make.apply, "math.erf"),
-    "erfc": partial(make.apply, "math.erfc"),
-    "gamma": partial(make.apply, "math.gamma"),
-    "gammaln": partial(make.apply, "math.lgamma"),
-    "expit": _logistic,
-    "ndtr": _normal_share,
-}
-
-
-@rule(OTHER_FUNCTION, on=Static)
-def _special(s: Builder, function: Static, x: Value) -> Value | None:
-    home, name = library_path(function.value) or ("", "")
-    if home != "scipy.special" or name not in _SPECIAL or not (found := _suitable(s, x, (0, 1, 2), _DOUBLE, 5000)):
-        return None
-    operand = as_number(found) or found
-    assert isinstance(operand, NdArray | Number)
-    if name.startswith("gamma"):
-        holds = everywhere(s, operand, _is_positive) if isinstance(operand, NdArray) else _is_positive(operand.expr)
-        s.check(holds, f"`{name}` gets a number that is not positive")
-    if isinstance(operand, NdArray):
-        return mapped(s, [operand], lambda value: _SPECIAL[name](make.cast(value, FLOAT)))
-    s.rounding.add(f"another version of {name}")
-    return number(s.let(_SPECIAL[name](make.cast(operand.expr, FLOAT))))

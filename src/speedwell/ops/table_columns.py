@@ -23,12 +23,9 @@ from speedwell.stage.loops import integer
 from speedwell.stage.outside import ADOPTERS, adopt
 from speedwell.stage.prologue import RUNTIME_MODULES, unused_name
 from speedwell.stage.results import Results
-from speedwell.stage.rules import rule
 from speedwell.stage.values import Choice, NdArray, Outside, Static, Value, as_number, number, whole
 
 RUNTIME_MODULES.append("tables")
-
-_TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second", "dayofweek", "day_of_week", "dayofyear", "quarter")
 
 
 class Table(Outside):
@@ -271,7 +268,7 @@ def index_kind_of(s: Builder, table: Table) -> str:
     return kind
 
 
-def _integer_in(s: Builder, source: str, position: Expr) -> Value:
+def integer_in(s: Builder, source: str, position: Expr) -> Value:
     values = s.prologue.input(f"np.array({source}, np.int64)", source, Array(INT, 1), private=True)
     return integer(s.bind(Load(values, (position,))))
 
@@ -280,17 +277,8 @@ def label_at(s: Builder, table: Table, position: Expr) -> Value:
     """As iterating over the index gives it."""
     kind = index_kind_of(s, table)
     if kind in ("range", "integers"):
-        return _integer_in(s, f"{table.name}.index", position)
+        return integer_in(s, f"{table.name}.index", position)
     return integer(position) if kind == "positions" else Label(table, f"{table.name}.index", position)
-
-
-@rule(getattr, on=Label)
-def _time_field(s: Builder, label: Label, key: Static) -> Value | None:
-    times = s.prologue.bind(f"sys.modules['pandas'].Index({label.part})", "times")
-    if key.value not in _TIME_FIELDS or s.prologue.value(f"index_kind({times})") != "times":
-        return None
-    s.prologue.require(f"index_kind({times}) == 'times' and not {times}.hasnans", "a time is missing")
-    return _integer_in(s, f"{times}.{key.value}", label.position)
 
 
 def position_of(s: Builder, table: Table, label: Value) -> Expr:

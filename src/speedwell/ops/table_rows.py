@@ -2,19 +2,21 @@
 
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from speedwell.analysis.effects import written_inputs
 from speedwell.ir import make
-from speedwell.ir.linear import plus
+from speedwell.ir.linear import plus, times
 from speedwell.ir.nodes import Expr
 from speedwell.ir.types import INT, Type
 from speedwell.ops.arithmetic import index_of, position_in
 from speedwell.ops.arrays import as_array, copy_of
+from speedwell.ops.indexing import sliced
 from speedwell.ops.table_columns import (
     Table,
     added_columns,
@@ -30,8 +32,10 @@ from speedwell.ops.table_columns import (
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import single_use
 from speedwell.stage.forms import Form
-from speedwell.stage.loops import integer
+from speedwell.stage.loops import indexed, integer
 from speedwell.stage.outside import adopt
+from speedwell.stage.prologue import unused_name
+from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import (
     NONE,
@@ -48,6 +52,7 @@ from speedwell.stage.values import (
 )  # fmt: skip
 
 _INDEXERS = ("loc", "iloc", "at", "iat")
+ALL_ROWS = Slice(NONE, NONE, NONE)
 
 
 @dataclass(frozen=True)
@@ -68,9 +73,11 @@ class Column(Value):
 
 @dataclass(frozen=True)
 class Piece(Value):
-    """A slice of a column, without its labels."""
+    """Some rows of a column, or numbers worked out from them, without their labels."""
 
     values: NdArray
+    window: "Window | None" = None
+    """Which rows. pandas would line two pieces up by their labels, so only those of one window may meet."""
 
     def describe(self) -> str:
         return "a slice of a Series"
@@ -78,10 +85,10 @@ class Piece(Value):
 
 @dataclass(frozen=True)
 class Window(Value):
-    """A slice of a table's rows."""
+    """Some of a table's rows: a slice, or their positions."""
 
     table: Table
-    rows: Slice
+    rows: Slice | NdArray = ALL_ROWS
 
     def describe(self) -> str:
         return "a slice of a table"
@@ -158,6 +165,8 @@ def _attribute(s: Builder, owner: Table | Column, key: Static) -> Value:
         return Tuple((length,) if column else (length, width))
     if column and name in ("size", "values"):
         return length if name == "size" else _values(s, column)
+    if not column and name == "values":
+        return _derived(s, table, ".values")
     return (
         Column(table, name)
         if not column and is_column_name(table, name, ("DataFrame",))
@@ -201,12 +210,43 @@ def _item(s: Builder, owner: Value, key: Value) -> Value:
     if not isinstance(key, Tuple) or not key.is_list:
         return Column(table, label_in(s, key))
     labels = [label_in(s, item) for item in key.items]
-    for label in labels:
-        column_of(s, table, label)
-        note_copy(s, table, label)
     if not set(labels) <= set(table.labels):
         s.refuse("a new column is selected")
-    return adopt(s, s.prologue.bind(f"{table.name}[{labels!r}]", f"{table.name}_part"), f"{table.name}_part")
+    return _derived(s, table, f"[{labels!r}]", labels)
+
+
+def _derived(s: Builder, table: Table, step: str, labels: Sequence[Any] = ()) -> Value:
+    """What pandas makes of a table that the region does not change. The prologue works it out."""
+    length_of(s, table)
+    if not labels and added_columns(s, table):
+        s.refuse("a table is used whole after a column is added to it")
+    for label in labels or table.labels:
+        note_copy(s, table, label)
+    s.prologue.run(f"{(name := unused_name(f'{table.name}_part', s.prologue.taken))} = {table.name}{step}")
+    s.finishers.append(partial(_refuse_if_written, s, table, labels or table.labels))
+    return adopt(s, name, name)
+
+
+def _refuse_if_written(s: Builder, table: Table, labels: Sequence[Any], results: Results) -> None:
+    """Through an array that shares the table's memory."""
+    arrays = [var for var in s.prologue.inputs if var.name not in s.prologue.private]
+    if written := ", ".join(sorted(var.name for var in written_inputs((*s.preamble, *s.block), arrays))):
+        for label in labels:
+            s.prologue.require(f"lies_apart({table.source_of(label)}, {written})", "a column overlaps an array")
+
+
+def _whole_table_method(name: str, s: Builder, table: Table, /, *args: Value, **keywords: Value) -> Value | None:
+    if s.loops or "inplace" in keywords:
+        return None
+    given = [s.static(value, f"an argument of `{name}`") for value in (*args, *keywords.values())]
+    if not all(type(item) in (str, int, bool) for each in given for item in (each if type(each) is list else [each])):
+        return None
+    names = [""] * len(args) + [f"{keyword}=" for keyword in keywords]
+    return _derived(s, table, f".{name}({', '.join(f'{n}{value!r}' for n, value in zip(names, given, strict=True))})")
+
+
+for _name in ("sort_values", "sort_index", "reset_index", "dropna", "head", "tail", "to_dict", "to_numpy"):
+    rule(f".{_name}()", on=Table)(partial(_whole_table_method, _name))
 
 
 def _position(s: Builder, indexer: Indexer, key: Value) -> Expr:
@@ -240,8 +280,9 @@ def _positions(s: Builder, indexer: Indexer, rows: Slice) -> Slice:
     return Slice(start, stop, NONE)
 
 
-def piece_of(s: Builder, column: Column, rows: Slice) -> Piece:
-    return Piece(copy_of(s, as_array(s, apply(s, operator.getitem, numbers_in(s, column), rows))))
+def piece_of(s: Builder, column: Column, rows: Slice | NdArray = ALL_ROWS) -> Piece:
+    values = as_array(s, apply(s, operator.getitem, numbers_in(s, column), rows))
+    return Piece(copy_of(s, values), Window(column.table, rows))
 
 
 @rule(operator.getitem, on=Indexer)
@@ -330,12 +371,22 @@ def _row_attribute(s: Builder, row: Row, key: Static) -> Value | None:
         return _row_label(s, row) if is_tuple or index_kind_of(s, row.table) != "integers" else None
     if is_tuple:
         return _field(s, row, key.value) if not key.value.startswith("_") else None
+    if key.value == "get":
+        return Method(row, "get")
     return _field(s, row, key.value) if is_column_name(row.table, key.value, ("Series",)) else None
 
 
 def _row_items(s: Builder, row: Row) -> list[Callable[[], Value]]:
     fields: list[Callable[[], Value]] = [partial(_field, s, row, label) for label in row.table.labels]
     return [partial(_row_label, s, row), *fields] if row.style == "tuple" else fields
+
+
+@rule(".get()", on=Row)
+def _field_or(s: Builder, row: Row, key: Value, default: Value = NONE) -> Value | None:
+    label = label_in(s, key)
+    if label in added_columns(s, row.table):
+        return None
+    return _field(s, row, label) if label in row.table.labels else default
 
 
 @rule(operator.getitem, on=Row)
@@ -355,6 +406,20 @@ def _unpacked_row(s: Builder, row: Row) -> Value | None:
 @rule(".iterrows()", on=Table)
 def _iterate_rows(s: Builder, table: Table) -> Value:
     return rows_of(s, table, "iterated", lambda row: Tuple((label_at(s, table, row.position), row)))
+
+
+def _within(method: str, s: Builder, window: Window, /, **options: Value) -> Value | None:
+    if not isinstance(window.rows, Slice) or _rewritten(s, window.table):
+        return None
+    rows = indexed(s, apply(s, method, window.table, **options))
+    start, length, step = sliced(s, window.rows, rows.length)
+    for label in window.table.labels:
+        note_copy(s, window.table, label)
+    return Indexed(length, lambda at: rows.item(s.let(plus(start, times(at, step)))), start=single_use(s))
+
+
+for _name in (".iterrows()", ".itertuples()"):
+    rule(_name, on=Window)(partial(_within, _name))
 
 
 @rule(".itertuples()", on=Table)

@@ -1,4 +1,4 @@
-"""The Series that `apply`, `map` and `rolling` give, and what sums up a column or a slice of one."""
+"""What `apply`, `map` and `rolling` give."""
 
 import inspect
 import math
@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -15,9 +15,10 @@ from speedwell.ir import make
 from speedwell.ir.linear import plus
 from speedwell.ir.nodes import Expr
 from speedwell.ir.types import BOOL, FLOAT, INT, Type
-from speedwell.ops.arithmetic import index_of
-from speedwell.ops.arrays import as_array, copy_of
+from speedwell.ops.arithmetic import index_of, numbers
+from speedwell.ops.arrays import copy_of
 from speedwell.ops.lists import append, growing_list
+from speedwell.ops.sequences import contents
 from speedwell.ops.table_columns import (
     Table,
     length_of,
@@ -26,27 +27,24 @@ from speedwell.ops.table_columns import (
 from speedwell.ops.table_rows import (
     Column,
     Piece,
-    Window,
     elements_of,
-    is_column_name,
     label_in,
     numbers_in,
-    piece_of,
     rows_of,
 )
 from speedwell.stage.builder import Builder, External
 from speedwell.stage.evaluate import boolean
-from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same
+from speedwell.stage.forms import ChoiceForm, Form, ListForm, NumberForm, Same, display, widened
 from speedwell.stage.functions import call, inline_prelude
 from speedwell.stage.loops import each, integer, items_of
 from speedwell.stage.rules import OTHER_FUNCTION, apply, rule
 from speedwell.stage.values import (
     NONE,
     UNSET,
+    Dictionary,
     GrowingList,
     Indexed,
     NdArray,
-    Slice,
     Static,
     Value,
     as_number,
@@ -65,11 +63,19 @@ class Computed(Value):
         return "a Series"
 
     def form(self) -> Form:
-        return ComputedForm(self.table, self.name, ListForm(self.results.item_form, self.results.sites))
+        return ComputedForm(type(self), self.table, self.name, ListForm(self.results.item_form, self.results.sites))
+
+
+class ComputedTable(Computed):
+    """What `apply` makes of rows that are Series themselves."""
+
+    def describe(self) -> str:
+        return "a DataFrame"
 
 
 @dataclass(frozen=True)
 class ComputedForm(Form):
+    family: type[Computed]
     table: Table
     name: str
     results: ListForm
@@ -81,15 +87,70 @@ class ComputedForm(Form):
         return list(value.results.columns)
 
     def value(self, leaves: Iterator[Expr]) -> Value:
-        return Computed(self.table, self.name, cast(GrowingList, self.results.value(leaves)))
+        return self.family(self.table, self.name, cast(GrowingList, self.results.value(leaves)))
 
     def source(self, leaves: Iterator[str]) -> str:
+        if isinstance(row := self.results.item, NewRowForm):
+            columns = display([next(leaves) for _ in self.types()])
+            return f"computed_table({columns}, {self.table.name}, {row.labels and list(row.labels)!r})"
         return f"computed_series({self.results.source(leaves)}, {self.table.name}, {self.name})"
+
+
+@dataclass(frozen=True)
+class NewRow(Value):
+    """A Series of floats that a function makes for `apply`. It has no `labels` if it was made from a list."""
+
+    numbers: tuple[Expr, ...]
+    labels: tuple[Any, ...] | None
+
+    def describe(self) -> str:
+        return "a new Series"
+
+    def form(self) -> Form:
+        return NewRowForm(len(self.numbers), self.labels)
+
+
+@dataclass(frozen=True)
+class NewRowForm(Form):
+    width: int
+    labels: tuple[Any, ...] | None
+
+    def types(self) -> list[Type]:
+        return [FLOAT] * self.width
+
+    def leaves(self, s: Builder, value: NewRow) -> list[Expr]:
+        return list(value.numbers)
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return NewRow(tuple(islice(leaves, self.width)), self.labels)
+
+    def union(self, s: Builder, other: Form) -> Form | None:
+        return self if self == other else None
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _new_row(s: Builder, function: Static, data: Value, index: Value = NONE) -> Value | None:
+    if function.value is not getattr(sys.modules.get("pandas"), "Series", None):
+        return None
+    if isinstance(data, Dictionary) and index == NONE:
+        items, labels = data.values, data.keys
+    elif found := contents(s, data):
+        items, labels = found.items, s.static(index, "the labels of a Series")
+    else:
+        return None
+    values = numbers(*items)
+    if not values or not all(kind.scalar in (INT, FLOAT) for value in values for kind in value.kinds):
+        return None
+    if labels is not None and (len(set(labels)) != len(items) or set(map(type, labels)) != {str}):
+        return None
+    is_float = (make.equal(value.tag, kind.code) for value in values for kind in value.kinds if kind.scalar == FLOAT)
+    s.check(make.some(is_float), "a new Series holds only integers")
+    return NewRow(tuple(s.let(widened(value.expr, FLOAT)) for value in values), labels and tuple(labels))
 
 
 @rule(operator.setitem, on=Table)
 def _set_column(s: Builder, table: Table, key: Value, value: Value) -> Value | None:
-    if not isinstance(value, Computed | GrowingList | NdArray):
+    if not isinstance(value, Computed | GrowingList | NdArray) or isinstance(value, ComputedTable):
         return None
     label = label_in(s, key)
     if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
@@ -116,6 +177,8 @@ def _computed(s: Builder, table: Table, name: str, arguments: Indexed, function:
     s.site = (site, "rows")
     each(s, arguments, lambda argument: append(s, results, function(argument)))
     form = results.item_form
+    if isinstance(form, NewRowForm) and name == "None":
+        return ComputedTable(table, name, results)
     scalars = (
         {kind.scalar for kind in form.kinds if not kind.zero_dimensional} if isinstance(form, NumberForm) else set()
     )
@@ -145,78 +208,12 @@ def _apply_to_elements(s: Builder, column: Column, func: Value, *, args: Value |
     return _computed(s, column.table, f"{source}.name", elements, lambda value: call(s, func, value, *extra))
 
 
-def _without_missing(values: Any, method: Any) -> Any:
-    if (values == values).all() and len(values) > (method is _sample_deviation):
-        return method(values)
-    present = values[values == values]
-    assert len(present) > 1  # Which class of NaN pandas gives for fewer depends on the method.
-    return method(present)
-
-
-def _sample_deviation(values: Any) -> Any:
-    return values.std(ddof=1)
-
-
-def _summed_up(function: Any, s: Builder, owner: Value) -> Value | None:
-    values = owner.values if isinstance(owner, Piece) else None
-    values = numbers_in(s, owner) if isinstance(owner, Column) else values
-    values = as_array(s, owner.results) if isinstance(owner, Computed) else values
-    if not values or values.scalar not in (FLOAT, INT):
-        return None
-    return inline_prelude(s, _without_missing, values, Static(function))
-
-
-for _name, _function in (
-    ("sum", np.sum),
-    ("mean", np.mean),
-    ("min", np.min),
-    ("max", np.max),
-    ("std", _sample_deviation),
-):
-    rule(f".{_name}()", on=(Piece, Column, Computed))(partial(_summed_up, _function))
-for _summary in (np.sum, np.mean, np.min, np.max, np.std):
-    # NumPy hands a Series back to its own method.
-    rule(_summary, on=(Piece, Column))(partial(_summed_up, _summary))
-rule(".to_numpy()", np.asarray, ".values", on=Piece)(lambda s, piece: _read_only(s, piece.values))
-rule(".iloc", ".iat", on=Piece)(lambda s, piece: Positions(piece.values))
-rule(len, on=Piece)(lambda s, piece: integer(piece.values.shape[0]))
-
-
 @rule(OTHER_FUNCTION, on=Static)
 def _is_missing(s: Builder, function: Static, value: Value) -> Value | None:
     pandas, found = sys.modules.get("pandas"), as_number(value)
     if not pandas or not found or not any(function.value is each for each in (pandas.isna, pandas.notna)):
         return None
     return boolean(s.let(make.apply("not_equal" if function.value is pandas.isna else "equal", found.expr, found.expr)))
-
-
-def _read_only(s: Builder, values: NdArray) -> NdArray:
-    s.memo.setdefault("read only", set()).add(values.base)
-    return values
-
-
-@dataclass(frozen=True)
-class Positions(Value):
-    """`piece.iloc`."""
-
-    values: NdArray
-
-
-@rule(operator.getitem, on=Positions)
-def _by_position(s: Builder, positions: Positions, key: Value) -> Value | None:
-    found = apply(s, operator.getitem, positions.values, key if isinstance(key, Slice) else integer(index_of(s, key)))
-    return Piece(found) if isinstance(found, NdArray) else found
-
-
-@rule(operator.getitem, on=Window)
-def _column_of_window(s: Builder, window: Window, key: Value) -> Value:
-    note_copy(s, window.table, label := label_in(s, key))
-    return piece_of(s, Column(window.table, label), window.rows)
-
-
-@rule(getattr, on=Window)
-def _attribute_of_window(s: Builder, window: Window, key: Static) -> Value | None:
-    return _column_of_window(s, window, key) if is_column_name(window.table, key.value, ("DataFrame",)) else None
 
 
 @dataclass(frozen=True)
@@ -242,7 +239,7 @@ def _of_full_window(function: Any, values: Any, end: Any, width: Any, wrap: Any)
 @rule(".apply()", on=Rolling)
 def _apply_to_windows(s: Builder, rolling: Rolling, func: Value, raw: Value | None = None) -> Value:
     column, wrap = rolling.column, Static(np.asarray if raw and s.static(raw, "raw") else Piece)
-    values = _read_only(s, copy_of(s, numbers_in(s, column), FLOAT))
+    values = read_only(s, copy_of(s, numbers_in(s, column), FLOAT))
     ends = Indexed(values.shape[0], lambda at: integer(s.let(plus(at, 1))))
 
     def result(end: Value) -> Value:
@@ -252,3 +249,8 @@ def _apply_to_windows(s: Builder, rolling: Rolling, func: Value, raw: Value | No
 
 
 rule(Piece, on=NdArray)(lambda s, values: Piece(values))
+
+
+def read_only(s: Builder, values: NdArray) -> NdArray:
+    s.memo.setdefault("read only", set()).add(values.base)
+    return values

@@ -31,6 +31,7 @@ from speedwell.ops.populations import (
     root_member,
 )  # fmt: skip
 from speedwell.stage.builder import Builder, External
+from speedwell.stage.control import read
 from speedwell.stage.forms import ListForm, NumberForm
 from speedwell.stage.functions import inline_prelude
 from speedwell.stage.loops import UNROLL_LIMIT, integer
@@ -270,6 +271,13 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
     if ("change", site) not in s.demands:
         return found
     cell = Cell(found.identity, site)
+
+    def keeps_its_length(results: Results) -> None:
+        """The next call would find it longer than the guard allows."""
+        if count and len(cast(Tuple, read(s, cell)).items) > count:
+            s.refuse(f"`{label}` grows on every call, by items that a kernel cannot collect")
+
+    s.finishers.append(keeps_its_length)
     s.externals[cell] = External(lambda: found, f"{name}[:]")
     s.starting_value(cell)
     return cell

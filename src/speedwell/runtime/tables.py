@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from speedwell.runtime.dispatch import np
-from speedwell.runtime.inputs import overlap_exactly
+from speedwell.runtime.inputs import overlap_exactly, require
 
 
 def table_layout(table: Any) -> str:
@@ -43,3 +43,13 @@ def store_columns(table: Any, *columns: Any) -> None:
 
 def computed_series(values: Any, table: Any, name: Any) -> Any:
     return sys.modules["pandas"].Series(values, index=table.index, name=name).__finalize__(table).rename(name)
+
+
+def computed_table(columns: Any, table: Any, labels: Any) -> Any:
+    return sys.modules["pandas"].DataFrame(np.array(columns).T, table.index, labels).__finalize__(table)
+
+
+def microseconds_of(times: Any) -> Any:
+    exact = times.as_unit("us")
+    require(not times.hasnans and (exact == times).all(), "a time is missing, or finer than a microsecond")
+    return np.array(exact.asi8)

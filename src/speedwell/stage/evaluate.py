@@ -20,6 +20,7 @@ from speedwell.stage.values import (
     PY_BOOL,
     Dictionary,
     Number,
+    Poison,
     Slice,
     Static,
     Stream,
@@ -136,16 +137,18 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
             return Tuple(tuple(item.kept(s) for item in _spread(s, frame, items)))
         case ast.List(items):
             return operate(NEW_LIST, Tuple(tuple(item.kept(s) for item in _spread(s, frame, items))))
-        case ast.Dict([], []):
-            return operate(dict)
         case ast.Set(items):
             return operate(set, Tuple(tuple(item.kept(s) for item in _spread(s, frame, items))))
         case ast.SetComp() | ast.DictComp():
             return operate(set if isinstance(node, ast.SetComp) else dict, _generator(s, frame, node))
-        case ast.Dict(keys, values) if None not in keys:
-            pairs = zip(filter(None, keys), values, strict=True)
-            entries = {s.static(evaluate(s, frame, k), "a key"): evaluate(s, frame, v).kept(s) for k, v in pairs}
-            return Dictionary(tuple(entries), tuple(entries.values()))
+        case ast.Dict(keys, values):
+            pairs: list[Value] = []
+            for name_of_entry, entry in zip(keys, values, strict=True):
+                if name_of_entry:
+                    pairs.append(evaluate(s, frame, ast.Tuple([name_of_entry, entry])))
+                else:
+                    pairs += items_of(s, operate(operator.call, operate(getattr, entry, Static("items"))))
+            return operate(dict, Tuple(tuple(pairs)))
         case ast.Lambda():
             return make_closure(s, frame, node)
         case ast.GeneratorExp():
@@ -159,6 +162,11 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
         case ast.Yield(item) if frame.yields:
             frame.yields(evaluate(s, frame, item) if item else NONE)
             return NONE
+        case ast.YieldFrom(source) if frame.yields:
+            iterable = evaluate(s, frame, source)
+            locate(s, frame, node)
+            each(s, iterable, frame.yields)
+            return Poison("it uses the value of `yield from`")
         case ast.Call():
             return _call(s, frame, node)
     s.refuse(f"`{ast.unparse(node)[:40]}` is a kind of expression that is not supported")
@@ -193,8 +201,8 @@ def _call(s: Builder, frame: Frame, node: ast.Call) -> Value:
         value = evaluate(s, frame, keyword.value)
         if keyword.arg:
             keywords[keyword.arg] = value
-        elif isinstance(value, Dictionary):
-            keywords |= dict(zip(value.keys, value.values, strict=True))
+        elif isinstance(entries := value.ready(s), Dictionary):
+            keywords |= dict(zip(entries.keys, entries.values, strict=True))
         else:
             s.refuse(f"`**` is used on {value.describe()}")
     locate(s, frame, node)
@@ -308,3 +316,13 @@ def single_use(s: Builder) -> Callable[[], None]:
         s.state[slot] = NONE
 
     return use
+
+
+def lifted(s: Builder, value: Any) -> Value:
+    """The value for a Python object that staging has computed."""
+    if type(value) in (tuple, list):
+        items = Tuple(tuple(lifted(s, item) for item in value))
+        return apply(s, NEW_LIST, items) if isinstance(value, list) else items
+    if isinstance(value, slice):
+        return Slice(Static(value.start), Static(value.stop), Static(value.step))
+    return Static(value)

@@ -2,18 +2,21 @@
 
 import ast
 import operator
+import sys
 from collections.abc import Sequence
+from functools import partial
 
 from speedwell.ir import make
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import BOOL
 from speedwell.stage.builder import Builder
-from speedwell.stage.control import Target, branch, jump, labelled, loop
+from speedwell.stage.control import Target, branch, branch_on, jump, labelled, loop
 from speedwell.stage.evaluate import condition, evaluate, locate, make_closure, operator_of, unpack
-from speedwell.stage.frames import Frame, assign
+from speedwell.stage.frames import Frame, assign, look_up, slot_of
 from speedwell.stage.loops import UNROLL_LIMIT, for_each
+from speedwell.stage.outside import adopt
 from speedwell.stage.rules import ENTER, apply
-from speedwell.stage.values import NONE, Static, Value
+from speedwell.stage.values import NONE, Choice, Poison, Static, Value
 
 
 def execute(s: Builder, frame: Frame, body: Sequence[ast.stmt]) -> None:
@@ -58,10 +61,38 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
         case ast.With(items, body) if not any(item.optional_vars for item in items):
             inner = [ast.With(items[1:], body, lineno=node.lineno)] if items[1:] else body
             apply(s, ENTER, evaluate(s, frame, items[0].context_expr), Static(lambda: execute(s, frame, inner)))
+        case ast.Delete(targets):
+            for target in targets:
+                _delete(s, frame, target)
+        case ast.Import(aliases):
+            for alias in aliases:
+                package, module = alias.name.partition(".")[0], _imported(s, alias.name)
+                assign(s, frame, alias.asname or package, module if alias.asname else _imported(s, package))
+        case ast.ImportFrom(str() as home, aliases, 0) if aliases[0].name != "*":
+            for alias in aliases:
+                assign(s, frame, alias.asname or alias.name, apply(s, getattr, _imported(s, home), Static(alias.name)))
         case ast.FunctionDef(name, decorator_list=[]):
             assign(s, frame, name, make_closure(s, frame, node))
         case _:
             s.refuse(f"`{ast.unparse(node).splitlines()[0][:40]}` is a kind of statement that is not supported")
+
+
+def _imported(s: Builder, name: str) -> Value:
+    """A module that is loaded already, so that importing it runs nothing."""
+    if name not in sys.modules:
+        s.refuse(f"it imports `{name}`")
+    return adopt(s, f"sys.modules[{name!r}]", name)
+
+
+def _delete(s: Builder, frame: Frame, target: ast.expr) -> None:
+    match target:
+        case ast.Name(name) if name in frame.local_names:
+            look_up(s, frame, name)
+            s.state[slot_of(s, frame, name)] = Poison(f"`{name}` is deleted")
+        case ast.Subscript(container, key):
+            apply(s, operator.delitem, evaluate(s, frame, container), evaluate(s, frame, key))
+        case _:
+            s.refuse(f"it deletes `{ast.unparse(target)[:40]}`")
 
 
 def _update(s: Builder, frame: Frame, node: ast.AugAssign) -> None:
@@ -73,7 +104,12 @@ def _update(s: Builder, frame: Frame, node: ast.AugAssign) -> None:
     match node.target:
         case ast.Subscript(owner, position):
             container, key = evaluate(s, frame, owner).kept(s), evaluate(s, frame, position).kept(s)
-            apply(s, operator.setitem, container, key, combined(apply(s, operator.getitem, container, key)))
+
+            def at(key: Value) -> Value:
+                return apply(s, operator.setitem, container, key, combined(apply(s, operator.getitem, container, key)))
+
+            # One branch for each key, in which the entry is both read and written, keeps a counter a plain sum.
+            branch_on(s, key.tag, [partial(at, each) for each in key.options]) if isinstance(key, Choice) else at(key)
         case ast.Attribute(owner, name):
             container, key = evaluate(s, frame, owner), Static(frame.mangled(name))
             apply(s, setattr, container, key, combined(apply(s, getattr, container, key)))

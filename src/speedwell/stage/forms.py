@@ -202,8 +202,11 @@ class TupleForm(Form):
     def union(self, s: Builder, other: Form) -> Form | None:
         if type(other) is not TupleForm or (len(self.items), self.is_list) != (len(other.items), other.is_list):
             return None
+        return self.merged(s, other)
+
+    def merged(self, s: Builder, other: "TupleForm") -> Form:
         items = tuple(unite(s, a, b) for a, b in zip(self.items, other.items, strict=True))
-        return TupleForm(items, self.is_list, self.sites | other.sites)
+        return replace(self, items=items, sites=self.sites | other.sites)
 
 
 def display(parts: list[str], is_list: bool = False) -> str:

@@ -14,7 +14,7 @@ from speedwell.candidate import Inlined
 from speedwell.runtime.stamps import definition_of, names_bound, stamp_of, walk_scope
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import State, Target, labelled
-from speedwell.stage.evaluate import Closure, as_jitted, evaluate, one_shot
+from speedwell.stage.evaluate import Closure, as_jitted, evaluate, lifted, one_shot
 from speedwell.stage.execute import execute
 from speedwell.stage.frames import Frame
 from speedwell.stage.outside import adopt, namespace_of, users_code
@@ -101,22 +101,26 @@ def inline_prelude(s: Builder, function: Any, /, *args: Value, **keywords: Value
     frame = Frame(0, "", frozenset(), None, function=function, jitted=s.jitted)
     return _inline(
         s, frame, node, args, keywords,
-        lambda at: Tuple(()) if function.__defaults__[at] == () else Static(function.__defaults__[at]),
-        lambda key: Static(function.__kwdefaults__[key]),
+        lambda at: lifted(s, function.__defaults__[at]),
+        lambda key: lifted(s, function.__kwdefaults__[key]),
     )  # fmt: skip
+
+
+def arguments_for(function: Any, /, *args: Any, **keywords: Any) -> dict[str, Any] | None:
+    """By name, or None if one of our definitions does not cover this way of calling the library's function."""
+    try:
+        return inspect.signature(function).bind(*args, **keywords).arguments
+    except TypeError:
+        return None
 
 
 def defined_as(*keys: Any, first: tuple[Any, ...] = (), rounding: str = "", **when: Any) -> Callable[[Any], Any]:
     """Makes a plain Python function the rule for these library functions. It gets `first` before their arguments."""
 
     def register(function: Any) -> Any:
-        signature = inspect.signature(function)
-
         def stage(s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
             args = (*map(Static, first), *args)
-            try:
-                signature.bind(*args, **keywords)
-            except TypeError:
+            if arguments_for(function, *args, **keywords) is None:
                 return None
             s.rounding |= {rounding} - {""}
             return inline_prelude(s, function, *args, **keywords)
@@ -175,7 +179,7 @@ def _inline(
     own = names_bound(node.body if isinstance(node.body, list) else [node.body]) - shared
     frame.local_names = frozenset(map(frame.mangled, own | set(bound)))
     frame.identity, frame.caller, frame.first_argument = next(s.identities), s.site, args[0] if args else None
-    if any(isinstance(part, ast.Yield) for part in parts):
+    if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts):
         frame.captured = True
         return one_shot(s, partial(_run_generator, s, frame, node, bound))
     return _run(s, frame, node, bound)

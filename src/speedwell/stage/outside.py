@@ -47,6 +47,12 @@ def library_path(sample: Any) -> tuple[str, str] | None:
     return None
 
 
+def public_path(sample: Any) -> tuple[str, str] | None:
+    """The same, without the private modules in which SciPy defines its functions."""
+    path = library_path(sample)
+    return path and (path[0].partition("._")[0], path[1])
+
+
 def _is_library(module: ModuleType) -> bool:
     return module.__name__ != "__main__" and is_library_file(getattr(module, "__file__", None) or "<built-in>")
 

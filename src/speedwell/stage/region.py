@@ -20,7 +20,7 @@ from speedwell.stage.frames import Frame, slot_of
 from speedwell.stage.functions import class_name_of
 from speedwell.stage.outside import adopt, namespace_of
 from speedwell.stage.prologue import Prologue
-from speedwell.stage.results import Results
+from speedwell.stage.results import OBJECTS_MADE, Results
 from speedwell.stage.values import NONE, UNSET, Demand, NdArray, Value
 
 _RESTART_LIMIT = 60
@@ -89,12 +89,15 @@ def _attempt(s: Builder, region: Region) -> Staged:
         finish(results)
     block = (*s.preamble, *s.block, Return(tuple(results.values)))
     _guard_aliasing(s, block, bool(results.commits))
+    epilogue = (*results.lines, *results.commits, f"return {display(handed or ['None'])}")
+    if any(f"{OBJECTS_MADE}.setdefault(" in line for line in epilogue):
+        epilogue = (f"{OBJECTS_MADE} = {{}}", *epilogue)
     program = Program(
         tuple(s.prologue.lines),
         tuple(s.prologue.inputs),
         s.ranges.guards,
         rename(block, {var: Var(stem + var.name, of=var.of) for var, stem in s.stems.items()}),
-        (*results.lines, *results.commits, f"return {display(handed or ['None'])}"),
+        epilogue,
         s.prologue.samples,
         frozenset(s.prologue.private),
         frozenset(s.prologue.small),

@@ -1,11 +1,16 @@
 """Hands a region's results back as the very kinds of object that the original would have left."""
 
+import operator
+
 from speedwell.ir.nodes import Expr, placeholder
-from speedwell.stage.builder import Builder
+from speedwell.stage.builder import Builder, External
 from speedwell.stage.control import read
 from speedwell.stage.forms import Same, display, loosened
 from speedwell.stage.prologue import unused_name
-from speedwell.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Tuple, Value
+from speedwell.stage.rules import apply
+from speedwell.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Static, Tuple, Value
+
+OBJECTS_MADE = "_objects"
 
 
 class Results:
@@ -58,3 +63,16 @@ class Results:
         if isinstance(value, Maybe) and value.absent == UNSET:
             return self.source(value.value, label), self.leaf(value.present)
         return self.source(value, label), None
+
+
+def new_serial(s: Builder) -> Value:
+    """Numbers a new object. Only its fields pass through joins and lists, and this tells which are one object."""
+    slot = ("objects made", "serial")
+    s.externals.setdefault(slot, External(lambda: Static(0)))
+    s.state[slot] = serial = apply(s, operator.add, read(s, slot), Static(1))
+    return serial
+
+
+def one_object(serial: str, source: str) -> str:
+    """Python that gives the same object wherever it comes with the same serial number."""
+    return f"{OBJECTS_MADE}.setdefault({serial}, {source})"

@@ -36,6 +36,10 @@ class Value:
         """The value to hand to an operation."""
         return self.kept(s)
 
+    def collected(self, s: "Builder") -> "Value":
+        """The value to put in a list that grows, which holds no more of an item than its leaves."""
+        return self.kept(s)
+
     def handed_back(self, results: "Results", label: str) -> str | None:
         """Python that makes the real object, for a value that `stage.results` does not know."""
         return None
