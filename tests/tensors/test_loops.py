@@ -1,6 +1,7 @@
 import inspect
 
 import loops
+import mixed_loops
 import pytest
 import torch
 from comparing import check
@@ -24,6 +25,11 @@ ARGUMENTS = {
     "images": lambda n: tracked(n, 2, 4, 5),
     "numbers": lambda n: torch.rand(n).tolist(),
     "pieces": lambda n: [torch.randn(1 + at % 4, 4) for at in range(n)],
+    "examples": lambda n: [(torch.randn(4), at % 3) for at in range(n)],
+    "scenes": lambda n: [{"boxes": torch.rand(1 + at % 3, 4), "kinds": torch.arange(1 + at % 3)} for at in range(n)],
+    "dataset": lambda n: torch.utils.data.TensorDataset(torch.randn(n, 4), torch.arange(n) % 3),
+    "sentences": lambda n: [[(at + k) % 4 for k in range(1 + at % 5)] for at in range(n)],
+    "array": lambda n: torch.randn(n, 4).double().numpy(),
     "layer": lambda n: nn.Sequential(nn.Linear(4, 3), nn.ReLU(inplace=True), nn.LayerNorm(3)),
     "network": lambda n: nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(18, 3)).eval(),
     "mixture": lambda n: loops.Mixture(),
@@ -32,7 +38,12 @@ RECURRENCES = {
     "recurrence_inside", "recurrence_outside", "discounted", "smoothed", "records_broken", "sum_of_running_bests",
     "best_by_a_margin",
 }  # fmt: skip
-FUNCTIONS = [each for each in vars(loops).values() if inspect.isfunction(each) and each.__module__ == "loops"]
+FUNCTIONS = [
+    each
+    for module in (loops, mixed_loops)
+    for each in vars(module).values()
+    if inspect.isfunction(each) and each.__module__ == module.__name__
+]
 
 
 def arguments(function, size):

@@ -6,9 +6,10 @@ import sys
 import loops
 import pytest
 import torch
-from comparing import DECLINED, check, load, proposed, refusal
+from comparing import DECLINED, Fast, check, load, proposed, refusal
 from torch import nn
 
+from speedwell.candidate import Refusal
 from speedwell.passes.batch import control
 
 SCORING = "def f(model, x):\n    return torch.stack([model(row[None]).sum() for row in x])"
@@ -130,9 +131,65 @@ def test_a_numpy_program_never_imports_pytorch():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[] False\n"
 
 
-def test_a_print_is_refused_and_not_dropped():
-    function = load("def f(x):\n    total = sum(row.sum().item() for row in x)\n    print(total)").f
-    assert refusal(function, torch.randn(20, 3)) == "it prints"
+def test_prints_come_out_in_the_order_of_the_trips(capsys):
+    source = """
+        def f(labels):
+            for i, label in enumerate(labels):
+                if label > 0:
+                    print("row", i, "has", label.item())
+                print(f"{i / 3:.2f}")
+            print("done")
+    """
+    function, labels = load(source).f, torch.tensor([0, 2, 1, 0, 0, 5, 1, 0, 3, 3, 0, 1])
+    fast = check(function, labels)
+    capsys.readouterr()
+    function(labels)
+    want = capsys.readouterr().out
+    assert fast(labels) is None
+    assert capsys.readouterr().out == want
+
+
+@pytest.mark.parametrize(
+    ("table", "result"), [("[[0] * 3] * 3", "table"), ("[row, [0] * 3, [0] * 3]", "row[1], table[0][1]")]
+)
+def test_a_row_with_two_names_is_updated_under_both(table, result):
+    source = f"""
+        def f(pairs):
+            row = [0] * 3
+            table = {table}
+            for a, b in pairs:
+                table[a][b] += 1
+            return {result}
+    """
+    function, pairs = load(source).f, torch.cartesian_prod(torch.arange(3), torch.arange(3)).repeat(2, 1)
+    found = proposed(function, pairs)
+    assert isinstance(found, Refusal) or all(Fast(each, function).agrees(pairs) for each in found)
+
+
+def test_a_count_that_outgrows_64_bits_is_left_to_python():
+    source = """
+        def f(labels, amounts):
+            totals = [0] * 3
+            for label, amount in zip(labels, amounts):
+                totals[label] += amount.item()
+            return totals
+    """
+    labels = torch.arange(12) % 3
+    fast = check(load(source).f, labels, torch.arange(12))
+    assert fast(labels, torch.full((12,), 2**62)) is DECLINED
+
+
+def test_a_loader_of_single_rows_leaves_the_random_stream_as_it_would():
+    function = load("def f(loader):\n    return sum((row.argmax(1) == label).item() for row, label in loader)").f
+    rows = torch.utils.data.TensorDataset(torch.randn(15, 3), torch.arange(15) % 3)
+    loader = torch.utils.data.DataLoader(rows)
+    fast = check(function, loader)
+    after = []
+    for each in (function, fast):
+        torch.manual_seed(1)
+        after.append((each(loader), torch.rand(1).item()))
+    assert after[0] == after[1]
+    assert fast(torch.utils.data.DataLoader(rows, shuffle=True)) is DECLINED
 
 
 def test_a_running_best_declines_a_nan_that_would_stick():

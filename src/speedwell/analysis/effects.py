@@ -27,7 +27,7 @@ from speedwell.ir.nodes import (
 )  # fmt: skip
 from speedwell.ir.primitives import PRIMITIVES
 from speedwell.ir.types import Scalar
-from speedwell.ir.walk import statements, subexpressions
+from speedwell.ir.walk import assigned, statements, subexpressions, variables
 
 Pairs = frozenset[tuple[Var, Var]]
 
@@ -71,6 +71,17 @@ def may_fail(stmt: Stmt) -> bool:
 def breaks_out(block: Iterable[Stmt]) -> bool:
     """Whether it holds a `break` that belongs to a loop around it."""
     return any(isinstance(s, Break) or (isinstance(s, If) and breaks_out(s.then + s.otherwise)) for s in block)
+
+
+def influenced(sources: Iterable[Var], block: Block) -> set[Var]:
+    """These variables, and all whose values they may change, by a condition or a loop's length too."""
+    found, size = set(sources), -1
+    while size != len(found):
+        size = len(found)
+        for stmt in statements(block):
+            if variables(stmt) & found:
+                found.update(assigned((stmt,)))
+    return found
 
 
 class Aliases:

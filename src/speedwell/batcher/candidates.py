@@ -1,7 +1,9 @@
 """Stages a region with the rules for tensors, and writes it in the few ways that are worth a race."""
 
+import io
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +18,13 @@ from speedwell.ir.walk import expressions, statements
 from speedwell.ops.torch.values import staging_tensors
 from speedwell.passes.batch.dependence import operations
 from speedwell.passes.batch.lanes import CannotBatch, Options
+from speedwell.passes.batch.prints import is_logging
 from speedwell.runtime.dispatch import Fallback
 from speedwell.stage.builder import Unsupported
+from speedwell.stage.control import PEEL_OPTIONAL
 from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.region import Staged, stage
+from speedwell.stage.values import Demand
 
 _RETRIES = 3
 
@@ -38,16 +43,10 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
         if len(variants) == VARIANT_LIMIT or any(not _failure(known, region, arrival) for known in variants):
             continue
         try:
-            with staging_tensors():
-                staged = stage(region, arrival.globals, _inputs(region, arrival))
-            if not any(operations(staged.program.body)):
+            if not (variant := _best_variant(region, arrival)):
                 return []
-            if staged.first_print:
-                raise staged.first_print
-            if any(type(expr) is Call and expr.kind == "effect" for expr in expressions(staged.program.body)):
-                raise CannotBatch("it draws random numbers, or changes a container in a way that has no batched form")
-            if not any(known.staged.program == staged.program for known in variants):
-                variants.append(_variant(staged, region, arrival))
+            if not any(known.staged.program == variant.staged.program for known in variants):
+                variants.append(variant)
         except Unsupported as problem:
             refusal = refusal or Refusal(problem.path, problem.line, problem.reason, problem.statement)
         except CannotBatch as problem:
@@ -55,6 +54,30 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
     if not variants:
         return refusal or []
     return [_candidate(region, entry, label, chosen) for label, chosen in _schedules(variants)]
+
+
+def _staged(region: Region, arrival: Entry, *demands: Demand) -> Staged:
+    with staging_tensors():
+        return stage(region, arrival.globals, _inputs(region, arrival), demands)
+
+
+def _best_variant(region: Region, arrival: Entry) -> _Variant | None:
+    """None if it has nothing to do with tensors. A sum that starts as `None` needs its first trip taken out."""
+    staged = _staged(region, arrival)
+    if not any(operations(staged.program.body)):
+        return None
+    found, problem = [], None
+    try:
+        found.append(_variant(staged, region, arrival))
+    except CannotBatch as error:
+        problem = error
+    if not found or found[0].emitted.kept:
+        with suppress(Unsupported, CannotBatch):
+            if (peeled := _staged(region, arrival, PEEL_OPTIONAL)).program != staged.program:
+                found.append(_variant(peeled, region, arrival))
+    if problem and not found:
+        raise staged.first_print or problem
+    return min(found, key=lambda variant: len(variant.emitted.kept))
 
 
 def _inputs(region: Region, arrival: Entry) -> dict[str, Any]:
@@ -74,7 +97,7 @@ def _failure(variant: _Variant, region: Region, arrival: Entry) -> str:
     exec(variant.emitted.function("entry", variant.staged.parameters), namespace)
     inputs = _inputs(region, arrival)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             namespace["entry"](arrival.globals, *inputs.values())
     except Exception as error:
         return str(error).partition("\n")[0] if isinstance(error, Fallback | RuntimeError) else repr(error)
@@ -87,6 +110,8 @@ def _variant(staged: Staged, region: Region, arrival: Entry) -> _Variant:
     """With as many loops batched as works on the captured entry."""
     if not any(isinstance(stmt, For | While) for stmt in statements(staged.program.body)):
         raise CannotBatch("it has no loop over tensors: its time is spent in PyTorch, or in being called")
+    if any(type(e) is Call and e.kind == "effect" and not is_logging(e) for e in expressions(staged.program.body)):
+        raise CannotBatch("it draws random numbers, or changes a container in a way that has no batched form")
     options, first_failure = Options(), ""
     for _ in range(_RETRIES):
         emitted = emit_batched(staged, options)

@@ -22,6 +22,9 @@ from speedwell.passes.batch.prepare import (
     pruned,
     without_idle_branches,
 )
+from speedwell.passes.batch.prints import with_printed_words
+from speedwell.passes.batch.scans import scanned
+from speedwell.passes.batch.stores import lists_as_tensors
 from speedwell.stage.region import Staged
 
 
@@ -43,13 +46,13 @@ class Emitted:
 
 def emit_batched(staged: Staged, options: Options) -> Emitted:
     """Batches as many loops as it can. Raises `CannotBatch` if the region cannot even be written with its loops."""
-    program = arrays_as_tensors(without_idle_branches(staged.program))
+    program = with_printed_words(arrays_as_tensors(without_idle_branches(staged.program)))
     body = declared(pruned(checks_for_dead_ends(program.body)))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
     names = Names(program)
-    whole = collect_rows(body, names)
-    program = replace(program, body=distributed(whole, names) if options.split else whole)
+    whole = collect_rows(lists_as_tensors(body, names), names)
+    program = replace(program, body=distributed(scanned(whole, names), names) if options.split else whole)
     reasons: dict[Var, str] = {}
     while True:
         code = Code(staged.taken)
@@ -80,7 +83,7 @@ def _written(b: Batch, original: Program, reasons: dict[Var, str]) -> Emitted:
     for position, (expr, was) in enumerate(zip(last.values, children(original.body[-1]), strict=True)):
         source = expr.name if isinstance(expr, Var) and expr in program.inputs else value_of(b, expr).source
         if isinstance(expr.type, List):
-            source = code.let(f"{source}.tolist()", "items")
+            source = code.let(f"{source}.tolist({'as_arrays=True' * (expr.type != was.type)})", "items")
         elif expr.type != was.type and expr not in program.inputs:
             source = code.let(f"{source}.numpy()", "array")
         epilogue = epilogue.replace(placeholder(position), source)

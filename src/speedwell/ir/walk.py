@@ -122,7 +122,7 @@ def map_operands(stmt: Stmt, change: Rewrite) -> Stmt:
             array, axes, index = _variable(change(stmt.array)), _axes(stmt.axes, change), tuple(map(change, stmt.index))
             return Fill(array, axes, index, change(stmt.value), change(stmt.where), stmt.scatter)
         case Append():
-            return Append(_variable(change(stmt.list)), change(stmt.value))
+            return replace(stmt, list=_variable(change(stmt.list)), value=change(stmt.value))
         case For():
             threads = stmt.threads and change(stmt.threads)
             return replace(stmt, start=change(stmt.start), stop=change(stmt.stop), threads=threads)

@@ -17,7 +17,7 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch
 from speedwell.stage.evaluate import as_jitted
 from speedwell.stage.forms import NumberForm, widened
-from speedwell.stage.rules import apply, rule
+from speedwell.stage.rules import apply, attempt, rule
 from speedwell.stage.values import PY_COMPLEX, PY_FLOAT, PY_INT, Kind, Number, Static, Value, as_number, number
 
 Plan = TypeVar("Plan", bound=Hashable)
@@ -207,7 +207,7 @@ for _updating, _function in IN_PLACE.items():
 
 def index_of(s: Builder, value: Value, purpose: str = "an index") -> Expr:
     """An integer as `operator.index` takes it."""
-    found = as_number(value.ready(s))
+    found = as_number(value := value.ready(s)) or as_number(attempt(s, operator.index, value) or value)
     whole = (
         frozenset(kind for kind in found.kinds if kind.scalar.is_integer or (kind.weak and kind.scalar == BOOL))
         if found

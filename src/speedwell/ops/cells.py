@@ -1,6 +1,6 @@
 """How the objects of a population are held while kernels run, and how changes to them are committed."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
@@ -56,6 +56,10 @@ class Cells:
     def source(self, results: Results) -> str:
         """Python for a list of the objects, as the kernels have left them."""
         raise NotImplementedError
+
+
+CLAIMS: list[Callable[[Builder, Population], Cells | None]] = []
+"""For the classes of an optional library."""
 
 
 def _widen(s: Builder, demand: tuple[str, Hashable], wider: Any) -> NoReturn:
@@ -290,6 +294,8 @@ def cells_of(s: Builder, population: Population) -> Cells:
     cls = class_of(s, population)
     if cls is str and len(vocabulary := sorted(set(objects))) <= VOCABULARY_LIMIT:
         return _words(s, population, vocabulary)
+    if claimed := next(filter(None, (claim(s, population) for claim in CLAIMS)), None):
+        return claimed
     if cls is np.ndarray:
         return _arrays(s, population, objects)
     if (

@@ -35,7 +35,7 @@ from speedwell.ops.sequences import contents
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import materialised
 from speedwell.stage.loops import at_least_zero, integer
-from speedwell.stage.rules import apply, rule
+from speedwell.stage.rules import apply, attempt, rule
 from speedwell.stage.values import (
     NONE,
     Indexed,
@@ -100,7 +100,7 @@ class Gather:
 def _keys(s: Builder, array: NdArray, key: Value) -> list[Value]:
     """One key for each axis and each new axis, with masks turned into positions."""
     parts = list(key.items) if isinstance(key, Tuple) and not key.is_list else [key]
-    parts = [p if isinstance(p, Static | Slice) or as_number(p.ready(s)) else _index_array(s, p) for p in parts]
+    parts = [p if isinstance(p, Static | Slice) or as_number(p.ready(s)) else _converted_key(s, p) for p in parts]
     width = sum(p.rank if isinstance(p, NdArray) and p.scalar == BOOL else p not in (NONE, Static(...)) for p in parts)
     if width > array.rank or parts.count(Static(...)) > 1:
         s.give_up("an array has too many indices")
@@ -113,6 +113,10 @@ def _keys(s: Builder, array: NdArray, key: Value) -> list[Value]:
         else:
             keys += [_ALL] * (array.rank - width) if part == Static(...) else [part]
     return keys
+
+
+def _converted_key(s: Builder, value: Value) -> Value:
+    return attempt(s, operator.index, value) or _index_array(s, value)
 
 
 def _index_array(s: Builder, value: Value) -> NdArray:

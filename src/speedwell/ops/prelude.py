@@ -3,6 +3,7 @@
 import math
 import operator
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 from speedwell.ir.nodes import Var
@@ -32,6 +33,24 @@ def _next_sum(s: Builder, total: Value, item: Value) -> Value:
     if isinstance(result, Number) and isinstance(result.expr, Var) and result.expr.type == FLOAT:
         s.memo.setdefault("sum steps", set()).add(result.expr)
     return result
+
+
+@dataclass(frozen=True)
+class Bundle(Value):
+    """A library's object, which the region only takes apart. A loop over it gives the `first` fields."""
+
+    first: Tuple
+    fields: Dictionary
+
+    def describe(self) -> str:
+        return "an object of a library's"
+
+
+rule(Bundle)(lambda s, first, fields: Bundle(first, fields))
+rule(iter, on=Bundle)(lambda s, parts: apply(s, iter, parts.first))
+rule(operator.getitem, on=Bundle)(lambda s, parts, key: apply(s, operator.getitem, parts.first, key))
+rule(getattr, on=Bundle)(lambda s, parts, name: apply(s, operator.getitem, parts.fields, name))
+bundle: Any = Bundle
 
 
 @defined_as(sum)

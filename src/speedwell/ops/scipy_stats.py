@@ -1,16 +1,13 @@
 """The parts of `scipy.stats` that people call once for each item, window or resample."""
 
 import math
-import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from speedwell.ops.array_helpers import is_scalar
+from speedwell.ops.prelude import bundle
 from speedwell.ops.scipy_helpers import defines, doubles, vector
-from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import Dictionary, Tuple, Value
 
 _ROOT_OF_TWO_PI = math.sqrt(2 * math.pi)
 
@@ -46,24 +43,6 @@ def _above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return _share_below(-_standardised(x, loc, scale))
 
 
-@dataclass(frozen=True)
-class Summary(Value):
-    """One of SciPy's results, which a kernel only takes apart. A loop over it gives the `first` fields."""
-
-    first: Tuple
-    fields: Dictionary
-
-    def describe(self) -> str:
-        return "a result of SciPy's"
-
-
-rule(Summary)(lambda s, first, fields: Summary(first, fields))
-rule(iter, on=Summary)(lambda s, summary: apply(s, iter, summary.first))
-rule(operator.getitem, on=Summary)(lambda s, summary, key: apply(s, operator.getitem, summary.first, key))
-rule(getattr, on=Summary)(lambda s, summary, name: apply(s, operator.getitem, summary.fields, name))
-_summary: Any = Summary
-
-
 @defines("scipy.stats.norm")
 def _frozen(loc: Any = 0, scale: Any = 1) -> Any:
     assert is_scalar(loc) and is_scalar(scale)
@@ -73,7 +52,7 @@ def _frozen(loc: Any = 0, scale: Any = 1) -> Any:
         "cdf": lambda x: _below(x, loc, scale),
         "sf": lambda x: _above(x, loc, scale),
     }
-    return _summary(None, methods)
+    return bundle(None, methods)
 
 
 def _centred(x: Any) -> Any:
@@ -147,7 +126,7 @@ def _correlation(x: Any, y: Any) -> Any:
 @defines("scipy.stats.pearsonr")
 def _pearson(x: Any, y: Any) -> Any:
     r, chance = _correlation(_centred(x), _centred(y))
-    return _summary((r, chance), {"statistic": r, "correlation": r, "pvalue": chance})
+    return bundle((r, chance), {"statistic": r, "correlation": r, "pvalue": chance})
 
 
 @defines("scipy.stats.linregress")
@@ -157,7 +136,7 @@ def _regression(x: Any, y: Any) -> Any:
     slope, error = (across * up).sum() / spread, np.sqrt((1 - r**2) * (up**2).sum() / spread / (len(up) - 2))
     level = vector(y).mean() - slope * vector(x).mean()
     fields = {"slope": slope, "intercept": level, "rvalue": r, "pvalue": chance, "stderr": error}
-    return _summary((slope, level, r, chance, error), fields)
+    return bundle((slope, level, r, chance, error), fields)
 
 
 @defines("scipy.stats.ttest_ind")
@@ -173,4 +152,4 @@ def _two_samples(a: Any, b: Any, *, equal_var: Any = True) -> Any:
         freedom = float(variance**2 / (one**2 / (m - 1) + other**2 / (n - 1)))
     t = (vector(a).mean() - vector(b).mean()) / np.sqrt(variance)
     chance = _two_tails(t, freedom)
-    return _summary((t, chance), {"statistic": t, "pvalue": chance})
+    return bundle((t, chance), {"statistic": t, "pvalue": chance})

@@ -16,7 +16,7 @@ from speedwell.runtime.dispatch import prange
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch, read
 from speedwell.stage.evaluate import NEW_LIST, boolean, lifted, one_shot, single_use, truth
-from speedwell.stage.forms import common_form, loosened
+from speedwell.stage.forms import common_form, grow_lists, loosened
 from speedwell.stage.functions import call
 from speedwell.stage.loops import at_least_zero, each, indexed, integer, items_of, walk_of
 from speedwell.stage.rules import apply, rule
@@ -24,6 +24,7 @@ from speedwell.stage.values import (
     NONE,
     Cell,
     Dictionary,
+    GrowingList,
     Indexed,
     Number,
     Range,
@@ -129,7 +130,11 @@ def _item(s: Builder, sequence: Value, key: Value) -> Value | None:
         return None
     if isinstance(key, Slice):
         return like(s, found, found.items[s.static(key, "a slice of a short sequence")])
-    return item_at(s, found.items, position_in(s, index_of(s, key), make.const(len(found.items))))
+    position = position_in(s, index_of(s, key), make.const(len(found.items)))
+    is_table = found.sites and all(isinstance(row, Cell | GrowingList) for row in found.items)
+    if is_table and s.ranges.sample(position) is None and not s.remedies(position):
+        grow_lists(s, found.sites)
+    return item_at(s, found.items, position)
 
 
 @rule(operator.add, on=FIXED)

@@ -96,6 +96,11 @@ def chained(rows: Any, count: Any, shape: tuple[int, ...]) -> Any:
     return (data[:total] if keep[:total].all() else data[keep]), None
 
 
+def for_each_row(length: torch.Tensor, rows: Any, count: Any, shape: tuple[int, ...]) -> Any:
+    """A length of each lane, once for each row that `chained` takes from that lane."""
+    return None if rows is None else chained(length[:, None].expand(-1, rows.shape[1]), count, shape)[0]
+
+
 def ragged_topk(values: torch.Tensor, k: torch.Tensor, length: Any, axis: int, largest: bool) -> Any:
     """The best `k` of each lane, from values whose padding loses. Which of two equals wins is PyTorch's secret."""
     require(((k >= 0) & (k <= length)).all(), "`topk` gets too few values")

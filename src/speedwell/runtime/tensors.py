@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from speedwell.runtime.inputs import require
@@ -61,6 +62,31 @@ def is_pure_layer(layer: Any) -> bool:
     return not (layer.training and (draws or vars(layer).get("track_running_stats") or family == "batchnorm"))
 
 
+def gives_single_items(loader: Any) -> bool:
+    """Whether a pass over it gives `default_collate([dataset[i]])` for each `i` in turn, and does nothing else."""
+    data = torch.utils.data
+    if type(loader) is not data.DataLoader and type(loader).__name__ != "QuickLoader":
+        return False
+    batches, inner = loader.batch_sampler, loader.dataset
+    while type(inner) is data.Subset:
+        inner = inner.dataset
+    return (
+        type(batches) is data.BatchSampler
+        and type(batches.sampler) is data.SequentialSampler
+        and batches.sampler.data_source is loader.dataset
+        and batches.batch_size == 1
+        and loader.collate_fn is data.default_collate
+        and not (loader.pin_memory or loader.persistent_workers or hasattr(inner, "__getitems__"))
+        and (not loader.num_workers or (type(inner) is data.TensorDataset and not loader.worker_init_fn))
+    )
+
+
+def draw_loader_seeds(loader: Any, passes: int) -> None:
+    """Each pass draws a seed for the workers, whether there are any or not."""
+    for _ in range(passes):
+        torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
+
+
 def may_overwrite(written: torch.Tensor, *others: torch.Tensor) -> bool:
     """Whether PyTorch allows a write to it, and no other tensor would see that."""
     base = written._base if written._base is not None else written
@@ -114,8 +140,21 @@ def without_grad(layer: Callable[..., Any], /, *args: Any, **keywords: Any) -> A
 
 
 def array_as_tensor(array: Any) -> torch.Tensor:
+    if isinstance(array, torch.Tensor):
+        return array
     usable = array.flags.writeable and min(array.strides) >= 0
     return torch.from_numpy(array if usable else array.copy())
+
+
+def float_bits(value: Any) -> Any:
+    return value.view(torch.int64) if isinstance(value, torch.Tensor) else int(np.float64(value).view(np.int64))
+
+
+def log_words(log: Any, words: list[int]) -> bool:
+    """Fills a log as `printing` keeps it, and tells whether there was room."""
+    if len(words) < len(log):
+        log[: 1 + len(words)] = [1 + len(words), *words]
+    return len(words) < len(log)
 
 
 def in_range(index: Any, extent: Any) -> Any:
@@ -147,59 +186,3 @@ def unit_length(vectors: torch.Tensor, axis: int, least: float) -> torch.Tensor:
         length.clamp_(min=least)
     unit: torch.Tensor = vectors / length
     return unit
-
-
-class BlockList:
-    """A list that also takes many items at once, as the rows of one tensor, and takes them apart only if it must."""
-
-    def __init__(self, dtype: torch.dtype, device: torch.device, of_numbers: bool) -> None:
-        self.dtype, self.device, self.of_numbers = dtype, device, of_numbers
-        self.blocks: list[Any] = []
-        self.length = 0
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, position: int) -> Any:
-        return self.tolist()[position]
-
-    def __setitem__(self, position: int, item: Any) -> None:
-        self.tolist()[position] = item
-
-    def append(self, item: Any) -> None:
-        if not self.blocks or type(self.blocks[-1]) is not list:
-            self.blocks.append([])
-        self.blocks[-1].append(item)
-        self.length += 1
-
-    def extend(self, rows: torch.Tensor | None) -> None:
-        if rows is not None:
-            self.blocks.append(rows)
-            self.length += len(rows)
-
-    def tolist(self) -> list[Any]:
-        if len(self.blocks) != 1 or type(self.blocks[0]) is not list:
-            self.blocks = [[item for block in self.blocks for item in self._items(block)]]
-        items: list[Any] = self.blocks[0]
-        return items
-
-    def _items(self, block: Any) -> Any:
-        if type(block) is list:
-            return block
-        return block.tolist() if self.of_numbers else [row.clone() for row in block]
-
-    def _stacked(self, items: list[Any]) -> torch.Tensor:
-        if self.of_numbers:
-            return torch.tensor(items, dtype=self.dtype, device=self.device)
-        made = [x if isinstance(x, torch.Tensor) else torch.tensor(x, dtype=self.dtype).to(self.device) for x in items]
-        return torch.stack(made)
-
-    def stack(self) -> torch.Tensor:
-        return torch.cat([self._stacked(block) if type(block) is list else block for block in self.blocks])
-
-    def cat(self, axis: int) -> torch.Tensor:
-        """`axis` counts from the end."""
-        parts: list[torch.Tensor] = []
-        for block in self.blocks:
-            parts += block if type(block) is list else [block.movedim(0, axis - 1).flatten(axis - 1, axis)]
-        return torch.cat(parts, axis)

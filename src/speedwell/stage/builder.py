@@ -205,13 +205,16 @@ class Builder:
         if (value := self.ranges.sample(expr)) is not None:
             self.require(make.equal(expr, make.const(value, expr.scalar)), f"{purpose} has changed")
             return value
+        self.demand(*self.remedies(expr), otherwise=f"{purpose} depends on the data")
+
+    def remedies(self, expr: Expr) -> list[Demand]:
+        """What may make an expression a constant, if staging starts over."""
         pending, seen = [expr], set[Var]()
         while pending:
             fresh = variables(pending.pop()) - seen
             seen |= fresh
             pending += [self.ranges.definitions[var] for var in fresh if var in self.ranges.definitions]
-        remedies = [self.controllers[var] for var in sorted(seen, key=lambda var: var.name) if var in self.controllers]
-        self.demand(*remedies, otherwise=f"{purpose} depends on the data")
+        return [self.controllers[var] for var in sorted(seen, key=lambda var: var.name) if var in self.controllers]
 
     def static(self, value: Value, purpose: str) -> Any:
         """The Python object that a value stands for."""

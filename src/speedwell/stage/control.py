@@ -10,12 +10,13 @@ from speedwell.ir.types import BOOL, INT
 from speedwell.ir.walk import statements, variables
 from speedwell.stage.builder import Builder, Diverged, Slot, Unsupported
 from speedwell.stage.exits import Exit, with_copies, without_exits
-from speedwell.stage.forms import Form, NumberForm, Same, common_form, grow_lists, loosened, unite
+from speedwell.stage.forms import Form, MaybeForm, NumberForm, Same, common_form, grow_lists, loosened, unite
 from speedwell.stage.values import NONE, UNSET, Cell, Demand, Maybe, Number, Poison, Range, Site, Value, as_number
 
 State = dict[Slot, Value]
 _RESULT = ("result", "")
 """The slot in which an edge carries the value of an expression or a call."""
+PEEL_OPTIONAL: Demand = ("peel", "each loop that starts with a variable that is None or has no value")
 
 
 @dataclass
@@ -95,6 +96,10 @@ def branch(
     site, before = s.site, s.state
     if ("decide", site) in s.demands and not isinstance(condition, Const):
         condition = make.const(s.fixed(condition, "a condition that selects between types or axes"), BOOL)
+    if PEEL_OPTIONAL in s.demands and s.ranges.holds(make.negate(condition)):
+        condition = make.FALSE  # `if i == 0`, in the trips after the first
+    elif PEEL_OPTIONAL in s.demands and s.ranges.holds(condition):
+        condition = make.TRUE
     if isinstance(condition, Const):
         return (then if condition.value else otherwise)() or NONE
     conditions = condition, make.negate(condition)
@@ -237,6 +242,9 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
                 # What the body never reads before assigning it cannot change how the body is staged.
                 found = wider if slot in entry or slot in s.initial else leaving
                 found[slot] = unite(s, found.get(slot) or Same(_held(s, entry, slot)), Same(value))
+        is_optional = span and any(isinstance(form, MaybeForm) for form in wider.values())
+        if is_optional and PEEL_OPTIONAL in s.demands and ("peel", site) not in s.demands:
+            s.demand(("peel", site), otherwise="")
         if wider == forms:
             break
         forms = wider

@@ -1,5 +1,6 @@
 """Stages one region on one captured entry."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,9 +44,9 @@ class Staged:
     """How many items of Python containers the prologue copied into arrays."""
 
 
-def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any]) -> Staged:
+def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
     """Raises `Unsupported` if it cannot be done."""
-    demands: dict[Demand, Any] = {}
+    demands: dict[Demand, Any] = dict.fromkeys(wanted)
     for _ in range(_RESTART_LIMIT):
         s = Builder(Prologue(module, inputs), demands, region.path, region.first_line)
         try:

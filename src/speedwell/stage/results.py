@@ -3,7 +3,7 @@
 import operator
 
 from speedwell.ir.nodes import Expr, placeholder
-from speedwell.stage.builder import Builder, External
+from speedwell.stage.builder import Builder, External, Slot
 from speedwell.stage.control import read
 from speedwell.stage.forms import Same, display, loosened
 from speedwell.stage.prologue import unused_name
@@ -67,10 +67,14 @@ class Results:
 
 def new_serial(s: Builder) -> Value:
     """Numbers a new object. Only its fields pass through joins and lists, and this tells which are one object."""
-    slot = ("objects made", "serial")
+    return count_up(s, ("objects made", "serial"))
+
+
+def count_up(s: Builder, slot: Slot) -> Value:
+    """How often the region has come here, this time included."""
     s.externals.setdefault(slot, External(lambda: Static(0)))
-    s.state[slot] = serial = apply(s, operator.add, read(s, slot), Static(1))
-    return serial
+    s.state[slot] = count = apply(s, operator.add, read(s, slot), Static(1))
+    return count
 
 
 def one_object(serial: str, source: str) -> str:

@@ -11,8 +11,8 @@ import torch
 from torch.nn import functional
 
 from speedwell.ir import make
-from speedwell.ops.arithmetic import index_of
 from speedwell.ops.sequences import contents
+from speedwell.ops.torch.creation import created
 from speedwell.ops.torch.indexing import item_of, plain, subscript, write
 from speedwell.ops.torch.joining import joined
 from speedwell.ops.torch.nodes import Family
@@ -31,7 +31,7 @@ from speedwell.ops.torch.values import (
 )
 from speedwell.stage.builder import Builder
 from speedwell.stage.rules import OTHER_FUNCTION, apply
-from speedwell.stage.values import NONE, Cell, Static, Tuple, Value, as_number
+from speedwell.stage.values import NONE, Static, Tuple, Value, as_number
 
 _HOMES = {
     "torch.fft": torch.fft, "torch.special": torch.special, "torch.linalg": torch.linalg,
@@ -316,21 +316,10 @@ def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) ->
     if isinstance(first, Tensor) and (found := _by_family(s, callee, surely(s, first), args[1:], dict(keywords))):
         return found
     if name in _CREATORS and not name.endswith("_like"):
-        s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
-        args = tuple(_sizes(s, arg) for arg in args)
-        made = spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.OTHER, name=name)
-        sizes = args[0].items if args and isinstance(args[0], Tuple) else args
-        if name in ("zeros", "ones", "empty", "full") and isinstance(made, Tensor) and len(sizes) == made.rank:
-            return replace(made, extents=tuple(index_of(s, size) for size in sizes))
-        return made
+        return created(s, callee.replace("empty", "zeros"), args, keywords)
     if name in ELEMENTWISE and (name != "where" or len(args) == 3):
         return spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.MAP, name=name)
     return spelled(s, callee, args, keywords, Family.OTHER, name=name)
-
-
-def _sizes(s: Builder, value: Value) -> Value:
-    found = contents(s, value) if isinstance(value, Tuple | Cell) else None
-    return Tuple(tuple(plain(s, item) for item in found.items)) if found else plain(s, value)
 
 
 def _in_place(s: Builder, name: str, x: Tensor, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import replace
+from itertools import pairwise
 
 import torch
 
@@ -271,16 +272,27 @@ def _rows(s: Builder, tensor: Tensor, dim: Value | None = None) -> Value | None:
 
 
 @tensor_rule(".split()", torch.split, on=Tensor)
-def _batches(s: Builder, tensor: Tensor, size: Value) -> Value | None:
-    if not as_number(size) or not (tensor := surely(s, tensor)).rank:
+def _batches(s: Builder, tensor: Tensor, size: Value, dim: Value | None = None) -> Value | None:
+    if not (tensor := surely(s, tensor)).rank:
         return None
-    rows, width = tensor.shape[0], index_of(s, size)
+    axis = s.static(dim, "an axis") % tensor.rank if dim else 0
+    if found := contents(s, size):
+        ends = [make.ZERO]
+        for width in (index_of(s, plain(s, item)) for item in found.items):
+            s.require(make.at_most(0, width), "a size is negative")
+            ends.append(s.let(plus(ends[-1], width)))
+        s.require(make.equal(ends[-1], tensor.shape[axis]), "the parts do not add up to the whole")
+        keys = (Tuple((*[_ALL] * axis, Slice(integer(a), integer(b), NONE))) for a, b in pairwise(ends))
+        return Tuple(tuple(subscript(s, tensor, key) for key in keys))
+    if not as_number(size):
+        return None
+    rows, width = tensor.shape[axis], index_of(s, size)
     s.require(make.every([make.below(0, width), make.below(0, rows)]), "nothing is split, or into nothing")
 
     def batch(at: Expr) -> Value:
         start = s.let(times(at, width))
         length = s.let(make.apply("minimum", width, minus(rows, start)))
-        return viewed(s, tensor, [Span(start, length, 1, min(sample(s, width), sample(s, rows)))])
+        return viewed(s, tensor, [*[None] * axis, Span(start, length, 1, min(sample(s, width), sample(s, rows)))])
 
     return Indexed(s.let(make.apply("floor_divide", plus(rows, width, -1), width)), batch)
 
@@ -305,10 +317,11 @@ def _indexed_by_tensor(s: Builder, container: Value, key: Value) -> Value | None
         return (
             None
             if contents(s, key) or type(getattr(container, "sample", None)) is dict
-            else _by_item(s, container, key)
+            else apply(s, operator.getitem, container, item_of(s, key))
         )
     return None
 
 
-def _by_item(s: Builder, container: Value, key: Tensor) -> Value:
-    return apply(s, operator.getitem, container, item_of(s, key))
+@tensor_rule(operator.index, on=Tensor)
+def _as_index(s: Builder, tensor: Tensor) -> Value | None:
+    return item_of(s, tensor) if not tensor.rank and tensor.dtype in (torch.int64, torch.int32) else None

@@ -6,10 +6,11 @@ from functools import reduce
 import torch
 
 from speedwell.ir.nodes import Append, Expr, For, Stmt
-from speedwell.ir.walk import blocks
+from speedwell.ir.types import List
+from speedwell.ir.walk import blocks, statements
 from speedwell.ops.sequences import contents
 from speedwell.ops.torch.indexing import item_of
-from speedwell.ops.torch.nodes import Family, TensorType
+from speedwell.ops.torch.nodes import Family, TensorType, dtype_of, has_grad
 from speedwell.ops.torch.spelling import axes_of
 from speedwell.ops.torch.values import (
     Tensor,
@@ -76,11 +77,21 @@ def _appended(s: Builder, block: Sequence[Stmt], column: Expr) -> int:
     return count
 
 
+def _item_sample(s: Builder, column: Expr) -> torch.Tensor:
+    of = column.type.element  # type: ignore[attr-defined]
+    if not isinstance(of, List):
+        found: torch.Tensor = of.sample if isinstance(of, TensorType) else torch.ones((), dtype=dtype_of(of))
+        return found
+    rows = [stmt.value for stmt in statements(s.block) if isinstance(stmt, Append) and stmt.list == column]
+    if not rows:
+        s.refuse("a list of lists is made into a tensor far from where it is filled")
+    width = _appended(s, s.block, rows[0]) // _appended(s, s.block, column)
+    return torch.stack([_item_sample(s, rows[0])] * (width or 2))
+
+
 def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0) -> Tensor:
     """One column of a growing list, as a tensor."""
-    of = column.type.element  # type: ignore[attr-defined]
-    item = of.sample if isinstance(of, TensorType) else torch.ones((), dtype=getattr(torch, of.name))
-    example = [[item] * (_appended(s, s.block, column) or 2)]
-    grad = isinstance(of, TensorType) and of.grad and not s.memo.get("no grad")
+    example = [[_item_sample(s, column)] * (_appended(s, s.block, column) or 2)]
+    grad = has_grad(column.type) and not s.memo.get("no grad")
     source = f"torch.{name}({{0}}, {axis})"
     return tensor_from(s, source, [column], Family.COLLECT, name=name, axes=(axis,), samples=example, grad=grad)

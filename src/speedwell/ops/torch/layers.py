@@ -30,7 +30,8 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.functions import call
 from speedwell.stage.outside import ADOPTERS, adopt, users_code
-from speedwell.stage.rules import apply
+from speedwell.stage.prologue import unused_name
+from speedwell.stage.rules import OTHER_FUNCTION, apply
 from speedwell.stage.values import Choice, Outside, Partial, Slice, Static, Tuple, Value
 
 _ELEMENTWISE = (
@@ -46,6 +47,11 @@ _BY_ROWS: dict[str, dict[str, Callable[[Any], bool]]] = {
     **{kind: {"dim": lambda axis: axis not in (None, 0) and axis >= -1} for kind in ("Softmax", "LogSoftmax")},
 }
 """Layers that treat the rows of a batch alike, provided that a setting passes a test."""
+_STATELESS = (
+    *_ELEMENTWISE, *LOSS_LAYERS, nn.Softmax, nn.LogSoftmax, nn.CosineSimilarity, nn.PairwiseDistance, nn.KLDivLoss,
+    nn.TripletMarginLoss, nn.MarginRankingLoss, nn.CosineEmbeddingLoss, nn.Flatten, nn.MaxPool1d, nn.MaxPool2d,
+    nn.AvgPool1d, nn.AvgPool2d, nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d,
+)  # fmt: skip
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ParameterList)
 
 
@@ -75,6 +81,23 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
 
 
 ADOPTERS.insert(0, when_active(_adopt))
+
+
+@tensor_rule(OTHER_FUNCTION, on=Static)
+def _new_layer(s: Builder, cls: Static, /, *args: Value, **keywords: Value) -> Value | None:
+    """One without state, as in `nn.MSELoss()(x, y)`, is made once by the prologue."""
+    if not any(cls.value is layer for layer in _STATELESS):
+        return None
+    kind, spelling = cls.value.__name__, Spelling(s)
+    source = spelling.call(f"torch.nn.{kind}", args, keywords).format(*(_argument(s, each) for each in spelling.values))
+    s.prologue.run(f"{(name := unused_name(kind.lower(), s.prologue.taken))} = {source}")
+    return adopt(s, name, name)
+
+
+def _argument(s: Builder, value: Value) -> str:
+    if isinstance(value, Tensor) and not value.picks and value.base in s.prologue.inputs:
+        return value.base.name
+    return repr(s.static(value, "a setting of a layer"))
 
 
 def _is_module(value: Outside) -> bool:

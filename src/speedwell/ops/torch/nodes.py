@@ -51,6 +51,8 @@ class Family(Enum):
     """From a tensor of rank 0 to a Python number."""
     HOLD = auto()
     """From a Python number to a tensor of rank 0, or to something that stands in for one."""
+    FILL = auto()
+    """A new tensor whose extents are its first operands. A longer one starts with the same values."""
     COLLECT = auto()
     """From a list to a tensor: `stack` or `cat`."""
     PART = auto()

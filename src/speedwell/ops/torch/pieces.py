@@ -10,6 +10,8 @@ from speedwell.ir import make
 from speedwell.ir.nodes import Expr, Load, Var
 from speedwell.ir.types import INT, Array, Opaque
 from speedwell.ops.arithmetic import index_of, position_in
+from speedwell.ops.cells import CLAIMS, Cells
+from speedwell.ops.populations import Member, Population, class_of, flat_position, give_way, samples
 from speedwell.ops.sequences import has_items
 from speedwell.ops.torch.indexing import plain, viewed
 from speedwell.ops.torch.nodes import Family
@@ -42,9 +44,32 @@ class Pieces(Value):
 
 
 def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
-    if type(sample) not in (list, tuple) or len(sample) <= _SHORT or not isinstance(first := sample[0], torch.Tensor):
+    found = _pieces(s, name, sample, label) if type(sample) in (list, tuple) and len(sample) > _SHORT else None
+    if found:
+        s.memo.setdefault("originals", {})[found] = Outside(name, sample)
+    return found
+
+
+@dataclass(frozen=True)
+class _Inside(Cells):
+    """The tensors at one place in each of the user's tuples, dicts or objects."""
+
+    population: Population
+    pieces: Pieces
+
+    def read(self, s: Builder, index: tuple[Expr, ...]) -> Value:
+        return self.pieces.item(s, s.let(flat_position(s, Member(self.population, index))))
+
+
+def _claim(s: Builder, population: Population) -> Cells | None:
+    if not issubclass(class_of(s, population), torch.Tensor):
         return None
-    if not are_alike(sample, first.dtype, first.ndim):
+    found = _pieces(s, population.name, samples(s, population), population.name)
+    return _Inside(population, found) if found else give_way(s, population, "holds tensors that are not alike")
+
+
+def _pieces(s: Builder, name: str, sample: Any, label: str) -> Pieces | None:
+    if not isinstance(first := sample[0], torch.Tensor) or not are_alike(sample, first.dtype, first.ndim):
         return None
     s.prologue.require(f"are_alike({name}, {first.dtype}, {first.ndim})", f"`{label}` holds other kinds of tensor")
     if not first.requires_grad:
@@ -57,12 +82,11 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     source = "padded_stack({0})" if lengths else "torch.stack({0})"
     with s.at_start():
         held = s.prologue.input(name, label, Opaque("tensors"))
-        found = Pieces(tensor_from(s, source, [held], Family.OTHER, aliases=True, grad=first.requires_grad), lengths)
-    s.memo.setdefault("originals", {})[found] = Outside(name, sample)
-    return found
+        return Pieces(tensor_from(s, source, [held], Family.OTHER, aliases=True, grad=first.requires_grad), lengths)
 
 
 ADOPTERS.insert(0, when_active(_adopt))
+CLAIMS.append(when_active(_claim))
 tensor_rule(len, on=Pieces)(lambda s, pieces: integer(pieces.rows.shape[0]))
 tensor_rule(bool, on=Pieces)(has_items)
 tensor_rule(iter, on=Pieces)(lambda s, pieces: Indexed(pieces.rows.shape[0], lambda at: pieces.item(s, at)))

@@ -1,4 +1,4 @@
-"""Where Python meets tensors: operators, builtins, attributes, and tensors made from numbers."""
+"""Where Python meets tensors: operators, builtins and attributes."""
 
 import math
 import operator
@@ -10,43 +10,38 @@ from typing import Any
 import torch
 
 from speedwell.ir import make
-from speedwell.ir.nodes import Expr, Stride, Var
+from speedwell.ir.nodes import Var
 from speedwell.ops.sequences import contents
 from speedwell.ops.torch.calls import library_call, product
 from speedwell.ops.torch.indexing import item_of, plain, viewed, write
-from speedwell.ops.torch.joining import joined, stacked
+from speedwell.ops.torch.joining import stacked
 from speedwell.ops.torch.nodes import Family, dtype_of
 from speedwell.ops.torch.spelling import mapped
 from speedwell.ops.torch.values import (
     Fields,
     Handle,
-    Span,
     Tensor,
     TensorForm,
     as_leaf,
     converted,
     detached,
     device_of,
-    sample,
     surely,
     tensor_from,
     tensor_rule,
 )
 from speedwell.stage.builder import Builder
-from speedwell.stage.evaluate import boolean, truth
+from speedwell.stage.evaluate import FORMAT, boolean, truth
 from speedwell.stage.forms import NumberForm
-from speedwell.stage.loops import indexed, integer
+from speedwell.stage.loops import integer
+from speedwell.stage.outside import adopt
 from speedwell.stage.rules import ENTER, apply
 from speedwell.stage.values import (
     NONE,
-    PY_FLOAT,
     GrowingList,
     Indexed,
     Maybe,
     Method,
-    NdArray,
-    Outside,
-    Range,
     Static,
     Stream,
     Tuple,
@@ -60,7 +55,6 @@ _OPERATORS = {
     "lt": "{0} < {1}", "le": "{0} <= {1}", "gt": "{0} > {1}", "ge": "{0} >= {1}", "eq": "{0} == {1}",
     "ne": "{0} != {1}", "neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "abs": "abs({0})",
 }  # fmt: skip
-_LEGACY = ("FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "BoolTensor", "ByteTensor")
 _WANT_NUMBERS = (range, *(f for f in vars(math).values() if callable(f) and f not in (math.prod, math.fsum, math.dist)))
 
 
@@ -211,6 +205,27 @@ tensor_rule(torch.device)(
 )
 
 
+def _known(s: Builder, source: str) -> Value:
+    return Static(s.static(adopt(s, source, "on_gpu"), f"`{source}`"))
+
+
+@tensor_rule(".is_cuda", on=Tensor)
+def _is_on_gpu(s: Builder, tensor: Tensor) -> Value | None:
+    """Only of an input, since a region may move what it makes."""
+    return _known(s, f"{tensor.base.name}.is_cuda") if tensor.base in s.prologue.inputs else None
+
+
+tensor_rule(torch.cuda.is_available)(lambda s: _known(s, "torch.cuda.is_available()"))
+
+
+@tensor_rule(FORMAT, on=Tensor, raw=True)
+def _formatted(s: Builder, tensor: Tensor, conversion: Value, spec: Value) -> Value | None:
+    """A plain tensor of rank 0 is formatted as its number, and a parameter is not."""
+    if tensor.rank or conversion != Static(-1) or (tensor.base in s.prologue.inputs and not tensor.picks):
+        return None
+    return apply(s, FORMAT, item_of(s, surely(s, tensor)), conversion, spec)
+
+
 @tensor_rule(isinstance, on=Tensor)
 def _is_instance(s: Builder, tensor: Tensor, classes: Value) -> Value | None:
     return boolean(tensor.real) if classes == Static(torch.Tensor) else None
@@ -227,104 +242,6 @@ def _as_list(s: Builder, tensor: Tensor) -> Value:
 def _variable(s: Builder, tensor: Tensor, requires_grad: Value | None = None) -> Value | None:
     tensor = surely(s, tensor)
     return as_leaf(s, tensor) if requires_grad and s.static(requires_grad, "a flag") else detached(s, tensor)
-
-
-def _from_array(s: Builder, array: NdArray) -> Tensor | None:
-    walked = [pick for pick in array.picks if isinstance(pick, Stride)]
-    if [pick.axis for pick in walked] != list(range(array.rank)) or any(pick.step < 0 for pick in walked):
-        return None
-    if array.base.name not in s.prologue.samples:
-        return None
-    base = tensor_from(s, "array_as_tensor({0})", [array.base], Family.OTHER, aliases=True)
-    picks: list[Expr | Span | None] = [
-        Span(pick.start, array.shape[pick.axis], pick.step, sample(s, array.shape[pick.axis]))
-        if isinstance(pick, Stride)
-        else pick
-        for pick in array.picks
-    ]
-    return viewed(s, base, picks)
-
-
-def _gathered(s: Builder, data: Value) -> tuple[Tensor, bool] | None:
-    """Numbers, or nested lists of them, at full precision. Also whether they are Python's own floats."""
-    if isinstance(data, Outside | Range):
-        data = apply(s, list, indexed(s, data))
-    if found := as_number(data):
-        source = f"torch.tensor({{0}}, dtype={dtype_of(found.expr.type)})"
-        return tensor_from(s, source, [found], Family.HOLD), PY_FLOAT in found.kinds
-    if isinstance(data, Tensor):
-        return detached(s, data), False
-    if isinstance(data, NdArray):
-        return (tensor, False) if (tensor := _from_array(s, data)) else None
-    if isinstance(data, GrowingList):
-        form = data.item_form
-        if not isinstance(form, NumberForm | TensorForm) or (isinstance(form, TensorForm) and form.type.rank):
-            return None
-        return detached(s, stacked(s, data.columns[0])), isinstance(form, NumberForm) and PY_FLOAT in form.kinds
-    if (items := contents(s, data)) is None:
-        return None
-    if not items.items:
-        return tensor_from(s, "torch.zeros(0)", [], Family.OTHER), True
-    given = [item.ready(s) for item in items.items]
-    parts = [_gathered(s, item_of(s, x) if isinstance(x, Tensor) and x.rank else x) for x in given]
-    if not all(parts):
-        return None
-    result = joined(s, "stack", Tuple(tuple(replace(part[0], real=make.TRUE) for part in parts if part)))
-    assert isinstance(result, Tensor)
-    return result, all(
-        part[1] or part[0].dtype != torch.float64 for part in parts if part
-    ) and result.dtype == torch.float64
-
-
-@tensor_rule(torch.tensor)
-def _tensor(
-    s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE, requires_grad: Value = NONE
-) -> Value | None:
-    if s.static(requires_grad, "a flag"):
-        made = _tensor(s, data, dtype, device)
-        return as_leaf(s, made) if isinstance(made, Tensor) else None
-    if not (found := _gathered(s, data)):
-        return None
-    tensor, weak = found
-    s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
-    wanted = s.static(dtype, "a dtype") or (torch.get_default_dtype() if weak else tensor.dtype)
-    if dtype == NONE and isinstance(data, GrowingList) and len(data.columns) > 1:
-        _require_one_dtype(s, data)
-    if number := as_number(data):
-        tensor = tensor_from(s, f"torch.tensor({{0}}, dtype={wanted})", [number], Family.HOLD)
-    fresh = wanted != tensor.dtype or (tensor.stored.owned and not tensor.picks and not isinstance(data, Tensor))
-    result = converted(s, surely(s, tensor), wanted) if fresh else apply(s, ".clone()", tensor)
-    return result if device == NONE else apply(s, ".clone()", apply(s, ".to()", result, device))
-
-
-def _require_one_dtype(s: Builder, items: GrowingList) -> None:
-    """Items of several classes give the widest one's dtype, provided that it is among them."""
-    marks = stacked(s, items.columns[1])
-    if isinstance(items.item_form, NumberForm):
-        [*_, widest] = sorted(items.item_form.kinds, key=lambda kind: (kind.scalar.is_float, not kind.weak, kind.code))
-        marks = apply(s, operator.eq, marks, Static(widest.code))  # type: ignore[assignment]
-    s.check(truth(s, apply(s, ".any()", marks)), "a list holds other classes of number")
-
-
-@tensor_rule(torch.as_tensor, torch.from_numpy)
-def _shared(s: Builder, data: Value, dtype: Value = NONE, device: Value = NONE) -> Value | None:
-    tensor = _from_array(s, data) if isinstance(data, NdArray) else data
-    if not isinstance(tensor, Tensor):
-        return tensor and _tensor(s, data, dtype, device)
-    wanted = [value for value in (dtype, device) if value != NONE]
-    return apply(s, ".to()", tensor, *wanted) if wanted else tensor
-
-
-def _legacy(dtype: torch.dtype | None, s: Builder, /, *args: Value) -> Value | None:
-    wanted = Static(dtype or torch.get_default_dtype())
-    if all(map(as_number, args)) or isinstance(args[0], Fields):
-        return apply(s, torch.zeros, *(args or [Static(0)]), dtype=wanted)
-    return _tensor(s, args[0], wanted) if len(args) == 1 and not isinstance(args[0], Tensor) else None
-
-
-for _name in _LEGACY:
-    tensor_rule(getattr(torch, _name))(partial(_legacy, getattr(torch, _name).dtype))
-tensor_rule(torch.Tensor)(partial(_legacy, None))
 
 
 class _NoGrad(Value):

@@ -1,106 +1,178 @@
-"""NumPy arrays that a loop over tensors fills, element by element, become tensors until the region ends."""
+"""The NumPy arrays that a loop over tensors makes or fills become tensors until the region ends.
 
-from collections.abc import Iterator, Mapping
+An operation on whole arrays becomes a loop that collects its elements, which is then batched like any other.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
-import torch
-
-from speedwell.ir.nodes import Alloc, Assign, Block, Build, Const, Expr, Load, Map, Program, Stmt, Store, Var
-from speedwell.ir.types import Array, Opaque
-from speedwell.ir.walk import Names, blocks, map_children, map_operands, rename, statements
-from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, dtype_of, rank_of
+from speedwell.ir import make
+from speedwell.ir.nodes import (
+    Alloc,
+    Append,
+    Assign,
+    Axis,
+    Block,
+    Build,
+    Const,
+    Expr,
+    Fill,
+    For,
+    If,
+    Load,
+    Map,
+    Program,
+    Reduce,
+    Reshape,
+    Stmt,
+    Store,
+    Stride,
+    Var,
+    View,
+)
+from speedwell.ir.types import Array, List, Type
+from speedwell.ir.walk import (
+    Names,
+    assigned,
+    map_blocks,
+    map_children,
+    map_operands,
+    rename,
+    statements,
+    subexpressions,
+    substitute,
+)
+from speedwell.ops.torch.nodes import Family, Op, Pick, dtype_of
 from speedwell.passes.batch.dependence import Facts
-from speedwell.passes.batch.lanes import literal
-from speedwell.passes.batch.prepare import rewritten
+from speedwell.passes.batch.lanes import CannotBatch, literal
+from speedwell.passes.batch.stores import with_writes
+from speedwell.passes.batch.writing import Writer, tensor_like
+
+_REDUCTIONS = {"min": "amin", "max": "amax"}
 
 
-def _as_tensor(of: Array, rank: int) -> TensorType:
-    return TensorType(dtype_of(of), rank, sample=torch.zeros((1,) * rank, dtype=dtype_of(of)))
-
-
-def _is_filled(value: Expr) -> bool:
-    return isinstance(value, Alloc) or (isinstance(value, Build) and isinstance(value.body, Const))
-
-
-def _increments(block: Block, definitions: Mapping[Var, Expr]) -> Iterator[tuple[Stmt, Expr]]:
-    """Each `a[i] += x`, with its `x`."""
-
-    def spelled_out(expr: Expr) -> Expr:
-        found = definitions.get(expr, expr) if isinstance(expr, Var) else expr
-        return map_children(found, spelled_out) if isinstance(found, Map) else expr
-
-    loads: dict[Expr, Load] = {}
-    for stmt in block:
-        if isinstance(stmt, Assign) and isinstance(stmt.value, Load):
-            loads[stmt.target] = stmt.value
-        total = definitions.get(stmt.value) if isinstance(stmt, Store) and isinstance(stmt.value, Var) else None
-        if isinstance(stmt, Store) and isinstance(total, Map) and total.op in ("add", "wrapping_add", "checked_add"):
-            earlier = loads.get(total.args[0])
-            same = earlier and list(map(spelled_out, earlier.index)) == list(map(spelled_out, stmt.index))
-            if earlier and same and earlier.array == stmt.array:
-                yield stmt, total.args[1]
-        if any(isinstance(inner, Store) for inner in statements([stmt])):
-            loads.clear()
-        for inner in blocks(stmt):
-            yield from _increments(inner, definitions)
+def _converted(of: Type) -> Type:
+    return tensor_like(of) if isinstance(of, Array) else List(_converted(of.element)) if isinstance(of, List) else of
 
 
 def arrays_as_tensors(program: Program) -> Program:
-    names, every = Names(program), list(statements(program.body))
-    made = {s.target for s in every if isinstance(s, Assign) and _is_filled(s.value)}
-    stored = {s.array for s in every if isinstance(s, Store)} & set(program.inputs)
-    tensors = {
-        var: Var(var.name, of=_as_tensor(var.type, var.type.rank))
-        for var in made | stored
-        if isinstance(var.type, Array)
-    }
+    names = Names(program)
+    stored = {stmt.array for stmt in statements(program.body) if isinstance(stmt, Store | Fill)}
+    body = _Lowering(names, set(program.inputs) - stored).block(program.body)
+    changed = {var: Var(var.name, of=_converted(var.type)) for var in (*assigned(body), *stored)}
+    arrays = {var: (var, ()) for var in changed if isinstance(var.type, Array)}
+    body = with_writes(body, arrays, Facts(body), names)
+    return replace(program, body=rename(body, changed), inputs=tuple(changed.get(var, var) for var in program.inputs))
 
-    increments = dict(_increments(program.body, Facts(program.body).definitions))
 
-    def changed(stmt: Stmt) -> Block:
-        before: list[Stmt] = []
+class _Lowering:
+    """Leaves only `Load` and `Store` to be done on arrays."""
 
-        def bound(op: Op) -> Var:
-            before.append(Assign(var := names.fresh(op.type), op))
-            return var
+    def __init__(self, names: Names, read_only: set[Var]) -> None:
+        self.w, self.read_only = Writer(names), read_only
 
-        def reading(expr: Expr) -> Expr:
-            expr = map_children(expr, reading) if not isinstance(expr, Build) else expr
-            if not isinstance(expr, Load) or expr.array not in tensors:
-                return expr
-            of, picks = _as_tensor(expr.array.type, 0), (Pick.AT,) * len(expr.index)  # type: ignore[arg-type]
-            element = bound(
-                Op("read", (expr.array, *expr.index), family=Family.READ, detail=picks, aliases=True, of=of)
-            )
-            return bound(Op("plain_number({0})", (element,), family=Family.ITEM, of=expr.type))
+    def block(self, block: Block) -> Block:
+        with self.w.nested() as result:
+            for stmt in block:
+                self.statement(stmt)
+        return tuple(result)
 
+    def statement(self, stmt: Stmt) -> None:
         match stmt:
-            case Assign(target, value) if target in tensors and _is_filled(value):
-                shape = tuple(axis.extent for axis in value.axes) if isinstance(value, Build) else value.shape  # type: ignore[attr-defined]
-                fill = literal(value.body.value) if isinstance(value, Build) else 0  # type: ignore[attr-defined]
-                sizes = "".join(f"{{{at}}}, " for at in range(len(shape)))
-                source = f"torch.full(({sizes}), {fill}, dtype={dtype_of(target.type)})"
-                stmt = Assign(target, Op(source, tuple(map(reading, shape)), of=tensors[target].type))
-            case Store(array, index, value) if array in tensors:
-                amount = increments.get(stmt)
-                args = (array, *map(reading, index), reading(amount or value))
-                picks = (Pick.AT,) * rank_of(array.type)
-                op = Op(
-                    "write",
-                    args,
-                    "effect",
-                    family=Family.WRITE,
-                    name="add" if amount else "set",
-                    detail=picks,
-                    of=Opaque(""),
-                )
-                stmt = Assign(names.fresh(op.type), op)
+            case Fill():
+                return self.fill(stmt)
+            case Assign(target, value) if isinstance(value.type, Array):
+                stmt = Assign(target, self.array(value))
+            case Append(items, value) if isinstance(value.type, Array):
+                stmt = Append(items, self.w.bind(self.array(value)))
             case _:
-                stmt = map_operands(stmt, reading)
-        return (*before, stmt)
+                stmt = map_blocks(map_operands(stmt, self.number), self.block)
+        return self.w.block.append(stmt)
 
-    return replace(
-        program,
-        body=rename(rewritten(program.body, changed), tensors),
-        inputs=tuple(tensors.get(v, v) for v in program.inputs),
-    )
+    def array(self, value: Expr) -> Expr:
+        of = tensor_like(value.type)
+        match value:
+            case Var() if value in self.read_only:
+                return self.w.bind(Op("array_as_tensor({0})", (value,), family=Family.MAP, aliases=True, of=of))
+            case Alloc(shape):
+                return self.filled(shape, 0, value.type)
+            case Build(axes, Const(fill)):
+                return self.filled(tuple(axis.extent for axis in axes), fill, value.type)
+            case Build(axes, body):
+                inner = Build(axes[1:], body) if axes[1:] else body
+                return self.collected(axes[:1], inner)
+            case View():
+                return self.view(value)
+            case Reshape(array, shape):
+                args = (self.array(array), *map(self.number, shape))
+                return Op(f"{{0}}.reshape({_slots(1, len(shape))})", args, family=Family.RESHAPE, aliases=True, of=of)
+        return replace(value, of=of) if isinstance(value, Op) else value
+
+    def filled(self, shape: tuple[Expr, ...], fill: object, of: Type) -> Op:
+        source = f"torch.full({_slots(0, len(shape))}, {literal(fill)}, dtype={dtype_of(of)})"
+        return Op(source, tuple(map(self.number, shape)), family=Family.FILL, of=tensor_like(of))
+
+    def view(self, view: View) -> Op:
+        walks = [pick for pick in view.picks if isinstance(pick, Stride)]
+        if [walk.axis for walk in walks] != list(range(len(view.shape))) or any(walk.step < 0 for walk in walks):
+            raise CannotBatch("it keeps a NumPy array that is reversed or transposed")
+        args = [self.array(view.array)]
+        for pick in view.picks:
+            parts = (pick.start, view.shape[pick.axis], make.const(pick.step)) if isinstance(pick, Stride) else (pick,)
+            args += map(self.number, parts)
+        kinds = tuple(Pick.SPAN if isinstance(pick, Stride) else Pick.AT for pick in view.picks)
+        return Op("read", tuple(args), family=Family.READ, detail=kinds, aliases=True, of=tensor_like(view.type))
+
+    def each(self, axes: tuple[Axis, ...], step: Callable[[dict[Var, Expr]], object], at: dict[Var, Expr]) -> None:
+        if not axes:
+            step(at)
+            return
+        stop, position = self.number(axes[0].extent), self.w.names.like(axes[0].var)
+        with self.w.nested() as body:
+            self.each(axes[1:], step, at | {axes[0].var: position})
+        self.w.block.append(For(position, make.ZERO, stop, 1, tuple(body)))
+
+    def collected(self, axes: tuple[Axis, ...], element: Expr) -> Op:
+        items = self.w.new_list(element.type)
+        self.each(axes, lambda at: self.statement(Append(items, substitute(element, at))), {})
+        return Op("rows", (items,), family=Family.COLLECT, name="rows", of=tensor_like(items.type))
+
+    def number(self, expr: Expr) -> Expr:
+        if isinstance(expr, Reduce):
+            name, values = _REDUCTIONS.get(expr.op, expr.op), self.w.bind(self.collected(expr.axes, expr.body))
+            folded = Op(
+                f"{{0}}.{name}(-1)", (values,), family=Family.ALONG, name=name, axes=(-1,), of=tensor_like(expr.type)
+            )
+            return self.w.number(self.w.bind(folded), expr.scalar)
+        if isinstance(expr, Map) and expr.op in ("select", "and", "or"):
+            arms = {"and": (expr.args[1], make.FALSE), "or": (make.TRUE, expr.args[1])}.get(expr.op, expr.args[1:])
+            if any(isinstance(part, Load | Reduce) for arm in arms for part in subexpressions(arm)):
+                # The arm that is not chosen could read out of range.
+                chosen = self.w.names.fresh(expr.type)
+                self.statement(If(expr.args[0], *((Assign(chosen, arm),) for arm in arms)))
+                return chosen
+        return map_children(expr, self.number)
+
+    def fill(self, fill: Fill) -> None:
+        """All is read before any is written."""
+        own = tuple(axis.var for axis in fill.axes)
+
+        def saved(expr: Expr, when: Expr = make.TRUE) -> Expr:
+            if not any(isinstance(part, Load | Reduce) for part in subexpressions(expr)):
+                return expr
+            values = Build(fill.axes, make.select(when, expr, make.const(0, expr.scalar)))
+            self.statement(Assign(held := self.w.names.fresh(values.type), values))
+            return Load(held, own)
+
+        where = saved(fill.where)
+        store = Store(fill.array, tuple(saved(at, where) for at in fill.index), saved(fill.value, where))
+
+        def point(at: dict[Var, Expr]) -> None:
+            done = map_operands(store, lambda expr: substitute(expr, at))
+            self.statement(done if where == make.TRUE else If(substitute(where, at), (done,)))
+
+        self.each(fill.axes, point, {})
+
+
+def _slots(first: int, count: int) -> str:
+    return f"({''.join(f'{{{first + at}}}, ' for at in range(count))})"

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from speedwell.analysis.effects import influenced
 from speedwell.ir import make
 from speedwell.ir.nodes import Assign, Block, Check, Const, Expr, If, Map, Var
 from speedwell.ir.walk import assigned, blocks, children, statements, variables
@@ -36,7 +37,7 @@ class _NoContest(Exception):
 
 def contest_for(best: Var, body: Block, carried: list[Var], definitions: Mapping[Var, Expr]) -> Contest | None:
     """`definitions` has only variables that are assigned once, from tensors that nothing stores to."""
-    touched = _influenced(best, body)
+    touched = influenced({best}, body)
     prizes = tuple(var for var in carried if var in touched)
     try:
         trials = _every_path(_Trip(best, prizes, touched, {}), body)
@@ -59,16 +60,6 @@ def contest_for(best: Var, body: Block, carried: list[Var], definitions: Mapping
     except (_NoContest, KeyError):
         return None
     return Contest(best, prizes, largest=order[0] == "g", first_wins=order[1] == "t")
-
-
-def _influenced(start: Var, body: Block) -> set[Var]:
-    found, size = {start}, 0
-    while size != len(found):
-        size = len(found)
-        for stmt in statements(body):
-            if variables(stmt) & found:
-                found.update(assigned((stmt,)))
-    return found
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from speedwell.analysis.effects import breaks_out
 from speedwell.ir import make
 from speedwell.ir.linear import minus, plus, times
 from speedwell.ir.nodes import (
@@ -30,7 +31,7 @@ from speedwell.ir.types import BOOL, INT, List
 from speedwell.ir.walk import assigned, blocks, statements, subexpressions
 from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, picks_of, sample_of
 from speedwell.passes.batch import joins
-from speedwell.passes.batch.dependence import Plan, Sequential, base_of, breaks, feeding, plan_of, writes
+from speedwell.passes.batch.dependence import Plan, Sequential, base_of, feeding, plan_of, writes
 from speedwell.passes.batch.joins import Layout
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, Walk, subscripted
 from speedwell.passes.batch.numbers import value_of
@@ -97,9 +98,11 @@ def _append(b: Batch, stmt: Append) -> None:
         b.code.line(f"{b.values[stmt.list]}.append({value})")
         b.code.forget(b.values[stmt.list].source)
         return
-    if isinstance(stmt.value.type, List):
-        raise CannotBatch("it makes a list of lists")
     if b.scope is not ROOT:
+        is_row = any(var.type == List(stmt.list.type) for var in b.facts.sharing(stmt.list))
+        rows = [stmt.list] * is_row + [stmt.value] * isinstance(stmt.value.type, List)
+        if not b.facts.finished_rows.issuperset(rows) or value == NOTHING:
+            raise CannotBatch("a list inside a list is shared between trips, or changes there")
         b.copied |= {stmt.value} & b.facts.written  # type: ignore[arg-type]
         value = b.laned(value, stmt.value.type)
     if not isinstance(stmt, Extend):
@@ -269,7 +272,7 @@ def _repeat(b: Batch, heading: str, body: Block) -> None:
 def _for(b: Batch, loop: For) -> None:
     if loop.var not in b.options.kept:
         try:
-            if not breaks(loop.body):
+            if not breaks_out(loop.body):
                 return _in_lanes(b, loop, plan_of(loop, b.facts, b.values))
             first, search, rest = without_break(loop, b.facts, b.names)
             plans = [plan_of(part, b.facts, [*b.values, first.target]) for part in (search, rest)]

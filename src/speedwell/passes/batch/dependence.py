@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from speedwell.ir.linear import Linear, linear, single
+from speedwell.analysis.effects import breaks_out
+from speedwell.ir import make
+from speedwell.ir.linear import Linear, linear, minus, single
 from speedwell.ir.nodes import (
     Alloc,
     Append,
     Assign,
     Block,
-    Break,
     Const,
     Dim,
     Expr,
@@ -22,7 +23,7 @@ from speedwell.ir.nodes import (
     Var,
     While,
 )
-from speedwell.ir.types import Scalar
+from speedwell.ir.types import List, Scalar
 from speedwell.ir.walk import assigned, blocks, children, statements, subexpressions, variables
 from speedwell.ops.torch.nodes import Family, Op, Pick, has_grad, picks_of, rank_of
 from speedwell.passes.batch.contests import Contest, contest_for
@@ -66,11 +67,6 @@ def base_of(op: Op) -> Var:
     return op.args[0]
 
 
-def breaks(block: Block) -> bool:
-    """Whether it may leave the loop whose body it is."""
-    return any(isinstance(s, Break) or (isinstance(s, If) and any(map(breaks, blocks(s)))) for s in block)
-
-
 def used(block: Iterable[Stmt]) -> set[Var]:
     return {var for stmt in statements(block) for var in variables(stmt)}
 
@@ -93,6 +89,7 @@ class Facts:
         self.definitions = {var: found[0] for var, found in values.items() if len(found) == 1}
         self.targets = {base_of(op) for op in writes(body)}
         self.written = {var for base in self.targets for var in self.sharing(base)}
+        self.finished_rows = _finished_rows(body)
 
     def _unite(self, var: Var, others: Iterable[Expr]) -> None:
         for other in others:
@@ -102,6 +99,13 @@ class Facts:
 
     def sharing(self, var: Var) -> set[Var]:
         return self._groups.get(var, {var})
+
+    def changed_by(self, block: Block) -> set[Var]:
+        """The lists and tensors whose contents it may change."""
+        lists = {
+            s.list if isinstance(s, Append) else s.array for s in statements(block) if isinstance(s, Append | Store)
+        }
+        return {var for changed in (*lists, *map(base_of, writes(block))) for var in self.sharing(changed)}
 
     def form(self, expr: Expr) -> Linear:
         def leaf(atom: Expr) -> Linear:
@@ -115,13 +119,33 @@ class Facts:
         return linear(expr, leaf)
 
 
+def _finished_rows(body: Block) -> set[Var]:
+    """The lists that go into another list once each time they are made, and never change afterwards."""
+    homes: dict[Expr, object] = {}
+    collected: dict[Var, bool] = {}
+
+    def walk(block: Block, loop: object) -> None:
+        for stmt in block:
+            if isinstance(stmt, Assign):
+                homes[stmt.target] = loop if isinstance(stmt.value, Alloc) and stmt.target not in homes else None
+            if isinstance(stmt, Append | Store):
+                if (changed := children(stmt)[0]) in collected:
+                    collected[changed] = False
+                if isinstance(row := stmt.value, Var) and isinstance(row.type, List):
+                    collected[row] = row not in collected and homes.get(row) is loop
+            for inner in blocks(stmt):
+                walk(inner, loop if isinstance(stmt, If) else stmt)
+
+    walk(body, body)
+    return {row for row, is_finished in collected.items() if is_finished}
+
+
 def _fold_of(value: Expr, chain: set[Var]) -> str | None:
     """The reduction of which this is a step, taking one running value and one fresh one."""
     if isinstance(value, Const) and type(value.value) is bool:
         return "any" if value.value else "all"
     if isinstance(value, Op) and value.family == Family.JOIN and value.name == "cat":
-        along_rows = value.axes == (-rank_of(value.type),)
-        return "cat" if along_rows and value.args[0] in chain and not chain & set(value.args[1:]) else None
+        return "cat" if value.args[0] in chain and not chain & set(value.args[1:]) else None
     if isinstance(value, Op) and value.family == Family.MAP and len(value.args) == 2 and "=" not in value.source:
         name, fold = value.name, _TENSOR_FOLDS.get(value.name)
         if fold in ("amax", "amin") and has_grad(value.type):
@@ -171,7 +195,7 @@ def _called(var: Var) -> str:
 def plan_of(loop: For, facts: Facts, outer: Iterable[Var]) -> Plan:
     """`outer` has the variables that exist when the loop starts. Raises `Sequential`."""
     plan, outer, body = Plan(), set(outer), loop.body
-    if breaks(body):
+    if breaks_out(body):
         raise Sequential("it ends early, on a condition that depends on earlier trips")
     inner = dict.fromkeys(assigned(body))
     carried = [var for var in inner if var in outer]
@@ -209,6 +233,20 @@ def plan_of(loop: For, facts: Facts, outer: Iterable[Var]) -> Plan:
         if not is_own and _is_contested(base, loop, facts, {*inner, loop.var}):
             plan.contested.append(base)
     return plan
+
+
+def is_independent(loop: For, facts: Facts, outer: Iterable[Var]) -> bool:
+    try:
+        plan_of(loop, facts, outer)
+    except Sequential:
+        return False
+    return True
+
+
+def trip_of(loop: For) -> Expr:
+    """How many trips came before the present one."""
+    distance = minus(loop.var, loop.start) if loop.step > 0 else minus(loop.start, loop.var)
+    return make.apply("floor_divide", distance, abs(loop.step))
 
 
 def _is_contested(base: Var, loop: For, facts: Facts, varying: set[Var]) -> bool:

@@ -2,18 +2,23 @@
 
 for i in range(n):                     scores = [model(x[i]) for i in range(n)]
     score = model(x[i])                for i in range(n):
-    if score > best: best = score          if scores[i] > best: best = scores[i]
+    level = 0.9 * level + score            level = 0.9 * level + scores[i]
 """
 
 from dataclasses import replace
 
-from speedwell.ir import make
-from speedwell.ir.linear import minus
-from speedwell.ir.nodes import Alloc, Append, Assign, Block, Check, For, Load, Stmt, Store, Var
+from speedwell.analysis.effects import breaks_out
+from speedwell.ir.nodes import Alloc, Append, Assign, Block, Check, For, Load, Stmt, Var
 from speedwell.ir.types import List, Scalar
-from speedwell.ir.walk import Names, assigned, blocks, rename, statements
+from speedwell.ir.walk import Names, assigned, blocks, rename
 from speedwell.ops.torch.nodes import Family, TensorType
-from speedwell.passes.batch.dependence import Facts, Sequential, base_of, breaks, operations, plan_of, used, writes
+from speedwell.passes.batch.dependence import (
+    Facts,
+    is_independent,
+    operations,
+    trip_of,
+    used,
+)
 
 _LEAST_WORK = 3
 """Operations in a trip, for the split to pay for the lists."""
@@ -23,24 +28,16 @@ _CHEAP = (Family.READ, Family.POSITION, Family.HOLD)
 def distributed(body: Block, names: Names) -> Block:
     facts, result = Facts(body), list[Stmt]()
     for stmt in body:
-        try:
-            if isinstance(stmt, For) and not breaks(stmt.body):
-                plan_of(stmt, facts, assigned(result))
-            result.append(stmt)
-        except Sequential:
-            assert isinstance(stmt, For)
+        if isinstance(stmt, For) and not breaks_out(stmt.body) and not is_independent(stmt, facts, assigned(result)):
             result += _split(stmt, facts, set(assigned(result)), names)
+        else:
+            result.append(stmt)
     return tuple(result)
-
-
-def _changed_objects(block: Block) -> set[Var]:
-    lists = {s.list if isinstance(s, Append) else s.array for s in statements(block) if isinstance(s, Append | Store)}
-    return lists | set(map(base_of, writes(block)))
 
 
 def _split(loop: For, facts: Facts, outer: set[Var], names: Names) -> Block:
     dependent = set(assigned(loop.body)) & outer
-    dependent |= {var for changed in _changed_objects(loop.body) for var in facts.sharing(changed)}
+    dependent |= facts.changed_by(loop.body)
     size = -1
     while size != len(dependent):
         size = len(dependent)
@@ -62,8 +59,7 @@ def _split(loop: For, facts: Facts, outer: set[Var], names: Names) -> Block:
         return (loop,)
     lists = {var: names.fresh(List(var.type), f"{var.stem or 'value'}s") for var in passed}
     first = replace(loop, body=(*free, *(Append(items, var) for var, items in lists.items())))
-    distance = minus(loop.var, loop.start) if loop.step > 0 else minus(loop.start, loop.var)
-    trip = make.apply("floor_divide", distance, abs(loop.step))
+    trip = trip_of(loop)
     second = replace(loop, body=(*(Assign(var, Load(items, (trip,))) for var, items in lists.items()), *rest))
     apart = rename((first,), {var: names.like(var) for var in assigned((first,))})
     return (*(Assign(items, Alloc((), of=items.type)) for items in lists.values()), *apart, second)

@@ -7,7 +7,7 @@ from speedwell.ir.nodes import Var
 from speedwell.ir.types import BOOL, INT, List, Scalar, Type
 from speedwell.ops.torch.nodes import dtype_of, rank_of
 from speedwell.passes.batch.contests import Contest
-from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope
+from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, lengths_source
 from speedwell.passes.batch.operations import concatenated, rows_from
 
 UNITS = {"sum": "0", "prod": "1", "any": "False", "all": "True"}
@@ -150,16 +150,21 @@ def extended(b: Batch, items: Var, rows: Lanes, trips: Scope) -> None:
     if rows == NOTHING:
         return
     axis = -rank_of(items.type)
-    if set(rows.lengths) - {axis}:
+    padded = {other: length for other, length in rows.lengths.items() if other != axis}
+    if padded and b.scope is not ROOT:
         raise CannotBatch("a list holds tensors of different lengths")
-    source = f"chained({rows}, {rows.lengths.get(axis)}, {trips.shape})"
-    add_rows(b, items, rows_from(b, source, axis, bool(rows.lengths) and b.scope is not ROOT))
+    count = rows.lengths.get(axis)
+    joined = rows_from(b, f"chained({rows}, {count}, {trips.shape})", axis, bool(count) and b.scope is not ROOT)
+    lengths = {
+        other: b.here(f"for_each_row({length}, {rows}, {count}, {trips.shape})") for other, length in padded.items()
+    }
+    add_rows(b, items, replace(joined, lengths={**joined.lengths, **lengths}))
 
 
 def add_rows(b: Batch, items: Var, rows: Lanes) -> None:
     held = b.values[items]
     if b.scope is ROOT:
-        b.code.line(f"{held}.extend({rows})")
+        b.code.line(f"{held}.extend({rows}{f', {lengths_source(rows.lengths)}' if rows.lengths else ''})")
         b.code.forget(held.source)
         return
     if any(var != items and var.type == items.type and var in b.values for var in b.facts.sharing(items)):

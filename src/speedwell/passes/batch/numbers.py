@@ -67,13 +67,15 @@ def value_of(b: Batch, expr: Expr, stem: str = "") -> Lanes:
         case Load():
             return _loaded(b, expr, stem)
         case Alloc(of=List() as of) if b.scope is ROOT:
-            source = f"BlockList({dtype_of(of)}, {b.device}, of_numbers={isinstance(of.element, Scalar)})"
-            if isinstance(of.element, List):
-                raise CannotBatch("it makes a list of lists")
+            item, depth = of.element, 0
+            while isinstance(item, List):
+                item, depth = item.element, depth + 1
+            nesting = f", depth={depth}" * bool(depth)
+            source = f"BlockList({dtype_of(of)}, {b.device}, of_numbers={isinstance(item, Scalar)}{nesting})"
             return Lanes(b.code.let(source, stem or "items", shared=False))
         case Alloc(of=of) if not isinstance(of, Array):
             return NOTHING
-    raise CannotBatch("it also works on whole NumPy arrays")
+    raise CannotBatch("it calls a function that has no form for tensors")
 
 
 def extent_of(b: Batch, value: Lanes, axis: int) -> Lanes:
@@ -158,6 +160,7 @@ def _plain(expr: Map, sources: list[str]) -> str:
     python = {BOOL: "bool", INT: "int", FLOAT: "float"}
     if expr.op == "cast":
         return f"{python[of]}({sources[0]})" if of in python else f"np.{of.name}({sources[0]}).item()"
-    if expr.op not in _PLAIN or of not in python:
+    if expr.op not in _PLAIN or of.is_complex:
         raise CannotBatch(f"it computes `{expr.op}` on NumPy's {of.name}")
-    return _PLAIN[expr.op].format(*sources, all=", ".join(sources))
+    source = _PLAIN[expr.op].format(*sources, all=", ".join(sources))
+    return source if of in python else f"np.{of.name}({source}).item()"

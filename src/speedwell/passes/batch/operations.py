@@ -230,16 +230,25 @@ def _join(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     first = -rank_of(op.type)
     if op.name == "cat" and op.axes == (first,):
         return concatenated(b, parts, first)
+    if op.name == "cat" and all(set(part.lengths) <= set(op.axes) for part in parts):
+        return _swapped(
+            b, concatenated(b, [_swapped(b, part, first, *op.axes) for part in parts], first), first, *op.axes
+        )
     return _any(b, op, args, target)
+
+
+def _swapped(b: Batch, value: Lanes, one: int, other: int) -> Lanes:
+    lengths = {{one: other, other: one}.get(axis, axis): length for axis, length in value.lengths.items()}
+    return b.here(f"{value}.transpose({one}, {other})", "", lengths)
 
 
 def concatenated(b: Batch, parts: list[Lanes], axis: int) -> Lanes:
     """The rows of each, one after the other. `axis` is their first."""
     parts = [b.lifted(part) for part in parts if part != NOTHING] or [NOTHING]
-    if any(set(part.lengths) - {axis} for part in parts):
-        raise CannotBatch("a list holds tensors of different lengths")
     if len(parts) == 1:
         return parts[0]
+    if any(set(part.lengths) - {axis} for part in parts):
+        raise CannotBatch("a list holds tensors of different lengths")
     listed = ", ".join(f"({part}, {part.lengths.get(axis)})" for part in parts)
     return rows_from(b, f"concatenated({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
 
@@ -305,10 +314,21 @@ def _hold(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     return b.here(args[0].source + f".to({dtype_of(op.type)})" * (dtype_of(op.args[0].type) != dtype_of(op.type)))
 
 
+def _fill(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    rank = rank_of(op.type)
+    if any(arg.varies for arg in args[rank:]):
+        return _any(b, op, args, target)
+    lengths = {axis - rank: size for axis, size in enumerate(args[:rank]) if size.varies}
+    for length in lengths.values():
+        b.require(b.here(f"{length} >= 0"), "a size is negative")
+    sizes = [b.let(f"int({size}.max())") if size.varies else size.source for size in args]
+    b.code.line(f"require_room({' * '.join(sizes[:rank])})")
+    longest = b.laned(Lanes(b.code.let(op.source.format(*sizes), target.stem, shared=False)), op.type)
+    return replace(longest, lengths=lengths)
+
+
 def _any(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     """Leaves it to `torch.vmap`."""
-    if op.name == "arange" and len(args) == 1 and dtype_of(op.type) == torch.int64 and op.source.count(",") == 0:
-        return b.here(f"span_positions({b.laned(Lanes('0'), INT)}, {args[0]}, 1)", target.stem, {-1: args[0]})
     varying = [at for at, arg in enumerate(args) if arg.varies]
     if any(isinstance(op.args[at].type, Scalar) for at in varying):
         raise CannotBatch(f"`{op.name or op.source}` gets a number that differs from trip to trip")
@@ -355,5 +375,6 @@ _RULES: dict[Family, Callable[[Batch, Op, list[Lanes], Var], Lanes]] = {
     Family.PLACES: _places,
     Family.ITEM: _item,
     Family.HOLD: _hold,
+    Family.FILL: _fill,
     Family.OTHER: _any,
 }

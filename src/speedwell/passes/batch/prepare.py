@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from speedwell.analysis.effects import breaks_out
 from speedwell.analysis.ranges import Ranges
 from speedwell.ir import make
 from speedwell.ir.linear import plus
@@ -13,6 +14,7 @@ from speedwell.ir.nodes import (
     Block,
     Break,
     Check,
+    Expr,
     For,
     If,
     Map,
@@ -23,9 +25,9 @@ from speedwell.ir.nodes import (
     While,
 )
 from speedwell.ir.types import BOOL, INT, List, Scalar
-from speedwell.ir.walk import Names, assigned, blocks, map_blocks, rename, statements, variables
+from speedwell.ir.walk import Names, assigned, blocks, children, map_blocks, rename, statements, variables
 from speedwell.ops.torch.nodes import Family, Op, TensorType, rank_of
-from speedwell.passes.batch.dependence import Facts, Sequential, base_of, breaks, chain_of, operations, used, writes
+from speedwell.passes.batch.dependence import Facts, Sequential, base_of, chain_of, operations, used, writes
 from speedwell.stage.exits import Exit, without_exits
 
 
@@ -38,6 +40,10 @@ def _is_effect(stmt: Stmt) -> bool:
     if isinstance(stmt, Assign):
         return isinstance(stmt.value, Op) and stmt.value.family in (Family.WRITE, Family.POSITION)
     return not isinstance(stmt, If | For | Append)
+
+
+def is_index_check(stmt: Stmt) -> bool:
+    return isinstance(stmt, Assign) and isinstance(stmt.value, Op) and stmt.value.family == Family.POSITION
 
 
 def pruned(body: Block, wanted: Iterable[Var] = (), is_effect: Callable[[Stmt], bool] = _is_effect) -> Block:
@@ -85,7 +91,11 @@ def without_idle_branches(program: Program) -> Program:
         for stmt in block:
             if isinstance(stmt, Assign) and stmt.target in once and isinstance(stmt.target.type, Scalar):
                 ranges.define(stmt.target, stmt.value)
-            if isinstance(stmt, If) and breaks(stmt.then) and ranges.holds(make.negate(stmt.condition), guarding=True):
+            if (
+                isinstance(stmt, If)
+                and breaks_out(stmt.then)
+                and ranges.holds(make.negate(stmt.condition), guarding=True)
+            ):
                 result += walked(stmt.otherwise)
                 continue
             with ranges.scope():
@@ -132,6 +142,11 @@ def _stack_of(rows: Var, of: TensorType) -> Op:
     return Op("rows", (rows,), family=Family.COLLECT, name="rows", of=of)
 
 
+def _moved(tensor: Expr, axis: int, place: int) -> Op:
+    source, axes = f"{{0}}.movedim({axis}, {place}).contiguous()", tuple(range(-rank_of(tensor.type), 0))
+    return Op(source, (tensor,), family=Family.ALONG, axes=axes, of=tensor.type)
+
+
 def collect_rows(body: Block, names: Names) -> Block:
     """`x = cat((x, more))` in a loop copies all of `x` on every trip. This keeps the rows, and joins them once."""
     written = Facts(body).written
@@ -148,18 +163,26 @@ def collect_rows(body: Block, names: Names) -> Block:
                 break
             var, chain = found[0]
             steps = [op for target, op in operations(loop.body) if target in chain]
-            if any(variables(op) & written for op in steps) or not isinstance(var.type, TensorType):
+            axes = {op.axes[0] for op in steps}
+            if any(variables(op) & written for op in steps) or not isinstance(var.type, TensorType) or len(axes) > 1:
                 break
+            axis, first = axes.pop(), -var.type.rank
             rows = names.fresh(_rows_of(var.type), f"{var.stem}_rows")
 
-            def extending(stmt: Stmt, chain: set[Var] = chain, rows: Var = rows) -> Block:
+            def extended(part: Expr, rows: Var = rows, axis: int = axis, first: int = first) -> Block:
+                if axis == first:
+                    return (Extend(rows, part),)
+                return Assign(moved := names.fresh(part.type), _moved(part, axis, first)), Extend(rows, moved)
+
+            def extending(stmt: Stmt, chain: set[Var] = chain) -> Block:
                 if not isinstance(stmt, Assign) or stmt.target not in chain:
                     return (stmt,)
-                return tuple(Extend(rows, part) for part in stmt.value.args[1:]) if isinstance(stmt.value, Op) else ()
+                return sum(map(extended, children(stmt.value)[1:]), ())
 
             loop = replace(loop, body=rewritten(loop.body, extending))
-            before += [Assign(rows, Alloc((), of=rows.type)), Extend(rows, var)]
-            after.append(Assign(var, _stack_of(rows, var.type)))
+            before += [Assign(rows, Alloc((), of=rows.type)), *extended(var)]
+            after.append(Assign(joined := var if axis == first else names.like(var), _stack_of(rows, var.type)))
+            after += [] if joined == var else [Assign(var, _moved(joined, first, axis))]
         return (*before, loop, *after)
 
     def inside(loop: For | While) -> set[Stmt]:
@@ -216,14 +239,11 @@ def without_break(loop: For, facts: Facts, names: Names) -> tuple[Assign, For, F
     last = names.fresh(INT, "last_trip")
     forward = loop.step > 0
     note = Assign(last, Map("minimum" if forward else "maximum", (last, loop.var), of=INT))
-    end = max(at for at, stmt in enumerate(loop.body) if breaks((stmt,)))
+    end = max(at for at, stmt in enumerate(loop.body) if breaks_out((stmt,)))
 
-    def is_index_check(stmt: Stmt) -> bool:
-        return isinstance(stmt, Break) or (
-            isinstance(stmt, Assign) and getattr(stmt.value, "family", 0) == Family.POSITION
-        )
-
-    search = pruned(_breaks_as(loop.body[: end + 1], (note,), names), [last], is_index_check)
+    search = pruned(
+        _breaks_as(loop.body[: end + 1], (note,), names), [last], lambda s: isinstance(s, Break) or is_index_check(s)
+    )
     changing = set(assigned(loop.body)) - set(assigned(search))
     changing |= {stmt.list for stmt in statements(loop.body) if isinstance(stmt, Append)}
     changing |= {var for op in writes(loop.body) for var in facts.sharing(base_of(op))}
