@@ -58,7 +58,7 @@ def assert_same(want, got):
         for pair in zip(want, got, strict=True):
             assert_same(*pair)
     elif isinstance(want, torch.Tensor):
-        assert want.requires_grad == got.requires_grad
+        assert want.requires_grad == got.requires_grad, f"requires_grad became {got.requires_grad}"
         tolerance = 1e-9 if want.dtype == torch.float64 else 1e-4 if want.is_floating_point() else 0
         torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
     else:

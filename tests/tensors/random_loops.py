@@ -146,4 +146,10 @@ def agreements(seed):
 
 
 if __name__ == "__main__":
-    print(sum(agreements(seed) > 0 for seed in range(*map(int, sys.argv[1:]))), "were batched, and all agreed")
+    agreed = 0
+    for seed in range(*map(int, sys.argv[1:])):
+        try:
+            agreed += agreements(seed) > 0
+        except AssertionError as difference:
+            print(f"seed {seed} differs:", str(difference).partition("\n")[0])
+    print(agreed, "were batched and agreed")

@@ -36,7 +36,7 @@ from speedwell.passes.batch.joins import Layout
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, Walk, subscripted
 from speedwell.passes.batch.numbers import value_of
 from speedwell.passes.batch.operations import operation
-from speedwell.passes.batch.prepare import Extend, rewritten, without_break
+from speedwell.passes.batch.prepare import Extend, declared, rewritten, without_break
 
 CHUNK_ELEMENTS = 2**24
 """How many elements the values of one chunk of trips may have together."""
@@ -194,7 +194,7 @@ def _masked(b: Batch, stmt: If, condition: Lanes) -> None:
         ends.append(b.values)
     b.values = before
     for var in joined:
-        then, otherwise = (end[var] for end in ends)
+        then, otherwise = (end.get(var, NOTHING) for end in ends)
         before[var] = then if then == otherwise else joins.chosen(b, var, condition, then, otherwise)
 
 
@@ -274,12 +274,13 @@ def _for(b: Batch, loop: For) -> None:
         try:
             if not breaks_out(loop.body):
                 return _in_lanes(b, loop, plan_of(loop, b.facts, b.values))
-            first, search, rest = without_break(loop, b.facts, b.names)
-            plans = [plan_of(part, b.facts, [*b.values, first.target]) for part in (search, rest)]
+            first, *parts = without_break(loop, b.facts, b.names)
+            outer = frozenset([*b.values, first.target])
+            search, rest = (replace(part, body=declared(part.body, outer)) for part in parts)
+            plans = [plan_of(part, b.facts, outer) for part in (search, rest)]
             walk(b, (first,))
-            outside = set(b.values)
             _in_lanes(b, search, plans[0])
-            b.values = {var: value for var, value in b.values.items() if var in outside}
+            b.values = {var: value for var, value in b.values.items() if var in outer}
             return _in_lanes(b, rest, plans[1], may_be_empty=True)
         except Sequential as reason:
             b.refusals.setdefault(loop.var, str(reason))

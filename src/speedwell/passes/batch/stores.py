@@ -116,11 +116,8 @@ def with_writes(body: Block, places: Places, facts: Facts, names: Names) -> Bloc
 def lists_as_tensors(body: Block, names: Names) -> Block:
     """For the length of each loop that this lets run at once."""
     facts = Facts(body)
-    only_appended = facts.finished_rows - used(
-        rewritten(
-            body, lambda stmt: () if isinstance(stmt, Append) and isinstance(stmt.value, Var | Const) else (stmt,)
-        )
-    )
+    others = rewritten(body, lambda s: () if isinstance(s, Append) and isinstance(s.value, Var | Const) else (s,))
+    only_appended = facts.finished_rows - used(others)
 
     def walk(block: Block, outer: set[Var]) -> Block:
         result: list[Stmt] = []
