@@ -96,7 +96,9 @@ class Subset:
         self.is_all = self.count == math.prod(shape)
         self._places_in = {shape: self.places}
 
-    def take(self, value: torch.Tensor) -> torch.Tensor:
+    def take(self, value: Any) -> Any:
+        if value is None:
+            return None
         lanes = tuple(value.shape[: len(self.shape)])
         rows = value.flatten(0, len(lanes) - 1)
         if len(rows) == 1 or (self.is_all and lanes == self.shape):
