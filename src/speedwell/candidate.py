@@ -48,6 +48,20 @@ class Entry(Protocol):
         """Put all that the region can reach back as it was on arrival, and give the values of its inputs."""
 
 
+@dataclass(frozen=True)
+class DetailedEntry:
+    """An entry with more that was observed, for the one proposer that knows the subclass."""
+
+    entry: Entry
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        return self.entry.globals
+
+    def restore(self) -> dict[str, Any]:
+        return self.entry.restore()
+
+
 class Grade(Enum):
     IDENTICAL = "identical"
     ROUNDING = "rounding"

@@ -104,6 +104,8 @@ def test_every_change_is_noticed(programs, setup):
         ("LOG.append(1)\nmade = np.ones(3)", "did not make"),
         ("made = grid.matrix.reshape(-1)\nmade[0] += 1", "did not make"),
         ("made = np.add(x, 1, out=x)", "`out=`"),
+        ("made = np.clip(x, 0, 1, x) + 1", "`out=`"),
+        ("made = np.nan_to_num(x, copy=False) + 1", "`copy=`"),
         ("made = np.ones(1)\nfor i in range(grid.n):\n    made[0] = 2\n    made = x", "did not make"),
         ("made = np.array(sorted(x, key=lambda v: np.random.rand()))", "rand"),
         ("made = np.load(str(x.sum()))", "not known beforehand"),

@@ -41,7 +41,7 @@ def files(tune):
         (["model.onnx", *SHAPE, "--runtimes", "tensorrt"], "not one of"),
         (["model.onnx", *SHAPE, "--budget", "nan"], "finite"),
         (["model.onnx", *SHAPE, "--rpc", "127.0.0.1:9190"], "go together"),
-        (["model.onnx", *SHAPE, "--json", "nowhere/results.json"], "Choose another --json"),
+        (["model.onnx", *SHAPE, "--json", "nowhere/results.json"], "--json chooses the place"),
         (["model.onnx", *SHAPE, "--out", "."], "files that speedwell did not write"),
     ],
 )

@@ -1,6 +1,5 @@
 """`speedwell compare`."""
 
-import signal
 import sys
 
 import click
@@ -45,8 +44,7 @@ def compare(scripts: tuple[str, ...], arguments: tuple[str, ...], runs: int | No
 
     if len(scripts) < 2:
         raise click.UsageError("Name at least two scripts.")
-    # So that a polite kill, like Ctrl-C, still puts the programs' files back.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    options.exit_on_polite_kill()
     try:
         programs = [program_from([script, *arguments], is_module=False) for script in scripts]
         with Progress(yes, "speedwell runs each script several times.") as progress:

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,8 +62,7 @@ def fix(
         raise UserError("--only and --skip need a name")
     settings = with_project_settings(Settings(budget, exact, ignore_startup, only, skip, capture_limit), Path.cwd())
     check_destinations({"--patch": patch, "--json": json_file, "--html": html_file})
-    # So that a polite kill, like Ctrl-C, still puts the program's files back.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    options.exit_on_polite_kill()
     with Progress(yes, "speedwell runs your program several times. It changes no source without --apply.") as progress:
         result = fix_program(program, settings, progress)
 

@@ -1,6 +1,8 @@
 """Options, and the writing of the files that they name, for the commands that share them."""
 
 import os
+import signal
+import sys
 from pathlib import Path
 
 import click
@@ -56,3 +58,8 @@ def write(path: Path, contents: str | bytes) -> None:
         path.write_bytes(data)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def exit_on_polite_kill() -> None:
+    """So that it still puts the program's files back, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from speedwell.commands import options
 from speedwell.errors import UserError
 
 RUNTIMES = ("onnxruntime", "openvino", "tvm")
@@ -92,9 +93,7 @@ def default_records() -> Path:
 @click.option("--records", type=FOLDER, help="Folder of tuning records.  [default: ~/.cache/speedwell/tune]")
 @click.option("--rpc", callback=parse_address, metavar="HOST:PORT", help="Run trials through this TVM RPC tracker.")
 @click.option("--rpc-key", metavar="KEY", help="The key that the tracker's servers registered under.")
-@click.option(
-    "--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Write the results here too."
-)
+@click.option("--json", "json_file", type=options.FILE, help="Write the results here too.")
 def tune(
     model: Path,
     out: Path | None,
@@ -116,8 +115,7 @@ def tune(
         raise click.UsageError("--rpc and --rpc-key go together.")
     if (rpc or rules) and "tvm" not in runtimes:
         raise click.UsageError("--rpc and --rules are for TVM, which --runtimes leaves out.")
-    if json_file and not os.access(json_file if json_file.exists() else json_file.parent, os.W_OK):
-        raise UserError(f"Cannot write {json_file}. Choose another --json.")
+    options.check_destinations({"--json": json_file})
     if not all(map(find_spec, ("onnx", "onnxruntime", "psutil"))):
         raise UserError("speedwell tune needs ONNX Runtime: pip install 'speedwell[onnx]'")
 
@@ -148,4 +146,4 @@ def tune(
         raise SystemExit(130) from None
     report.show(outcome, request.out, Console())
     if json_file:
-        json_file.write_text(report.as_json(outcome))
+        options.write(json_file, report.as_json(outcome))

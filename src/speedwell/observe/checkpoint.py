@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.observe.program import user_path
+from speedwell.observe.program import is_users, user_path
 
 ATOMS = frozenset(
     {int, float, complex, bool, str, bytes, type(None), range, slice, *np.sctypeDict.values()} - {np.void}
@@ -346,11 +346,11 @@ class Checkpoint:
             self.reaches_compiled_code = True
             parts = [value.py_func]
         elif isinstance(value, ModuleType):
-            for name in list(vars(value)) if _is_users(value) else ():
+            for name in list(vars(value)) if is_users(value) else ():
                 if not name.startswith("__"):
                     self._save_global(vars(value), name)
         elif isinstance(value, type):
-            if _is_users(sys.modules.get(value.__module__)):
+            if is_users(sys.modules.get(value.__module__)):
                 parts = value.__bases__
                 for name in vars(value):
                     self._save_attribute(f"{value.__name__}.{name}", value, name, functools.partial(_own, value, name))
@@ -405,7 +405,7 @@ def _is_borrowed(value: Any) -> bool:
 def is_open(kind: type) -> bool:
     """Whether an instance's attributes are data. Those of a logger or a file, say, lead to the whole process."""
     module = str(kind.__module__)
-    return module.partition(".")[0] in _OPEN_PACKAGES or _is_users(sys.modules.get(module))
+    return module.partition(".")[0] in _OPEN_PACKAGES or is_users(sys.modules.get(module))
 
 
 def slot_names(kind: type) -> list[str]:
@@ -415,11 +415,6 @@ def slot_names(kind: type) -> list[str]:
 
 def _own(kind: type, name: str) -> Any:
     return vars(kind).get(name, MISSING)
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    filename = vars(module).get("__file__") if module else None
-    return isinstance(filename, str) and user_path(filename) is not None
 
 
 def _global_names(code: CodeType) -> set[str]:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from types import FrameType, ModuleType
 from typing import Any, Literal
 
-from speedwell.observe.program import user_path
+from speedwell.observe.program import is_users
 
 Kind = Literal["array", "tensor", "table", "list", "kernel", "network", "loader", "tvm", "other"]
 MOST_GRAPH_NODES = 20_000
@@ -126,15 +126,11 @@ def library_name(name: str, namespace: Mapping[str, Any]) -> str:
     namespaces = namespace, vars(sys.modules["builtins"])
     owner = look_up(root, *namespaces)
     if isinstance(owner, ModuleType):
-        return "" if _is_users(owner) else f"{owner.__name__}.{rest}"
+        return "" if is_users(owner) else f"{owner.__name__}.{rest}"
     if rest or not callable(owner):
         return ""
     module, function = getattr(owner, "__module__", None), getattr(owner, "__name__", None)
-    if not (isinstance(module, str) and isinstance(function, str)) or _is_users(sys.modules.get(module)):
+    if not (isinstance(module, str) and isinstance(function, str)) or is_users(sys.modules.get(module)):
         return ""
     public = [part for part in module.split(".") if not part.startswith("_") and part != "builtins"]
     return ".".join([*public, function])
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    return bool(module and user_path(vars(module).get("__file__") or "<built in>"))

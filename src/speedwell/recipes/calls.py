@@ -2,10 +2,12 @@
 
 import ast
 import functools
+import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
+from typing import Any
 
 import numpy as np
 
@@ -136,12 +138,14 @@ class Caller(Evaluator):
     def _library_call(
         self, callee: Outside, known: library.Callee, arguments: Sequence[Value], options: dict[str, Value]
     ) -> Value:
-        _refuse_writing(options)
+        if isinstance(callee.value, np.ufunc) and len(arguments) > callee.value.nin:
+            raise Impure(f"it gives `{known.name}` an array to write to")
+        _refuse_writing(named := _by_name(callee.value, arguments) | options)
+        if known.effect == "array" and "copy" in named and getattr(named["copy"], "path", "") != "True":
+            raise Impure("it passes `copy=`, and so may work on the argument itself")
         first = next(iter([*arguments, *options.values()]), None)
         if known.effect == "seed" and not self.may_seed:
             raise Impure("it uses a global random generator")
-        if isinstance(callee.value, np.ufunc) and len(arguments) > callee.value.nin:
-            raise Impure(f"it gives `{known.name}` an array to write to")
         if isinstance(first, Made) and first.is_index and (answer := self._about_index(known, first, arguments[1:])):
             return answer
         if known.effect == "generator":
@@ -246,6 +250,16 @@ class Caller(Evaluator):
             rest = {name: value for name, value in options.items() if name not in every}
             names[declared.kwarg.arg] = Group(tuple(rest.values()), tuple(rest))
         return names
+
+
+def _by_name(function: Any, arguments: Sequence[Value]) -> dict[str, Value]:
+    """As far as the library tells the names of its parameters."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    return dict(zip(names, arguments, strict=False))
 
 
 def _refuse_writing(options: dict[str, Value]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.observe.program import user_path
+from speedwell.observe.program import is_users
 from speedwell.recipes.library import FORM_ATTRIBUTES
 from speedwell.recipes.reads import (
     ATOM,
@@ -335,7 +335,7 @@ def same_values(first: Sequence[Value], second: Sequence[Value]) -> bool:
 
 
 def _is_library(value: object) -> bool:
-    return isinstance(value, ModuleType) and not user_path(vars(value).get("__file__") or "<built in>")
+    return isinstance(value, ModuleType) and not is_users(value)
 
 
 def _library_dataset(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import Candidate, DetailedEntry, Entry, Grade, Refusal, Region
 from speedwell.recipes.purity import Analysis
 from speedwell.recipes.reads import ATOM, Group, Impure, Made, Outside, Ownership, Reads, Value
 from speedwell.runtime.purity import family_of
@@ -16,19 +16,11 @@ FEW_PASSES = 4
 
 
 @dataclass(frozen=True)
-class LoaderEntry:
+class LoaderEntry(DetailedEntry):
     """An arrival at the `DataLoader` in `DataLoader(...)`, with the loader that the call went on to build."""
 
-    entry: Entry
     loader: Any
     passes: int
-
-    @property
-    def globals(self) -> dict[str, Any]:
-        return self.entry.globals
-
-    def restore(self) -> dict[str, Any]:
-        return self.entry.restore()
 
 
 @dataclass(frozen=True)

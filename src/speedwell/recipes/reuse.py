@@ -7,9 +7,8 @@ import ast
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import Candidate, DetailedEntry, Entry, Grade, Refusal, Region
 from speedwell.observe.glimpses import Glimpse
 from speedwell.observe.liveness import Liveness
 from speedwell.recipes.calls import HANDLE
@@ -27,19 +26,11 @@ _GENERATED_NAMES = frozenset(
 
 
 @dataclass(frozen=True)
-class RepeatedEntry:
+class RepeatedEntry(DetailedEntry):
     """An arrival at a region, with glimpses of the first arrivals there and the count of them all."""
 
-    entry: Entry
     glimpses: Sequence[Glimpse]
     arrivals: int
-
-    @property
-    def globals(self) -> dict[str, Any]:
-        return self.entry.globals
-
-    def restore(self) -> dict[str, Any]:
-        return self.entry.restore()
 
 
 @dataclass(frozen=True)

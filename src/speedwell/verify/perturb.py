@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.observe.checkpoint import Checkpoint, is_instance
+from speedwell.observe.checkpoint import Checkpoint, is_instance, is_table
 
 Random = np.random.Generator
 
@@ -65,7 +65,7 @@ def _shrunk(value: Any, extent: int) -> Any:
     is_tensor = is_instance(value, "torch", "Tensor") and not is_instance(value, "torch.nn", "Parameter")
     if (type(value) is np.ndarray or is_tensor) and value.ndim and len(value) > extent:
         return value[:extent]
-    if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
+    if is_table(value):
         return value.iloc[:extent].copy()
     return value
 
