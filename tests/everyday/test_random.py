@@ -143,3 +143,17 @@ def test_giving_up_leaves_the_generator_alone():
 def test_other_bit_generators_are_refused():
     module = load("def f(rng, n):\n    return [rng.random() for _ in range(n)]")
     assert "Philox" in refusal(module.f, np.random.Generator(np.random.Philox(1)), 4).reason
+
+
+def test_a_drawn_word_is_a_key_even_where_other_words_are_not():
+    module = load("""
+        STEPS = {"left": -1, "right": 2}
+        def f(rng, n):
+            place = 0
+            for _ in range(n):
+                move = rng.choice(["stay", "left", "right"], p=[0.2, 0.5, 0.3])
+                if move != "stay":
+                    place += STEPS[move]
+            return place
+    """)
+    compare(module.f, lambda: np.random.RandomState(0), 30)

@@ -6,7 +6,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -172,8 +172,12 @@ def _inherited(s: Builder, parent: Parent, key: Static) -> Value | None:
     return method if isinstance(method, Partial) else None
 
 
+def is_constant_key(key: Value) -> TypeGuard[Static]:
+    return isinstance(key, Static) and type(key.value) in (str, np.str_, int)
+
+
 def _entry_slot(s: Builder, table: Outside, key: Value) -> Slot | None:
-    if type(table.sample) is not dict or not isinstance(key, Static) or type(key.value) not in (str, int):
+    if type(table.sample) is not dict or not is_constant_key(key):
         return None
     source = f"{table.name}[{key.value!r}]"
     s.prologue.require(f"type({table.name}) is dict and {key.value!r} in {table.name}", f"there is no `{source}`")
@@ -185,6 +189,8 @@ def _entry_slot(s: Builder, table: Outside, key: Value) -> Slot | None:
 
 @rule(operator.getitem, on=Outside)
 def _entry(s: Builder, table: Outside, key: Value) -> Value | None:
+    if type(table.sample) is dict and is_constant_key(key) and key.value not in table.sample:
+        s.give_up("a key is missing")
     slot = _entry_slot(s, table, key)
     return read(s, slot) if slot else None
 

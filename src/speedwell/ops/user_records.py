@@ -12,7 +12,7 @@ from speedwell.ir.nodes import Call, Expr
 from speedwell.ir.types import INT, Array
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.cells import cells_of, store
-from speedwell.ops.objects import note_container
+from speedwell.ops.objects import is_constant_key, note_container
 from speedwell.ops.populations import (
     Member,
     Population,
@@ -248,7 +248,7 @@ ADOPTERS.append(_adopt_table)
 
 def _by_constant_key(s: Builder, table: Outside, key: Value) -> bool:
     """Whether the dict has the key. A key that varies demands that the dict become columns."""
-    if not isinstance(key, Static) or type(key.value) not in (str, int):
+    if not is_constant_key(key):
         s.demand(("table", id(table.sample)), otherwise=f"a dict is looked up by {key.describe()}")
     present = key.value in table.sample
     condition = f"type({table.name}) is dict and {key.value!r} {'' if present else 'not '}in {table.name}"
