@@ -189,3 +189,27 @@ def on_whichever_device(x):
             ones = ones.cuda()
         total = total + (row - ones).abs().max()
     return total
+
+
+def largest_by_class(plain, labels):
+    top = torch.zeros(3, 4)
+    for row, label in zip(plain, labels):
+        top[label] = torch.maximum(top[label], row)
+    return top
+
+
+def smallest_by_pythons_min(plain, labels):
+    low = torch.ones(3, 4)
+    for i in range(len(plain)):
+        for j in range(4):
+            low[labels[i], j] = min(low[labels[i], j], plain[i, j] / 2)
+    return low
+
+
+def raised_where_it_is_lower(plain, labels):
+    top = torch.zeros(3)
+    for i in range(len(plain)):
+        score = plain[i].sum()
+        if score > top[labels[i]]:
+            top[labels[i]] = score
+    return top

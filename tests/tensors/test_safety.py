@@ -211,3 +211,49 @@ def test_the_last_batch_may_be_short_though_the_captured_one_was_full():
 def test_a_view_of_all_the_data_does_not_count_against_each_trip():
     function = load("def f(x):\n    return [torch.FloatTensor(x[i]).sum().item() for i in range(len(x))]").f
     check(function, torch.rand(3000, 20).numpy(), loops=0)
+
+
+EXTREMES = """
+def f(x, labels):
+    top = torch.zeros(3, 2)
+    for v, k in zip(x, labels):
+        {}
+    return top
+"""
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "top[k] = torch.max(v, top[k])",
+        "top[k, 0] = max(v[0], top[k, 0])",
+        "top[k, 0] = min(top[k, 0].item(), v[1].item())",
+        "top[k, 1] = top[k, 1] if top[k, 1] < v[0] else v[0]",
+        "if top[k, 0] >= v[0]: top[k, 0] = v[0]",
+    ],
+)
+def test_a_store_that_keeps_an_extreme_is_batched_but_for_nans(step):
+    x, labels = torch.randn(20, 2), torch.arange(20) % 3
+    fast = check(load(EXTREMES.format(step)).f, x, labels)
+    x[5] = float("nan")
+    assert not fast.agrees(x, labels)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "top[k] = torch.max(v, top[k - 1])",
+        "top[k] = torch.max(v, top[k]) * 0.5",
+        "top[k] = torch.max(v, top[k] * 0.5)",
+        "if v[0] > top[k, 0]: top[k, 0] = v[1]",
+        "if v[0] > top[k, 0]: top[k, 1] = v[0]",
+        "if v[0] > top[k, 0]: top[k] = v",
+        "if v[0] != top[k, 0]: top[k, 0] = v[0]",
+        "top[k] = torch.max(v, top[k]); top[k] = torch.min(-v, top[k])",
+        "m = torch.max(v, top[k]); top[k] += 1; top[k] = m",
+    ],
+)
+def test_what_only_looks_like_an_extreme_keeps_its_order(step):
+    function, x, labels = load(EXTREMES.format(step)).f, torch.randn(20, 2), torch.arange(20) % 3
+    found = proposed(function, x, labels)
+    assert isinstance(found, Refusal) or all(Fast(each, function).agrees(x, labels) for each in found)

@@ -12,6 +12,7 @@ from speedwell.passes.batch.code import Code
 from speedwell.passes.batch.control import walk
 from speedwell.passes.batch.dependence import overwritten_while_held
 from speedwell.passes.batch.distribute import distributed
+from speedwell.passes.batch.extremes import with_extreme_writes
 from speedwell.passes.batch.lanes import Batch, CannotBatch, Lanes, Options
 from speedwell.passes.batch.numbers import value_of
 from speedwell.passes.batch.prepare import (
@@ -51,7 +52,7 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
     names = Names(program)
-    whole = collect_rows(lists_as_tensors(body, names), names)
+    whole = collect_rows(lists_as_tensors(with_extreme_writes(body), names), names)
     program = replace(program, body=distributed(scanned(whole, names), names) if options.split else whole)
     reasons: dict[Var, str] = {}
     while True:

@@ -165,7 +165,10 @@ def store_at(
     mode: str,
     valid: torch.Tensor | None = None,
 ) -> None:
-    """`target[indices] = value` in each lane. The mode is `add`, `distinct`, or `ordered`, where the last one wins."""
+    """`target[indices] = value` in each lane.
+
+    The mode is `add`, `amax`, `amin`, `distinct`, or `ordered`, where the last one wins.
+    """
     rest = target.shape[len(indices) :]
     points = torch.broadcast_tensors(every_lane(indices[0], shape), *indices[1:])
     require_room(points[0].numel() * math.prod(rest))
@@ -173,6 +176,12 @@ def store_at(
     if valid is not None:
         valid = valid.expand(points[0].shape)
         points, value = [point[valid] for point in points], value[valid]
+    if mode in ("amax", "amin"):
+        places, slots = flat_index(target.shape, tuple(points)).reshape(-1).unique(return_inverse=True)
+        points = list(torch.unravel_index(places, target.shape[: len(indices)]))
+        value = value.reshape(len(slots), *rest)
+        held, slots = target[tuple(points)], slots.view(-1, *[1] * len(rest)).expand(value.shape)
+        value = _without_nans(held).scatter_reduce_(0, slots, _without_nans(value), mode)
     if mode == "ordered":
         place = flat_index(target.shape, tuple(points))
         order = lane_numbers(place.shape, place.device)
@@ -181,6 +190,16 @@ def store_at(
         if not (wins := latest[place] == order).all():
             points, value = [point[wins] for point in points], value[wins]
     target.index_put_(tuple(points), value, accumulate=mode == "add")
+
+
+def _without_nans(values: torch.Tensor) -> torch.Tensor:
+    require(not values.isnan().any(), "a running best meets a NaN")
+    return values
+
+
+def keep_extreme(view: torch.Tensor, value: Any, mode: str) -> None:
+    value = _without_nans(torch.as_tensor(value, dtype=view.dtype, device=view.device))
+    view.copy_((torch.maximum if mode == "amax" else torch.minimum)(_without_nans(view), value))
 
 
 def require_unclaimed(earlier: torch.Tensor, mine: torch.Tensor) -> None:

@@ -270,7 +270,7 @@ def _is_contested(base: Var, loop: For, facts: Facts, varying: set[Var]) -> bool
     ):
         return False
     modes = {op.name if op.family == Family.WRITE else "read" for op in accesses}
-    if modes not in ({"add"}, {"set"}):
+    if len(modes) > 1 or "read" in modes:
         raise problem
     return modes == {"set"}
 

@@ -147,13 +147,21 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
 def write(b: Batch, op: Op) -> None:
     target, given = base_of(op), op.args[-1]
     place, value = _place_of(b, op, writing=True), b.lifted(value_of(b, given))
-    if b.scope is ROOT:
+    if b.scope is ROOT and op.name not in ("set", "add"):
+        b.code.line(_updated(f"{place.base}[{', '.join(place.key) or '...'}]", op.name, value.source))
+    elif b.scope is ROOT:
         b.code.line(f"{place.base}[{', '.join(place.key) or '...'}] {'+=' if op.name == 'add' else '='} {value}")
     else:
         if (place.base.varies and not place.base.writable) or b.facts.sharing(target) & b.copied:
             raise CannotBatch("it stores to a tensor that something else holds too")
         _write_in_lanes(b, op, place, value)
     b.code.forget(*(b.values[var].source for var in b.facts.sharing(target) if var in b.values))
+
+
+def _updated(view: str, kind: str, value: str) -> str:
+    if kind in ("amax", "amin"):
+        return f"keep_extreme({view}, {value}, {kind!r})"
+    return f"{view}.{'add_' if kind == 'add' else 'copy_'}({value})"
 
 
 def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
@@ -171,11 +179,11 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
         b.require(b.here(f"{value}.to({dtype}) == {value}"), "a number does not fit its tensor")
     source = b.aligned(value, rank_of(of), place.rank) + f".to({dtype})" * (dtype_of(of) != dtype)
     if len(place.indices) == b.scope.depth and target not in b.claims and (view := _sliced(b, place)):
-        b.code.line(f"{view}.{'add_' if op.name == 'add' else 'copy_'}({source})")
+        b.code.line(_updated(view, op.name, source))
         return
     if place.base.scope is b.scope and not place.indices:
         view = subscripted(place.base, b.scope.colons + place.key)
-        b.code.line(f"{view}.{'add_' if op.name == 'add' else 'copy_'}({source})")
+        b.code.line(_updated(view, op.name, source))
         return
     if not place.indices and not place.base.varies:
         # Every lane aims at the same place, which an axis of extent 1 lets an index say.
@@ -193,7 +201,7 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
         lengths = {axis + place.rank - len(place.listed): length for axis, length in place.lengths.items()}
         valid = f", {b.in_use(lengths, len(place.listed))}"
     repeats = target in b.contested or Pick.LISTED in op.detail
-    mode = "add" if op.name == "add" else "ordered" if repeats else "distinct"
+    mode = op.name if op.name != "set" else "ordered" if repeats else "distinct"
     if target in b.claims:
         _claim(b, place, replace(place.base, source=b.claims[target], lengths={}), valid)
     view, indices = _gathering(b, place, place.base)
