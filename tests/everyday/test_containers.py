@@ -59,6 +59,7 @@ CASES = [
     ("tuple(range(20))", "return sum(a[i] * i for i in range(len(a)))"),
     ("[(k, k / 2, 'ab'[k % 2]) for k in range(12)]", "return [x * y for x, y, tag in a if tag == 'a']"),
     ("[(k, k / 2) for k in range(12)]", "for i, (x, y) in enumerate(a):\n a[i] = (y, x)"),
+    ("Point(1, 2.5)", "x, y = a\nreturn [x * k + y * a[0] + len(a) for k in range(12)]"),
     ("[Point(k, 2.0) for k in range(12)]", "return sum(p.x * p[1] for p in a) + sum(x - y for x, y in a)"),
     ("[np.arange(k + 1.0) for k in range(12)]", "for row in a:\n row -= row.mean()"),
     ("[np.ones((2, 3)), np.ones(3), 2]", "for _ in range(3):\n a[1] = a[1] * a[2] + a[0][0]"),

@@ -98,22 +98,26 @@ for _function, _name in ((operator.call, "__call__"), (operator.getitem, "__geti
     rule(_function, on=Member)(partial(_special_method, _name))
 
 
-def _named_fields(s: Builder, owner: Member) -> Value | None:
+def _named_fields(s: Builder, owner: Member | Outside) -> Value | None:
     """A named tuple, as a plain one."""
-    cls: Any = class_of(s, owner.population)
-    if not hasattr(cls, "_fields") or cls.__iter__ is not tuple.__iter__ or cls.__getitem__ is not tuple.__getitem__:
+    cls: Any = class_of(s, owner.population) if isinstance(owner, Member) else type(owner.sample)
+    if not issubclass(cls, tuple) or not hasattr(cls, "_fields"):
         return None
-    s.prologue.require(f"{owner.population.name}[0]._fields == {cls._fields!r}", "a named tuple has other fields")
+    one = f"{owner.population.name}[0]" if isinstance(owner, Member) else owner.name
+    is_plain = " and ".join(f"type({one}).__{name}__ is tuple.__{name}__" for name in ("iter", "getitem", "len"))
+    if not s.prologue.value(is_plain):
+        return None
+    s.prologue.require(f"{is_plain} and {one}._fields == {cls._fields!r}", "a named tuple has other fields")
     return Tuple(tuple(apply(s, getattr, owner, Static(name)) for name in cls._fields))
 
 
-def _as_tuple(key: Any, s: Builder, owner: Member, /, *args: Value) -> Value | None:
+def _as_tuple(key: Any, s: Builder, owner: Member | Outside, /, *args: Value) -> Value | None:
     fields = _named_fields(s, owner)
     return fields and apply(s, key, fields, *args)
 
 
 for _reader in (iter, len, operator.getitem):
-    rule(_reader, on=Member)(partial(_as_tuple, _reader))
+    rule(_reader, on=(Member, Outside))(partial(_as_tuple, _reader))
 
 
 @rule(operator.is_, among=Member)
