@@ -16,6 +16,7 @@ VERSIONS = {
     "right": (Grade.IDENTICAL, RIGHT),
     "rounding": (Grade.ROUNDING, "start + (values * values).sum()"),
     "wrong": (Grade.ROUNDING, "start + (values * abs(values)).sum()"),
+    "picky": (Grade.IDENTICAL, RIGHT),
     "crash": (Grade.IDENTICAL, "__import__('ctypes').string_at(0)"),
     "hang": (Grade.IDENTICAL, "sum(iter(int, 1))"),
     "slow": (Grade.IDENTICAL, f"[{RIGHT} for _ in range(200)][0]"),
@@ -33,12 +34,14 @@ def propose(region, entries, entry):
 
     def version(label):
         grade, expression = VERSIONS[label]
+        # The first call and the thirtieth are the ones that get captured.
+        picky = "    if 1 <= values[0] < 29:\n        raise Fallback('too picky')\n" * bool(fresh and label == "picky")
         code = (
             f"def {entry}({', '.join(['module', *region.inputs])}):\n"
             f"    values, start = {read(array)}, {'0.0' if fresh else read(total)}\n"
             "    if type(values) is not np.ndarray or values.dtype != float or values.ndim != 1 or not len(values):\n"
             "        raise Fallback('not a vector of floats')\n"
-            f"    return ({expression},)\n"
+            f"{picky}    return ({expression},)\n"
         )
         return Candidate(region, entry, code, label, "The loop is one NumPy expression.", grade)
 

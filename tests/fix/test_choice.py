@@ -1,10 +1,10 @@
 """Which regions are asked about, in what order, and which of them end up in the patch. The profiles are made up."""
 
 from speedwell.candidate import Candidate, Grade, Refusal
-from speedwell.fix.events import Examined, Verified
+from speedwell.fix.events import Examined, Usage, Verified
 from speedwell.fix.heat import Heat
 from speedwell.fix.offers import first_offers, recursion_in
-from speedwell.fix.plans import Pick, best_plan, first_picks, without_idle_numba
+from speedwell.fix.plans import Pick, best_plan, first_picks, let_down_by, without_idle_numba
 from speedwell.fix.search import Search
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Frame, Profile, Stack
@@ -102,3 +102,19 @@ def test_numba_is_not_loaded_for_a_small_gain_beside_a_rewrite_without_it():
 
     assert needs_kept(0.1) == [()]
     assert needs_kept(0.8) == [(), ("numba",)]
+
+
+def test_fallbacks_count_against_a_fast_path_only_if_they_cost_time():
+    heat = Heat(Profile(tuple(LOOP), {}, frozenset()))
+    region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region
+    verified = Verified(Candidate(region, "train_4", "", "", "", Grade.IDENTICAL), 100.0, 0, 1, 1, 8)
+    plan = (Pick(Examined(region, {0: 1, 1: 1}, 0, 4, (verified,)), verified),)
+
+    def reasons(hits, fallbacks, saved):
+        usage = [Usage("other_9", 0, 7, "no"), Usage("train_4", hits, fallbacks, "`name` has changed")]
+        return [each.refusal.reason for each in let_down_by(plan, usage, heat, saved).values() if not each.passed]
+
+    assert reasons(2, 2, saved=5.0) == ["its fast path turned away 2 of 4 calls (`name` has changed)"]
+    assert reasons(2, 2, saved=9.8) == []  # they were tiny calls
+    assert reasons(999, 1, saved=5.0) == []  # something else is slow
+    assert reasons(4, 0, saved=5.0) == []

@@ -99,3 +99,11 @@ def test_bad_input_gets_a_message(project, name, text, message):
         project.write(name, text)
     error = project.speedwell("fix", name, status=1).stderr
     assert message in error and "src/speedwell" not in error
+
+
+def test_a_fast_path_that_turns_most_real_calls_away_gives_way_to_one_that_takes_them(project):
+    project.script()
+    report = project.fix("--apply", "main.py", REWRITES="picky")
+    assert "turned many calls away" in project.screen.stderr
+    assert [change["first_line"] for change in report["changes"]] == [7]
+    assert project.hits("main.py") == 40 and not report["notes"]

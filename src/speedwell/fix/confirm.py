@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from speedwell.candidate import Grade
+from speedwell.fix.events import Usage
 from speedwell.fix.plans import Plan
 from speedwell.fix.session import Session
 from speedwell.fix.settings import Settings
@@ -24,20 +25,13 @@ _CLEAR_GAIN = 1.4
 _MOST_ORIGINALS = 4
 
 
-@dataclass(frozen=True)
-class Hits:
-    """The fast paths that ran, and for each that never did, why."""
-
-    taken: frozenset[str]
-    declined: dict[str, str]
-
-
 class HitCounter(Tool):
     def finish(self, journal: Journal) -> None:
         modules = [module for name, module in list(sys.modules.items()) if name.rstrip("_").endswith("_fast")]
         records = [record for module in modules for record in vars(module).get("FAST_PATHS", {}).values()]
-        declined = {record.name: next(iter(record.reasons)) for record in records if record.reasons and not record.hits}
-        journal.write(Hits(frozenset(record.name for record in records if record.hits), declined))
+        for record in records:
+            reason = next(iter(record.reasons), "")
+            journal.write(Usage(record.name, record.hits, sum(record.reasons.values()), reason))
 
 
 @dataclass(frozen=True)
@@ -62,6 +56,8 @@ class Confirmer:
         self._session, self._plain, self._settings, self._say = session, plain, settings, say
         self._baseline = baseline[0]
         self._originals = [baseline[1]]
+        self.usage: list[Usage] = []
+        """Of the fast paths of the patch that was tried last."""
 
     @property
     def unsteady(self) -> bool:
@@ -72,11 +68,12 @@ class Confirmer:
         """The program's times, or how the patch went wrong."""
         self._say("Running the patched program, which compiles its kernels")
         first, output = self._run(patched, HitCounter())
+        self.usage = first.all(Usage)
         if problem := self._difference(plan, first, output):
             return problem
-        for hits in first.all(Hits):
-            if hits.declined and not hits.taken:
-                return f"no fast path ran ({next(iter(hits.declined.values()))})"
+        reasons = [usage.reason for usage in self.usage if usage.fallbacks]
+        if reasons and not any(usage.hits for usage in self.usage):
+            return f"no fast path ran ({reasons[0]})"
         self._say("Timing the patched program")
         second, output = self._run(patched)
         if problem := self._difference(plan, second, output):

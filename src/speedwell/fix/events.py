@@ -1,4 +1,4 @@
-"""What the workshop writes in its journal."""
+"""What the workshop and the patched program's run write in their journals."""
 
 from dataclasses import dataclass
 
@@ -51,6 +51,17 @@ class Examined:
     """Who was asked. One region can be offered to a recipe, and later to the compiler."""
     was_no_faster: bool = False
     """Whether it was rewritten correctly, and lost the race."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How the calls of one fast path fared in a whole run of the patched program."""
+
+    entry: str
+    hits: int
+    fallbacks: int
+    reason: str
+    """For the first fallback."""
 
 
 @dataclass(frozen=True)

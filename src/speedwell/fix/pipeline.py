@@ -2,18 +2,28 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from speedwell.candidate import Region
 from speedwell.diagnose import diagnose
 from speedwell.errors import UserError
 from speedwell.fix.confirm import Confirmer, Timing
 from speedwell.fix.drafts import Draft, Files, Unpatched
 from speedwell.fix.events import Examined, Finished, Step
 from speedwell.fix.heat import Heat
-from speedwell.fix.plans import Plan, best_plan, first_picks, predicted_seconds, safer_plans, without_idle_numba
+from speedwell.fix.plans import (
+    Plan,
+    best_plan,
+    first_picks,
+    let_down_by,
+    predicted_seconds,
+    safer_plans,
+    without_idle_numba,
+)
 from speedwell.fix.result import FixResult, changes_of, left_alone
 from speedwell.fix.session import Session
 from speedwell.fix.settings import Settings
@@ -51,6 +61,17 @@ def fix_program(program: Program, settings: Settings, audience: Audience) -> Fix
             return _Fixer(Session(launcher, program), settings, audience).fix()
     except OSError as error:
         raise UserError(f"{error.filename or 'the temporary folder'}: {error.strerror or error}") from None
+
+
+@dataclass
+class _Attempt:
+    """One search and its plan; after the whole runs, the plan that they kept."""
+
+    examined: list[Examined]
+    plan: Plan
+    timing: Timing | None = None
+    notes: list[str] = field(default_factory=list)
+    let_down: dict[Region, Examined] = field(default_factory=dict)
 
 
 class _Fixer:
@@ -107,25 +128,24 @@ class _Fixer:
         profile = observed.all(Profile)[0]
         files, heat = Files(profile.modules, started), Heat(profile)
         measured = measurement_of(observed, files.plain)
-        examined = self._examine(files, profile, heat, run.seconds) if heat.total else []
-        self.notes += [region.advice for region in examined if region.advice]
-        plan, timing = best_plan(first_picks(examined), heat), None
-        if "numba" not in profile.packages and not self.settings.ignore_startup:
-            plan = without_idle_numba(plan, heat)
+        search = partial(self._search, files, profile, heat, run.seconds)
+        attempt = search([]) if heat.total else _Attempt([], ())
+        self.notes += [region.advice for region in attempt.examined if region.advice]
         if run.stopped:
             self.notes.append(
                 f"The run was stopped after {self.settings.budget:g} s. "
                 "Fast paths were verified on captured calls only: no whole run was compared or timed."
             )
-        elif plan:
+        elif attempt.plan:
             confirmer = Confirmer(self.session, Unpatched(), (run, output), self.settings, self.audience.stage)
-            plan, timing = self._confirm(plan, examined, files, heat, confirmer)
+            attempt = self._best_confirmed(attempt, search, files, heat, confirmer)
+        examined, plan = attempt.examined, attempt.plan
         return replace(
             result,
             measured=measured,
             findings=diagnose(measured),
             changes=changes_of(plan, heat, measured),
-            timing=timing,
+            timing=attempt.timing,
             left_alone=left_alone(examined, plan, heat),
             rejected=tuple(
                 f"{e.region.scope}, line {e.region.first_line}: {why}" for e in examined for why in e.rejected
@@ -144,7 +164,16 @@ class _Fixer:
         again, _ = self._observe()
         return again if again.all(Profile) else run
 
-    def _examine(self, files: Files, profile: Profile, heat: Heat, seconds: float) -> list[Examined]:
+    def _search(self, files: Files, profile: Profile, heat: Heat, seconds: float, settled: list[Examined]) -> _Attempt:
+        examined = self._examine(files, profile, heat, seconds, settled)
+        plan = best_plan(first_picks(examined), heat)
+        if "numba" not in profile.packages and not self.settings.ignore_startup:
+            plan = without_idle_numba(plan, heat)
+        return _Attempt(examined, plan)
+
+    def _examine(
+        self, files: Files, profile: Profile, heat: Heat, seconds: float, settled: list[Examined]
+    ) -> list[Examined]:
         """Run the workshop, and again without the culprit each time that something takes it down."""
 
         def show_step(journal: Journal, _: Path) -> None:
@@ -161,7 +190,7 @@ class _Fixer:
         # The probes slow the program, and a pool's work is now done by one thread.
         budget = self.settings.budget or _GRACE_SECONDS + 5 * max(seconds, heat.total)
         for _ in range(1 + _MOST_RESTARTS):
-            workshop = Workshop(overlay, profile, self.settings, known, fatal)
+            workshop = Workshop(overlay, profile, self.settings, [*settled, *known], fatal)
             run, _ = self.session.run(overlay, [*self.tools, workshop], budget, watch=show_step)
             known = max(known, run.all(Examined), key=len)
             last_words = (run.stderr.strip().splitlines() or [f"exit status {run.status}"])[-1]
@@ -181,25 +210,53 @@ class _Fixer:
         folder = Path(tempfile.mkdtemp(dir=self.session.launcher.scratch))
         return files.draft([pick.verified.candidate for pick in plan], folder)
 
-    def _confirm(
-        self, first: Plan, examined: Sequence[Examined], files: Files, heat: Heat, confirmer: Confirmer
-    ) -> tuple[Plan, Timing | None]:
-        queue, timing = [first], None
-        kept: Plan = ()
-        while queue and not kept:
+    def _best_confirmed(
+        self,
+        first: _Attempt,
+        search: Callable[[list[Examined]], _Attempt],
+        files: Files,
+        heat: Heat,
+        confirmer: Confirmer,
+    ) -> _Attempt:
+        """If a fast path turns out to suit only some of its calls, the code in and around it gets a turn."""
+        best = self._confirm(first, files, heat, confirmer)
+        if refused := best.let_down:
+            self.audience.stage("A fast path turned many calls away; looking for a better place")
+            second = search([refused.get(each.region, each) for each in first.examined])
+            second = self._confirm(second, files, heat, confirmer) if second.plan else second
+            if second.timing and (not best.timing or second.timing.after < best.timing.after):
+                best = second
+        self.notes += best.notes
+        self.notes += [
+            f"At {Path(refusal.path).name}:{refusal.line}, {refusal.reason}."
+            for each in best.let_down.values()
+            if (refusal := each.refusal)
+        ]
+        if confirmer.unsteady:
+            self.notes.append(
+                "The original's output differs from run to run (timings, or no seed). "
+                "Only what its runs agree on was compared; the rest rests on the captured calls."
+            )
+        return best
+
+    def _confirm(self, attempt: _Attempt, files: Files, heat: Heat, confirmer: Confirmer) -> _Attempt:
+        result, queue = _Attempt(attempt.examined, ()), [attempt.plan]
+        while queue and not result.plan:
             plan = queue.pop(0)
             answer = confirmer.confirm(
                 plan, self._draft(files, plan).overlay, heat.total - predicted_seconds(plan, heat)
             )
             names = ", ".join(pick.verified.candidate.entry for pick in plan)
             if isinstance(answer, str):
-                self.notes.append(f"A patch with {names} was dropped after a whole run: {answer}")
-                queue += safer_plans(plan, examined, heat) if plan is first else ()
-            elif answer.is_gain:
-                kept, timing = plan, answer
+                result.notes.append(f"A patch with {names} was dropped after a whole run: {answer}")
+                queue += safer_plans(plan, attempt.examined, heat) if plan is attempt.plan else ()
+                continue
+            result.let_down = let_down_by(plan, confirmer.usage, heat, answer.before - answer.after)
+            if answer.is_gain:
+                result.plan, result.timing = plan, answer
             else:
                 best = max(pick.verified.speedup for pick in plan)
-                self.notes.append(
+                result.notes.append(
                     f"A patch with {names} was right, and up to {best:.3g}x on the hot code, but the whole program "
                     f"went from {answer.before:.2f} s to {answer.after:.2f} s, which is no clear gain."
                     + ("" if self.settings.ignore_startup else " If real runs are longer, use --ignore-startup.")
@@ -207,9 +264,4 @@ class _Fixer:
                 # Loading Numba costs more than a small kernel saves, but the rest may pay without it.
                 light = tuple(pick for pick in plan if not pick.verified.candidate.needs)
                 queue = [light] if 0 < len(light) < len(plan) else []
-        if confirmer.unsteady:
-            self.notes.append(
-                "The original's output differs from run to run (timings, or no seed). "
-                "Only what its runs agree on was compared; the rest rests on the captured calls."
-            )
-        return kept, timing
+        return result

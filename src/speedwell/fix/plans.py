@@ -1,15 +1,16 @@
 """Puts verified candidates together into patches, and predicts what each would gain."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from speedwell.candidate import Grade, Region
-from speedwell.fix.events import Examined, Verified
+from speedwell.candidate import Grade, Refusal, Region
+from speedwell.fix.events import Examined, Usage, Verified
 from speedwell.fix.heat import Heat
 from speedwell.observe.regions import last_line
 
 _MOST_RETRIES = 3
 _NUMBA_LOADING_SECONDS = 0.4
+_COSTLY_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,23 @@ def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Itera
         if _identity(plan) not in tried:
             tried.add(_identity(plan))
             yield plan
+
+
+def let_down_by(plan: Plan, usage: Sequence[Usage], heat: Heat, saved: float) -> dict[Region, Examined]:
+    """The regions whose fast paths turned away calls unlike the captured ones, at a real cost, now as refusals.
+
+    Those calls may have been tiny ones, so the seconds that the whole run `saved` must bear the cost out.
+    """
+    left = predicted_seconds(plan, heat)
+    missing = heat.total - left - saved - _NUMBA_LOADING_SECONDS * any(p.verified.candidate.needs for p in plan)
+    found = {}
+    for pick, use in ((p, u) for p in plan for u in usage if u.fallbacks and u.entry == p.verified.candidate.entry):
+        region, calls = pick.examined.region, use.hits + use.fallbacks
+        cost = heat.of(pick.examined.cover) * use.fallbacks / calls
+        if _COSTLY_SHARE * (left + missing) < cost < 2 * missing:
+            reason = f"its fast path turned away {use.fallbacks:,} of {calls:,} calls ({use.reason})"
+            found[region] = replace(pick.examined, passed=(), refusal=Refusal(region.path, region.first_line, reason))
+    return found
 
 
 def _identity(plan: Plan) -> frozenset[int]:
