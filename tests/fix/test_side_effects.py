@@ -25,7 +25,10 @@ def test_a_terminal_is_asked(project):
         while "appended to log.txt" not in (line := process.stderr.readline()):
             assert line
         os.write(keyboard, b"n\n")
-        assert "stopped after one run" in process.stderr.read()
+        try:
+            assert "stopped after one run" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
     os.close(keyboard)
     os.close(terminal)
 

@@ -224,7 +224,8 @@ class Launcher:
             while not ended.is_set():
                 if os.name == "posix" and not select.select([0], [], [], 0.05)[0]:
                     continue
-                if not (data := os.read(0, 4096)):
+                # What comes after the program's end is not its input: it may be the answer to a question of ours.
+                if ended.is_set() or not (data := os.read(0, 4096)):
                     return
                 recording.write(data)
                 pipe.write(data)
