@@ -47,7 +47,7 @@ def test_causes_in_numpy(findings):
         for _ in awhile():
             smooth(big)
         log = np.zeros(0)
-        for _ in awhile():
+        for _ in awhile(1.3):  # growth takes two looks, which may be 0.6 s apart
             log = np.append(log, big[:100])
     """)
     assert set(found) == {

@@ -280,12 +280,14 @@ class MemoryBurst(Burst):
 
     # Bursts tend to begin just after the slowest line, and have to last until it comes round again.
     budget, share, longest = 0.001, 0.1, 1.0
+    _LOOK_EVERY = 0.1
+    """Seconds. One look in a long burst would not show that an array grows."""
 
     def __init__(self, inspection: Inspection, may_trace_memory: bool) -> None:
         super().__init__(inspection)
         self._may_trace = may_trace_memory and not tracemalloc.is_tracing()
         self._tracing = False
-        self._looked_at: set[Place] = set()
+        self._next_look: dict[Place, float] = {}
         self._calls: dict[int, Tally] = {}
         self._call: Tally | None = None
         self._facts = LineFacts()
@@ -338,8 +340,8 @@ class MemoryBurst(Burst):
     def _enter(self, frame: FrameType) -> None:
         self._leave_kernel()
         place = place_of(frame)
-        if place not in self._looked_at:
-            self._looked_at.add(place)
+        if (now := perf_counter()) >= self._next_look.get(place, now):
+            self._next_look[place] = now + self._LOOK_EVERY
             self._trace_memory(False)
             look_at(frame, self.inspection)
         self._facts = facts = self.inspection.lines[place.path, place.line]
