@@ -23,6 +23,7 @@ from speedwell.fix.plans import (
     predicted_seconds,
     safer_plans,
     without_idle_numba,
+    without_numba,
 )
 from speedwell.fix.result import FixResult, changes_of, left_alone
 from speedwell.fix.session import Session
@@ -262,6 +263,6 @@ class _Fixer:
                     + ("" if self.settings.ignore_startup else " If real runs are longer, use --ignore-startup.")
                 )
                 # Loading Numba costs more than a small kernel saves, but the rest may pay without it.
-                light = tuple(pick for pick in plan if not pick.verified.candidate.needs)
+                light = without_numba(plan)
                 queue = [light] if 0 < len(light) < len(plan) else []
         return result

@@ -55,9 +55,13 @@ def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
     return plan
 
 
+def without_numba(plan: Plan) -> Plan:
+    return tuple(pick for pick in plan if not pick.verified.candidate.needs)
+
+
 def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
     """Beside rewrites that need no Numba, kernels must pay for loading it, or else would in a longer run."""
-    light = tuple(pick for pick in plan if not pick.verified.candidate.needs)
+    light = without_numba(plan)
     rest = predicted_seconds(light, heat)
     saving = rest - predicted_seconds(plan, heat)
     return light if light and saving < min(_NUMBA_LOADING_SECONDS, rest / 4) else plan
@@ -91,7 +95,8 @@ def let_down_by(plan: Plan, usage: Sequence[Usage], heat: Heat, saved: float) ->
     Those calls may have been tiny ones, so the seconds that the whole run `saved` must bear the cost out.
     """
     left = predicted_seconds(plan, heat)
-    missing = heat.total - left - saved - _NUMBA_LOADING_SECONDS * any(p.verified.candidate.needs for p in plan)
+    loading = 0.0 if without_numba(plan) == plan else _NUMBA_LOADING_SECONDS
+    missing = heat.total - left - saved - loading
     found = {}
     for pick, use in ((p, u) for p in plan for u in usage if u.fallbacks and u.entry == p.verified.candidate.entry):
         region, calls = pick.examined.region, use.hits + use.fallbacks
