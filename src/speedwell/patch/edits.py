@@ -4,13 +4,15 @@ import contextlib
 import difflib
 import io
 import os
+import re
 import shutil
-import signal
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from speedwell.errors import UserError
+from speedwell.observe.interrupts import uninterrupted
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,37 @@ def contents(path: Path) -> bytes | None:
 
 def unified_diff(edits: Sequence[Edit], root: Path) -> bytes:
     """In the plain format, whose paths `git apply` takes from the current folder, even deep in a repository."""
+    names = [os.fsencode(edit.path.relative_to(root).as_posix()) for edit in edits]
+    # If a name starts with the current folder's own path in the repository, before or after its label, git takes it
+    # to be named from the top. So then all are, under labels that cannot be mistaken for that path.
+    prefix = _place_in_repository(root)
+    old_label, new_label = (b"old/", b"new/") if prefix.startswith((b"a/", b"b/")) else (b"a/", b"b/")
+    if any(name.startswith(prefix) for name in names):
+        names = [prefix + name for name in names]
     lines = []
-    for edit in edits:
-        name = os.fsencode(edit.path.relative_to(root).as_posix()) + b"\t"  # the tab ends a name that has spaces
+    for edit, name in zip(edits, names, strict=True):
         old, new = (io.BytesIO(data or b"").readlines() for data in (edit.before, edit.after))
-        old_name = b"/dev/null" if edit.before is None else b"a/" + name
-        new_name = b"/dev/null" if edit.after is None else b"b/" + name
+        old_name = b"/dev/null" if edit.before is None else _in_header(old_label + name)
+        new_name = b"/dev/null" if edit.after is None else _in_header(new_label + name)
         for line in difflib.diff_bytes(difflib.unified_diff, old, new, old_name, new_name):
             lines.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
     return b"".join(lines)
+
+
+def _in_header(name: bytes) -> bytes:
+    """The tab ends a name that has spaces. One that has a tab or a line break itself is quoted as in C."""
+    if re.search(rb"[\0-\x1f]", name):
+        name = b'"%s"' % re.sub(rb'[\0-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), name)
+    return name + b"\t"
+
+
+def _place_in_repository(folder: Path) -> bytes:
+    """`src/app/`. Empty at the top of a repository, outside one, and without git."""
+    try:
+        answer = subprocess.run(["git", "rev-parse", "--show-prefix"], cwd=folder, capture_output=True, check=False)
+    except OSError:
+        return b""
+    return answer.stdout.removesuffix(b"\n")
 
 
 def apply_edits(edits: Sequence[Edit]) -> None:
@@ -83,18 +107,3 @@ def _stage(path: Path, data: bytes | None, staging: contextlib.ExitStack) -> Pat
     if path.exists():
         shutil.copymode(path, staged)
     return staged
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C and polite kills back until the end."""
-    held: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(number, lambda number, _: held.append(number)) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, previous, strict=True):
-            signal.signal(number, handler)
-        for caught in held:
-            signal.raise_signal(caught)
