@@ -56,7 +56,8 @@ class Project:
         self.write("main.py", f"{SLOW}\n\n{textwrap.dedent(ending)}\n")
 
     def start(self, *words, stdin=subprocess.DEVNULL, **variables):
-        variables = {"PYTHONPATH": str(Path(__file__).parent), "TMPDIR": str(self.temporary), **variables}
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+        variables = {"PYTHONPATH": path, "TMPDIR": str(self.temporary), **variables}
         pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             [sys.executable, *words], cwd=self.folder, env=os.environ | variables, text=True, **pipes

@@ -84,8 +84,8 @@ class _Fixer:
     def fix(self) -> FixResult:
         self.audience.stage("Running the program to see where its time goes")
         started = time.time()
-        run, output = self._observe()
         try:
+            run, output = self._observe()
             result = self._improve(run, output, started)
             if self.session.needs_last_run and not run.stopped:
                 self.audience.stage("Running the original once more, so that the files left are its own")

@@ -5,6 +5,7 @@ import contextlib
 import faulthandler
 import os
 import pkgutil
+import signal
 import sys
 import time
 import traceback
@@ -26,6 +27,7 @@ from speedwell.fix.settings import BATCHER, FEEDING, REUSE, Settings
 from speedwell.observe.capture import Arrivals, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
+from speedwell.observe.interrupts import POLITE
 from speedwell.observe.journal import Journal
 from speedwell.observe.loaders import LoaderWatch
 from speedwell.observe.overlay import Overlay
@@ -128,6 +130,8 @@ class Workshop(Tool):
 
     def finish(self, journal: Journal) -> None:
         failed = bool(getattr(sys.exception(), "code", None))
+        for number in POLITE:  # the program is over, and its handlers must not save what the replays leave
+            signal.signal(number, signal.SIG_DFL)
         self._probes.close()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]

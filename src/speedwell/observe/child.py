@@ -46,6 +46,11 @@ class Stopped:
     """The event of a program that was cut short by its budget."""
 
 
+def cancellation_of(journal: Journal) -> str:
+    """A file that appears when the run is no longer wanted, so that the tools need not finish."""
+    return f"{journal.path}-cancelled"
+
+
 def _load_job() -> Job:
     with open(os.environ[JOB_VARIABLE], "rb") as file:
         job: Job = pickle.load(file)
@@ -77,7 +82,7 @@ def main(path_for_workers: str) -> None:
         _print_as_python_would(error)
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
     finally:
-        if os.getpid() == process:
+        if os.getpid() == process and not os.path.exists(cancellation_of(job.journal)):
             for tool in reversed(job.tools):
                 tool.finish(job.journal)
     if stopped:

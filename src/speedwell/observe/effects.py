@@ -1,12 +1,15 @@
 """Notices what a run does to the world outside it, and keeps a copy of each file before the run changes it."""
 
 import contextlib
+import functools
+import importlib
 import os
 import sys
 import tempfile
 import threading
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from speedwell.observe.child import Tool
 from speedwell.observe.disk import CACHE_FOLDERS, FileState, states_beside
@@ -14,8 +17,12 @@ from speedwell.observe.journal import Journal
 
 _EVENTS = frozenset(
     {"open", "os.remove", "os.rmdir", "os.mkdir", "os.rename", "os.truncate", "sqlite3.connect"}
-    | {"socket.connect", "socket.sendto"}
+    | {"os.symlink", "os.link", "os.chmod", "os.chown", "os.chflags", "os.utime", "os.setxattr", "os.removexattr"}
+    | {"socket.connect", "socket.sendto", "dbm.open", "sqlite3.attach"}
 )
+_SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
+_DBM_SUFFIXES = ("", ".db", ".dir", ".pag")
+_SQLITE_ATTACH = 24
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class EffectWatcher(Tool):
         self._hazards: set[str] = set()
         self._busy: set[int] = set()
         self._watching_torch = False
+        self._watch_databases()
         sys.addaudithook(self._audit)
 
     start_in_worker = start
@@ -68,15 +76,53 @@ class EffectWatcher(Tool):
 
             writer.__init__ = announced
 
+    def _watch_databases(self) -> None:
+        """These open files from C, with no audit event: `dbm` and `shelve`, and SQLite's ATTACH and VACUUM INTO."""
+
+        def authorise(action: int, name: str | None, *_: object) -> int:
+            if action == _SQLITE_ATTACH:
+                self._audit("sqlite3.attach", (name,))
+            return 0
+
+        def connect(original: Any, *arguments: Any, **options: Any) -> Any:
+            connection = original(*arguments, **options)
+            connection.set_authorizer(authorise)
+            return connection
+
+        def open_dbm(original: Any, name: Any, flags: str = "r", *rest: Any) -> Any:
+            self._audit("dbm.open", (name, flags))
+            return original(name, flags, *rest)
+
+        doors = ("_sqlite3", "connect", connect), ("_dbm", "open", open_dbm), ("_gdbm", "open", open_dbm)
+        for library, name, wrapper in doors:
+            with contextlib.suppress(ImportError):
+                members = vars(importlib.import_module(library))
+                members[name] = functools.wraps(members[name])(functools.partial(wrapper, members[name]))
+
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self._watching_torch:
             self._watch_torch()
         match event, arguments:
             case "open", (name, _, flags) if path := self._watched(name, follow=True):
                 self._opened(path, flags)
-            case "os.truncate" | "sqlite3.connect", (name, *_) if name not in (":memory:", ""):
-                if path := self._watched(name, follow=True):
-                    self._opened(path, os.O_RDWR)
+            case "os.truncate", (name, _) if path := self._watched(name, follow=True):
+                self._opened(path, os.O_RDWR)
+            case "sqlite3.attach", (None,):
+                self._warn("attached a database whose name could not be seen, and which cannot be put back")
+            case "sqlite3.connect" | "sqlite3.attach", (name,):
+                self._connected(os.fsdecode(name))
+            case "dbm.open", (name, flags) if not flags.startswith("r"):
+                for suffix in _DBM_SUFFIXES:
+                    self._note("open", (os.fsdecode(name) + suffix, None, os.O_RDWR))
+            case "os.symlink", (_, name, folder):
+                self._touched(self._watched(name, folder))
+            case "os.link", (old, new, old_folder, new_folder):
+                self._touched(self._watched(old, old_folder, follow=True))  # it can now be written by its new name
+                self._touched(self._watched(new, new_folder))
+            case "os.chmod" | "os.chown" | "os.utime", (name, *_, folder):
+                self._touched(self._watched(name, folder, follow=True))
+            case "os.chflags" | "os.setxattr" | "os.removexattr", (name, *_):
+                self._touched(self._watched(name, follow=True))
             case "os.remove" | "os.rmdir", (name, folder) if path := self._watched(name, folder):
                 if os.path.lexists(path):
                     self._change(path, "deleted")
@@ -84,9 +130,29 @@ class EffectWatcher(Tool):
                 if not os.path.exists(path):
                     self._change(path)
             case "os.rename", (old, new, old_folder, new_folder):
-                self._renamed(old, self._watched(old, old_folder), self._watched(new, new_folder))
+                source = self._watched(old, old_folder)
+                self._renamed(source or old, source, self._watched(new, new_folder))
             case "socket.connect" | "socket.sendto", (_, (host, port, *_)):
                 self._warn(f"used the network ({host}:{port})")
+
+    def _touched(self, path: str | None) -> None:
+        if path:
+            self._change(path)
+
+    def _connected(self, name: str) -> None:
+        """The event does not say whether a name that looks like a URI is read as one, so both are watched."""
+        names = {name: os.O_RDWR}
+        if name.startswith("file:"):
+            uri = urlsplit(name)
+            mode = parse_qs(uri.query).get("mode", [""])[-1]
+            if mode != "memory":
+                names[unquote(uri.path)] = os.O_RDONLY if mode == "ro" else os.O_RDWR
+        for each, flags in names.items():
+            if each not in (":memory:", "") and (path := self._watched(each, follow=True)):
+                self._opened(path, flags)
+                # Committed rows may be in these alone, and one that is left over is replayed into the database.
+                for suffix in _SQLITE_COMPANIONS if flags == os.O_RDWR else ():
+                    self._change(path + suffix)
 
     def _opened(self, path: str, flags: int) -> None:
         if os.path.exists(path) and not os.path.isfile(path):
@@ -103,7 +169,7 @@ class EffectWatcher(Tool):
     def _renamed(self, source: Any, old: str | None, new: str | None) -> None:
         inside = [
             os.path.relpath(os.path.join(folder, name), source)
-            for folder, folders, files in os.walk(source)
+            for folder, folders, files in (() if os.path.islink(source) else os.walk(source))
             for name in folders + files
         ]
         for path, action in ((old, "renamed"), (new, "read and then rewrote" if new in self._read else "")):

@@ -12,10 +12,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
-from speedwell.observe.child import JOB_VARIABLE, Job, Stopped, Tool
+from speedwell.observe.child import JOB_VARIABLE, Job, Stopped, Tool, cancellation_of
+from speedwell.observe.interrupts import group_witness, kill_group, pass_on, uninterrupted
 from speedwell.observe.journal import Journal
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.program import Program
@@ -23,6 +25,9 @@ from speedwell.observe.program import Program
 Event = TypeVar("Event")
 
 _HOME = str(Path(__file__).parents[2])
+_POLL_SECONDS = 0.2
+_TIDYING_SECONDS = 5
+"""For a program to end by itself, when no one has said how long to wait."""
 
 _IMPORT_CHILD = f"""\
 import sys
@@ -45,13 +50,18 @@ if sys.prefix == {sys.prefix!r}:
 """
 
 # Its input ends when speedwell does, even by SIGKILL. The last line names the process group then running.
-_REAPER = """\
-import os, pickle, shutil, sys, time
+_REAPER = f"""\
+import os, pickle, shutil, signal, sys, time
 scratch, home = sys.argv[1:]
 group = int(["0", *sys.stdin.read().split()][-1])
 if group:
+    send = getattr(os, "killpg", os.kill)
     try:
-        os.killpg(group, 9) if hasattr(os, "killpg") else os.kill(group, 9)
+        send(group, signal.SIGINT)
+        for _ in range(20 * {_TIDYING_SECONDS}):
+            time.sleep(0.05)
+            send(group, 0)
+        send(group, 9)
     except OSError:
         pass
     time.sleep(0.2)
@@ -71,6 +81,8 @@ class Run:
     seconds: float
     events: tuple[Any, ...]
     timed_out: bool = False
+    interrupted: bool = False
+    """Whether it was passed a Ctrl-C or a polite kill."""
 
     def all(self, kind: type[Event]) -> list[Event]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -78,6 +90,21 @@ class Run:
     @property
     def stopped(self) -> bool:
         return bool(self.all(Stopped))
+
+
+class _Ending(threading.Event):
+    """Set when the child has ended."""
+
+    def __init__(self, child: subprocess.Popen[bytes], start: float) -> None:
+        super().__init__()
+        self.seconds = 0.0
+
+        def wait() -> None:
+            child.wait()
+            self.seconds = time.perf_counter() - start
+            self.set()
+
+        threading.Thread(target=wait, daemon=True).start()
 
 
 class Launcher:
@@ -105,7 +132,7 @@ class Launcher:
     def next_journal(self) -> Journal:
         return Journal(str(self.scratch / f"run-{len(self.journals)}" / "journal"))
 
-    def if_killed(self, action: Callable[[], None] | None) -> None:
+    def if_killed(self, action: Callable[[], object] | None) -> None:
         """Have `action` called should this process end first. It can import only speedwell and the standard library.
 
         If it fails, the scratch folder is kept: the only copy of a file may be there.
@@ -125,15 +152,21 @@ class Launcher:
         timeout: float | None = None,
         watch: Callable[[Journal, Path], None] | None = None,
     ) -> Run:
-        """Run once. `budget` stops the program and lets the tools finish; `timeout` kills the process.
+        """Run once. `budget` stops the program and lets the tools finish; `timeout` ends the process.
 
+        Ctrl-C or a polite kill goes to the program, and takes effect here once that has ended. A second one kills it.
         `watch` is called a few times a second, with the journal and the file of standard output so far.
         """
         journal, folder, command = self._prepare(program, tools, overlay, budget)
         recording = self.scratch / "stdin"
         first = not recording.exists()
         recording.touch()
-        with recording.open("rb") as replay, (folder / "out").open("wb") as out, (folder / "err").open("wb") as err:
+        with (
+            uninterrupted() as signals,
+            recording.open("rb") as replay,
+            (folder / "out").open("wb") as out,
+            (folder / "err").open("wb") as err,
+        ):
             start = time.perf_counter()
             child = subprocess.Popen(
                 command,
@@ -146,37 +179,38 @@ class Launcher:
                 bufsize=0,
                 start_new_session=True,
             )
-            seconds = self._wait(child, start, timeout, lambda: watch(journal, folder / "out") if watch else None)
+            look = partial(watch, journal, folder / "out") if watch else lambda: None
+            seconds = self._wait(child, start, timeout, look, signals, Path(cancellation_of(journal)))
         stdout, stderr = ((folder / name).read_bytes().decode(errors="backslashreplace") for name in ("out", "err"))
-        return Run(child.returncode, stdout, stderr, seconds or timeout or 0, tuple(journal.read()), seconds is None)
+        events = tuple(journal.read())
+        return Run(child.returncode, stdout, stderr, seconds or timeout or 0, events, seconds is None, bool(signals))
 
     def attend(self, program: Program, tools: Sequence[Tool], overlay: Overlay | None = None) -> Run:
         """Run once, with this process's own streams. Ctrl-C and polite kills are the program's to handle."""
         assert self._reaper.stdin
         journal, folder, command = self._prepare(program, tools, overlay, None)
-        start = time.perf_counter()
         shares_terminal = _is_in_foreground()
-        child = subprocess.Popen(
-            command,
-            cwd=program.folder,
-            env={**os.environ, JOB_VARIABLE: str(folder / "job")},
-            start_new_session=not shares_terminal,
-        )
-
-        def pass_on(number: int, _: object) -> None:
-            if not (shares_terminal and number == signal.SIGINT):  # the terminal has sent it to both
-                child.send_signal(number)
-
-        previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
+        with uninterrupted() as signals, group_witness() if shares_terminal else contextlib.nullcontext() as saw:
+            start = time.perf_counter()
+            child = subprocess.Popen(
+                command,
+                cwd=program.folder,
+                env={**os.environ, JOB_VARIABLE: str(folder / "job")},
+                start_new_session=not shares_terminal,
+            )
             self._reaper.stdin.write(b"%d\n" % child.pid)
-            child.wait()
+            ending = _Ending(child, start)
+            while not ending.wait(_POLL_SECONDS):
+                while signals:
+                    number = signals.pop(0)
+                    if not saw:
+                        pass_on(child, number)
+                    elif not saw(number):
+                        child.send_signal(number)
+            signals.clear()
             self._reaper.stdin.write(b"0\n")
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
         status = child.returncode if child.returncode >= 0 else 128 - child.returncode
-        return Run(status, "", "", time.perf_counter() - start, tuple(journal.read()))
+        return Run(status, "", "", ending.seconds, tuple(journal.read()))
 
     def _prepare(
         self, program: Program, tools: Sequence[Tool], overlay: Overlay | None, budget: float | None
@@ -190,32 +224,46 @@ class Launcher:
         return journal, folder, [sys.executable, "-P", "-c", f"{_IMPORT_CHILD}child.main({str(folder)!r})"]
 
     def _wait(
-        self, child: subprocess.Popen[bytes], start: float, timeout: float | None, watch: Callable[[], None]
+        self,
+        child: subprocess.Popen[bytes],
+        start: float,
+        timeout: float | None,
+        watch: Callable[[], None],
+        signals: list[int],
+        cancellation: Path,
     ) -> float | None:
-        """The seconds that the child took, or None if it had to be killed."""
+        """The seconds that the child took, or None if it ran out of time."""
         assert self._reaper.stdin
-        ended = threading.Event()
-        times = []
+        ending = _Ending(child, start)
+        was_asked = False
 
-        def wait() -> None:
-            child.wait()
-            times.append(time.perf_counter() - start)
-            ended.set()
+        def ask_to_end(number: int) -> None:
+            nonlocal was_asked
+            was_asked = True
+            with contextlib.suppress(OSError):
+                cancellation.touch()
+            pass_on(child, number)
 
         try:
             self._reaper.stdin.write(b"%d\n" % child.pid)
-            threading.Thread(target=wait, daemon=True).start()
             if child.stdin:
-                threading.Thread(target=self._pass_input, args=(child.stdin, ended), daemon=True).start()
-            while not ended.wait(0.25):
+                threading.Thread(target=self._pass_input, args=(child.stdin, ending), daemon=True).start()
+            while not ending.wait(_POLL_SECONDS) and not signals:
                 if timeout is not None and time.perf_counter() - start > timeout:
                     return None
                 watch()
-            return times[0]
+            if not ending.is_set():
+                ask_to_end(signals[0])
+                if not ending.wait(1):
+                    with contextlib.suppress(OSError):
+                        print("Waiting for the program to end. Another Ctrl-C kills it.", file=sys.stderr)
+                while len(signals) < 2 and not ending.wait(_POLL_SECONDS):
+                    pass
+            return ending.seconds or time.perf_counter() - start
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
-            child.wait()
+            if not (was_asked or ending.is_set()):
+                ask_to_end(signal.SIGINT)
+            kill_group(child, _TIDYING_SECONDS if was_asked and len(signals) < 2 else 0)
             self._reaper.stdin.write(b"0\n")
 
     def _pass_input(self, pipe: IO[bytes], ended: threading.Event) -> None:

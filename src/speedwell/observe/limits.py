@@ -2,9 +2,13 @@
 
 import _thread
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_TIDYING_SECONDS = 30
 
 
 class TimeUp(BaseException):
@@ -13,7 +17,10 @@ class TimeUp(BaseException):
 
 @contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise `TimeUp` in the main thread after `seconds`, and again and again should it be swallowed."""
+    """Raise `TimeUp` in the main thread after `seconds`, and again and again should it be swallowed.
+
+    The block then ends in `TimeUp` whatever became of it. Numba's wrappers, for one, turn it into a `SystemError`.
+    """
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -21,8 +28,12 @@ def time_limit(seconds: float | None) -> Iterator[None]:
     done = threading.Event()
     main = threading.get_ident()
 
+    raised_at: list[float] = []
+
     def interrupt(*_: object) -> None:
-        if not done.is_set():
+        is_tidying = raised_at and _is_unwinding() and time.monotonic() < raised_at[0] + _TIDYING_SECONDS
+        if not (done.is_set() or is_tidying):
+            raised_at.append(time.monotonic())
             raise TimeUp
 
     def ring() -> None:
@@ -43,3 +54,13 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         done.set()
         clock.join()
         signal.signal(alarm, previous)
+        if raised_at and not isinstance(sys.exception(), KeyboardInterrupt):
+            raise TimeUp
+
+
+def _is_unwinding() -> bool:
+    """Whether a `finally` or an `__exit__` is running because time was up. It may be saving something."""
+    error = sys.exception()
+    while error and not isinstance(error, TimeUp):
+        error = error.__context__
+    return error is not None
