@@ -64,7 +64,7 @@ def fast_files_of(path: Path) -> list[FastFile]:
 
 
 def health_of(path: Path) -> list[Health]:
-    """One for each guard in a patched file."""
+    """One for each guard in a patched file. It looks at the source alone."""
     source = UnguardedSource(Source.read(path).text)
     files = fast_files_of(path)
     modules = _modules_of(path)
@@ -82,8 +82,8 @@ def health_of(path: Path) -> list[Health]:
 def _problem(entry: str, source: UnguardedSource, files: Sequence[FastFile]) -> str:
     for fast in files:
         tables: Any = fast.tables
-        if fast.format != FORMAT:
-            return f"{fast.path.name} was written by another version of speedwell"
+        if fast.format > FORMAT:
+            return f"{fast.path.name} was written by a later version of speedwell"
         if entry not in tables.get("STAMPS", ()):
             continue
         if source.region_stamps(entry) != {tables["STAMPS"][entry]}:

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.runtime.environment import needs_numba
+from speedwell.runtime.failures import Fallback, frames_of, package_of, pass_on_programs_error
 from speedwell.runtime.stamps import unguarded_source, warn_once
 
 __all__ = ["UNBOUND", "Fallback", "fast_path", "njit", "np", "numba", "prange"]
 
-try:
-    import numba
-    from numba import prange
-except ImportError:
-    numba = None
-    prange = range
+# None where it cannot be used. Kernels must then not run as plain Python, which would fail amid their writes.
+numba: Any = None if needs_numba.problem() else sys.modules["numba"]  # type: ignore[attr-defined]
+prange = numba.prange if numba else range
 
 UNBOUND: Any = object()
 """Stands for a variable that has no value yet."""
@@ -27,26 +26,20 @@ FAST_PATHS: dict[str, "PathRecord"] = {}
 FALLBACK_PATIENCE = 32
 
 
-class Fallback(Exception):
-    """A fast path declines this call. It has changed nothing, so the original code can run."""
-
-
 def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
     """`numba.njit`, which also gets by without Numba and without a folder for its cache."""
     if function is None:
         return lambda function: njit(function, **options)
     if numba is None:
-        return _numba_is_missing
+        return lambda *arguments: needs_numba()
+    if options.get("cache"):
+        # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
+        function.__qualname__ = f"{function.__module__}.{function.__name__}"
     try:
         compiled: Callable[..., Any] = numba.njit(**options)(function)
     except RuntimeError:
         compiled = numba.njit(**{**options, "cache": False})(function)
     return compiled
-
-
-def _numba_is_missing(*arguments: Any) -> None:
-    warn_once("Numba is not installed, so the original code runs. `pip install numba` makes it fast.")
-    raise Fallback("Numba is not installed")
 
 
 class PathRecord:
@@ -73,6 +66,10 @@ class PathRecord:
 
     def fell_back(self, error: Exception) -> None:
         self.count(str(error) if isinstance(error, Fallback) else type(error).__name__)
+        packages = (package_of(frame.f_globals.get("__name__")) for frame in frames_of(error))
+        if not isinstance(error, Fallback) and "numba" in packages:
+            warn_once(f"Numba cannot compile or load a kernel ({type(error).__name__}), so the original code runs.")
+            self.streak = max(self.streak, 2 * FALLBACK_PATIENCE)
         self.streak += 1
         if self.streak >= FALLBACK_PATIENCE:
             # Ever longer rests cost next to nothing, and still notice a later phase that the path does suit.
@@ -123,9 +120,8 @@ def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., 
                 return None
             try:
                 results = entry(caller.f_globals, *inputs)
-            except MemoryError:
-                raise  # it can strike between two writes, after which the original cannot start over
             except Exception as error:
+                pass_on_programs_error(error)
                 record.fell_back(error)
                 return None
             record.hits += 1

@@ -17,6 +17,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from speedwell.runtime.dispatch import Fallback
+from speedwell.runtime.failures import pass_on_interruption
 from speedwell.runtime.feeding_tables import (
     FEEDING_BYTES,
     DatasetReads,
@@ -157,7 +158,8 @@ class QuickPass(_BaseDataLoaderIter):  # type: ignore[misc]
             raise StopIteration
         try:
             batch = self._fetch(indices)
-        except Exception:  # the dataset itself gives the batch, or raises the error that is due
+        except Exception as error:  # the dataset itself gives the batch, or raises the error that is due
+            pass_on_interruption(error)
             batch = None
         if batch is None:
             batch = self._collate_fn([self._dataset[index] for index in indices])
@@ -174,7 +176,8 @@ class QuickLoader(DataLoader):  # type: ignore[misc]
         for guard in self.guards:
             try:
                 fetch = quick_fetch(self, guard)
-            except Exception:
+            except Exception as error:
+                pass_on_interruption(error)
                 continue
             return QuickPass(self, fetch)
         return super()._get_iterator()

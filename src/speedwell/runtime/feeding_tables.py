@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import default_collate
 
 from speedwell.runtime.dispatch import Fallback
+from speedwell.runtime.failures import pass_on_interruption
 from speedwell.runtime.feeding_frames import QuickTable
 from speedwell.runtime.memo import private_copy
 from speedwell.runtime.purity import Fingerprint, block_layout, family_of, library_modes
@@ -124,8 +125,8 @@ def items_of(dataset: Any, rows: list[int]) -> list[Any]:
             same = all(Fingerprint(items[at]).matches(Fingerprint(dataset[rows[at]])) for at in sample)
             if same and len(set(map(item_form, items))) == 1:
                 return items
-        except Exception:  # they met something that only pandas can do
-            pass
+        except Exception as error:  # they met something that only pandas can do
+            pass_on_interruption(error)
     return [dataset[row] for row in rows]
 
 

@@ -1,6 +1,5 @@
 """Remembers the results of pure code, by the contents of all that it reads."""
 
-import contextlib
 import copy
 import os
 import threading
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.runtime.dispatch import Fallback
+from speedwell.runtime.failures import Fallback, pass_on_interruption
 from speedwell.runtime.purity import FIXED_HANDLES, Fingerprint, family_of, graph_modes, is_library_type, library_modes
 
 MEMO_ENTRIES = 256
@@ -20,7 +19,11 @@ MEMO_BYTES = 256 * 2**20
 
 def run_in(module: dict[str, Any], function: Any, *inputs: Any) -> Any:
     """Call a copy of the user's statements, with the user's globals."""
-    return FunctionType(function.__code__, module)(*inputs)
+    try:
+        return FunctionType(function.__code__, module)(*inputs)
+    except Exception as error:  # They are pure, so the original can raise it again, from the user's own lines.
+        pass_on_interruption(error)
+        raise Fallback(f"the code raises {type(error).__name__}") from None
 
 
 def private_copy(value: Any) -> Any:
@@ -98,13 +101,15 @@ class Memo:
             return tuple(map(handed_out, entry[1]))
         self.misses += 1
         results = compute()
-        with contextlib.suppress(Exception):  # the work is done, so a result that cannot be kept is only handed over
+        try:
             data = [result for result in results if family_of(result) != "handle"]
             made = Fingerprint(data)
             if read.matches(Fingerprint(reads)) and copies_faithfully(data, made, reads, read):
                 has_model = len(data) < len(results)
                 size = MEMO_BYTES // MEMO_MODELS if has_model else sum(map(len, read.blobs + made.blobs))
                 self._keep(key, (read.blobs, tuple(map(handed_out, results)), size))
+        except Exception as error:  # the work is done, so a result that cannot be kept is only handed over
+            pass_on_interruption(error)
         return results
 
     def _keep(self, key: object, entry: tuple[list[bytes], tuple[Any, ...], int]) -> None:

@@ -1,12 +1,16 @@
 """Sharing a loop among Numba's threads, only where that is safe and pays."""
 
+import functools
+import multiprocessing
 import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from speedwell.runtime.dispatch import njit, numba
+from speedwell.runtime.environment import needs_numba
 
 STARTED_IN = os.getpid()
 
@@ -37,11 +41,26 @@ class BusyMachine:
 MACHINE_IS_BUSY = BusyMachine()
 
 
+@functools.cache
+def start_thread_pool() -> None:
+    """Numba sets OpenMP's thread count for the thread that starts its pool, and PyTorch goes by that count.
+
+    It also settles multiprocessing's start method, which the program may still want to choose.
+    """
+    method = multiprocessing.get_start_method(allow_none=True)
+    with ThreadPoolExecutor(1) as starter:
+        starter.submit(numba.get_num_threads).result()
+    multiprocessing.set_start_method(method, force=True)
+
+
 def usable_threads() -> int:
     """Numba's thread pools survive neither a fork nor two callers at once, so those callers get one thread."""
-    in_worker = os.getpid() != STARTED_IN or getattr(sys.modules.get("multiprocessing"), "parent_process", bool)()
-    threads = int(numba.get_num_threads()) if numba else 1  # This also loads the pool, which a cached kernel links to.
-    return 1 if in_worker or threading.current_thread() is not threading.main_thread() or MACHINE_IS_BUSY else threads
+    needs_numba()
+    start_thread_pool()  # A cached kernel links to it, however many threads it uses.
+    in_worker = os.getpid() != STARTED_IN or multiprocessing.parent_process()
+    if in_worker or threading.current_thread() is not threading.main_thread() or MACHINE_IS_BUSY:
+        return 1
+    return int(numba.get_num_threads())
 
 
 @njit

@@ -10,7 +10,10 @@ from typing import Any
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import Type
 
-RUNTIME_MODULES = ["dispatch", "stamps", "inputs", "results", "arithmetic", "vector_math", "arrays", "threads"]
+RUNTIME_MODULES = [
+    "failures", "environment", "dispatch", "stamps", "inputs", "results", "arithmetic", "vector_math", "arrays",
+    "threads",
+]  # fmt: skip
 """A module of `ops` that brings its own support code adds it here when it is imported."""
 
 
