@@ -7,6 +7,7 @@ import click
 
 from speedwell import __version__
 from speedwell.errors import UserError
+from speedwell.runtime.nesting import room_to_recurse
 
 COMMANDS = ("fix", "undo", "check", "profile", "show", "compare", "tune")
 
@@ -25,7 +26,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with room_to_recurse():
+                return super().invoke(ctx)
         except UserError as error:
             raise click.ClickException(str(error)) from None
 

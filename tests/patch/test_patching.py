@@ -117,6 +117,10 @@ def test_source_as_people_save_it(tmp_path, execute, capsys, monkeypatch, data):
         ("x + 1", "x + 2", True),
         ("    return total", "    return total + 0 * part", True),
         ("    return total", "    return total + 0 * eval('i')", True),
+        ("    return total", "    return total or table.query('x > @part')", True),
+        ("    return total", "    return total or table.query('x > @total')", False),
+        ("    return total", "    return total or breakpoint()", True),
+        ("def helper", "def peek():\n    return sys._getframe(1).f_locals\ndef helper", True),
         ("    total = 0", "    total = 0\n    len = lambda text: 5", True),
     ],
 )

@@ -32,11 +32,11 @@ class Offer:
         return f"{name}_{self.region.first_column}" if self.region.kind == "expression" else name
 
 
-def probe_places(block: Block, heat: Heat) -> range:
+def probe_places(block: Block, heat: Heat) -> list[int]:
     """The statements at which a region of this block may start."""
     hot = _warm(block, range(len(block.body)), heat)
     heading = len(list(takewhile(_must_come_first, block.body)))
-    return range(max(heading, hot[0] - _MOST_LEAD_IN), hot[-1] + 1) if hot else range(0)
+    return sorted({index for at in hot for index in range(max(heading, at - _MOST_LEAD_IN), at + 1)})
 
 
 def _must_come_first(node: ast.stmt) -> bool:

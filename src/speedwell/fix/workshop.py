@@ -31,7 +31,7 @@ from speedwell.observe.interrupts import POLITE
 from speedwell.observe.journal import Journal
 from speedwell.observe.loaders import LoaderWatch
 from speedwell.observe.overlay import Overlay
-from speedwell.observe.regions import Block, blocks_of
+from speedwell.observe.regions import Block, Onlookers, blocks_of
 from speedwell.observe.sampler import Profile
 from speedwell.patch.source import Source
 from speedwell.recipes.feeding import LoaderEntry
@@ -41,6 +41,7 @@ from speedwell.verify.outcome import Call
 
 _SECONDS_FOR_SMALL_REGIONS = 40
 """After this long, only a region with a large share of what remains is examined; after twice as long, none."""
+_USUAL_RECURSION_LIMIT = 1000
 _SPEEDUP_THAT_SETTLES = 10
 """Code that a cache speeds up by less is offered to the compiler too."""
 
@@ -109,6 +110,7 @@ class Workshop(Tool):
     def start(self, journal: Journal) -> None:
         self._journal = journal
         self._heat = Heat(self.profile)
+        self._onlookers = Onlookers.among(self._text_of(path) for path in self.profile.modules if path.endswith(".py"))
         self._blocks = self._blocks_in(self._heat.paths)
         places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
         self._probes = Probes(places, self.settings.capture_megabytes * 2**20)
@@ -121,7 +123,9 @@ class Workshop(Tool):
         return [
             block
             for path in sorted(paths)
-            for block in blocks_of(path, self._text_of(path), self.profile.modules.get(path) != "__main__")
+            for block in blocks_of(
+                path, self._text_of(path), self.profile.modules.get(path) != "__main__", self._onlookers
+            )
             if self.settings.selects(path, block.scope.name)
         ]
 
@@ -266,7 +270,8 @@ class Workshop(Tool):
         for name in brief.proposers:
             with self._risk(region, PROPOSING, 0):
                 try:
-                    answer = pkgutil.resolve_name(name)(region, brief.entries, offer.entry)
+                    with _usual_depth():
+                        answer = pkgutil.resolve_name(name)(region, brief.entries, offer.entry)
                 except Exception as error:
                     answer = _own_fault(region, error)
             if isinstance(answer, Refusal):
@@ -286,8 +291,22 @@ class Workshop(Tool):
         return f"it calls {skipped[0].qualname}, which is to be skipped" if skipped else ""
 
 
+@contextlib.contextmanager
+def _usual_depth() -> Iterator[None]:
+    """What is too deep to rewrite within Python's usual limit would be too deep for Numba in the patched program."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(_USUAL_RECURSION_LIMIT)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
 def _own_fault(region: Region, error: Exception) -> Refusal:
     """A bug of ours costs one region, and says where it is."""
+    if isinstance(error, RecursionError):
+        reason = "it nests too deeply to rewrite: a very long `elif` chain or expression, in it or in what it calls"
+        return Refusal(region.path, region.first_line, reason)
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(place.filename).name}:{place.lineno}"
     return Refusal(region.path, region.first_line, f"speedwell failed on it, at {where}: {error!r}"[:300])

@@ -15,8 +15,10 @@ from speedwell.observe.journal import Journal
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.program import Program
+from speedwell.runtime.nesting import room_to_recurse
 
 JOB_VARIABLE = "SPEEDWELL_JOB"
+_OWN_FRAMES = 10
 
 
 class Tool:
@@ -69,8 +71,9 @@ def main(path_for_workers: str) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [path_for_workers, os.environ.get("PYTHONPATH")]))
     process = os.getpid()
     stopped = False
-    for tool in job.tools:
-        tool.start(job.journal)
+    with room_to_recurse():
+        for tool in job.tools:
+            tool.start(job.journal)
     try:
         with time_limit(job.budget):
             _run(job.program, job.overlay)
@@ -83,8 +86,9 @@ def main(path_for_workers: str) -> None:
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
     finally:
         if os.getpid() == process and not os.path.exists(cancellation_of(job.journal)):
-            for tool in reversed(job.tools):
-                tool.finish(job.journal)
+            with room_to_recurse():
+                for tool in reversed(job.tools):
+                    tool.finish(job.journal)
     if stopped:
         sys.stdout.flush()
         os._exit(0)  # its threads and workers would carry on
@@ -115,4 +119,6 @@ def _run(program: Program, overlay: Overlay) -> None:
     sys.path.insert(0, os.path.dirname(os.path.realpath(filename)))
     loader = SourceFileLoader("__main__", filename)
     vars(module).update(__file__=filename, __cached__=None, __loader__=loader)
-    exec(overlay.code_for(filename) or loader.source_to_code(loader.get_data(filename), filename), vars(module))
+    with room_to_recurse(_OWN_FRAMES):
+        code = overlay.code_for(filename) or loader.source_to_code(loader.get_data(filename), filename)
+    exec(code, vars(module))

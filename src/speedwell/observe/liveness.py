@@ -1,8 +1,10 @@
 """Which names are read later, and which surely have a value, at each statement of a function or module."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_, or_
 
 from speedwell.runtime.stamps import COMPREHENSION_NODES, FUNCTION_NODES, names_bound, walk_scope
 
@@ -63,96 +65,128 @@ def _surely_bound(node: ast.AST | None) -> Names:
     return NO_NAMES if isinstance(node, COMPREHENSION_NODES) else frozenset(names_bound([node]) - walruses)
 
 
+class NamesAt(Mapping[ast.stmt, Names]):
+    """A set of names for each statement, kept as bits: a script can have thousands of both."""
+
+    def __init__(self, numbers: dict[str, int]) -> None:
+        self._numbers = numbers
+        self.bits: dict[ast.stmt, int] = {}
+
+    def encode(self, names: Iterable[str]) -> int:
+        return sum(1 << self._numbers.setdefault(name, len(self._numbers)) for name in set(names))
+
+    def decode(self, bits: int) -> Names:
+        return frozenset(name for name, bit in zip(self._numbers, f"{bits:b}"[::-1], strict=False) if bit == "1")
+
+    def __getitem__(self, node: ast.stmt) -> Names:
+        return self.decode(self.bits[node])
+
+    def __iter__(self) -> Iterator[ast.stmt]:
+        return iter(self.bits)
+
+    def __len__(self) -> int:
+        return len(self.bits)
+
+
 @dataclass(frozen=True)
 class _Exits:
     """What is live at each place that control can jump to."""
 
-    broken: Names = NO_NAMES
-    continued: Names = NO_NAMES
-    raised: Names = NO_NAMES
+    broken: int = 0
+    continued: int = 0
+    raised: int = 0
 
 
 class Liveness:
     """The names that may be read before they are assigned again, before and after each statement of `body`."""
 
     def __init__(self, body: Sequence[ast.stmt], at_end: Names = NO_NAMES) -> None:
-        self.before: dict[ast.stmt, Names] = {}
-        self.after: dict[ast.stmt, Names] = {}
-        self.at_start = self._block(body, at_end, _Exits())
+        numbers: dict[str, int] = {}
+        self.before, self.after = NamesAt(numbers), NamesAt(numbers)
+        self.at_start = self.before.decode(self._block(body, self.before.encode(at_end), _Exits()))
 
-    def _block(self, body: Sequence[ast.stmt], live: Names, exits: _Exits) -> Names:
+    def _read(self, *nodes: ast.AST | None) -> int:
+        return self.before.encode(names_read(nodes))
+
+    def _without(self, live: int, node: ast.AST | None) -> int:
+        return live & ~self.before.encode(_surely_bound(node))
+
+    def _block(self, body: Sequence[ast.stmt], live: int, exits: _Exits) -> int:
         for node in reversed(body):
-            self.after[node] = live | exits.raised
-            live = self.before[node] = self._statement(node, live, exits) | exits.raised
+            self.after.bits[node] = live | exits.raised
+            live = self.before.bits[node] = self._statement(node, live, exits) | exits.raised
         return live
 
-    def _statement(self, node: ast.stmt, live: Names, exits: _Exits) -> Names:
+    def _statement(self, node: ast.stmt, live: int, exits: _Exits) -> int:
         match node:
             case ast.If(test, body, orelse):
-                return names_read([test]) | self._block(body, live, exits) | self._block(orelse, live, exits)
+                return self._read(test) | self._block(body, live, exits) | self._block(orelse, live, exits)
             case ast.For() | ast.AsyncFor() | ast.While():
                 return self._loop(node, live, exits)
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 swallowed = replace(exits, raised=exits.raised | live)
-                return names_read(items) | self._block(body, live, swallowed)
+                return self._read(*items) | self._block(body, live, swallowed)
             case ast.Try() | ast.TryStar():
                 cleanup = self._block(node.finalbody, live | exits.broken | exits.continued, exits)
-                exits = replace(exits, raised=exits.raised | (cleanup if node.finalbody else NO_NAMES))
+                exits = replace(exits, raised=exits.raised | (cleanup if node.finalbody else 0))
                 live = cleanup if node.finalbody else live
-                handled = NO_NAMES.union(
-                    *(names_read([handler.type]) | self._block(handler.body, live, exits) for handler in node.handlers)
-                )
+                handlers = (self._read(each.type) | self._block(each.body, live, exits) for each in node.handlers)
+                handled = reduce(or_, handlers, 0)
                 live = self._block(node.orelse, live, exits)
                 return self._block(node.body, live, replace(exits, raised=exits.raised | handled))
             case ast.Match(subject, cases):
-                heads = names_read([subject, *(part for case in cases for part in (case.pattern, case.guard))])
-                return heads.union(live, *(self._block(case.body, live, exits) for case in cases))
+                heads = self._read(subject, *(part for case in cases for part in (case.pattern, case.guard)))
+                return reduce(or_, (self._block(case.body, live, exits) for case in cases), heads | live)
             case ast.Break():
                 return exits.broken
             case ast.Continue():
                 return exits.continued
             case ast.Return() | ast.Raise():
-                return names_read([node])
-        return (live - _surely_bound(node)) | names_read([node])
+                return self._read(node)
+        return self._without(live, node) | self._read(node)
 
-    def _loop(self, node: ast.For | ast.AsyncFor | ast.While, live: Names, exits: _Exits) -> Names:
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While, live: int, exits: _Exits) -> int:
         head, target = (node.test, None) if isinstance(node, ast.While) else (node.iter, node.target)
-        top = self._block(node.orelse, live, exits) | names_read([target or head])
+        top = self._block(node.orelse, live, exits) | self._read(target or head)
         while True:
-            trip = self._block(node.body, top, replace(exits, broken=live, continued=top)) - _surely_bound(target)
-            if trip <= top:
-                return top | names_read([head])
+            trip = self._without(self._block(node.body, top, replace(exits, broken=live, continued=top)), target)
+            if not trip & ~top:
+                return top | self._read(head)
             top |= trip
 
 
-def surely_assigned(body: Sequence[ast.stmt], known: Names) -> dict[ast.stmt, Names]:
+def surely_assigned(body: Sequence[ast.stmt], known: Names) -> NamesAt:
     """The names that have a value on every way to each statement, given those that have one at the start."""
     deleted = {node.id for node in walk_scope(body) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del)}
     deleted |= {node.name for node in walk_scope(body) if isinstance(node, ast.ExceptHandler) and node.name}
-    found: dict[ast.stmt, Names] = {}
+    found = NamesAt({})
+    never_deleted = ~found.encode(deleted)
 
-    def block(statements: Sequence[ast.stmt], names: Names) -> Names:
+    def bound(node: ast.AST | None) -> int:
+        return found.encode(_surely_bound(node))
+
+    def block(statements: Sequence[ast.stmt], names: int) -> int:
         for node in statements:
-            found[node] = names - deleted
+            found.bits[node] = names & never_deleted
             names = statement(node, names)
         return names
 
-    def either(names: Names, branches: Sequence[Sequence[ast.stmt]]) -> Names:
+    def either(names: int, branches: Sequence[Sequence[ast.stmt]]) -> int:
         ends = [(block(branch, names), branch) for branch in branches]
         jumps = ast.Return | ast.Raise | ast.Break | ast.Continue
         reached = [end for end, branch in ends if not (branch and isinstance(branch[-1], jumps))]
-        return frozenset.intersection(*reached) if reached else names
+        return reduce(and_, reached) if reached else names
 
-    def statement(node: ast.stmt, names: Names) -> Names:
+    def statement(node: ast.stmt, names: int) -> int:
         match node:
             case ast.If():
                 return either(names, [node.body, node.orelse])
             case ast.For() | ast.AsyncFor() | ast.While():
-                block(node.body, names | _surely_bound(getattr(node, "target", None)))
+                block(node.body, names | bound(getattr(node, "target", None)))
                 block(node.orelse, names)
                 return names
             case ast.With(items) | ast.AsyncWith(items):
-                names = names.union(*(_surely_bound(item.optional_vars) for item in items))
+                names = reduce(or_, (bound(item.optional_vars) for item in items), names)
                 end = block(node.body, names)
                 swallows = any(word in ast.unparse(item).lower() for item in items for word in ("suppress", "raises"))
                 return names if swallows else end
@@ -161,7 +195,7 @@ def surely_assigned(body: Sequence[ast.stmt], known: Names) -> dict[ast.stmt, Na
                 return end | block(node.finalbody, names)
             case ast.Match():
                 return either(names, [[], *(case.body for case in node.cases)])
-        return names | _surely_bound(node)
+        return names | bound(node)
 
-    block(body, known)
+    block(body, found.encode(known))
     return found

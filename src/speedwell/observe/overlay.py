@@ -14,6 +14,7 @@ from types import CodeType
 from typing import Any
 
 from speedwell.observe.program import user_path
+from speedwell.runtime.nesting import room_to_recurse
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Overlay:
             return None
         # Tracebacks, `inspect` and the stamps all read through this cache. With no time, an entry never expires.
         linecache.cache[filename] = len(text), None, io.StringIO(text, newline=None).readlines(), filename
-        return compile(self.tree_for(path, text), filename, "exec", dont_inherit=True)
+        with room_to_recurse():
+            return compile(self.tree_for(path, text), filename, "exec", dont_inherit=True)
 
     def find_spec(self, name: str, search: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         filename = name.rpartition(".")[2] + ".py"

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -10,8 +10,10 @@ from typing import Literal
 from speedwell.candidate import Region
 from speedwell.observe.liveness import NO_NAMES, Liveness, Names, declared, names_captured, names_read, surely_assigned
 from speedwell.runtime.stamps import COMPREHENSION_NODES, FUNCTION_NODES, NAMESPACE_READERS, names_bound, walk_scope
+from speedwell.runtime.unnamed import EVERY_NAME, UnnamedReads
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_ONLOOKER_HINT = re.compile(r"frame|inspect|_locals|f_globals|__main__|modules|level|eval_env")
 
 
 def split_lines(text: str) -> list[str]:
@@ -27,6 +29,42 @@ def last_line(node: ast.stmt | ast.expr) -> int:
     return node.end_lineno or node.lineno
 
 
+@dataclass(frozen=True)
+class Onlookers:
+    """What the program's other files can read of this one without naming it."""
+
+    of_frames: bool = False
+    of_modules: bool = False
+
+    @staticmethod
+    def among(texts: Iterable[str]) -> "Onlookers":
+        files = [UnnamedReads(ast.parse(text)) for text in texts if _ONLOOKER_HINT.search(text)]
+        return Onlookers(any(file.in_any_frame for file in files), any(file.in_any_module for file in files))
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    tree: ast.Module
+    is_importable: bool
+    onlookers: Onlookers
+
+    @cached_property
+    def unnamed_reads(self) -> UnnamedReads:
+        return UnnamedReads(self.tree)
+
+    @cached_property
+    def namespace_readers(self) -> Names:
+        """`locals` and its like, with the other names that the file gives them."""
+        readers = set(NAMESPACE_READERS)
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Assign([ast.Name(new)], ast.Name(old) | ast.Attribute(ast.Name("builtins"), old)):
+                    readers |= {new} if old in ("locals", "vars") else set()
+                case ast.alias("locals" | "vars", str(new)):
+                    readers.add(new)
+        return frozenset(readers)
+
+
 @dataclass(frozen=True, eq=False)
 class Scope:
     path: str
@@ -34,7 +72,7 @@ class Scope:
     node: Function | ast.Module
     enclosing: Names
     """The local names of the functions around it."""
-    importable: bool = False
+    file: File
 
     @cached_property
     def own_names(self) -> Names:
@@ -59,29 +97,34 @@ class Scope:
             for node in ast.walk(self.node)
             if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in ("vars", "dir")
         }
-        readers = NAMESPACE_READERS - names_bound(self.node.body) - self.own_names
+        readers = self.file.namespace_readers - (NAMESPACE_READERS & (names_bound(self.node.body) | self.own_names))
         if not isinstance(self.node, ast.Module):
             readers -= {"globals"}
         return any(getattr(node, "id", "") in readers and node not in harmless for node in ast.walk(self.node))
 
     @cached_property
     def always_live(self) -> Names:
-        if self.importable or self.reads_namespace:
-            return frozenset(names_bound(self.node.body))
-        return self.outer_names | names_captured(self.node.body)
+        bound, onlookers = frozenset(names_bound(self.node.body)), self.file.onlookers
+        unnamed = self.file.unnamed_reads.of(self.node)
+        is_open_module = self.node is self.file.tree and (self.file.is_importable or onlookers.of_modules)
+        is_open = is_open_module or onlookers.of_frames or self.reads_namespace or EVERY_NAME in unnamed
+        return (bound if is_open else bound & unnamed) | self.outer_names | names_captured(self.node.body)
 
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.node.body)
 
     @cached_property
-    def assigned(self) -> dict[ast.stmt, Names]:
+    def assigned(self) -> Mapping[ast.stmt, Names]:
         parameters = set() if isinstance(self.node, ast.Module) else names_bound([self.node.args])
         return surely_assigned(self.node.body, (self.local_names - self.own_names) | parameters)
 
     def needs(self, body: Sequence[ast.stmt], outputs: Names) -> Names:
         """The names whose value on arrival matters to `body`."""
-        names = Liveness(body, outputs).at_start
+        return self.with_instance(Liveness(body, outputs).at_start)
+
+    def with_instance(self, names: Names) -> Names:
+        """`super()` reads the first parameter."""
         if "super" in names and not isinstance(self.node, ast.Module):
             names |= {parameter.arg for parameter in (self.node.args.posonlyargs + self.node.args.args)[:1]}
         return names
@@ -136,9 +179,18 @@ class Block:
 
     def names_at(self, index: int) -> Names:
         """Every name that a region which starts at this statement could need."""
-        rest = self.body[index:]
-        live = self.scope.liveness.before[rest[0]] | self.scope.always_live
-        return (live & (names_read(rest) | names_bound(rest))) | self.scope.needs(rest, NO_NAMES)
+        node = self.body[index]
+        live = self.scope.liveness.before[node] | self.scope.always_live
+        mentioned = {name for name in live if self._last_mentions.get(name, -1) >= index}
+        return self.scope.with_instance(self._liveness.before[node]) | mentioned
+
+    @cached_property
+    def _liveness(self) -> Liveness:
+        return Liveness(self.body)
+
+    @cached_property
+    def _last_mentions(self) -> dict[str, int]:
+        return {name: at for at, node in enumerate(self.body) for name in names_read([node]) | names_bound([node])}
 
     def _region(self, kind: Literal["run", "tail", "expression"], body: list[ast.stmt], outputs: Names) -> Region:
         scope = self.scope
@@ -155,6 +207,7 @@ class Block:
             outputs=tuple(sorted(outputs)),
             local_names=scope.local_names,
             shared_names=scope.local_names
+            and scope.local_names
             & (names_captured(scope.node.body, skip=inside) | (scope.local_names - scope.own_names)),
         )
 
@@ -177,14 +230,14 @@ def expressions_in(node: ast.AST) -> Iterator[ast.expr]:
             yield from expressions_in(child)
 
 
-def blocks_of(path: str, text: str, importable: bool = False) -> list[Block]:
+def blocks_of(path: str, text: str, importable: bool = False, onlookers: Onlookers | None = None) -> list[Block]:
     """Every block that could hold a guard. In an `importable` file, any global may be read from outside."""
     lines = split_lines(text)
     blocks = []
 
     def visit(node: ast.AST, scope: Scope, prefix: str, depth: int, in_try: bool, in_class: bool) -> None:
         if isinstance(node, Function):
-            scope = Scope(path, prefix + node.name, node, scope.enclosing | scope.own_names)
+            scope = Scope(path, prefix + node.name, node, scope.enclosing | scope.own_names, scope.file)
             prefix, depth, in_try, in_class = f"{scope.name}.<locals>.", 0, False, False
         elif isinstance(node, ast.ClassDef):
             prefix, in_class = f"{prefix}{node.name}.", True
@@ -203,5 +256,12 @@ def blocks_of(path: str, text: str, importable: bool = False) -> list[Block]:
                     visit(child, scope, prefix, depth + 1, in_try, in_class)
 
     tree = ast.parse(text, path)
-    visit(tree, Scope(path, "<module>", tree, NO_NAMES, importable), "", 0, False, False)
+    visit(
+        tree,
+        Scope(path, "<module>", tree, NO_NAMES, File(tree, importable, onlookers or Onlookers())),
+        "",
+        0,
+        False,
+        False,
+    )
     return blocks

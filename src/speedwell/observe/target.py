@@ -28,6 +28,8 @@ def _check_script(script: Path) -> None:
         ast.parse(script.read_bytes(), str(script))
     except OSError as error:
         raise UserError(f"cannot read {script}: {error.strerror}") from None
+    except (RecursionError, MemoryError):
+        raise UserError(f"{script} nests too deeply for Python to compile it") from None
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise UserError(f"{script}{line}: syntax error: {getattr(error, 'msg', error)}") from None

@@ -37,16 +37,13 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
     tree = ast.parse(text)
     newline = next((line[len(line.rstrip("\r\n")) :] for line in lines if line[-1] in "\r\n"), "\n")
     in_strings = _lines_in_strings(tree)
-    assigned = {
-        (node.lineno, node.col_offset): block.scope.assigned[node]
-        for block in blocks_of("", text)
-        for node in block.body
-    }
+    places = {(node.lineno, node.col_offset): (block, node) for block in blocks_of("", text) for node in block.body}
     result = unused_name("_fast", text)
     for candidate in sorted(candidates, key=lambda c: (c.region.first_line, c.region.first_column), reverse=True):
         region = candidate.region
         start = region.body[0].lineno, region.first_column
-        known = assigned[max(position for position in assigned if position <= start)]
+        block, statement = places[max(position for position in places if position <= start)]
+        known = block.scope.assigned[statement]
         arguments = (name if name in known else f'locals().get("{name}", {module}.UNBOUND)' for name in region.inputs)
         call = f"{module}.{candidate.entry}({', '.join(arguments)})"
         if region.kind == "expression":

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from speedwell.observe.regions import first_line, last_line, split_lines
 from speedwell.observe.sampler import Frame
+from speedwell.runtime.nesting import parse_at_any_depth
 from speedwell.runtime.stamps import names_bound
 
 Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -15,9 +16,10 @@ Operation = ast.Call | ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | a
 
 def dotted(node: ast.AST) -> str | None:
     """`a.b.c`, if the node is only that."""
-    if isinstance(node, ast.Attribute):
-        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
+    attributes = ""
+    while isinstance(node, ast.Attribute):
+        attributes, node = f".{node.attr}{attributes}", node.value
+    return node.id + attributes if isinstance(node, ast.Name) else None
 
 
 class Source:
@@ -25,8 +27,8 @@ class Source:
         self.text = text
         self.lines = [line.rstrip("\r\n") for line in split_lines(text)]
         try:
-            self.tree = ast.parse(text)
-        except (SyntaxError, ValueError):  # it was edited while the program ran
+            self.tree = parse_at_any_depth(text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # it was edited while the program ran
             self.tree = ast.Module([], [])
 
     @cached_property

@@ -54,8 +54,9 @@ class PathRecord:
 
     def admits(self, caller: CodeType) -> bool:
         if id(caller) not in self.callers:
-            stamps = unguarded_source(caller.co_filename).region_stamps(self.name)
-            self.callers[id(caller)] = caller, stamps == {self.stamp}
+            source = unguarded_source(caller.co_filename)
+            is_fresh = source.region_stamps(self.name) == {self.stamp} and not source.missed_names(self.name)
+            self.callers[id(caller)] = caller, is_fresh
         if self.callers[id(caller)][1]:
             self.fresh_caller = caller
             return True

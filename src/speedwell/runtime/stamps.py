@@ -9,6 +9,9 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+from speedwell.runtime.nesting import Descent, parse_at_any_depth, without_recursion
+from speedwell.runtime.unnamed import EVERY_NAME, UnnamedReads
+
 FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSION_NODES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 NAMESPACE_READERS = frozenset({"locals", "globals", "vars", "dir", "eval", "exec", "__all__"})
@@ -33,6 +36,8 @@ def guard_call(node: ast.AST) -> tuple[str, str] | None:
         case ast.If(ast.UnaryOp(ast.Not(), ast.NamedExpr(ast.Name(result), call)), _, []):
             pass
         case ast.If(ast.NamedExpr(ast.Name(result), call), [first, *rest]):
+            if result.rstrip("_") != "_fast":
+                return None
             hand_over = rf"return {result}\[0\]|[\w, ()]+ = {result}(\nif (\w+) is \w+\.UNBOUND:\n +del \2)*"
             if not re.fullmatch(hand_over, "\n".join(map(ast.unparse, [first, *rest]))):
                 return None
@@ -49,40 +54,51 @@ class UnguardedSource:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.tree = ast.parse(text)
+        self.tree = parse_at_any_depth(text)
         self.regions: list[tuple[str, list[Any], set[str] | None, list[ast.AST]]] = []
-        """Each guard's entry, its original code, the names that it hands back (runs only), and what encloses it."""
-        self._strip(self.tree, [self.tree])
+        """Each guard's entry, its original code, the names that it hands back (runs only), and the scopes around it."""
+        without_recursion(self._strip(self.tree, [self.tree]))
         # A script that is run again has new code objects, but need not be digested again.
         self.function_stamps: dict[CodeType, str] = {}
         self._region_stamps: dict[str, set[str]] = {}
+        self._unnamed: UnnamedReads | None = None
 
-    def _strip(self, node: ast.AST, around: list[ast.AST]) -> None:
+    def _strip(self, node: ast.AST, around: list[ast.AST]) -> Descent:
         for field, value in ast.iter_fields(node):
             if isinstance(value, list):
-                value[:] = self._stripped(value, around)
+                value[:] = yield self._stripped(value, around)
             elif isinstance(value, ast.AST):
-                setattr(node, field, self._stripped([value], around)[0])
+                setattr(node, field, (yield self._stripped([value], around))[0])
 
-    def _stripped(self, nodes: Sequence[Any], around: list[ast.AST]) -> list[Any]:
+    def _stripped(self, nodes: Sequence[Any], around: list[ast.AST]) -> Descent:
         kept: list[Any] = []
         for node in reversed(nodes):
             if not (called := guard_call(node)):
-                if isinstance(node, ast.AST):
-                    self._strip(node, [*around, node])
+                if isinstance(node, ast.AST) and node._fields:
+                    yield self._strip(node, [*around, node] if isinstance(node, FUNCTION_NODES) else around)
                 kept.insert(0, node)
             elif isinstance(node, ast.Subscript):
                 original: Any = node.value
-                kept[:0] = self._stripped(original.values[1].elts, around)
+                kept[:0] = yield self._stripped(original.values[1].elts, around)
                 self.regions.append((called[1], kept[:1], None, around))
             elif isinstance(node.test, ast.NamedExpr) and isinstance(node.body[0], ast.Return):
-                kept[:0] = self._stripped(node.orelse, around)
+                kept[:0] = yield self._stripped(node.orelse, around)
                 self.regions.append((called[1], list(kept), None, around))
             else:
-                body = self._stripped(node.orelse or node.body, around)
+                body = yield self._stripped(node.orelse or node.body, around)
                 self.regions.append((called[1], body, names_bound(node.body[:1]) if node.orelse else set(), around))
                 kept[:0] = body
         return kept
+
+    def missed_names(self, entry: str, surely: bool = False) -> list[str]:
+        """What `entry`'s guards leave unassigned, and other code may read, or `surely` reads, without naming it."""
+        missed: set[str] = set()
+        for name, body, outputs, around in self.regions:
+            if name == entry and outputs is not None and (dropped := names_bound(body) - outputs):
+                self._unnamed = self._unnamed or UnnamedReads(self.tree)
+                read = self._unnamed.of(around[-1])
+                missed |= dropped if EVERY_NAME in read and not surely else dropped & read
+        return sorted(missed)
 
     def region_stamps(self, entry: str) -> set[str]:
         """The stamp of the code under each guard that calls `entry`."""
@@ -94,12 +110,13 @@ class UnguardedSource:
 
 def walk_scope(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
     """The nodes that may bind a name in the scope where `nodes` stand."""
-    for node in nodes:
-        yield node
+    pending = list(reversed(nodes))
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, COMPREHENSION_NODES):
             yield from (inner.target for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr))
         elif not isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
-            yield from walk_scope(list(ast.iter_child_nodes(node)))
+            pending += reversed(list(ast.iter_child_nodes(node)))
 
 
 def names_bound(nodes: Sequence[ast.AST]) -> set[str]:
@@ -121,7 +138,7 @@ def _region_stamp(body: list[Any], outputs: set[str] | None, around: list[ast.AS
     """Covers the code, which of its names are local, and every use of a name that the fast path does not assign."""
     functions = [node for node in around if isinstance(node, FUNCTION_NODES)]
     mentioned = {node.id for part in body for node in ast.walk(part) if isinstance(node, ast.Name)}
-    facts: list[object] = [_canonical(body)]
+    facts: list[object] = [without_recursion(_canonical(body))]
     for function in functions:
         parts = list(ast.iter_child_nodes(function))
         shared = {n for node in walk_scope(parts) if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names}
@@ -129,39 +146,48 @@ def _region_stamp(body: list[Any], outputs: set[str] | None, around: list[ast.AS
     if dropped := names_bound(body) - (outputs or set()):
         scope = functions[-1] if functions else around[0]
         watched = dropped | NAMESPACE_READERS
-        facts.append("".join(_outline(part, body, watched, True) for part in ast.iter_child_nodes(scope)))
+        outlines = (_outline(part, set(body), watched, True) for part in ast.iter_child_nodes(scope))
+        facts.append("".join(map(without_recursion, outlines)))
     return _short_digest(repr(facts))
 
 
-def _outline(node: ast.AST, region: list[Any], names: set[str], same_scope: bool) -> str:
+def _outline(node: ast.AST, region: set[ast.AST], names: set[str], same_scope: bool) -> Descent:
     """The control flow between the region and the uses of `names`, with all else left out."""
-    if any(node is part for part in region):
+    if node in region:
         return "@"
     if isinstance(node, ast.Name):
         return f"{node.id}:{type(node.ctx).__name__} " if node.id in names else ""
     same_scope &= not isinstance(node, FUNCTION_NODES)
     inner = ""
     for field, value in ast.iter_fields(node):
-        children = [child for child in (value if isinstance(value, list) else [value]) if isinstance(child, ast.AST)]
-        if text := "".join(_outline(child, region, names, same_scope) for child in children):
+        text = ""
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST):
+                text += yield _outline(child, region, names, same_scope)
+        if text:
             inner += f"{field}({text})"
     jumps = same_scope and isinstance(node, ast.Break | ast.Continue | ast.Return | ast.Raise | ast.ExceptHandler)
     return f"{type(node).__name__}({inner})" if inner or jumps else ""
 
 
-def _canonical(node: Any) -> str:
+def _canonical(node: Any) -> Descent:
     """Like `ast.dump`, but the same in every version of Python, and without docstrings."""
+    parts = []
     if isinstance(node, list):
-        kept = (item for item in node if not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant)))
-        return f"[{','.join(map(_canonical, kept))}]"
+        for item in node:
+            if not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant)):
+                parts.append((yield _canonical(item)))
+        return f"[{','.join(parts)}]"
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.JoinedStr):
-        return "f" + _canonical([part for part in node.values if getattr(part, "value", None) != ""])
+        return "f" + (yield _canonical([part for part in node.values if getattr(part, "value", None) != ""]))
     if not isinstance(node, ast.AST):
         return ascii(node)
-    fields = (f"{name}={_canonical(value)}" for name, value in ast.iter_fields(node) if value not in (None, []))
-    return f"{type(node).__name__}({','.join(fields)})"
+    for name, value in ast.iter_fields(node):
+        if value not in (None, []):
+            parts.append(name + "=" + (yield _canonical(value)))
+    return f"{type(node).__name__}({','.join(parts)})"
 
 
 def _short_digest(text: str) -> str:
@@ -169,7 +195,7 @@ def _short_digest(text: str) -> str:
 
 
 def function_digest(node: ast.AST) -> str:
-    return _short_digest(_canonical(node))
+    return _short_digest(without_recursion(_canonical(node)))
 
 
 def unguarded_source(path: str) -> UnguardedSource:
@@ -179,7 +205,7 @@ def unguarded_source(path: str) -> UnguardedSource:
     if path not in _PARSED or _PARSED[path].text != text:
         try:
             _PARSED[path] = UnguardedSource(text)
-        except SyntaxError:
+        except (SyntaxError, RecursionError, MemoryError):  # the last two are how the parser says `too deep`
             return UnguardedSource("")
     return _PARSED[path]
 
