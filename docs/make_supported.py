@@ -8,6 +8,7 @@ from pathlib import Path
 from speedwell.ops.integrals import INTEGRALS
 from speedwell.ops.library import HOST_FUNCTIONS
 from speedwell.ops.scipy_helpers import DEFINITIONS
+from speedwell.ops.scipy_roots import ROOT_FINDERS
 from speedwell.stage.outside import library_path
 from speedwell.stage.rules import TABLE
 
@@ -61,7 +62,7 @@ def page() -> str:
     }
     sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
     sections += [
-        _listing("SciPy", {*DEFINITIONS, *(f"scipy.integrate.{name}" for name in (*INTEGRALS, "solve_ivp"))}),
+        _listing("SciPy", {*DEFINITIONS, *(f"scipy.integrate.{name}" for name in INTEGRALS), *ROOT_FINDERS}),
         _listing("Methods and attributes", members),
         _listing("Left to the library, with kernels around them", hosted),
     ]

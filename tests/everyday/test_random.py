@@ -1,5 +1,6 @@
 """Each draw gives the library's own numbers and types, and leaves the generator in the library's own state."""
 
+import heapq
 import random
 
 import numpy as np
@@ -8,7 +9,9 @@ from harness import GAVE_UP, assert_same, interpreted, load, refusal, runnable, 
 
 from speedwell.emit.entry import emit_function
 from speedwell.passes.pipeline import Optimiser, Schedule
-from speedwell.runtime import distributions, random_bits
+from speedwell.patch.requirements import unmet_requirements
+from speedwell.patch.support import support_for
+from speedwell.runtime import distributions, known_answers, random_bits
 
 HEADER = "import random\nimport numpy as np\n"
 SHARED = [
@@ -31,6 +34,12 @@ PYTHON = [
 CHANCES = np.array([0.2, 0.5, 0.3])
 
 
+def state_of(generator):
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return generator.get_state(False) if isinstance(generator, np.random.RandomState) else generator.bit_generator.state
+
+
 def compare(function, make_generator, *args, numba=False):
     result = staged(function, make_generator(), *args)
     program = Optimiser(result.program).under(Schedule(threads=True))
@@ -41,7 +50,7 @@ def compare(function, make_generator, *args, numba=False):
         got = interpreted(program, result.parameters, function, (generators[0], *args))
     assert got is not GAVE_UP
     assert_same(function(generators[1], *args), got)
-    assert_same(*map(random_bits.random_state_of, generators))
+    assert_same(*map(state_of, generators))
     assert generators[0].random() == generators[1].random()
 
 
@@ -56,28 +65,17 @@ def test_draws(maker, call):
     compare(module.f, lambda: maker(5), CHANCES, 21)
 
 
-@pytest.mark.parametrize("maker", [np.random.RandomState, np.random.default_rng])
-def test_long_streams_reach_the_rare_paths(maker):
-    modern = maker is np.random.default_rng
-    normal = distributions.ziggurat_normal if modern else distributions.polar_normal
-    exponential = distributions.ziggurat_exponential if modern else distributions.inverse_exponential
-    bounded = random_bits.scaled_up_to if modern else random_bits.masked_up_to
-    laws = [
-        ("standard_normal", (), normal),
-        ("standard_exponential", (), exponential),
-        ("standard_gamma", (0.3,), lambda state: distributions.random_gamma(state, 0.3, modern)),
-        ("standard_gamma", (1.2,), lambda state: distributions.random_gamma(state, 1.2, modern)),
-        ("poisson", (10.0,), lambda state: distributions.random_poisson(state, 10.0)),
-        ("binomial", (70, 0.45), lambda state: distributions.random_binomial(state, 70, 0.45, modern)),
-        ("binomial", (800, 0.3), lambda state: distributions.random_binomial(state, 800, 0.3, modern)),
-        *(
-            ("integers" if modern else "randint", (0, n), lambda state, n=n: bounded(state, n - 1))
-            for n in (3 * 2**30, 2**32, 3 * 2**60)
-        ),
-    ]
-    for name, parameters, one in laws:
-        state = random_bits.random_state_of(maker(1))
-        assert [one(state) for _ in range(60_000)] == getattr(maker(1), name)(*parameters, size=60_000).tolist(), name
+@pytest.mark.parametrize(
+    ("maker", "bounded"), [(np.random.RandomState, "randint"), (np.random.default_rng, "integers")]
+)
+def test_long_streams_reach_the_rare_paths(maker, bounded):
+    calls = [
+        "standard_normal(n)", "standard_gamma(a * 4, (n, 3))", "beta(a, 0.9, (n, 3))", "geometric(a, (n, 3))",
+        "poisson(10.0, n)", "binomial(70, a + 0.2, (n, 3))", "binomial(800, 0.3, n)",
+        *(f"{bounded}(0, {end}, n)" for end in (3 * 2**30, 2**32, 3 * 2**60)),
+    ]  # fmt: skip
+    module = load(f"def f(rng, a, n):\n    return {', '.join(f'rng.{call}' for call in calls)}")
+    compare(module.f, lambda: maker(1), CHANCES, 60_000, numba=True)
 
 
 @pytest.mark.parametrize("maker", [np.random.RandomState, np.random.default_rng, random.Random])
@@ -140,9 +138,104 @@ def test_giving_up_leaves_the_generator_alone():
     assert rng.random() == np.random.default_rng(0).random()
 
 
+@pytest.mark.parametrize("bits", random_bits.BIT_GENERATORS)
+@pytest.mark.parametrize("family", [np.random.Generator, np.random.RandomState])
+def test_each_of_numpys_bit_generators_serves(family, bits):
+    module = load("def f(rng, n):\n    return [rng.normal() + rng.choice(5) for _ in range(n)]")
+    compare(module.f, lambda: family(getattr(np.random, bits)(1)), 5)
+
+
 def test_other_bit_generators_are_refused():
     module = load("def f(rng, n):\n    return [rng.random() for _ in range(n)]")
-    assert "Philox" in refusal(module.f, np.random.Generator(np.random.Philox(1)), 4).reason
+    assert "Homemade" in refusal(module.f, np.random.Generator(type("Homemade", (np.random.PCG64,), {})(1)), 4).reason
+
+
+def test_generators_made_in_one_trip_do_not_share_their_copies():
+    module = load("""
+        def f(rng, n):
+            total = 0.0
+            for seed in range(n):
+                first, second = np.random.default_rng(seed), np.random.default_rng(seed + 9)
+                total += first.random() - 2 * second.random() + 3 * rng.random() + first.normal()
+            return total
+    """)
+    before = len(random_bits.BIT_COPIES)
+    compare(module.f, lambda: np.random.default_rng(0), 200, numba=True)
+    assert len(random_bits.BIT_COPIES) < before + 12
+
+
+def runs_fast(source, *args):
+    """Stages now, and gives a function that tells whether the fast path runs under the libraries as they are then."""
+    function = load(source, HEADER).f
+    result = staged(function, *args)
+    return lambda: interpreted(result.program, result.parameters, function, args) is not GAVE_UP
+
+
+@pytest.fixture
+def upgrade(monkeypatch):
+    """Changes a library as another release would, in a process that has not checked it yet."""
+
+    def forget():
+        for module in (distributions, known_answers):
+            for name in (name for name in vars(module) if name.startswith("needs_")):
+                getattr(module, name).problem.cache_clear()
+
+    def change(*target):
+        monkeypatch.setattr(*target)
+        forget()
+
+    yield change
+    monkeypatch.undo()
+    forget()
+
+
+def test_another_version_number_alone_changes_nothing(upgrade):
+    is_fast = runs_fast("def f(rng, n):\n    return [rng.normal() for _ in range(n)]", np.random.default_rng(0), 3)
+    upgrade(np, "__version__", "2.99.0")
+    assert is_fast()
+
+
+def test_a_numpy_whose_method_draws_otherwise_is_noticed(upgrade, capsys, tmp_path):
+    class Changed(np.random.Generator):
+        def normal(self, loc, scale):
+            return np.nextafter(super().normal(loc, scale), 0)
+
+    rng, source = np.random.default_rng(0), "def f(rng, n):\n    return [rng.{}() for _ in range(n)]"
+    normals, uniforms = (runs_fast(source.format(method), rng, 3) for method in ("normal", "uniform"))
+    upgrade(np.random, "default_rng", lambda seed: Changed(np.random.PCG64(seed)))
+    assert (normals(), normals(), uniforms()) == (False, False, True)
+    problem = "this NumPy's `Generator.normal` draws other numbers"
+    assert capsys.readouterr().err.count(problem) == 1
+    result = staged(load(source.format("uniform")).f, rng, 3)
+    upgrade(Changed, "uniform", Changed.normal)
+    code = emit_function(Optimiser(result.program).under(Schedule()), "entry", result.parameters, result.taken)
+    (tmp_path / "fast.py").write_text(support_for(code) + code)
+    assert unmet_requirements(tmp_path / "fast.py") == [problem.replace("normal", "uniform")]
+
+
+def test_a_python_that_samples_otherwise_is_noticed(upgrade):
+    is_fast = runs_fast("def f(rng, n):\n    return [rng.sample(range(9), 2) for _ in range(n)]", random.Random(0), 3)
+    assert is_fast()
+    sample = random.Random.sample
+    upgrade(random.Random, "sample", lambda *args: sample(*args)[::-1])
+    assert not is_fast()
+
+
+def test_a_python_with_other_heaps_is_noticed(upgrade):
+    assert not known_answers.needs_known_heaps.problem()
+    upgrade(heapq, "heappush", lambda heap, item: (heap.append(item), heap.sort()))
+    assert "heapq" in known_answers.needs_known_heaps.problem()
+
+
+@pytest.mark.parametrize(("count", "size"), [(21, 5), (22, 5), (85, 21), (86, 21), (277, 22), (278, 22)])
+def test_samples_on_both_sides_of_pythons_change_of_method(count, size):
+    compare(load("def f(rng, n, k):\n    return rng.sample(range(n), k)").f, lambda: random.Random(1), count, size)
+
+
+@pytest.mark.parametrize(("count", "size"), [(10000, 201), (10001, 200), (10001, 201)])
+def test_choices_on_both_sides_of_numpys_change_of_method(count, size):
+    module = load("def f(rng, n, k):\n    return rng.choice(n, k, replace=False)")
+    compare(module.f, lambda: np.random.default_rng(1), count, size)
 
 
 def test_a_drawn_word_is_a_key_even_where_other_words_are_not():

@@ -12,6 +12,7 @@ from speedwell.emit.expressions import NATIVE, Printer, dtype_source
 from speedwell.emit.stencils import UNIT, with_hidden_offsets
 from speedwell.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
 from speedwell.ir import make
+from speedwell.ir.callbacks import POINT, VALUE, Callback, callback_of
 from speedwell.ir.nodes import (
     Alloc,
     Append,
@@ -34,7 +35,7 @@ from speedwell.ir.nodes import (
     While,
 )  # fmt: skip
 from speedwell.ir.primitives import COMPARISONS
-from speedwell.ir.types import BOOL, INT, List, Scalar
+from speedwell.ir.types import BOOL, FLOAT, INT, Array, List, Scalar
 from speedwell.ir.walk import assigned, children, expressions, statements, subexpressions, variables
 
 INDENT = "    "
@@ -190,6 +191,8 @@ class Writer:
                     yield from (f"el{lines[0]}", *lines[1:])
                 elif lines:
                     yield from ("else:", *indented(lines))
+            case While() if callback := callback_of(stmt):
+                yield from self.called_back(stmt, callback, python)
             case While(body):
                 test = body[0] if body and not python else None
                 headed = isinstance(test, If) and (test.then, test.otherwise) == ((Break(),), ())
@@ -212,6 +215,27 @@ class Writer:
         yield from indented(
             self.block(loop.body, vectorised if innermost and (loop.any_order or sums) else Printer(), python)
         )
+
+    def called_back(self, loop: While, callback: Callback, python: bool) -> Iterator[str]:
+        """The body becomes a function that a library calls. Numbers that outlive a trip pass through cells."""
+        live = self.liveness.between_trips(loop)
+        carried = [var for var in dict.fromkeys(assigned(callback.body)) if var in live]
+        if python or not all(isinstance(var.type, Scalar) for var in carried):
+            raise CannotEmit("a function that SciPy calls needs Python, or keeps an array for its next call")
+        name, work = self.new_name("callback"), callback.work
+        point = Var(f"{name}_point", of=FLOAT)
+        cells = {var: Var(f"{name}_{var.name}", of=Array(var.scalar, 1)) for var in carried}
+        loads = tuple(Assign(var, Load(cell, (make.ZERO,))) for var, cell in cells.items())
+        stores = tuple(Store(cell, (make.ZERO,), var) for var, cell in cells.items())
+        read = [var for var in _mentioned(callback.body) if var in live and var not in cells]
+        shared = list(dict.fromkeys([work, *read, *cells.values()]))
+        trip = (Store(work, (make.const(POINT),), point), *loads, *callback.body, *stores)
+        self.define(name, [point, *shared], [*self.block(trip, Printer()), f"return {work.name}[{VALUE}]"])
+        made = tuple(Assign(cell, Alloc((make.ONE,), of=cell.type)) for cell in cells.values())
+        yield from self.block((*made, *stores), Printer())
+        arguments, captured = Printer().listed(callback.arguments), Printer().listed(shared)
+        yield f"with_callback({callback.caller}, ({arguments},), {name}, ({captured},))"
+        yield from self.block(loads, Printer())
 
     def outlined(self, loop: For) -> Iterator[str]:
         """An independent loop becomes a function of a range of trips, which each thread can call for its share."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.ir.callbacks import POINT, VALUE, Callback, callback_of
 from speedwell.ir.nodes import (
     Alloc,
     Append,
@@ -97,6 +98,8 @@ class Interpreter:
                     self.values[var.name] = np.int64(position)
                     if self._block(body):
                         break
+            case While() if callback := callback_of(stmt):
+                self._called_back(callback)
             case While(body):
                 while not self._block(body):
                     self._spend(1)
@@ -105,6 +108,16 @@ class Interpreter:
             case Check(condition, reason) if not self.evaluate(condition):
                 raise CheckFailed(reason)
         return isinstance(stmt, Break)
+
+    def _called_back(self, callback: Callback) -> None:
+        work = self.evaluate(callback.work)
+
+        def trip(point: float) -> float:
+            work[POINT] = point
+            self._block(callback.body)
+            return float(work[VALUE])
+
+        self.namespace[f"{callback.caller}_in_python"](trip, *map(self.evaluate, callback.arguments))
 
     def _bind(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
         """New axes go in front of those bound already, so that broadcasting lines them up."""

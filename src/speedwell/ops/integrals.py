@@ -1,45 +1,34 @@
-"""SciPy's `quad`, `dblquad`, `tplquad` and `nquad`, with the integrand inlined into the same algorithm."""
+"""SciPy's `quad`, called with a compiled integrand, and `dblquad`, `tplquad` and `nquad` as nests of it."""
 
 import inspect
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from speedwell.ir.nodes import Call
-from speedwell.ir.types import INT
-from speedwell.runtime.quadrature import (
-    INTEGRAL,
-    ITS_ERROR,
-    POINTS,
-    PROGRESS,
-    QUAD_ROWS,
-    SAMPLES,
-    SETTINGS,
-    advance_quadrature,
-    start_quadrature,
-)  # fmt: skip
+from speedwell.ir.callbacks import POINT, VALUE
+from speedwell.ir.types import INT, Array
+from speedwell.ops.callbacks import asked_by
+from speedwell.runtime.scipy_calls import ANSWER, ERROR, SETTINGS, WORK_SIZE
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import Closure
 from speedwell.stage.functions import inline_prelude
 from speedwell.stage.outside import library_path
-from speedwell.stage.prologue import RUNTIME_MODULES
 from speedwell.stage.rules import OTHER_FUNCTION, rule
-from speedwell.stage.values import PY_INT, NdArray, Number, Outside, Partial, Static, Tuple, Value, number
-
-RUNTIME_MODULES.append("quadrature")
+from speedwell.stage.values import NdArray, Number, Outside, Partial, Static, Tuple, Value
 
 _TOLERANCE = 1.49e-8
 
-
-def _step(name: str, s: Builder, work: NdArray) -> Value:
-    count = s.bind(Call(f"{name}({{0}})", (work.base,), "effect", of=INT))
-    return number(count, PY_INT)
+_quad_asks: Any = object()
+"""A step of the definitions below that only a rule can take."""
 
 
-rule(start_quadrature)(partial(_step, "start_quadrature"))
-rule(advance_quadrature)(partial(_step, "advance_quadrature"))
+@rule(_quad_asks)
+def _call_quad(s: Builder, work: NdArray) -> Value:
+    s.prologue.run("needs_quad()")
+    # `quad` needs the interpreter's lock. As an array that the call may write, its address keeps loops off threads.
+    entry = s.prologue.input("quad_entry()", "quad", Array(INT, 1), private=True)
+    return asked_by(s, "integrate_callback", work, entry)
 
 
 @rule(callable, on=(Closure, Partial, Outside, Number, Tuple))
@@ -54,20 +43,15 @@ def _quad(
     func: Any, a: Any, b: Any, args: Any, *, epsabs: Any = _TOLERANCE, epsrel: Any = _TOLERANCE, limit: Any = 50
 ) -> Any:
     extra = args if isinstance(args, tuple) else (args,)
-    low, high = float(min(a, b)), float(max(a, b))
     assert not math.isnan(a)
     assert not math.isnan(b)
-    assert limit > 1
-    assert epsabs > 0 or epsrel > 2e-14
-    work = np.zeros((QUAD_ROWS, 64 + limit))
-    work[SETTINGS, :5] = low, high, float(epsabs), float(epsrel), float(limit)
-    count = 0 if low == high else start_quadrature(work)
-    while count:
-        for at in range(count):
-            work[SAMPLES, at] = float(func(float(work[POINTS, at]), *extra))
-        count = advance_quadrature(work)
-    integral = float(work[PROGRESS, INTEGRAL])
-    return -integral if b < a else integral, float(work[PROGRESS, ITS_ERROR])
+    work = np.empty(WORK_SIZE)
+    work[SETTINGS : SETTINGS + 5] = float(a), float(b), float(epsabs), float(epsrel), float(len(range(limit)))
+    while _quad_asks(work):
+        height = float(func(float(work[POINT]), *extra))
+        assert math.isfinite(height)
+        work[VALUE] = height
+    return float(work[ANSWER]), float(work[ERROR])
 
 
 def _nested(func: Any, ranges: Any, outer: Any, options: Any, worst: Any) -> Any:
@@ -141,5 +125,4 @@ def _integrate(s: Builder, function: Static, /, *args: Value, **keywords: Value)
         signature.bind(**given)
     except TypeError:
         return None
-    s.rounding.add("a copy of QUADPACK's algorithm")
     return inline_prelude(s, INTEGRALS[name], **given)

@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 
 from speedwell.ops.lists import LISTS
+from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
-from speedwell.stage.values import GrowingList
+from speedwell.stage.prologue import RUNTIME_MODULES
+from speedwell.stage.rules import rule
+from speedwell.stage.values import NONE, GrowingList, Value
+
+RUNTIME_MODULES.append("known_answers")
 
 
 def _stable_order(keys: Any, reverse: Any) -> Any:
@@ -98,7 +103,18 @@ def _insort(a: Any, x: Any) -> None:
     a.insert(bisect_right(a, x), x)
 
 
+_as_published: Any = object()
+"""A step of the definitions below that only a rule can take."""
+
+
+@rule(_as_published)
+def _guard_heaps(s: Builder) -> Value:
+    s.prologue.run("needs_known_heaps()")
+    return NONE
+
+
 def _rise(heap: Any, at: Any, item: Any) -> None:
+    _as_published()
     while at and item < heap[(at - 1) // 2]:
         heap[at] = heap[(at - 1) // 2]
         at = (at - 1) // 2
@@ -113,7 +129,7 @@ def _push(heap: Any, item: Any) -> None:
 
 @defined_as(heapq.heapreplace)
 def _replace(heap: Any, item: Any) -> Any:
-    """As Python does, it takes the gap down to a leaf and lets the item rise, which decides where ties go."""
+    """Floyd's bottom-up way: the gap goes down to a leaf and the item rises, which decides where ties go."""
     smallest, at = heap[0], 0
     while (child := 2 * at + 1) < len(heap):
         if child + 1 < len(heap) and not heap[child] < heap[child + 1]:

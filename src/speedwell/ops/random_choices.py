@@ -1,4 +1,9 @@
-"""Shuffles and choices, and the `random` module, as plain Python over a few primitive draws."""
+"""Shuffles and choices, and the `random` module, which have no C entry point.
+
+They are the published methods, in plain Python over a few primitive draws, and `as_published` guards that the installed
+library still uses them. Shuffles are Durstenfeld's (CACM Algorithm 235, 1964), and weighted choices search the running
+totals.
+"""
 
 import math
 from functools import partial
@@ -7,45 +12,65 @@ from typing import Any
 import numpy as np
 
 from speedwell.ir import make
-from speedwell.ir.types import FLOAT, INT
+from speedwell.ir.nodes import Expr, Var
+from speedwell.ir.types import FLOAT, INT, Scalar
 from speedwell.ops.arithmetic import index_of
-from speedwell.ops.randomness import NUMPY_SOURCES, LegacyRandom, ModernRandom, PythonRandom, RandomSource, draw
+from speedwell.ops.randomness import (
+    NUMPY_SOURCES,
+    LegacyRandom,
+    ModernRandom,
+    PythonRandom,
+    RandomSource,
+    Sampler,
+    as_published,
+    draw,
+)
 from speedwell.ops.sequences import contents
 from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
 from speedwell.stage.rules import rule
-from speedwell.stage.values import PY_FLOAT, PY_INT, Cell, GrowingList, Outside, Range, Static, Value, number
+from speedwell.stage.values import NONE, PY_FLOAT, PY_INT, Cell, GrowingList, Outside, Range, Static, Value, number
 
 _NORMAL_RATIO = 4 * math.exp(-0.5) / math.sqrt(2.0)
 _CHANCE_TOLERANCE = 1.4e-8
 """Just under what NumPy allows the sum of the chances to be off by."""
 
 
+def _draw(s: Builder, source: RandomSource, function: str, of: Scalar, *args: Expr) -> Var:
+    as_published(s, source)
+    return draw(s, source, Sampler(function), of, *args)
+
+
+@rule("._as_published()", on=NUMPY_SOURCES)
+def _as_published(s: Builder, source: RandomSource) -> Value:
+    as_published(s, source)
+    return NONE
+
+
 def _bounded(function: str, gap: int, s: Builder, source: RandomSource, bound: Value) -> Value:
     """An integer from 0 to `bound - gap`."""
     limit = index_of(s, bound)
     s.require(make.at_most(gap, limit), "a random choice has nothing to choose from")
-    drawn = draw(s, source, f"{function}({{0}}, {{1}})", INT, limit)
+    drawn = _draw(s, source, function, INT, limit)
     s.ranges.learn(make.every([make.at_most(0, drawn), make.at_most(drawn, make.apply("subtract", limit, gap))]))
     return number(drawn, PY_INT)
 
 
 def _fraction(function: str, s: Builder, source: RandomSource) -> Value:
-    return number(draw(s, source, f"{function}({{0}})", FLOAT), PY_FLOAT)
+    return number(_draw(s, source, function, FLOAT), PY_FLOAT)
 
 
 rule("._masked_up_to()", on=NUMPY_SOURCES)(partial(_bounded, "masked_up_to", 0))
-rule("._scaled_up_to()", on=ModernRandom)(partial(_bounded, "scaled_up_to", 0))
 rule("._randbelow()", on=PythonRandom)(partial(_bounded, "python_below", 1))
 rule(".random()", on=PythonRandom)(partial(_fraction, "random_fraction"))
-rule("._standard_gauss()", on=PythonRandom)(partial(_fraction, "python_gauss"))
+rule("._standard_gauss()", on=PythonRandom)(partial(_fraction, "circular_normal"))
 
 
 @rule(".getrandbits()", on=PythonRandom)
 def _bits(s: Builder, source: RandomSource, count: Value) -> Value:
     bits = index_of(s, count)
     s.require(make.every([make.at_most(0, bits), make.below(bits, 64)]), "an integer needs more than 64 bits")
-    return number(draw(s, source, "python_bits({0}, {1})", INT, bits), PY_INT)
+    return number(_draw(s, source, "python_bits", INT, bits), PY_INT)
 
 
 _holds_strings: Any = object()
@@ -124,6 +149,7 @@ def _picked(a: Any, positions: Any) -> Any:
 
 @defined_as(".choice()", on=LegacyRandom)
 def _legacy_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    source._as_published()
     count = _count(a)
     assert _holds_strings(a) or np.ndim(a) < 2
     if not replace:
@@ -135,6 +161,7 @@ def _legacy_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p
 
 @defined_as(".choice()", on=ModernRandom)
 def _modern_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    source._as_published()
     count = _count(a)
     if not replace:
         assert p is None
@@ -144,7 +171,7 @@ def _modern_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p
 
 def _shuffle_tail(source: Any, positions: Any, first: Any) -> None:
     for last in range(len(positions) - 1, first - 1, -1):
-        other = source._scaled_up_to(last)
+        other = source.integers(last + 1)
         positions[last], positions[other] = positions[other], positions[last]
 
 
@@ -156,9 +183,9 @@ def _distinct_positions(source: Any, count: Any, size: Any) -> Any:
         _shuffle_tail(source, everything, max(count - size, 1))
         positions[:] = everything[count - size :]
         return positions
-    # Floyd's algorithm.
+    # Floyd's algorithm, from Bentley and Floyd, "A sample of brilliance" (1987).
     for at in range(size):
-        drawn = source._scaled_up_to(count - size + at)
+        drawn = source.integers(count - size + at + 1)
         positions[at] = count - size + at if (positions[:at] == drawn).any() else drawn
     _shuffle_tail(source, positions, 1)
     return positions
@@ -198,7 +225,7 @@ def _sample(source: Any, population: Any, k: Any) -> Any:
     assert not isinstance(population, (np.ndarray, dict))
     assert 0 <= k <= count
     positions = np.empty(wanted, np.int64)
-    # Python chooses its method by whether a list or a set would take less memory.
+    # A partial shuffle up to the size at which Python changes over to drawing again on a repeat.
     if count <= 21 + (4 ** math.ceil(math.log(wanted * 3, 4)) if wanted > 5 else 0):
         pool = np.arange(count)
         for at in range(wanted):
@@ -237,6 +264,7 @@ def _gauss(source: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 
 @defined_as(".normalvariate()", on=PythonRandom)
 def _normal(source: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+    """Kinderman and Monahan's ratio of uniforms (1977)."""
     while True:
         across, height = source.random(), 1.0 - source.random()
         ratio = _NORMAL_RATIO * (across - 0.5) / height

@@ -7,25 +7,26 @@ import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from speedwell.ir import make
-from speedwell.ir.nodes import Call, Expr, Store, Var
+from speedwell.ir.nodes import Call, Expr, Load, Store, Var
 from speedwell.ir.types import FLOAT, INT, Array, Scalar
 from speedwell.ops.arithmetic import index_of
-from speedwell.ops.arrays import Index, Shape, allocate, broadcast, broadcast_shape, fill, operand, shape_of
+from speedwell.ops.arrays import Index, Shape, allocate, broadcast, broadcast_shape, operand, shape_of
 from speedwell.ops.elementwise import everywhere
+from speedwell.runtime.random_bits import HAS_SPARE
 from speedwell.stage.builder import Builder
 from speedwell.stage.loops import each
 from speedwell.stage.outside import ADOPTERS, adopt
 from speedwell.stage.prologue import RUNTIME_MODULES
 from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, attempt, rule, rules_for
-from speedwell.stage.values import NONE, Kind, Method, NdArray, Outside, Range, Static, Tuple, Value, number, whole
+from speedwell.stage.values import NONE, Kind, Method, NdArray, Outside, Range, Static, Tuple, Value, number
 
-RUNTIME_MODULES += ["random_bits", "distributions"]
+RUNTIME_MODULES += ["random_bits", "distributions", "known_answers"]
 
 _STATE = Array(INT, 1)
 
@@ -58,20 +59,23 @@ _CLASSES: dict[type, tuple[type[RandomSource], str]] = {
     np.random.RandomState: (LegacyRandom, "np.random.RandomState"),
     np.random.Generator: (ModernRandom, "np.random.Generator"),
 }
+_KNOWN_ANSWERS: dict[type[RandomSource], str] = {
+    PythonRandom: "needs_known_python_draws()",
+    LegacyRandom: "needs_known_legacy_choices()",
+    ModernRandom: "needs_known_generator_choices()",
+}
 
 
-def _guard_use(s: Builder, family: type[RandomSource]) -> None:
+def _guard_use(s: Builder) -> None:
     if s.jitted:
         s.refuse("@njit code draws from Numba's own random generator")
-    if family is ModernRandom:
-        release = np.__version__.split(".")[:2]
-        s.prologue.require(f"np.__version__.split('.')[:2] == {release}", "another NumPy may draw other numbers")
+    s.prologue.run("needs_bit_generators()")
 
 
 def _source_of(s: Builder, generator: Outside) -> RandomSource:
     """Copies the state in before the region, and back after it."""
     (family, spelling), name = _CLASSES[type(generator.sample)], generator.name
-    _guard_use(s, family)
+    _guard_use(s)
     known: dict[str, RandomSource] = s.memo.setdefault("random sources", {})
     if name not in known:
         s.prologue.require(f"type({name}) is {spelling}", f"`{name}` is another kind of generator")
@@ -117,15 +121,11 @@ for _module, _spelling in ((random, "random"), (np.random, "np.random")):
             rule(getattr(_module, _name))(partial(_on_shared_generator, _spelling, _name))
 
 
-def _seeded(s: Builder, maker: str, seed: Value) -> Var:
-    """Seeding is rare and intricate, so it stays in Python."""
-    source = f"random_state_of({maker}(int({{0}})))"
-    return s.bind(Call(source, (index_of(s, seed, "a seed"),), "library", of=_STATE))
-
-
 def _new_generator(family: type[RandomSource], maker: str, s: Builder, seed: Value) -> Value:
-    _guard_use(s, family)
-    return family(_seeded(s, maker, seed))
+    """Seeding is rare and intricate, so it stays in Python."""
+    _guard_use(s)
+    source = f"random_state_of({maker}(int({{0}})))"
+    return family(s.bind(Call(source, (index_of(s, seed, "a seed"),), "library", of=_STATE)))
 
 
 rule(np.random.default_rng)(partial(_new_generator, ModernRandom, "np.random.default_rng"))
@@ -136,16 +136,34 @@ rule(random.Random)(partial(_new_generator, PythonRandom, "random.Random"))
 @rule(".seed()", on=(LegacyRandom, PythonRandom))
 def _seed(s: Builder, source: RandomSource, seed: Value) -> Value:
     maker = "random.Random" if isinstance(source, PythonRandom) else "np.random.RandomState"
-    state, fresh = whole(source.state), whole(_seeded(s, maker, seed))
-    s.check(make.equal(state.shape[0], fresh.shape[0]), "a generator that is no Mersenne Twister is seeded")
-    fill(s, state, fresh.at)
+    arguments = source.state, index_of(s, seed, "a seed")
+    moved = s.bind(Call(f"moved_to({{0}}, {maker}(int({{1}})))", arguments, "library", of=_STATE))
+    # A library call counts as pure. This store is what keeps it between the draws around it.
+    s.emit(Store(source.state, (make.const(HAS_SPARE),), Load(moved, (make.const(HAS_SPARE),))))
     return NONE
 
 
-def draw(s: Builder, source: RandomSource, template: str, of: Scalar, *args: Expr) -> Var:
-    """`template` has `{0}` for the state, and then a field for each argument."""
-    _guard_use(s, type(source))
-    return s.bind(Call(template, (source.state, *args), "effect", fails=False, of=of))
+def as_published(s: Builder, source: RandomSource) -> None:
+    """Guards the shuffles and choices of NumPy's generators, and every draw of Python's."""
+    s.prologue.run(_KNOWN_ANSWERS[type(source)])
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A function of the runtime, which gets a state and then the parameters."""
+
+    function: str
+    exported: str = ""
+    """A C function of NumPy's, whose address it gets before those."""
+
+
+def draw(s: Builder, source: RandomSource, sampler: Sampler, of: Scalar, *parameters: Expr) -> Var:
+    _guard_use(s)
+    args: tuple[Expr, ...] = (source.state, *parameters)
+    if sampler.exported:
+        args = (s.prologue.input(f"numpy_function({sampler.exported!r})", sampler.exported, INT), *args)
+    fields = ", ".join(f"{{{at}}}" for at in range(len(args)))
+    return s.bind(Call(f"{sampler.function}({fields})", args, "effect", fails=False, of=of))
 
 
 def each_index(s: Builder, shape: Shape, body: Callable[[Index], object], order: tuple[int, ...] | None = None) -> None:
@@ -184,63 +202,101 @@ class Domain:
 
 @dataclass(frozen=True)
 class Distribution:
-    template: str
-    """`NORMAL`, `EXPONENTIAL` and `MODERN` stand for what differs between a `RandomState` and a `Generator`."""
+    """A method, and how it is drawn for a `RandomState` and for a `Generator`, where each has it."""
+
+    method: str
+    legacy: Sampler | None
+    modern: Sampler | None
     parameters: Mapping[str, Domain] = field(default_factory=dict)
+    trials: tuple[tuple[float, ...], ...] = ((),)
+    """Parameters that between them reach each way of drawing."""
     defaults: Mapping[str, float] = field(default_factory=dict)
     of: Scalar = FLOAT
     consistent: Callable[..., Expr] = lambda *parameters: make.TRUE
-    only: type[RandomSource] | None = None
+
+    def sampler(self, s: Builder, source: RandomSource) -> Sampler:
+        """With a guard that it gives what the installed NumPy's method gives."""
+        family, found = ("RandomState", self.legacy) if isinstance(source, LegacyRandom) else ("Generator", self.modern)
+        assert found
+        s.prologue.run(f"needs_same_draws{(f'{family}.{self.method}', found.function, found.exported, *self.trials)}")
+        return found
 
 
-_ANY, _FINITE, _SCALE, _POSITIVE = Domain(), Domain(-1e300, 1e300), Domain(0), Domain(1e-300)
-_CHANCE, _SHAPE, _WHOLE = Domain(0, 1), Domain(0, 1e300), Domain(-(2**62) + 1, 2**62 - 1, INT)
-_FRACTION, _PLACED, _STANDARD = "random_fraction({0})", {"loc": _ANY, "scale": _SCALE}, {"loc": 0.0, "scale": 1.0}
-_UNIFORM = "{1} + ({2} - {1}) * random_fraction({0})", {"low": _FINITE, "high": _FINITE}, {"low": 0.0, "high": 1.0}
-_BINOMIAL = "random_binomial({0}, {1}, {2}, MODERN)", {"n": Domain(0, 2**31, INT), "p": _CHANCE}
-_BINOMIAL_HAS_CHANGED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+def _real(name: str) -> Sampler:
+    return Sampler("numpy_real", f"random_{name}")
+
+
+def _count(name: str) -> Sampler:
+    return Sampler("numpy_count", f"random_{name}")
 
 
 def _is_triangle(left: Expr, mode: Expr, right: Expr) -> Expr:
     return make.every([make.at_most(left, mode), make.at_most(mode, right), make.below(left, right)])
 
 
-DISTRIBUTIONS: tuple[tuple[str, Distribution], ...] = (
-    ("random", Distribution(_FRACTION)),
-    ("random_sample", Distribution(_FRACTION, only=LegacyRandom)),
-    ("uniform", Distribution(*_UNIFORM, only=LegacyRandom)),
-    ("uniform", Distribution(*_UNIFORM, consistent=make.at_most, only=ModernRandom)),
-    ("standard_normal", Distribution("NORMAL({0})")),
-    ("normal", Distribution("{1} + {2} * NORMAL({0})", _PLACED, _STANDARD)),
-    (
-        "lognormal",
-        Distribution("math.exp({1} + {2} * NORMAL({0}))", {"mean": Domain(-200, 200), "sigma": Domain(0, 20)},
-                     {"mean": 0.0, "sigma": 1.0}),
+_ANY, _FINITE, _SCALE, _POSITIVE = Domain(), Domain(-1e300, 1e300), Domain(0), Domain(1e-300)
+_CHANCE, _SHAPE, _WHOLE = Domain(0, 1), Domain(0, 1e300), Domain(-(2**62) + 1, 2**62 - 1, INT)
+_FREEDOM = {"df": Domain(1e-300, 1e300)}, ((0.7,), (5.0,))
+_PLACED = {"loc": _ANY, "scale": _SCALE}, ((0.3, 1.7),), {"loc": 0.0, "scale": 1.0}
+_SPREAD = {"low": _FINITE, "high": _FINITE}, ((0.3, 1.7),), {"low": 0.0, "high": 1.0}
+_ENDS = {"low": _WHOLE, "high": _WHOLE}, ((4, 5), (-3, 8), (0, 3 * 2**30), (0, 2**32), (1, 3 * 2**60))
+_FRACTION = Sampler("random_fraction")
+
+DISTRIBUTIONS = (
+    Distribution("random", _FRACTION, _FRACTION),
+    Distribution("random_sample", _FRACTION, None),
+    Distribution("uniform", Sampler("legacy_uniform"), None, *_SPREAD),
+    Distribution("uniform", None, Sampler("numpy_uniform", "random_uniform"), *_SPREAD, consistent=make.at_most),
+    Distribution("standard_normal", Sampler("polar_normal"), _real("standard_normal")),
+    Distribution("normal", Sampler("legacy_normal"), _real("normal"), *_PLACED),
+    Distribution(
+        "lognormal", Sampler("legacy_lognormal"), _real("lognormal"),
+        {"mean": Domain(-200, 200), "sigma": Domain(0, 20)}, ((0.3, 1.7),), {"mean": 0.0, "sigma": 1.0},
     ),
-    ("standard_exponential", Distribution("EXPONENTIAL({0})")),
-    ("exponential", Distribution("{1} * EXPONENTIAL({0})", {"scale": _SCALE}, _STANDARD)),
-    ("standard_gamma", Distribution("random_gamma({0}, {1}, MODERN)", {"shape": _SHAPE})),
-    ("gamma", Distribution("{2} * random_gamma({0}, {1}, MODERN)", {"shape": _SHAPE, "scale": _SCALE}, _STANDARD)),
-    ("chisquare", Distribution("2.0 * random_gamma({0}, {1} / 2.0, MODERN)", {"df": Domain(1e-300, 1e300)})),
-    ("beta", Distribution("random_beta({0}, {1}, {2}, MODERN)", {"a": Domain(0.06, 1e300), "b": Domain(0.06, 1e300)})),
-    ("standard_t", Distribution("random_student({0}, {1}, MODERN)", {"df": Domain(1e-300, 1e300)})),
-    ("standard_cauchy", Distribution("NORMAL({0}) / NORMAL({0})")),
-    ("weibull", Distribution("libm_pow(EXPONENTIAL({0}), 1.0 / {1})", {"a": _POSITIVE})),
-    ("laplace", Distribution("random_laplace({0}, {1}, {2})", _PLACED, _STANDARD)),
-    (
-        "triangular",
-        Distribution("random_triangular({0}, {1}, {2}, {3})", dict.fromkeys(("left", "mode", "right"), _FINITE),
-                     consistent=_is_triangle),
+    Distribution("standard_exponential", Sampler("inverse_exponential"), _real("standard_exponential")),
+    Distribution(
+        "exponential", Sampler("legacy_exponential"), _real("exponential"),
+        {"scale": _SCALE}, ((1.7,),), {"scale": 1.0},
     ),
-    ("geometric", Distribution("random_geometric({0}, {1}, MODERN)", {"p": Domain(1e-12, 1)}, of=INT)),
-    ("poisson", Distribution("random_poisson({0}, {1})", {"lam": Domain(0, 1e15)}, {"lam": 1.0}, INT)),
-    ("binomial", Distribution(*_BINOMIAL, of=INT, only=LegacyRandom if _BINOMIAL_HAS_CHANGED else None)),
+    Distribution(
+        "standard_gamma", Sampler("legacy_standard_gamma"), _real("standard_gamma"),
+        {"shape": _SHAPE}, ((0.0,), (0.4,), (1.0,), (1.2,)),
+    ),
+    Distribution(
+        "gamma", Sampler("legacy_gamma"), _real("gamma"),
+        {"shape": _SHAPE, "scale": _SCALE}, ((0.0, 1.0), (0.4, 1.7), (1.0, 0.3), (1.2, 1.7)), {"scale": 1.0},
+    ),
+    Distribution("chisquare", Sampler("legacy_chisquare"), _real("chisquare"), *_FREEDOM),
+    Distribution(
+        "beta", Sampler("legacy_beta"), _real("beta"),
+        dict.fromkeys("ab", Domain(0.06, 1e300)), ((0.3, 1.0), (0.5, 1.7)),
+    ),
+    Distribution("standard_t", Sampler("legacy_student"), _real("standard_t"), *_FREEDOM),
+    Distribution("standard_cauchy", Sampler("legacy_cauchy"), _real("standard_cauchy")),
+    Distribution("weibull", Sampler("legacy_weibull"), _real("weibull"), {"a": _POSITIVE}, ((1.7,),)),
+    Distribution("laplace", _real("laplace"), _real("laplace"), *_PLACED),
+    Distribution(
+        "triangular", _real("triangular"), _real("triangular"),
+        dict.fromkeys(("left", "mode", "right"), _FINITE), ((0.3, 1.0, 1.7),), consistent=_is_triangle,
+    ),
+    Distribution(
+        "geometric", Sampler("legacy_geometric", "random_geometric"), _count("geometric"),
+        {"p": Domain(1e-12, 1)}, ((0.33,), (0.34,), (1.0,)), of=INT,
+    ),
+    Distribution(
+        "poisson", _count("poisson"), _count("poisson"),
+        {"lam": Domain(0, 1e15)}, ((0.0,), (9.9,), (10.0,)), {"lam": 1.0}, INT,
+    ),
+    Distribution(
+        "binomial", Sampler("legacy_binomial", "random_binomial"), Sampler("numpy_binomial", "random_binomial"),
+        {"n": Domain(0, 2**31, INT), "p": _CHANCE}, ((0, 0.3), (5, 0.0), (9, 0.8), (60, 0.5), (61, 0.5)), of=INT,
+    ),
 )  # fmt: skip
 
-_SPELLINGS: dict[type[RandomSource], dict[str, str]] = {
-    LegacyRandom: {"NORMAL": "polar_normal", "EXPONENTIAL": "inverse_exponential", "MODERN": "False"},
-    ModernRandom: {"NORMAL": "ziggurat_normal", "EXPONENTIAL": "ziggurat_exponential", "MODERN": "True"},
-}
+_RANDINT = Distribution("randint", Sampler("legacy_randint"), None, *_ENDS, {}, INT, make.below)
+_INTEGERS = Distribution(
+    "integers", None, Sampler("numpy_integers", "random_bounded_uint64"), *_ENDS, {}, INT, make.below
+)
 
 
 def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
@@ -260,10 +316,8 @@ def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
 def _sample(
     s: Builder, source: RandomSource, law: Distribution, values: list[Value], size: Value, weak: bool = True
 ) -> Value:
-    domains, template = law.parameters.values(), law.template
+    domains, sampler = law.parameters.values(), law.sampler(s, source)
     given = [_parameter(s, value, domain) for value, domain in zip(values, domains, strict=True)]
-    for word, spelling in _SPELLINGS[type(source)].items():
-        template = template.replace(word, spelling)
     shapes = [each.shape for each in given if isinstance(each, NdArray)]
     shape = shape_of(s, size) if size != NONE else broadcast_shape(s, shapes) if shapes else ()
     if (size != NONE and not shape) or any(len(each) > len(shape) for each in shapes):
@@ -281,11 +335,11 @@ def _sample(
     # Single numbers are checked even if nothing is drawn.
     same = None if shapes else checked(())
     if not shape:
-        return number(draw(s, source, template, law.of, *same or ()), Kind(law.of, weak))
+        return number(draw(s, source, sampler, law.of, *same or ()), Kind(law.of, weak))
     made = allocate(s, shape, law.of)
 
     def one(at: Index) -> None:
-        s.emit(Store(made.base, at, draw(s, source, template, law.of, *checked(at) if same is None else same)))
+        s.emit(Store(made.base, at, draw(s, source, sampler, law.of, *checked(at) if same is None else same)))
 
     each_index(s, shape, one)
     return made
@@ -302,8 +356,9 @@ def _distribution(law: Distribution, s: Builder, source: RandomSource, /, *args:
     return _sample(s, source, law, [given[name] for name in law.parameters], given.get("size", NONE))
 
 
-for _name, _law in DISTRIBUTIONS:
-    rule(f".{_name}()", on=_law.only or NUMPY_SOURCES)(partial(_distribution, _law))
+for _law in DISTRIBUTIONS:
+    _families = (LegacyRandom,) * bool(_law.legacy) + (ModernRandom,) * bool(_law.modern)
+    rule(f".{_law.method}()", on=_families)(partial(_distribution, _law))
 
 
 def _with_extents(method: str, s: Builder, source: RandomSource, /, *extents: Value) -> Value:
@@ -314,12 +369,8 @@ rule(".rand()", on=LegacyRandom)(partial(_with_extents, ".random()"))
 rule(".randn()", on=LegacyRandom)(partial(_with_extents, ".standard_normal()"))
 
 
-def _integers(
-    method: Literal["masked", "scaled"], s: Builder, source: RandomSource, ends: tuple[Value, Value], size: Value
-) -> Value:
-    template = f"{{1}} + {method}_up_to({{0}}, {{2}} - {{1}} - 1)"
-    law = Distribution(template, {"low": _WHOLE, "high": _WHOLE}, of=INT, consistent=make.below)
-    found = _sample(s, source, law, list(ends), size, weak=method == "masked")
+def _integers(law: Distribution, s: Builder, source: RandomSource, ends: tuple[Value, Value], size: Value) -> Value:
+    found = _sample(s, source, law, list(ends), size, weak=law is _RANDINT)
     if not isinstance(found, NdArray):
         low, high, drawn = (index_of(s, value) for value in (*ends, found))
         s.ranges.learn(make.every([make.at_most(low, drawn), make.below(drawn, high)]))
@@ -336,7 +387,7 @@ def _legacy_integers(
 ) -> Value | None:
     if not _is_default_dtype(s, dtype) or (dtype and size == NONE) or np.dtype("long") != np.int64:
         return None
-    return _integers("masked", s, source, (Static(0), low) if high == NONE else (low, high), size)
+    return _integers(_RANDINT, s, source, (Static(0), low) if high == NONE else (low, high), size)
 
 
 @rule(".integers()", on=ModernRandom)
@@ -354,4 +405,4 @@ def _modern_integers(
     low, high = (Static(0), low) if high == NONE else (low, high)
     if endpoint and s.static(endpoint, "endpoint"):
         high = apply(s, operator.add, number(index_of(s, high), Kind(INT, weak=True)), Static(1))
-    return _integers("scaled", s, source, (low, high), size)
+    return _integers(_INTEGERS, s, source, (low, high), size)
