@@ -263,3 +263,14 @@ def test_persistent_workers_that_share_memory_are_kept(programs, monkeypatch):
     _, fast = programs.feeding(program("return self.x[i]"))
     monkeypatch.setattr(torch.utils.data.DataLoader, "_get_iterator", lambda _: iter(["from a worker"]))
     assert list(fast.make(num_workers=1, persistent_workers=True, multiprocessing_context="spawn")) == ["from a worker"]
+
+
+@pytest.mark.parametrize(
+    "private",
+    ["torch.utils.data.dataloader._BaseDataLoaderIter", "torch.utils.data._utils.pin_memory.pin_memory"],
+)
+def test_a_pytorch_without_a_private_name_gets_the_ordinary_loader(programs, monkeypatch, capsys, private):
+    monkeypatch.delattr(private)
+    plain, fast = programs.feeding(program("return self.x[i], self.y[i]"))
+    assert_same(plain, fast, quick=False, shuffle=True)
+    assert capsys.readouterr().err.count("has changed its DataLoader") == 1

@@ -40,15 +40,31 @@ def tensors_in(value):
     return [value] if isinstance(value, torch.Tensor) else []
 
 
+def _gradients(results, leaves):
+    generator = torch.Generator().manual_seed(0)
+    weights = [torch.rand(tensor.shape, generator=generator).to(tensor) + 0.5 for tensor in results]
+    return torch.autograd.grad(results, leaves, weights, allow_unused=True) if results and leaves else ()
+
+
+def gradients_one_by_one(function, args, most=6):
+    """A backward pass for each of the last results in turn, without `retain_graph`, until one finds its graph gone."""
+    args = copied(args)
+    leaves = [tensor for tensor in tensors_in(args) if tensor.requires_grad]
+    found = []
+    for result in [tensor for tensor in tensors_in([function(*args), args]) if tensor.grad_fn][: -most - 1 : -1]:
+        try:
+            found.append(_gradients([result], leaves))
+        except RuntimeError:
+            break
+    return found
+
+
 def outcome(function, args):
     args = copied(args)
     leaves = [tensor for tensor in tensors_in(args) if tensor.requires_grad]
     result = function(*args)
     computed = [tensor for tensor in tensors_in([result, args]) if tensor.grad_fn]
-    generator = torch.Generator().manual_seed(0)
-    weights = [torch.rand(tensor.shape, generator=generator).to(tensor) + 0.5 for tensor in computed]
-    gradients = torch.autograd.grad(computed, leaves, weights, allow_unused=True) if computed else ()
-    return result, tensors_in(args), [arg for arg in args if type(arg) is list], gradients
+    return result, tensors_in(args), [arg for arg in args if type(arg) is list], _gradients(computed, leaves)
 
 
 def assert_same(want, got):
@@ -75,7 +91,8 @@ class Fast:
     def __call__(self, *args):
         try:
             return self.entry(self.function.__globals__, *args)[0]
-        except Exception:
+        except Exception as error:
+            self.reason = str(error)
             return DECLINED
 
     def agrees(self, *args):
@@ -85,6 +102,9 @@ class Fast:
             assert_same(outcome(lambda *_: None, args)[1:], got[1:])
             return False
         assert_same(outcome(self.function, args), got)
+        if got[3]:
+            want = gradients_one_by_one(self.function, args)
+            assert_same(want, gradients_one_by_one(self, args)[: len(want)])
         return True
 
 

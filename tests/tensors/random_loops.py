@@ -127,10 +127,10 @@ class Writer:
 
 def source(seed):
     start = (
-        "total, count, items, last = x.new_zeros(()), 0, [], w[0] * 1\n"
+        "total, count, items, last = x.new_zeros(()), 0, [w[1] * 1], w[0] * 1\n"
         "vector, table, sums = x.new_zeros(4), x.new_zeros(len(x), 4), x.new_zeros(4, 4)\n"
     )
-    body = f"{start}{Writer(seed).loop(3)}\nreturn total, count, items, last, vector, table, sums\n"
+    body = f"{start}{Writer(seed).loop(3)}\nreturn total, count, torch.stack(items), last, vector, table, sums\n"
     return f"def loops({PARAMETERS}):\n{textwrap.indent(body, '    ')}"
 
 

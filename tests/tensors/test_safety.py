@@ -257,3 +257,12 @@ def test_what_only_looks_like_an_extreme_keeps_its_order(step):
     function, x, labels = load(EXTREMES.format(step)).f, torch.randn(20, 2), torch.arange(20) % 3
     found = proposed(function, x, labels)
     assert isinstance(found, Refusal) or all(Fast(each, function).agrees(x, labels) for each in found)
+
+
+def test_a_pytorch_that_keeps_hooks_elsewhere_is_refused(monkeypatch):
+    function, model, x = load(SCORING).f, nn.Sequential(nn.Linear(3, 2)), torch.randn(5, 3)
+    fast = check(function, model, x)
+    monkeypatch.delattr(torch.nn.modules.module, "_global_backward_pre_hooks")
+    assert "hooks" in refusal(function, model, x)
+    assert fast(model, x) is DECLINED
+    assert "hooks" in fast.reason

@@ -10,6 +10,8 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
     """Gives no candidates, and no refusal, for a program or a region that has nothing to do with PyTorch."""
     if "torch" not in sys.modules:
         return []
-    from speedwell.batcher.candidates import candidates  # It imports PyTorch.
-
+    try:
+        from speedwell.batcher.candidates import candidates  # It imports PyTorch.
+    except (ImportError, AttributeError) as error:
+        return Refusal(region.path, region.first_line, f"this PyTorch lacks something that batching needs: {error}")
     return candidates(region, entries, entry)

@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 
 from speedwell.emit.kernels import indented
-from speedwell.ir.nodes import For, Program, Return, Var, placeholder
+from speedwell.ir.nodes import Block, For, Program, Return, Var, placeholder
 from speedwell.ir.types import List, Opaque
 from speedwell.ir.walk import Names, children, statements
-from speedwell.ops.torch.nodes import TensorType
+from speedwell.ops.torch.nodes import TensorType, has_grad
 from speedwell.passes.batch.arrays import arrays_as_tensors
 from speedwell.passes.batch.code import Code
 from speedwell.passes.batch.control import walk
-from speedwell.passes.batch.dependence import overwritten_while_held
+from speedwell.passes.batch.dependence import Facts, overwritten_while_held
 from speedwell.passes.batch.distribute import distributed
 from speedwell.passes.batch.extremes import with_extreme_writes
+from speedwell.passes.batch.gradients import Origins, is_source, origins_of, saves_tensors
 from speedwell.passes.batch.lanes import Batch, CannotBatch, Lanes, Options
 from speedwell.passes.batch.numbers import value_of
 from speedwell.passes.batch.prepare import (
@@ -26,6 +27,7 @@ from speedwell.passes.batch.prepare import (
 from speedwell.passes.batch.prints import with_printed_words
 from speedwell.passes.batch.scans import scanned
 from speedwell.passes.batch.stores import lists_as_tensors
+from speedwell.passes.batch.views import copied_view
 from speedwell.stage.region import Staged
 
 
@@ -51,7 +53,7 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     body = declared(pruned(checks_for_dead_ends(program.body)))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
-    names = Names(program)
+    names, origins = Names(program), _results_at_risk(program, body)
     whole = collect_rows(lists_as_tensors(with_extreme_writes(body), names), names)
     program = replace(program, body=distributed(scanned(whole, names), names) if options.split else whole)
     reasons: dict[Var, str] = {}
@@ -59,12 +61,19 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
         code = Code(staged.taken)
         b = Batch(program, code, _device(staged, code), options)
         try:
-            return replace(_written(b, staged.program, reasons), was_split=program.body != whole)
+            if origins:
+                _separate_graph(b, body)
+            emitted = _written(b, staged.program, reasons, origins)
         except CannotBatch as problem:
             if not b.batched:
                 raise
             reasons[b.batched[0].var] = str(problem)
             options = replace(options, kept=options.kept | {b.batched[0].var})
+            continue
+        loops = [stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.var in emitted.batched]
+        if copied_view(body, loops, program.inputs, Facts(body)):
+            raise CannotBatch("it hands back views of a tensor, which would become copies")
+        return replace(emitted, was_split=program.body != whole)
 
 
 def _device(staged: Staged, code: Code) -> str:
@@ -72,14 +81,45 @@ def _device(staged: Staged, code: Code) -> str:
     return known[0] if known else code.let("torch.get_default_device()", "device", shared=False)
 
 
-def _written(b: Batch, original: Program, reasons: dict[Var, str]) -> Emitted:
+def _results_at_risk(program: Program, body: Block) -> dict[Var, Origins]:
+    """All that can have a graph, unless that is one tensor to which every trip's work goes."""
+    written = Facts(body).written
+    results = [*children(body[-1]), *(var for var in program.inputs if var in written)]
+    tracked = [var for var in results if isinstance(var, Var) and has_grad(var.type)]
+    found = {
+        var: origins_of(var, body, program.inputs) for var in tracked if var in written or var not in program.inputs
+    }
+    found = {var: origins for var, origins in found.items() if origins.possible}
+    at_risk = (origins.drops or origins.doubted or isinstance(var.type, List) for var, origins in found.items())
+    return found if len(found) > 1 or any(at_risk) else {}
+
+
+def _separate_graph(b: Batch, body: Block) -> None:
+    b.graph = b.code.let(f"SeparateGraph({'lasts=True' * (not saves_tensors(body))})", "graph", shared=False)
+    for var in filter(is_source, b.program.inputs):
+        b.values[var] = Lanes(b.code.let(f"{b.graph}.enter({var.name}, {var.name!r})", var.name, shared=False))
+
+
+def _hand_back(b: Batch, origins: dict[Var, Origins]) -> None:
+    results = []
+    for var, found in origins.items():
+        doubted = f", doubted={tuple(sorted(each.name for each in found.doubted))}" * bool(found.doubted)
+        results.append(f"Handed({b.values[var]}{', drops=True' * found.drops}{doubted})")
+        b.values[var] = Lanes(b.code.name(var.stem))
+    b.code.line(f"[{', '.join(b.values[var].source for var in origins)}] = {b.graph}.leave({', '.join(results)})")
+
+
+def _written(b: Batch, original: Program, reasons: dict[Var, str], origins: dict[Var, Origins]) -> Emitted:
     program, code = b.program, b.code
     *body, last = program.body
     assert isinstance(last, Return)
     for guard in program.guards:
         code.require(value_of(b, guard).source, "the sizes of the inputs no longer fit together")
-    commits = _working_copies(b, original, last)
+    copies = _working_copies(b, original, last)
     walk(b, tuple(body))
+    if origins:
+        _hand_back(b, origins)
+    commits = [f"{own}.copy_({b.values[var]})" for var, own in copies.items()]
     epilogue = "\n".join(program.epilogue)
     for position, (expr, was) in enumerate(zip(last.values, children(original.body[-1]), strict=True)):
         source = expr.name if isinstance(expr, Var) and expr in program.inputs else value_of(b, expr).source
@@ -99,13 +139,13 @@ def _written(b: Batch, original: Program, reasons: dict[Var, str]) -> Emitted:
     )
 
 
-def _working_copies(b: Batch, original: Program, last: Return) -> list[str]:
+def _working_copies(b: Batch, original: Program, last: Return) -> dict[Var, str]:
     """The user's memory is written only at the very end, so that giving up halfway leaves it as it was.
 
-    Gives the lines that write it.
+    Gives the name of each tensor that is to be written.
     """
     tensors = [var for var in original.inputs if isinstance(var.type, TensorType)]
-    commits = []
+    copies = {}
     for var, was in zip(b.program.inputs, original.inputs, strict=True):
         if var not in b.facts.written:
             continue
@@ -114,6 +154,6 @@ def _working_copies(b: Batch, original: Program, last: Return) -> list[str]:
         own = var.name if var == was else b.code.let(f"torch.from_numpy({var.name})")
         names = ", ".join([own, *(other.name for other in tensors if other != var)])
         b.code.require(f"may_overwrite({names})", f"`{var.name}` is read-only or overlaps another tensor")
-        b.values[var] = Lanes(b.code.let(f"{own}.clone()", f"new_{var.name}", shared=False))
-        commits.append(f"{own}.copy_({b.values[var]})")
-    return commits
+        source = f"{b.values[var] if var == was else own}.clone()"
+        b.values[var], copies[var] = Lanes(b.code.let(source, f"new_{var.name}", shared=False)), own
+    return copies

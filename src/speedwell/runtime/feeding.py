@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
-from torch.utils.data._utils.pin_memory import pin_memory
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.failures import pass_on_interruption
@@ -27,6 +25,7 @@ from speedwell.runtime.feeding_tables import (
     stacks_plainly,
 )
 from speedwell.runtime.memo import private_copy
+from speedwell.runtime.stamps import warn_once
 
 Fetch = Callable[[Sequence[Any]], Any]
 DatasetGuard = functools.partial[DatasetReads]
@@ -132,7 +131,11 @@ def quick_fetch(loader: Any, guard: DatasetGuard) -> Fetch:
         return frozen_fetch(loader, reads, stored) if loader.num_workers else live_fetch(loader, guard, stored)
 
 
-class QuickPass(_BaseDataLoaderIter):  # type: ignore[misc]
+# It is private, as are the attributes that `QuickPass` takes from it. `passes_work` tries them before they are needed.
+LOADER_PASS: Any = getattr(getattr(torch.utils.data, "dataloader", None), "_BaseDataLoaderIter", object)
+
+
+class QuickPass(LOADER_PASS):  # type: ignore[misc]
     """One pass over a loader. The base class draws the seed for the workers, as it does for every pass."""
 
     def __init__(self, loader: Any, fetch: Fetch) -> None:
@@ -164,7 +167,38 @@ class QuickPass(_BaseDataLoaderIter):  # type: ignore[misc]
         if batch is None:
             batch = self._collate_fn([self._dataset[index] for index in indices])
         self._num_yielded += 1
-        return pin_memory(batch, self._pin_memory_device) if self._pin_memory else batch
+        return self.pinned(batch) if self._pin_memory else batch
+
+    def pinned(self, batch: Any) -> Any:
+        return torch.utils.data._utils.pin_memory.pin_memory(batch, self._pin_memory_device)
+
+
+@functools.cache
+def passes_work() -> bool:
+    """Whether this PyTorch's private parts still do what `QuickPass` needs, on a loader with a generator of its own."""
+
+    class Trial(DataLoader):  # type: ignore[misc]
+        def _get_iterator(self) -> Any:
+            return QuickPass(self, lambda indices: None)
+
+        def __iter__(self) -> Any:
+            if not hasattr(DataLoader, "_get_iterator"):  # PyTorch would start real workers
+                raise NotImplementedError
+            return super().__iter__()
+
+    try:
+        for workers in (0, 1):
+            loader = Trial(
+                range(5), 2, num_workers=workers, persistent_workers=bool(workers), generator=torch.Generator()
+            )
+            if [batch.tolist() for _ in range(2) for batch in loader] != [[0, 1], [2, 3], [4]] * 2:
+                raise NotImplementedError
+            iter(loader).pinned([])
+    except Exception as error:
+        pass_on_interruption(error)
+        warn_once(f"PyTorch {torch.__version__} has changed its DataLoader, so the original code runs.")
+        return False
+    return True
 
 
 class QuickLoader(DataLoader):  # type: ignore[misc]
@@ -192,6 +226,8 @@ def quick_loaders(module: dict[str, Any], *guards: Callable[..., DatasetReads]) 
     """What to call in place of `DataLoader`."""
 
     def build(*arguments: Any, **options: Any) -> Any:
+        if not passes_work():
+            return DataLoader(*arguments, **options)
         loader = QuickLoader(*arguments, **options)
         loader.guards = [functools.partial(guard, module) for guard in guards]
         return loader

@@ -13,6 +13,7 @@ import torch
 from speedwell.runtime.inputs import require
 
 MOST_ELEMENTS = 2**26
+LEAVES_LANES_OUT = "leaves lanes out"
 
 
 def require_room(elements: int) -> None:
@@ -61,6 +62,16 @@ def whole_numbers(values: torch.Tensor, limit: float) -> torch.Tensor:
     return values
 
 
+def leaves_lanes_out(picked: torch.Tensor) -> torch.Tensor:
+    """Marks the step that has picked these lanes, views aside, as one that the loop's graph does not have."""
+    node: Any = picked.grad_fn
+    while node and node.name().startswith(("View", "Reshape", "UnsafeView")):
+        node = node.next_functions[0][0]
+    if node:
+        node.metadata[LEAVES_LANES_OUT] = True
+    return picked
+
+
 def _fitted(first: Any, second: Any, depth: int, stretch: str) -> tuple[Any, Any]:
     """Two values with one shape for each lane. `stretch` says how: `pad`, `broadcast`, or not at all."""
     if first.shape[depth:] == second.shape[depth:]:
@@ -81,9 +92,10 @@ def choose(condition: torch.Tensor, then: Any, otherwise: Any, stretch: str = ""
         taken = int(condition.count_nonzero())
         if taken in (0, condition.numel()):
             return then if taken else otherwise
+        condition = condition.clone()  # the backward pass reads it, and the loop's does not
     then, otherwise = _fitted(then, otherwise, condition.ndim, stretch)
     spare = then.ndim - condition.ndim
-    return torch.where(condition[(..., *[None] * spare)] if spare else condition, then, otherwise)
+    return leaves_lanes_out(torch.where(condition[(..., *[None] * spare)] if spare else condition, then, otherwise))
 
 
 class Subset:
@@ -107,7 +119,7 @@ class Subset:
             numbers = lane_numbers(lanes, self.places.device).expand(self.shape)
             self._places_in[lanes] = numbers.reshape(-1).index_select(0, self.places)
         require_room(self.count * math.prod(rows.shape[1:]))
-        return rows.index_select(0, self._places_in[lanes])
+        return leaves_lanes_out(rows.index_select(0, self._places_in[lanes]))
 
     def put(self, old: Any, new: Any, stretch: str = "") -> Any:
         """`new` in these lanes and `old` in the others. None is a value that nothing will read."""
@@ -120,7 +132,7 @@ class Subset:
             rows = new.new_zeros(math.prod(self.shape), *new.shape[1:])
         else:
             rows, new = _fitted(every_lane(old, self.shape).flatten(0, len(self.shape) - 1), new, 1, stretch)
-        return rows.index_copy(0, self.places, new).unflatten(0, self.shape)
+        return leaves_lanes_out(rows.index_copy(0, self.places, new)).unflatten(0, self.shape)
 
 
 def last_where(flags: torch.Tensor, values: Any, shape: tuple[int, ...]) -> Any:
@@ -129,7 +141,7 @@ def last_where(flags: torch.Tensor, values: Any, shape: tuple[int, ...]) -> Any:
         return None
     position = (every_lane(flags, shape) * trips(shape, flags.device)).amax(-1)
     rows = every_lane(values, shape).flatten(0, len(shape) - 1)
-    return rows_at(rows, lane_numbers(shape[:-1], flags.device) * shape[-1] + position)
+    return leaves_lanes_out(rows_at(rows, lane_numbers(shape[:-1], flags.device) * shape[-1] + position))
 
 
 def best_lane(key: Any, entered: torch.Tensor, shape: tuple[int, ...], largest: bool, first_wins: bool) -> torch.Tensor:
@@ -154,6 +166,8 @@ def rows_at(source: torch.Tensor, *indices: torch.Tensor) -> torch.Tensor:
     """`source[indices]` for indices that are in range. Its backward pass is several times faster."""
     index, rest = flat_index(source.shape, indices), source.shape[len(indices) :]
     require_room(index.numel() * math.prod(rest))
+    if source.requires_grad and len(indices) == 1:
+        index = index.clone()  # the program may change its own before the backward pass
     return source.flatten(0, len(indices) - 1).index_select(0, index.reshape(-1)).reshape((*index.shape, *rest))
 
 
@@ -189,6 +203,8 @@ def store_at(
         latest.scatter_reduce_(0, place.reshape(-1), order.view(-1), "amax", include_self=False)
         if not (wins := latest[place] == order).all():
             points, value = [point[wins] for point in points], value[wins]
+    if target.requires_grad or value.requires_grad:
+        points = [point.clone() for point in points]  # as in `rows_at`
     target.index_put_(tuple(points), value, accumulate=mode == "add")
 
 
@@ -227,51 +243,3 @@ def as_rows(function: Callable[..., Any], depth: int, has_rows: bool, *operands:
 
 def lane_dot(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return (first * second).sum(-1) if first.shape == second.shape else torch.einsum("...i,...i->...", first, second)
-
-
-def spare_unused(function: Callable[..., torch.Tensor], *operands: Any) -> torch.Tensor:
-    """An element-wise operation whose result only some lanes go on to use.
-
-    The loop never differentiated the others. Here they get a gradient of zero, which an infinite slope, such as that
-    of `sqrt` at 0, would turn into NaN.
-    """
-    tensors = iter(torch.broadcast_tensors(*(each for each in operands if isinstance(each, torch.Tensor))))
-    views = [next(tensors)[...] if isinstance(each, torch.Tensor) else each for each in operands]
-    result = function(*views)
-    arriving = [None]
-
-    def spared(gradient: Any) -> Any:
-        return None if gradient is None or arriving[0] is None else gradient.masked_fill(arriving[0] == 0, 0)
-
-    if result.requires_grad:
-        result.register_hook(lambda gradient: arriving.__setitem__(0, gradient))
-        for view in views:
-            if isinstance(view, torch.Tensor) and view.requires_grad:
-                view.register_hook(spared)
-    return result
-
-
-def _wants_table(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> bool:
-    """Whether so many pairs of rows are wanted that working out all of them is the quicker way."""
-    pairs = len(first) * len(second)
-    if first.shape[1] != second.shape[1] or pairs > min(MOST_ELEMENTS, 16 * math.prod(map(max, i.shape, j.shape))):
-        return False
-    return math.isfinite(first.detach().sum()) and (first is second or math.isfinite(second.detach().sum()))
-
-
-def pair_distances(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:
-    """The Euclidean distance from `first[i]` to `second[j]`."""
-    if not _wants_table(first, i, second, j):
-        return torch.linalg.vector_norm(within_memory(rows_at(first, i), rows := rows_at(second, j)) - rows, dim=-1)
-    if first is not second or len(first) < 2:
-        return rows_at(torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist"), i, j)
-    low, high = torch.minimum(i, j), torch.maximum(i, j)
-    place = (low * (2 * len(first) - 3 - low) >> 1) + high
-    return rows_at(torch.nn.functional.pad(torch.pdist(first), (1, 0)), place * (low != high))
-
-
-def pair_products(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:
-    """The dot product of `first[i]` and `second[j]`."""
-    if not _wants_table(first, i, second, j):
-        return lane_dot(rows_at(first, i), rows_at(second, j))
-    return rows_at(first @ second.T, i, j)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from speedwell.runtime.inputs import require
-from speedwell.runtime.tensor_lanes import each_lane, every_lane, lane_numbers, rows_at
+from speedwell.runtime.tensor_lanes import each_lane, every_lane, lane_numbers, leaves_lanes_out, rows_at
 
 Lengths = dict[int, torch.Tensor]
 
@@ -63,7 +63,8 @@ def packed(data: torch.Tensor, keep: torch.Tensor) -> tuple[torch.Tensor, torch.
     """Moves to the front, in each lane, the rows that are to be kept."""
     places, counts = true_places(keep)
     lanes = data.shape[: counts.ndim]
-    return rows_at(data.flatten(0, len(lanes) - 1), lane_numbers(lanes, data.device)[..., None], places), counts
+    rows = rows_at(data.flatten(0, len(lanes) - 1), lane_numbers(lanes, data.device)[..., None], places)
+    return leaves_lanes_out(rows), counts
 
 
 def concatenated(shape: tuple[int, ...], *parts: tuple[Any, Any]) -> Any:

@@ -13,6 +13,9 @@ _LAYER_FAMILIES = (
     "activation", "batchnorm", "container", "conv", "distance", "dropout", "flatten", "fold", "instancenorm",
     "linear", "loss", "normalization", "padding", "pixelshuffle", "pooling", "rnn", "sparse", "upsampling",
 )  # fmt: skip
+_HOOK_TABLES = [
+    (f"_{kind}_hooks", f"_global_{kind}_hooks") for kind in ("forward", "forward_pre", "backward", "backward_pre")
+]
 
 
 def is_tensor(value: Any, dtype: torch.dtype, rank: int) -> bool:
@@ -25,21 +28,12 @@ def is_tracked(tensor: torch.Tensor) -> bool:
 
 
 def has_no_hooks(layer: Any) -> bool:
+    """PyTorch keeps them in private tables. One that is not where it was may hold anything."""
     shared = torch.nn.modules.module
-    return (
-        not (
-            layer._forward_hooks
-            or layer._forward_pre_hooks
-            or layer._backward_hooks
-            or layer._backward_pre_hooks
-            or shared._global_forward_hooks
-            or shared._global_forward_pre_hooks
-            or shared._global_backward_hooks
-            or shared._global_backward_pre_hooks
-            or "forward" in vars(layer)
-        )
-        and type(layer).__call__ is torch.nn.Module.__call__
-    )
+    for own, everywhere in _HOOK_TABLES:
+        if getattr(layer, own, True) or getattr(shared, everywhere, True):
+            return False
+    return "forward" not in vars(layer) and type(layer).__call__ is torch.nn.Module.__call__
 
 
 def is_module_attribute(layer: Any, name: str) -> bool:
@@ -89,6 +83,8 @@ def draw_loader_seeds(loader: Any, passes: int) -> None:
 
 def may_overwrite(written: torch.Tensor, *others: torch.Tensor) -> bool:
     """Whether PyTorch allows a write to it, and no other tensor would see that."""
+    if not hasattr(written, "_base"):  # it is private, and nothing else tells whose view this is
+        return False
     base = written._base if written._base is not None else written
     if (is_tracked(base) and base.is_leaf) or (written.is_inference() and not torch.is_inference_mode_enabled()):
         return False

@@ -89,9 +89,11 @@ def _item_sample(s: Builder, column: Expr) -> torch.Tensor:
     return torch.stack([_item_sample(s, rows[0])] * (width or 2))
 
 
-def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0) -> Tensor:
+def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0, detail: str | None = None) -> Tensor:
     """One column of a growing list, as a tensor."""
     example = [[_item_sample(s, column)] * (_appended(s, s.block, column) or 2)]
     grad = has_grad(column.type) and not s.memo.get("no grad")
     source = f"torch.{name}({{0}}, {axis})"
-    return tensor_from(s, source, [column], Family.COLLECT, name=name, axes=(axis,), samples=example, grad=grad)
+    return tensor_from(
+        s, source, [column], Family.COLLECT, name=name, axes=(axis,), detail=detail, samples=example, grad=grad
+    )

@@ -61,6 +61,10 @@ class Family(Enum):
     """Any other pure call. `torch.vmap` batches it."""
 
 
+PICKED_FROM = "picked from"
+"""The `detail` of a `COLLECT` that the original does not do: it takes one item of the list, as `max` does."""
+
+
 class Pick(Enum):
     """How one axis is indexed. The value is the number of operands."""
 

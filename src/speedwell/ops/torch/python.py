@@ -15,7 +15,7 @@ from speedwell.ops.sequences import contents
 from speedwell.ops.torch.calls import library_call, product
 from speedwell.ops.torch.indexing import item_of, plain, viewed, write
 from speedwell.ops.torch.joining import stacked
-from speedwell.ops.torch.nodes import Family, dtype_of
+from speedwell.ops.torch.nodes import PICKED_FROM, Family, dtype_of
 from speedwell.ops.torch.spelling import mapped
 from speedwell.ops.torch.values import (
     Fields,
@@ -152,7 +152,7 @@ def _extreme(name: str, s: Builder, items: Value) -> Value | None:
     elif isinstance(items, GrowingList) and items.item_form is None:
         s.give_up(f"`{name}` gets nothing")
     elif isinstance(items, GrowingList) and isinstance(items.item_form, TensorForm | NumberForm):
-        columns = [stacked(s, column) for column in items.columns]
+        columns = [stacked(s, column, detail=PICKED_FROM) for column in items.columns]
     else:
         return None
     if columns[0].rank != 1:

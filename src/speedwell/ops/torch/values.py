@@ -21,7 +21,7 @@ from speedwell.stage.prologue import RUNTIME_MODULES, runtime_namespace
 from speedwell.stage.rules import rule
 from speedwell.stage.values import Number, Tuple, Value, as_number
 
-RUNTIME_MODULES += ["tensors", "tensor_lanes", "tensor_padding", "tensor_lists"]
+RUNTIME_MODULES += ["tensors", "tensor_lanes", "tensor_padding", "tensor_lists", "tensor_pairs", "tensor_graphs"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ACTIVE = ContextVar("staging tensors", default=False)

@@ -31,7 +31,7 @@ from speedwell.ir.types import BOOL, INT, List
 from speedwell.ir.walk import assigned, blocks, statements, subexpressions
 from speedwell.ops.torch.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, picks_of, sample_of
 from speedwell.passes.batch import joins
-from speedwell.passes.batch.dependence import Plan, Sequential, base_of, feeding, plan_of, writes
+from speedwell.passes.batch.dependence import Plan, Sequential, base_of, plan_of, writes
 from speedwell.passes.batch.joins import Layout
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, Walk, subscripted
 from speedwell.passes.batch.numbers import value_of
@@ -383,7 +383,6 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
                 f"torch.full_like({before[base]}, -1, dtype=torch.int64)", "claims", shared=False
             )
     prizes = {prize: contest for contest in plan.contests for prize in contest.prizes}
-    b.partly_used |= feeding(set(prizes), loop.body)
     b.values = (
         before
         | dict.fromkeys([*(plan.latest.keys() - prizes), *plan.lists], NOTHING)

@@ -1,7 +1,7 @@
 """What passes from one trip of a loop to the next, and so whether the trips can run at once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from speedwell.analysis.effects import breaks_out
@@ -325,30 +325,3 @@ def overwritten_while_held(body: Block) -> Op | None:
         return None
 
     return walk(body)
-
-
-def partly_used(body: Block, definitions: Mapping[Var, Expr]) -> set[Var]:
-    """The values that some trips compute and then leave out of their results."""
-    found: set[Var] = set()
-    selects = any(op.source.startswith("first_") for _, op in operations(body))
-    for stmt in statements(body):
-        if isinstance(stmt, If):
-            found |= (used(stmt.then) ^ used(stmt.otherwise)) - set(assigned((stmt,)))
-        elif isinstance(stmt, Append) and selects:
-            found |= variables(stmt.value)
-    return feeding(found, body)
-
-
-def feeding(results: set[Var], body: Block) -> set[Var]:
-    """These variables, and the tensors from which they are computed."""
-    found = set(results)
-    sources: dict[Var, set[Var]] = defaultdict(set)
-    for stmt in statements(body):
-        if isinstance(stmt, Assign) and not isinstance(stmt.target.type, Scalar):
-            sources[stmt.target] |= variables(stmt.value)
-    pending = list(found)
-    while pending:
-        fresh = sources[pending.pop()] - found
-        found |= fresh
-        pending += fresh
-    return found

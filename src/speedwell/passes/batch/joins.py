@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import BOOL, INT, List, Scalar, Type
-from speedwell.ops.torch.nodes import dtype_of, rank_of
+from speedwell.ops.torch.nodes import dtype_of, has_grad, rank_of
 from speedwell.passes.batch.contests import Contest
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, Scope, lengths_source
 from speedwell.passes.batch.operations import concatenated, rows_from
@@ -129,9 +129,9 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> L
     with b.entered(trips):
         value, flags = b.laned(value, var.type), b.laned(assigned, BOOL)
     if assigned.source == "True":
-        return _settled(
-            b, var, f"{value}.select({b.scope.depth}, -1)" + ".clone()" * (not isinstance(var.type, Scalar))
-        )
+        last = f"{value}.select({b.scope.depth}, -1)"
+        last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
+        return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)))
     found, ever = b.here(f"last_where({flags}, {value}, {trips.shape})"), b.here(f"{flags}.any(-1)")
     if b.scope is ROOT:
         return b.here(f"{_settled(b, var, found.source)} if {ever} else {b.values[var]}", var.stem)

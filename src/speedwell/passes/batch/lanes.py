@@ -10,7 +10,7 @@ from speedwell.ir.types import Type
 from speedwell.ir.walk import Names
 from speedwell.ops.torch.nodes import dtype_of, rank_of
 from speedwell.passes.batch.code import Code
-from speedwell.passes.batch.dependence import Facts, partly_used
+from speedwell.passes.batch.dependence import Facts
 
 
 class CannotBatch(Exception):
@@ -112,7 +112,8 @@ class Batch:
         self.program, self.code, self.device, self.options = program, code, device, options
         self.facts = Facts(program.body)
         self.names = Names(program)
-        self.partly_used = partly_used(program.body, self.facts.definitions)
+        self.graph = ""
+        """The name of the `SeparateGraph`, if the results need one."""
         self.values: dict[Var, Lanes] = {var: Lanes(var.name, small=True) for var in program.inputs}
         self.scope = ROOT
         self.batched: list[For] = []

@@ -12,14 +12,10 @@ from speedwell.ir.types import INT, Opaque, Scalar
 from speedwell.ops.torch.nodes import Family, Op, TensorType, dtype_of, has_grad, rank_of
 from speedwell.passes.batch import subscripts
 from speedwell.passes.batch.dependence import base_of
+from speedwell.passes.batch.gradients import makes_leaf
 from speedwell.passes.batch.lanes import NOTHING, ROOT, Batch, CannotBatch, Lanes, lengths_source
 from speedwell.passes.batch.numbers import extent_of, value_of
 
-_SINGULAR = frozenset(
-    "sqrt rsqrt log log2 log10 log1p truediv div divide true_divide reciprocal pow exp expm1 asin acos arcsin arccos "  # noqa: SIM905
-    "acosh atanh atan2 hypot logit xlogy erfinv tan".split()
-)
-"""Operations whose value or slope can be infinite."""
 _LINEAR = frozenset({"add", "sub", "neg", "to", "detach", "clone", "contiguous", "relu", "clamp", "clamp_min"})
 """They turn a gradient of zero into zero whatever their operands hold, so padding cannot spoil a gradient."""
 _MASKED = frozenset({"where", "masked_fill"})
@@ -67,6 +63,8 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
     else:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
         found = Lanes(b.code.let(op.source.format(*args), stem, shared), loose=any(arg.loose for arg in args))
+    if b.graph and makes_leaf(op):
+        return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
     if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
         source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
         return replace(found, source=b.let(source))
@@ -85,17 +83,6 @@ def _common_lengths(b: Batch, op: Op, args: list[Lanes]) -> dict[int, Lanes]:
                 extent = extent_of(b, arg, axis)
                 b.code.require(f"{extent} == 1 or ({length} == {extent}).all()", "tensors of different lengths meet")
     return lengths
-
-
-def _is_risky(b: Batch, op: Op, depth: int = 4) -> bool:
-    """Whether it, or a factor of it, can be infinite."""
-    if (op.name == "pow" and getattr(op.args[-1], "value", 0) >= 1) or op.source.endswith(("** 2", "(2)")):
-        return False
-    if op.name in _SINGULAR:
-        return not (op.name.endswith("div") and not isinstance(op.args[1].type, TensorType))
-    earlier = (b.facts.definitions.get(arg) for arg in op.args if isinstance(arg, Var))
-    linear = op.name in ("mul", "add", "sub", "neg") and depth > 0
-    return linear and any(isinstance(each, Op) and _is_risky(b, each, depth - 1) for each in earlier)
 
 
 def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
@@ -118,11 +105,7 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     ranks = {rank_of(op.args[at].type) for at in tensors}
     if rank and len(tensors) > 1 and (b.scope.depth > 1 or len(ranks - {0}) > 1 or rank > 1):
         sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
-    source = op.source.format(*sources)
-    if has_grad(op.type) and target in b.partly_used and op.name not in _LINEAR and _is_risky(b, op):
-        names = [b.code.parameter(at) for at in range(len(sources))]
-        source = f"spare_unused(lambda {', '.join(names)}: {op.source.format(*names)}, {', '.join(sources)})"
-    found = b.here(source, target.stem, lengths)
+    found = b.here(op.source.format(*sources), target.stem, lengths)
     rows = len(args) == 2 and "=" not in op.source and all(arg.row for arg in args)
     pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
@@ -171,7 +154,7 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
         found = b.here(op.source.format(x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
         if x.row and op.source.startswith("unit_length"):
-            return replace(found, row=(b.let(op.source.format(x.row[0], *args[1:])), x.row[1]))
+            return replace(found, row=(b.let(op.source.format(f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
         return found
     if not touched:
         matters = has_grad(op.type) or isinstance(op.type, Opaque) or not dtype_of(op.args[0].type).is_floating_point
@@ -305,9 +288,9 @@ def _places(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
 
 def _item(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     given, dtype = op.args[0].type, dtype_of(op.type)
-    return b.here(
-        args[0].source + ".detach()" * has_grad(given) + f".to({dtype})" * (dtype_of(given) != dtype), target.stem
-    )
+    # A number stays what it was when its tensor changes, even if the backward pass has saved it.
+    copy = f".to({dtype})" if dtype_of(given) != dtype else ".clone()" * dtype.is_floating_point
+    return b.here(args[0].source + ".detach()" * has_grad(given) + copy, target.stem)
 
 
 def _hold(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from speedwell.ir.nodes import Const
 from speedwell.ir.types import INT, Scalar
-from speedwell.ops.torch.nodes import Op, Pick, TensorType, dtype_of, picks_of, rank_of
+from speedwell.ops.torch.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, picks_of, rank_of
 from speedwell.passes.batch.dependence import base_of
 from speedwell.passes.batch.lanes import ROOT, Batch, CannotBatch, Lanes, Walk, subscripted
 from speedwell.passes.batch.numbers import flat_lanes, value_of
@@ -131,6 +131,8 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
         return replace(found, source=b.trimmed(found.source, place.lengths), lengths=place.lengths)
     view = _sliced(b, place)
     source = view + copy if view else _gathered(b, place, base)
+    if b.graph and getattr(b.facts.definitions.get(base_of(op)), "detail", None) == PICKED_FROM:
+        source = f"leaves_lanes_out({source})"
     inherited = {axis: length for axis, length in place.lengths.items() if base.lengths}
     found = Lanes(b.trimmed(source, inherited, stem), b.scope, place.lengths)
     if (
