@@ -97,8 +97,17 @@ def test_trouble_at_any_depth_is_left_to_scipy(nested, last, waves, is_fast):
     assert agrees(nested[0], entry_of(nested), [np.array([1.0, last]), waves], may_give_up=True) == is_fast
 
 
+def test_the_public_quad_serves_where_the_private_routine_has_changed(monkeypatch):
+    assert scipy_calls.bare_quad()
+    with monkeypatch.context() as changed:
+        changed.delattr(integrate._quadpack, "_qagse")
+        assert scipy_calls.bare_quad.__wrapped__() is None
+    monkeypatch.setattr(scipy_calls, "bare_quad", lambda: None)
+    assert scipy_calls.needs_quad.__wrapped__() == ""
+
+
 def test_an_interrupt_passes_through_scipy(nested, monkeypatch):
-    run, calls, unwatched = entry_of(nested), [], integrate._quadpack._qagse
+    run, calls, unwatched = entry_of(nested), [], nested[1].run_quad
     run(np.ones(1), 0.5)
 
     def interrupted(*given):
@@ -107,7 +116,7 @@ def test_an_interrupt_passes_through_scipy(nested, monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return unwatched(*given)
 
-    monkeypatch.setattr(integrate._quadpack, "_qagse", interrupted)
+    monkeypatch.setattr(nested[1], "run_quad", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run(np.ones(1), 0.5)
     assert len(calls) == 5

@@ -213,6 +213,20 @@ def test_a_numpy_whose_method_draws_otherwise_is_noticed(upgrade, capsys, tmp_pa
     assert unmet_requirements(tmp_path / "fast.py") == [problem.replace("normal", "uniform")]
 
 
+def test_small_binomials_outlive_a_change_to_the_large_ones(upgrade):
+    class Changed(np.random.Generator):
+        __module__ = np.random.Generator.__module__
+
+        def binomial(self, *args):
+            return super().binomial(*args) + 1
+
+    rng, source = np.random.RandomState(0), "def f(rng, n):\n    return [rng.binomial({}, 0.9) for _ in range(3)]"
+    small, unknown = (runs_fast(source.format(n), rng, 200) for n in (60, "n"))
+    upgrade(np.random, "Generator", Changed)
+    staged_since = [runs_fast(source.format("n"), rng, n)() for n in (200, 400)]
+    assert (small(), unknown(), *staged_since) == (True, False, True, False)
+
+
 def test_a_python_that_samples_otherwise_is_noticed(upgrade):
     is_fast = runs_fast("def f(rng, n):\n    return [rng.sample(range(9), 2) for _ in range(n)]", random.Random(0), 3)
     assert is_fast()

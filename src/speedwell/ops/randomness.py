@@ -17,6 +17,7 @@ from speedwell.ir.types import FLOAT, INT, Array, Scalar
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.arrays import Index, Shape, allocate, broadcast, broadcast_shape, operand, shape_of
 from speedwell.ops.elementwise import everywhere
+from speedwell.runtime.distributions import SMALL_MEAN, needs_shared_binomials
 from speedwell.runtime.random_bits import HAS_SPARE
 from speedwell.stage.builder import Builder
 from speedwell.stage.loops import each
@@ -313,6 +314,17 @@ def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
     return expr
 
 
+def _guard_large_binomial(s: Builder, n: Expr, p: Expr) -> None:
+    """From NumPy 2.5 on, the exported function no longer draws these as a `RandomState` does."""
+    if s.ranges.holds(make.at_most(n, int(2 * SMALL_MEAN))):
+        return
+    if not (problem := needs_shared_binomials.problem()):  # type: ignore[attr-defined]
+        s.prologue.run("needs_shared_binomials()")
+        return
+    rare = make.apply("minimum", p, make.apply("subtract", make.const(1, FLOAT), p))
+    s.check(make.at_most(make.apply("multiply", make.cast(n, FLOAT), rare), make.const(SMALL_MEAN, FLOAT)), problem)
+
+
 def _sample(
     s: Builder, source: RandomSource, law: Distribution, values: list[Value], size: Value, weak: bool = True
 ) -> Value:
@@ -330,6 +342,8 @@ def _sample(
         parts = zip(spread, domains, strict=True)
         args = [s.let(make.cast(each.at(at), to.of)) if isinstance(each, NdArray) else each for each, to in parts]
         s.require(law.consistent(*args), "the parameters of a random draw are in the wrong order")
+        if sampler.function == "legacy_binomial":
+            _guard_large_binomial(s, *args)
         return args
 
     # Single numbers are checked even if nothing is drawn.

@@ -27,6 +27,7 @@ from speedwell.runtime.random_bits import (
 )  # fmt: skip
 
 TRIAL_DRAWS = 24
+SMALL_MEAN = 30.0
 
 
 @cache
@@ -55,11 +56,15 @@ def needs_same_draws(method: str, ours: str, exported: str, *trials: tuple[float
     commit_random_state(mine, state)
     wanted = [getattr(theirs, name)(*parameters) for parameters in trials for _ in range(TRIAL_DRAWS)]
     agrees = (got, mine.random()) == (wanted, theirs.random())
-    if agrees and method == "RandomState.binomial":
-        # A change to the test that accepts a large one may show in only one draw of 10,000.
-        old, new = np.random.RandomState(np.random.MT19937(1)), np.random.Generator(np.random.MT19937(1))
-        agrees = np.array_equal(old.binomial(400, 0.5, 100_000), new.binomial(400, 0.5, 100_000))
     return "" if agrees else f"this NumPy's `{method}` draws other numbers"
+
+
+@requirement
+def needs_shared_binomials() -> str:
+    """A `RandomState` draws large ones as the exported function does. A change may show in one draw of 10,000."""
+    old, new = np.random.RandomState(np.random.MT19937(1)), np.random.Generator(np.random.MT19937(1))
+    agrees = np.array_equal(old.binomial(400, 0.5, 100_000), new.binomial(400, 0.5, 100_000))
+    return "" if agrees else "this NumPy has no entry point for `RandomState.binomial` with a large mean"
 
 
 @also_in_kernels
@@ -251,7 +256,7 @@ def legacy_geometric(function: Any, state: Any, p: Any) -> Any:
 def legacy_binomial(function: Any, state: Any, n: Any, p: Any) -> Any:
     """For a small mean, BINV of Kachitvichyanukul and Schmeiser, "Binomial random variate generation" (1988)."""
     rare = min(p, 1.0 - p)
-    if n * rare > 30.0:
+    if n * rare > SMALL_MEAN:
         return numpy_binomial(function, state, n, p)
     common = 1.0 - rare
     # A search that rounding lets run ten standard deviations out starts over.

@@ -115,23 +115,39 @@ def scipy_quad() -> Any:
     return import_module("scipy.integrate").quad
 
 
-@lru_cache(maxsize=64)
-def low_level_callable(callback: int, frame: int) -> Any:
-    return import_module("scipy").LowLevelCallable(CALLBACK_TYPE(callback), ctypes.c_void_p(frame))
+@cache
+def bare_quad() -> Any:
+    """The private C routine to which `quad` hands a finite range, which is quicker to call. None if it differs."""
+    try:
+        routine = import_module("scipy.integrate._quadpack")._qagse
+        found, cut_short = (routine(math.sqrt, 0.0, 1.0, (), 0, 1e-7, 1e-9, limit) for limit in (50, 2))
+        expected = scipy_quad()(math.sqrt, 0.0, 1.0, epsabs=1e-7, epsrel=1e-9)
+        return routine if found == (*expected, 0) and cut_short[2] else None
+    except (AttributeError, ImportError, LookupError, TypeError, ValueError):
+        return None
 
 
-def run_quad(function: Any, work: Any) -> str | None:
-    """Gives SciPy's complaint, if it has one. With its full output, `quad` returns that and does not warn."""
+def run_quad(function: Any, work: Any) -> Any:
+    """Gives SciPy's complaint, or None. With its full output, `quad` returns that and does not warn."""
     low, high, absolute, relative, limit = work[SETTINGS:]
     if limit < 1 or not (absolute > 0 or relative > 2e-14):
         return "the settings are out of range"
+    if -math.inf < low < high < math.inf and (routine := bare_quad()):
+        work[ANSWER], work[ERROR], complaint = routine(function, low, high, (), 0, absolute, relative, int(limit))
+        return complaint or None
     found = scipy_quad()(function, low, high, (), 1, absolute, relative, int(limit))
     work[ANSWER], work[ERROR] = found[:2]
-    return str(found[3]) if len(found) > 3 else None
+    return found[3] if len(found) > 3 else None
 
 
-def quad_from_kernel(callback: int, frame: int, work: int) -> str | None:
-    return run_quad(low_level_callable(callback, frame), WORK_TYPE.from_address(work))
+@lru_cache(maxsize=64)
+def quad_arguments(callback: int, frame: int, work: int) -> tuple[Any, Any]:
+    function = import_module("scipy").LowLevelCallable(CALLBACK_TYPE(callback), ctypes.c_void_p(frame))
+    return function, WORK_TYPE.from_address(work)
+
+
+def quad_from_kernel(callback: int, frame: int, work: int) -> Any:
+    return run_quad(*quad_arguments(callback, frame, work))
 
 
 def quad_entry() -> Any:
@@ -156,7 +172,7 @@ def needs_quad() -> str:
     callback = CALLBACK_TYPE(lambda x, frame: math.sqrt(x) * (frame or 0))
     address, work = ctypes.cast(callback, ctypes.c_void_p).value or 0, WORK_TYPE()
 
-    def complaint(limit: int) -> str | None:
+    def complaint(limit: int) -> Any:
         work[SETTINGS:] = [0.0, 1.0, 1.49e-8, 1.49e-8, limit]
         return quad_from_kernel(address, 8, ctypes.addressof(work))
 
