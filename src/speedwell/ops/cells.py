@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -27,7 +28,7 @@ from speedwell.ops.populations import (
 from speedwell.stage.builder import Builder, Restart
 from speedwell.stage.forms import ChoiceForm, Form, NumberForm, display, materialised
 from speedwell.stage.results import Results
-from speedwell.stage.values import Choice, Kind, NdArray, Static, Tuple, Value, as_number, kind_of, whole
+from speedwell.stage.values import NONE, Choice, Kind, NdArray, Static, Tuple, Value, as_number, kind_of, whole
 
 VOCABULARY_LIMIT = 32
 _TUPLE_WIDTH_LIMIT = 8
@@ -241,6 +242,8 @@ class Objects(Cells):
     references: Var | None = None
 
     def read(self, s: Builder, index: Index) -> Value:
+        if class_of(s, self.population) is NoneType:
+            return NONE
         if self.references:
             index = tuple(map(s.let, unravelled(s.bind(Load(self.references, index)), shape_of(s, self.home))))
         return Member(self.home, index)

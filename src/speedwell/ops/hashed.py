@@ -21,7 +21,7 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.forms import Form, ListForm, NumberForm
 from speedwell.stage.functions import defined_as, inline_prelude
 from speedwell.stage.loops import integer
-from speedwell.stage.outside import ADOPTERS, adopt
+from speedwell.stage.outside import ADOPTERS, adopt, outside
 from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import NONE, PY_INT, Choice, Dictionary, GrowingList, Outside, Site, Static, Tuple, Value
@@ -292,11 +292,12 @@ def _adopt_empty(s: Builder, name: str, sample: Any, label: str) -> Value | None
     cls = type(sample)
     if cls not in _SPELLINGS or sample or (cls is dict and ("table", id(sample)) not in s.demands):
         return None
-    s.prologue.require(f"type({name}) is {_SPELLINGS[cls]} and not {name}", f"`{label}` is no longer empty")
+    original = outside(s, name, label)
+    s.prologue.require(f"not {name}", f"`{label}` is no longer empty")
     factory = adopt(s, f"{name}.default_factory", f"{label}_factory") if cls is collections.defaultdict else NONE
     with s.at_start():
         table = _new(s, cls, ("the user's table", id(sample)), factory)
-    s.memo.setdefault("originals", {})[table] = Outside(name, sample)
+    s.memo.setdefault("originals", {})[table] = original
     note_container(s, name)
 
     def commit(results: Results) -> None:

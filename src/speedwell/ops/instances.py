@@ -1,6 +1,5 @@
 """Objects of the user's classes that a region makes, such as vectors. Only their fields ever exist."""
 
-import dataclasses
 import inspect
 import operator
 from collections.abc import Iterator
@@ -9,15 +8,16 @@ from functools import partial
 from typing import Any, cast
 
 from speedwell.ir.nodes import Expr
+from speedwell.ops.populations import Member, class_of
 from speedwell.ops.ufuncs import IN_PLACE, OPERATOR_UFUNCS
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import read
 from speedwell.stage.forms import Form, Same, TupleForm
 from speedwell.stage.functions import call
-from speedwell.stage.outside import adopt, library_path, users_code
+from speedwell.stage.outside import adopt, library_path, member_kind, outside
 from speedwell.stage.results import Results, new_serial, one_object
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import NONE, UNSET, Outside, Partial, Site, Static, Tuple, Value, as_number
+from speedwell.stage.values import NONE, UNSET, Outside, Own, Partial, Site, Static, Tuple, Value, as_number
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Instance(Value):
         return (*self.fields, self.serial)
 
     def describe(self) -> str:
-        return f"a {self.cls.sample.__name__}"
+        return f"an object of {self.cls.describe()}"
 
     def form(self) -> Form:
         return InstanceForm(tuple(map(Same, self.items)), False, self.sites, self.cls, self.names)
@@ -54,7 +54,7 @@ class Changing(Value):
     serial: Value
 
     def describe(self) -> str:
-        return f"a {self.cls.sample.__name__}"
+        return f"an object of {self.cls.describe()}"
 
     def frozen(self, s: Builder, sites: frozenset[Site]) -> Instance:
         slots = [slot for slot in s.state if isinstance(slot, tuple) and slot[0] == self]
@@ -86,21 +86,15 @@ class InstanceForm(TupleForm):
 def _construction(cls: Outside, names: tuple[str, ...], parts: list[Any]) -> str:
     fields = ", ".join(f"{name!r}: {part}" for name, part in zip(names, parts[:-1], strict=True))
     source = f"with_fields({cls.name}, {{{fields}}})"
-    return source if _is_immutable(cls.sample) else one_object(parts[-1], source)
+    return source if parts[-1] == "None" else one_object(parts[-1], source)
 
 
-def _is_immutable(cls: Any) -> bool:
-    return issubclass(cls, tuple) or (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen)  # type: ignore[union-attr]
+def _is_immutable(s: Builder, cls: Outside) -> bool:
+    return bool(s.prologue.ask(f"is_immutable_class({cls.name})", f"{cls.describe()} has changed"))
 
 
-def _member(s: Builder, cls: Outside, name: str) -> Any:
-    """What the class has under this name, which a guard holds to being there or not."""
-    member = inspect.getattr_static(cls.sample, name, None)
-    kind = type(member).__name__
-    s.prologue.require(
-        f"kind_of_member({cls.name}, {name!r}) == {kind!r}", f"`{cls.sample.__name__}.{name}` has changed"
-    )
-    return member
+def _is_tuple(s: Builder, cls: Outside) -> bool:
+    return bool(s.prologue.ask(f"issubclass({cls.name}, tuple)", f"{cls.describe()} has changed"))
 
 
 def _generated(
@@ -108,11 +102,9 @@ def _generated(
 ) -> dict[str, Value]:
     """The fields that a dataclass's `__init__` or a named tuple's `__new__` would set."""
     function = f"{cls.name}.{maker}"
-    _, *parameters = inspect.signature(s.prologue.value(function)).parameters.values()
+    _, *parameters = inspect.signature(s.prologue.example(function)).parameters.values()
     names = [parameter.name for parameter in parameters]
-    s.prologue.require(
-        f"generated_fields({cls.name}) == {names!r}", f"the fields of `{cls.sample.__name__}` have changed"
-    )
+    s.prologue.require(f"generated_fields({cls.name}) == {names!r}", f"the fields of {cls.describe()} have changed")
     try:
         given = inspect.Signature(parameters).bind(*args, **keywords).arguments
     except TypeError:
@@ -121,20 +113,20 @@ def _generated(
         name: f"{function}.__defaults__[{at - len(names)}]" for at, name in enumerate(names) if name not in given
     }
     if any(p.kind is p.KEYWORD_ONLY or "factory" in repr(p.default) for p in parameters if p.name in missing):
-        s.refuse(f"`{cls.sample.__name__}` makes a default value")
+        s.refuse(f"{cls.describe()} makes a default value")
     return {name: adopt(s, missing[name], name) if name in missing else given[name].kept(s) for name in names}
 
 
 @rule(operator.call, on=Outside)
 def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> Value | None:
-    if not isinstance(cls.sample, type):
+    if not cls.is_a(type):
         return None
-    s.prologue.require(f"is_plain_class({cls.name})", f"`{cls.sample.__name__}` has its own way of making objects")
-    site, made = s.site, Changing(cls, next(s.identities), NONE if _is_immutable(cls.sample) else new_serial(s))
-    if users_code(cls.sample.__init__):  # type: ignore[misc]
-        call(s, adopt(s, f"{cls.name}.__init__", f"{cls.sample.__name__}_init"), made, *args, **keywords)
-    elif issubclass(cls.sample, tuple) or dataclasses.is_dataclass(cls.sample):
-        fields = _generated(s, cls, "__new__" if issubclass(cls.sample, tuple) else "__init__", args, keywords)
+    s.prologue.require(f"is_plain_class({cls.name})", f"{cls.describe()} has its own way of making objects")
+    site, made = s.site, Changing(cls, next(s.identities), NONE if _is_immutable(s, cls) else new_serial(s))
+    if member_kind(s, cls.name, "__init__") == "function":
+        call(s, adopt(s, f"{cls.name}.__init__", f"{cls.name}_init"), made, *args, **keywords)
+    elif s.prologue.ask(f"generated_fields({cls.name})", f"the fields of {cls.describe()} have changed"):
+        fields = _generated(s, cls, "__new__" if _is_tuple(s, cls) else "__init__", args, keywords)
         s.state |= {(made, name): value for name, value in fields.items()}
         _special(s, made, "__post_init__")
     else:
@@ -150,8 +142,8 @@ def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> 
 @rule(getattr, on=(Instance, Changing))
 def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
     name, cls = s.static(key, "the name of an attribute"), owner.cls
-    member = _member(s, cls, name)
-    if type(member) is property:
+    member = member_kind(s, cls.name, name)
+    if member == "property":
         return call(s, adopt(s, f"{cls.name}.{name}.fget", name), owner)
     own = (
         read(s, (owner, name))
@@ -162,16 +154,18 @@ def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
         return own
     if name == "__class__":
         return cls
-    if not hasattr(cls.sample, name) or (hasattr(member, "__get__") and not callable(getattr(cls.sample, name))):
+    found = f"getattr({cls.name}, {name!r}, UNBOUND)"
+    is_unset = f"{found} is UNBOUND or (hasattr(member_of({cls.name}, {name!r}), '__get__') and not callable({found}))"
+    if member != "function" and s.prologue.ask(is_unset, f"a class has another `{name}`"):
         s.give_up(f"there is no attribute `{name}`")
-    found = adopt(s, f"{cls.name}.{name}", name)
-    return Partial(found, (owner,)) if inspect.isfunction(member) else found
+    value = adopt(s, f"{cls.name}.{name}", name)
+    return Partial(value, (owner,)) if member.endswith("function") else value
 
 
 @rule(setattr, on=(Instance, Changing), raw=True)
 def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Value) -> Value | None:
     name = s.static(key, "the name of an attribute")
-    if _is_immutable(owner.cls.sample) or type(_member(s, owner.cls, name)) is property:
+    if owner.serial == NONE or member_kind(s, owner.cls.name, name) == "property":
         return None
     if isinstance(owner, Instance):
         s.demand(*(("change", site) for site in owner.sites), otherwise=f"{owner.describe()} is changed after a join")
@@ -180,15 +174,19 @@ def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Va
     return NONE
 
 
+def _own_class(value: Value) -> str | None:
+    """Python for the class of an object, if it is one of the user's."""
+    if isinstance(value, Instance | Changing):
+        return value.cls.name
+    return f"type({value.name})" if isinstance(value, Outside) and value.cls is Own else None
+
+
 def _special(s: Builder, owner: Value, name: str, /, *args: Value, **keywords: Value) -> Value | None:
     """Calls a special method, if the object's class has one that the user wrote."""
-    if isinstance(owner, Outside) and users_code(inspect.getattr_static(type(owner.sample), name, None)):
-        method = f"type({owner.name}).{name}"
-    elif isinstance(owner, Instance | Changing) and users_code(_member(s, owner.cls, name)):
-        method = f"{owner.cls.name}.{name}"
-    else:
+    cls = _own_class(owner)
+    if not cls or member_kind(s, cls, name) != "function":
         return None
-    result = call(s, adopt(s, method, name.strip("_")), owner, *args, **keywords)
+    result = call(s, adopt(s, f"{cls}.{name}", name.strip("_")), owner, *args, **keywords)
     return None if result == Static(NotImplemented) else result
 
 
@@ -202,8 +200,9 @@ def _operator(function: Any, s: Builder, /, *operands: Value) -> Value | None:
     if left.kind.weak:
         return _special(s, right, f"__r{name}__", left)
     # NumPy takes an object for one element, unless it looks like a sequence, and hands it a Python number.
-    cls = right.cls.sample if isinstance(right, Instance | Changing) else type(getattr(right, "sample", None))
-    if any(hasattr(cls, hook) for hook in ("__getitem__", "__array__", "__array_ufunc__", "__array_priority__")):
+    hooks = ("__getitem__", "__array__", "__array_ufunc__", "__array_priority__")
+    cls = _own_class(right)
+    if not cls or s.prologue.ask(f"any(hasattr({cls}, hook) for hook in {hooks})", "a class has changed"):
         return None
     return _special(s, right, f"__r{name}__", apply(s, ".item()", left))
 
@@ -213,8 +212,8 @@ def _protocol(function: Any, s: Builder, owner: Value, /, *args: Value, **keywor
 
 
 def _as_tuple(function: Any, s: Builder, owner: Instance, /, *args: Value) -> Value | None:
-    own = users_code(_member(s, owner.cls, f"__{function.__name__}__"))
-    return apply(s, function, Tuple(owner.fields), *args) if issubclass(owner.cls.sample, tuple) and not own else None
+    own = member_kind(s, owner.cls.name, f"__{function.__name__}__") == "function"
+    return apply(s, function, Tuple(owner.fields), *args) if _is_tuple(s, owner.cls) and not own else None
 
 
 for _function in (*OPERATOR_UFUNCS, *IN_PLACE, operator.matmul):
@@ -227,26 +226,25 @@ for _function in (iter, operator.getitem, len):
 
 @rule(bool, on=(Instance, Changing))
 def _truth(s: Builder, owner: Instance | Changing) -> Value | None:
-    plain = _member(s, owner.cls, "__bool__") is None and _member(s, owner.cls, "__len__") is None
+    plain = all(member_kind(s, owner.cls.name, name) == "NoneType" for name in ("__bool__", "__len__"))
     return Static(True) if plain else None
 
 
 @rule(isinstance, among=(Instance, Changing, Outside))
 def _is_instance(s: Builder, value: Value, classes: Value) -> Value | None:
     options = classes.items if isinstance(classes, Tuple) else (classes,)
+    if isinstance(value, Member):
+        class_of(s, value.population)
+        value = outside(s, f"{value.population.name}[0]", value.population.label)
     if isinstance(value, Instance | Changing | Outside):
         own = value.cls.name if not isinstance(value, Outside) else f"type({value.name})"
         sources = [o.name if isinstance(o, Outside) else _class_source(s, o) for o in options]
         test = f"issubclass({own}, ({', '.join(sources)},))"
-        s.prologue.require(f"{test} is {(answer := s.prologue.value(test))}", "an object is of another class")
-        return Static(answer)
-    return (
-        Static(False)
-        if isinstance(classes, Outside)
-        and s.prologue.value(f"is_plain_class({classes.name})")
-        and not issubclass(classes.sample, tuple)
-        else None
-    )
+        return Static(s.prologue.ask(test, "an object is of another class"))
+    if isinstance(classes, Outside):
+        is_plain = s.prologue.ask(f"is_plain_class({classes.name})", f"{classes.describe()} has changed")
+        return Static(False) if is_plain and not _is_tuple(s, classes) else None
+    return None
 
 
 def _class_source(s: Builder, cls: Value) -> str:

@@ -34,8 +34,7 @@ def _call_quad(s: Builder, work: NdArray) -> Value:
 @rule(callable, on=(Closure, Partial, Outside, Number, Tuple))
 def _is_callable(s: Builder, value: Value) -> Value:
     if isinstance(value, Outside):
-        s.prologue.require(f"callable({value.name}) is {callable(value.sample)}", f"`{value.name}` has changed")
-        return Static(callable(value.sample))
+        return Static(s.prologue.ask(f"callable({value.name})", f"`{value.name}` has changed"))
     return Static(isinstance(value, Closure | Partial))
 
 

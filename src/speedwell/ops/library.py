@@ -18,6 +18,7 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import lifted
 from speedwell.stage.forms import display, materialised
 from speedwell.stage.outside import public_path
+from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.rules import OTHER_FUNCTION, attempt, rule
 from speedwell.stage.values import (
     NONE,
@@ -173,7 +174,7 @@ def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size
     try:
         with warnings.catch_warnings(action="ignore"):
             text = source.format(*(f"_operands[{at}]" for at in range(len(values))))
-            return eval(text, {**s.prologue.namespace, "_operands": values}), {} if by_content else extents
+            return eval(text, {**runtime_namespace(), "_operands": values}), {} if by_content else extents
     except Exception as error:  # Any library may raise anything on made-up operands.
         s.refuse(f"the type of `{source.partition('(')[0]}` cannot be found: {error}")
 

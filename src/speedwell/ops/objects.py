@@ -2,20 +2,21 @@
 
 import contextlib
 import functools
-import inspect
 import operator
 from collections.abc import Callable
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from speedwell.ir import make
+from speedwell.ops.settings import SETTINGS, Setting
 from speedwell.stage.builder import Builder, External, Slot
 from speedwell.stage.control import branch, read
 from speedwell.stage.evaluate import Closure, boolean, lifted
 from speedwell.stage.functions import call
-from speedwell.stage.outside import ADOPTERS, adopt, global_slot, is_library_file, namespace_of, users_code
+from speedwell.stage.outside import ADOPTERS, adopt, global_slot, library_attribute, member_kind, namespace_of
+from speedwell.stage.prologue import users_code
 from speedwell.stage.rules import ENTER, apply, attempt, rule, rules_for
 from speedwell.stage.values import (
     NONE,
@@ -27,6 +28,7 @@ from speedwell.stage.values import (
     NdArray,
     Number,
     Outside,
+    Own,
     Partial,
     Range,
     Slice,
@@ -35,8 +37,6 @@ from speedwell.stage.values import (
     Value,
     as_number,
 )  # fmt: skip
-
-_MISSING = object()
 
 
 def _adopt_callable(s: Builder, name: str, sample: Any, label: str) -> Value | None:
@@ -73,14 +73,9 @@ def _attribute(s: Builder, owner: Value, key: Value) -> Value:
     if (found := attempt(s, f".{name}", owner)) is not None:
         return found
     if isinstance(owner, Static) and not isinstance(owner.value, np.generic):
-        if not hasattr(owner.value, name):
-            s.give_up(f"{owner.describe()} has no attribute `{name}`")
-        value = getattr(owner.value, name)
-        if isinstance(value, np.ndarray | dict | list | set):
-            s.refuse(f"`{name}` is a library's own {type(value).__name__}")
-        return lifted(s, value)
+        return _constant_attribute(s, owner, name)
     if any(not entry.on or isinstance(owner, entry.on) for entry in rules_for(f".{name}()")):
-        if not isinstance(owner, Outside) or type(owner.sample) is dict:
+        if not isinstance(owner, Outside) or owner.cls is dict:
             return Method(owner, name)
     if isinstance(owner, Outside):
         return attribute_of(s, owner, name)
@@ -89,9 +84,23 @@ def _attribute(s: Builder, owner: Value, key: Value) -> Value:
     s.refuse(f"`.{name}` of {owner.describe()} is not supported")
 
 
-def _is_users_class(cls: type) -> bool:
-    module = inspect.getmodule(cls)
-    return cls.__module__ == "__main__" or not module or not is_library_file(getattr(module, "__file__", None) or "<")
+def _constant_attribute(s: Builder, owner: Static, name: str) -> Value:
+    if not hasattr(owner.value, name):
+        s.give_up(f"{owner.describe()} has no attribute `{name}`")
+    value = getattr(owner.value, name)
+    if isinstance(owner.value, ModuleType):
+        module, path = owner.value.__name__, name
+    elif id(owner.value) in s.library_paths and type(owner.value) not in (int, float, str):
+        module, path, _ = s.library_paths[id(owner.value)]
+        path += f".{name}"
+    else:
+        module = path = ""
+    if f"{module}.{path}" in SETTINGS:
+        return Setting(f"sys.modules[{module!r}].{path}", f"{module}.{path}")
+    if isinstance(value, np.ndarray | dict | list | set) or (module == "sys" and name.startswith("std")):
+        s.refuse(f"`{name}` is a library's own {'stream' if name.startswith('std') else type(value).__name__}")
+    found = library_attribute(s, module, path) if module and s.in_users_code else Static(value)
+    return lifted(s, value) if isinstance(found, Static) else found
 
 
 def note_container(s: Builder, name: str) -> None:
@@ -100,14 +109,14 @@ def note_container(s: Builder, name: str) -> None:
 
 
 def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
-    if isinstance(owner.sample, ModuleType):
+    if owner.is_a(ModuleType):
         return global_slot(s, namespace_of(s, f"vars({owner.name})"), name)
     source = f"{owner.name}.{name}" if name.isidentifier() else s.refuse(f"{name!r} is no identifier")
     s.prologue.require(f"is_plain_attribute({owner.name}, {name!r})", f"`{source}` is computed by code")
     note_container(s, owner.name)
 
     def load() -> Value:
-        if hasattr(owner.sample, name):
+        if hasattr(s.prologue.example(owner.name), name):
             return adopt(s, source, name)
         s.prologue.require(f"not hasattr({owner.name}, {name!r})", f"`{source}` exists already")
         return UNSET
@@ -118,16 +127,11 @@ def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
 
 
 def attribute_of(s: Builder, owner: Outside, name: str) -> Value:
-    member = inspect.getattr_static(type(owner.sample), name, _MISSING)
-    if type(member) is property and users_code(member.fget):
-        descriptor = s.prologue.bind(f"getattr(type({owner.name}), {name!r})", f"{name}_property")
-        s.prologue.require(f"type({descriptor}) is property", f"`{name}` is no longer a property")
-        return call(s, adopt(s, f"{descriptor}.fget", name), owner)
-    plain = not hasattr(type(member), "__get__") or isinstance(
-        member, FunctionType | MemberDescriptorType | staticmethod | classmethod
-    )
-    if not plain and not _is_users_class(type(owner.sample)) and not isinstance(owner.sample, tuple):
-        s.refuse(f"`.{name}` of {owner.describe()} is not supported")
+    if not s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{owner.name}.{name}` has changed"):
+        if owner.cls is Own and member_kind(s, f"type({owner.name})", name) == "property":
+            return call(s, adopt(s, f"member_of(type({owner.name}), {name!r}).fget", name), owner)
+        if owner.cls is not Own:
+            s.refuse(f"`.{name}` of {owner.describe()} is not supported")
     value = read(s, _attribute_slot(s, owner, name))
     return s.give_up(f"there is no attribute `{name}`") if value == UNSET else value
 
@@ -135,10 +139,10 @@ def attribute_of(s: Builder, owner: Outside, name: str) -> Value:
 @rule(setattr, on=Outside, raw=True)
 def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Value:
     name = s.static(key, "the name of an attribute")
-    if isinstance(owner.sample, type):
+    if owner.is_a(type):
         s.refuse(f"it assigns `{name}` on a class")
     slot = _attribute_slot(s, owner, name)
-    if not isinstance(owner.sample, ModuleType):
+    if not owner.is_a(ModuleType):
         s.prologue.require(f"is_settable({owner.name}, {name!r})", f"assigning `{name}` runs code")
     s.state[slot] = value.kept(s)
     s.name(value, name)
@@ -157,7 +161,7 @@ def _super(s: Builder) -> Value | None:
     frame = s.calls[-1][1] if s.calls else None
     if not frame or not isinstance(frame.first_argument, Outside) or not isinstance(frame.function, Outside):
         return None
-    cell = frame.function.sample.__code__.co_freevars.index("__class__")
+    cell = frame.free_names.index("__class__")
     return Parent(f"super({frame.function.name}.__closure__[{cell}].cell_contents, {frame.first_argument.name})")
 
 
@@ -176,11 +180,15 @@ def is_constant_key(key: Value) -> TypeGuard[Static]:
     return isinstance(key, Static) and type(key.value) in (str, np.str_, int)
 
 
+def has_key(s: Builder, table: Outside, key: Static) -> bool:
+    return bool(s.prologue.ask(f"{key.value!r} in {table.name}", f"the keys of `{table.name}` have changed"))
+
+
 def _entry_slot(s: Builder, table: Outside, key: Value) -> Slot | None:
-    if type(table.sample) is not dict or not is_constant_key(key):
+    if table.cls is not dict or not is_constant_key(key):
         return None
     source = f"{table.name}[{key.value!r}]"
-    s.prologue.require(f"type({table.name}) is dict and {key.value!r} in {table.name}", f"there is no `{source}`")
+    s.prologue.require(f"{key.value!r} in {table.name}", f"there is no `{source}`")
     note_container(s, table.name)
     slot = ("entry", table.name, key.value)
     s.externals.setdefault(slot, External(lambda: adopt(s, source, str(key.value)), source))
@@ -189,7 +197,7 @@ def _entry_slot(s: Builder, table: Outside, key: Value) -> Slot | None:
 
 @rule(operator.getitem, on=Outside)
 def _entry(s: Builder, table: Outside, key: Value) -> Value | None:
-    if type(table.sample) is dict and is_constant_key(key) and key.value not in table.sample:
+    if table.cls is dict and is_constant_key(key) and not has_key(s, table, key):
         s.give_up("a key is missing")
     slot = _entry_slot(s, table, key)
     return read(s, slot) if slot else None
@@ -214,9 +222,7 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
         is_bool = left.kind.weak and left.expr.scalar.name == "bool"
         return boolean(left.expr if right.value else make.negate(left.expr)) if is_bool else Static(False)
     if isinstance(left, Outside) and isinstance(right, Outside):
-        same = left.sample is right.sample
-        s.prologue.require(f"({left.name} is {right.name}) is {same}", "two objects are or were the same")
-        return Static(same)
+        return Static(s.prologue.ask(f"{left.name} is {right.name}", "two objects are or were the same"))
     return None
 
 

@@ -20,7 +20,7 @@ from speedwell.ops.arrays import Index, Shape
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import Form
 from speedwell.stage.loops import UNROLL_LIMIT
-from speedwell.stage.outside import adopt
+from speedwell.stage.outside import adopt, outside
 from speedwell.stage.prologue import RUNTIME_MODULES
 from speedwell.stage.values import Outside, Value
 
@@ -119,15 +119,15 @@ def once(find: Callable[[Builder, Population], Found]) -> Callable[[Builder, Pop
 
 
 def root_member(container: Outside) -> Member:
-    return Member(Population(None, "root", (container.name, id(container.sample))), ())
+    return Member(Population(None, "root", (container.name, container.identity)), ())
 
 
 @once
 def samples(s: Builder, population: Population) -> list[Any]:
     prologue, parent = s.prologue, population.parent
-    if population.name in prologue.taken or not (
-        parent or id(prologue.namespace.get(population.key[0])) == population.key[1]
-    ):
+    name, identity = population.root.key
+    is_known = name in prologue.taken and id(prologue.example(f"globals().get({name!r})")) == identity
+    if population.name in prologue.taken or not is_known:
         s.refuse(f"`{population.label}` is reached by routes that cannot be told apart")
     prologue.taken.add(population.name)
     if parent:
@@ -137,25 +137,28 @@ def samples(s: Builder, population: Population) -> list[Any]:
         prologue.run(f"{population.name} = {source}")
     except (AttributeError, LookupError):
         s.refuse(f"`{population.label}` does not exist for every item")
-    return list(prologue.namespace[population.name])
+    return list(prologue.example(population.name))
 
 
 @once
 def class_of(s: Builder, population: Population) -> type:
-    """The one class of its objects. A class of the user's is guarded by what is looked up in it."""
+    """The one class of its objects: a library's, or `Own`."""
     classes = set(map(type, samples(s, population)))
     if len(classes) != 1:
         give_way(s, population, "holds things of different types")
-    [cls], name = classes, population.name
-    spelling = cls.__name__ if cls in (list, tuple, dict, set, frozenset, str) else f"type({name}[0])"
-    s.prologue.require(f"all_of_class({name}, {spelling})", f"the type of `{population.label}` has changed")
-    return cls
+    [cls], name, changed = classes, population.name, f"the type of `{population.label}` has changed"
+    if cls in (list, tuple, dict, set, frozenset, str):
+        if population.parent:
+            s.prologue.require(f"all_of_class({name}, {cls.__name__})", changed)
+        return cls
+    s.prologue.require(f"all_of_class({name}, type({name}[0]))", changed)
+    return outside(s, f"{name}[0]", population.label).cls
 
 
 def give_way(s: Builder, population: Population, problem: str) -> NoReturn:
     """Spells out the items of the container, if that is still to be tried."""
     name, identity = population.root.key
-    remedies = [("items", identity)] if len(s.prologue.namespace[name]) <= UNROLL_LIMIT else []
+    remedies = [("items", identity)] if len(s.prologue.example(name)) <= UNROLL_LIMIT else []
     s.demand(*remedies, otherwise=f"`{population.label}` {problem}")
 
 

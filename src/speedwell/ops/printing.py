@@ -18,7 +18,7 @@ from speedwell.ops.sequences import contents
 from speedwell.stage.builder import Builder, Unsupported
 from speedwell.stage.evaluate import FORMAT, JOIN_TEXT
 from speedwell.stage.forms import Form, Same, loosened
-from speedwell.stage.prologue import RUNTIME_MODULES
+from speedwell.stage.prologue import RUNTIME_MODULES, runtime_namespace
 from speedwell.stage.results import Results
 from speedwell.stage.rules import OTHER_FUNCTION, rule
 from speedwell.stage.values import NONE, Choice, Maybe, NdArray, Number, Static, Tuple, Value, as_number
@@ -113,7 +113,7 @@ def _text(s: Builder, function: str, /, *args: Value, **keywords: Value) -> Valu
     if s.jitted:
         s.refuse("@njit code prints or formats in Numba's own way")
     parts = tuple(_snapshot(s, part) for part in (*args, *keywords.values()))
-    render = s.prologue.value(function)
+    render = eval(function, dict(runtime_namespace()))
     for example in _combinations(parts):
         try:
             text = render(*example[: len(args)], **dict(zip(keywords, example[len(args) :], strict=True)))

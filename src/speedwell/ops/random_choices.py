@@ -79,8 +79,9 @@ _holds_strings: Any = object()
 
 @rule(_holds_strings)
 def _all_strings(s: Builder, items: Value) -> Value:
-    if isinstance(items, Outside) and type(items.sample) is list and str in map(type, items.sample):
-        s.demand(("items", id(items.sample)), otherwise="a random choice is made among many strings")
+    if isinstance(items, Outside) and items.cls is list:
+        if s.prologue.ask(f"str in map(type, {items.name})", f"`{items.name}` holds other things"):
+            s.demand(("items", items.identity), otherwise="a random choice is made among many strings")
     found = contents(s, items)
     return Static(bool(found and all(isinstance(each, Static) and type(each.value) is str for each in found.items)))
 

@@ -21,7 +21,7 @@ from speedwell.runtime.distributions import SMALL_MEAN, needs_shared_binomials
 from speedwell.runtime.random_bits import HAS_SPARE
 from speedwell.stage.builder import Builder
 from speedwell.stage.loops import each
-from speedwell.stage.outside import ADOPTERS, adopt
+from speedwell.stage.outside import ADOPTERS, adopt, library_attribute
 from speedwell.stage.prologue import RUNTIME_MODULES
 from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, attempt, rule, rules_for
@@ -55,10 +55,10 @@ class ModernRandom(RandomSource):
 
 
 NUMPY_SOURCES = (LegacyRandom, ModernRandom)
-_CLASSES: dict[type, tuple[type[RandomSource], str]] = {
-    random.Random: (PythonRandom, "random.Random"),
-    np.random.RandomState: (LegacyRandom, "np.random.RandomState"),
-    np.random.Generator: (ModernRandom, "np.random.Generator"),
+_CLASSES: dict[type, type[RandomSource]] = {
+    random.Random: PythonRandom,
+    np.random.RandomState: LegacyRandom,
+    np.random.Generator: ModernRandom,
 }
 _KNOWN_ANSWERS: dict[type[RandomSource], str] = {
     PythonRandom: "needs_known_python_draws()",
@@ -75,11 +75,13 @@ def _guard_use(s: Builder) -> None:
 
 def _source_of(s: Builder, generator: Outside) -> RandomSource:
     """Copies the state in before the region, and back after it."""
-    (family, spelling), name = _CLASSES[type(generator.sample)], generator.name
+    family, name = _CLASSES[generator.cls], generator.name
     _guard_use(s)
     known: dict[str, RandomSource] = s.memo.setdefault("random sources", {})
     if name not in known:
-        s.prologue.require(f"type({name}) is {spelling}", f"`{name}` is another kind of generator")
+        if family is PythonRandom:
+            s.prologue.require(f"list(vars({name})) == ['gauss_next']", f"a method of `{name}` was replaced")
+            library_attribute(s, "random", "Random.random")
         if known:
             holders = ", ".join(f"bit_source_of({each})" for each in (*known, name))
             s.prologue.require(f"all_distinct({holders})", "two random generators share their state")
@@ -95,7 +97,10 @@ def _source_of(s: Builder, generator: Outside) -> RandomSource:
 
 @rule(getattr, on=Outside)
 def _method(s: Builder, owner: Outside, key: Static) -> Value | None:
-    return Method(_source_of(s, owner), key.value) if type(owner.sample) in _CLASSES else None
+    if owner.cls is random.Random and hasattr(random.Random, key.value):
+        if not isinstance(library_attribute(s, "random", f"Random.{key.value}"), Static):
+            s.refuse(f"`random.Random.{key.value}` was replaced")
+    return Method(_source_of(s, owner), key.value) if owner.cls in _CLASSES else None
 
 
 def _adopt_method(s: Builder, name: str, sample: Any, label: str) -> Value | None:

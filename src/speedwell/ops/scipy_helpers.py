@@ -10,7 +10,7 @@ import numpy as np
 from speedwell.ops.array_helpers import is_scalar, trapezoid
 from speedwell.stage.builder import Builder
 from speedwell.stage.functions import arguments_for, inline_prelude
-from speedwell.stage.outside import ADOPTERS, adopt, public_path
+from speedwell.stage.outside import ADOPTERS, adopt, library_attribute, public_path
 from speedwell.stage.rules import OTHER_FUNCTION, rule
 from speedwell.stage.values import Partial, Static, Value
 
@@ -35,9 +35,10 @@ def _line_through(x: Any, knots: Any, values: Any) -> Any:
 def _adopt_interpolant(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     """A linear `interp1d` of float64, which hands its points to `np.interp` and then mends those outside the knots."""
     is_linear = f"{name}._call is sys.modules['scipy.interpolate'].interp1d._call_linear_np"
-    if public_path(type(sample)) != ("scipy.interpolate", "interp1d") or not s.prologue.value(is_linear):
+    if public_path(type(sample)) != ("scipy.interpolate", "interp1d") or not s.prologue.ask(
+        f"type({name}).__name__ == 'interp1d' and {is_linear}", f"`{label}` has changed"
+    ):
         return None
-    s.prologue.require(f"type({name}).__name__ == 'interp1d' and {is_linear}", f"`{label}` has changed")
     points = tuple((key, adopt(s, f"{name}.{part}", f"{label}_{key}")) for key, part in _POINTS.items())
     return Partial(Static(_line_through), (), points)
 
@@ -46,7 +47,7 @@ def _adopt_normal(s: Builder, name: str, sample: Any, label: str) -> Value | Non
     if sample is not _normal_distribution():
         return None
     s.prologue.require(f"{name} is sys.modules['scipy.stats'].norm", f"`{label}` has changed")
-    return Static(sample)
+    return library_attribute(s, "scipy.stats", "norm")
 
 
 ADOPTERS.extend([_adopt_interpolant, _adopt_normal])

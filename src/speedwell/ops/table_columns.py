@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from speedwell.ops.objects import note_container
 from speedwell.stage.builder import Builder, Restart
 from speedwell.stage.forms import ChoiceForm, Form, widened
 from speedwell.stage.loops import integer
-from speedwell.stage.outside import ADOPTERS, adopt
+from speedwell.stage.outside import ADOPTERS, adopt, outside
 from speedwell.stage.prologue import RUNTIME_MODULES, unused_name
 from speedwell.stage.results import Results
 from speedwell.stage.values import Choice, NdArray, Outside, Static, Value, as_number, number, whole
@@ -28,12 +28,17 @@ from speedwell.stage.values import Choice, NdArray, Outside, Static, Value, as_n
 RUNTIME_MODULES.append("tables")
 
 
+@dataclass(frozen=True)
 class Table(Outside):
-    """A DataFrame, or a Series, whose one column has the label None."""
+    """A DataFrame, or a Series, whose one column has the label None. Guards hold it to its columns and their dtypes."""
+
+    labels: list[Any] = field(compare=False)
+    index_type: str = field(compare=False)
+    """The kind of the index's dtype."""
 
     @property
-    def labels(self) -> list[Any]:
-        return list(self.sample.columns) if self.sample.ndim == 2 else [None]
+    def ndim(self) -> int:
+        return 2 if self.cls.__name__ == "DataFrame" else 1
 
     def source_of(self, label: Any) -> str:
         return self.name if label is None else f"{self.name}[{label!r}]"
@@ -41,23 +46,25 @@ class Table(Outside):
 
 def _adopt_table(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     pandas = sys.modules.get("pandas")
-    return Table(name, sample) if pandas and type(sample) in (pandas.DataFrame, pandas.Series) else None
+    if not pandas or type(sample) not in (pandas.DataFrame, pandas.Series):
+        return None
+    table, labels = outside(s, name, label), list(sample.columns) if sample.ndim == 2 else [None]
+    if len(set(labels)) < len(labels) or not all(type(each) in (str, int, type(None)) for each in labels):
+        s.refuse(f"the columns of `{label}` are not labelled by distinct strings or integers")
+    s.prologue.ask(f"table_layout({name})", f"`{label}` has other columns")
+    index_type = s.prologue.ask(f"{name}.index.dtype.kind", f"`{label}` has another kind of index")
+    return Table(**vars(table), labels=labels, index_type=index_type)
 
 
 ADOPTERS.append(_adopt_table)
 
 
 def length_of(s: Builder, table: Table) -> Expr:
-    """Every use of a table starts here, which guards it."""
+    """Every use of a table starts here."""
     if ("replaced column", table) in s.memo:
         s.refuse("a table is used after a whole column of it is assigned", fatal=True)
     if ("length", table) not in s.memo:
-        labels, name = table.labels, table.name
-        if len(set(labels)) < len(labels) or not all(type(label) in (str, int, type(None)) for label in labels):
-            s.refuse(f"the columns of `{name}` are not labelled by distinct strings or integers")
-        layout = f"table_layout({name})"
-        is_table = f"type({name}) is sys.modules['pandas'].{type(table.sample).__name__}"
-        s.prologue.require(f"{is_table} and {layout} == {s.prologue.value(layout)!r}", f"`{name}` has other columns")
+        name = table.name
         note_container(s, name)
         s.memo["length", table] = index_of(s, adopt(s, f"len({name})", f"{name}_length"))
         s.assume(make.at_most(0, s.memo["length", table]))
@@ -106,7 +113,7 @@ def _load_column(s: Builder, table: Table, label: Any) -> Stored:
     if label not in table.labels:
         s.give_up(f"there is no column {label!r}")
     source, stem = table.source_of(label), f"{table.name}_{label or 'values'}"
-    sample = s.prologue.value(source)
+    sample = s.prologue.example(source)
     if isinstance(sample.dtype, np.dtype) and sample.dtype.name in SCALAR_NAMES:
         of = Array(Scalar(sample.dtype.name), 1)
         return Stored(whole(s.prologue.input(f"np.array({source})", stem, of, private=True)))
@@ -131,7 +138,7 @@ def _write_times(s: Builder, table: Table, label: Any) -> NdArray:
 def _is_passed_along(s: Builder, table: Table, label: Any) -> bool:
     length_of(s, table)
     if ("passed along", table, label) not in s.memo:
-        column = s.prologue.value(table.source_of(label))
+        column = s.prologue.example(table.source_of(label))
         many_names = str(column.dtype) == "str" and (column.hasnans or column.nunique() > VOCABULARY_LIMIT)
         s.memo["passed along", table, label] = column.dtype.kind == "M" or many_names
     return bool(s.memo["passed along", table, label])
@@ -159,7 +166,11 @@ def write_cell(s: Builder, table: Table, label: Any, position: Expr, value: Valu
         s.demands["added columns", table.name] = added | {label: words}
         raise Restart
     stored = column_of(s, table, label)
-    if stored.words and words and (label in added or str(s.prologue.value(table.source_of(label)).dtype) != "category"):
+    if (
+        stored.words
+        and words
+        and (label in added or str(s.prologue.example(table.source_of(label)).dtype) != "category")
+    ):
         if (both := stored.words.union(s, words)) != stored.words:
             if label in added:
                 s.demands["added columns", table.name] = added | {label: both}
@@ -213,9 +224,7 @@ def _finish(s: Builder, table: Table, results: Results) -> None:
                 f"lies_apart({table.source_of(label)}, {', '.join(others)})", "a column overlaps an array"
             )
     if times:
-        s.prologue.require(
-            "int(sys.modules['pandas'].__version__.split('.')[0]) >= 3", "pandas before 3 shares columns"
-        )
+        s.prologue.run("needs_copy_on_write()")
         parts = []
         for label, written in times.items():
             words = (form := columns[label].words) and [s.static(word, "a string") for word in form.options]
@@ -254,7 +263,7 @@ class LabelForm(Form):
 
     def source(self, leaves: Iterator[str]) -> str | None:
         is_column = self.part != f"{self.table.name}.index"
-        if is_column or self.table.sample.index.dtype.kind in "MO":
+        if is_column or self.table.index_type in "MO":
             return f"{self.part}{'.array' * is_column}[{next(leaves)}]"
         return None
 
@@ -263,9 +272,7 @@ class LabelForm(Form):
 
 
 def index_kind_of(s: Builder, table: Table) -> str:
-    kind = str(s.prologue.value(source := f"index_kind({table.name}.index)"))
-    s.prologue.require(f"{source} == {kind!r}", f"`{table.name}` has another kind of index")
-    return kind
+    return str(s.prologue.ask(f"index_kind({table.name}.index)", f"`{table.name}` has another kind of index"))
 
 
 def integer_in(s: Builder, source: str, position: Expr) -> Value:

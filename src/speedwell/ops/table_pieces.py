@@ -44,7 +44,7 @@ _ON_MASKS = (operator.and_, operator.or_, operator.invert)
 
 def _piece(s: Builder, owner: Value) -> Piece | None:
     """Outside a loop there is nothing to gain, and pandas is left to it."""
-    if isinstance(owner, Table) and owner.sample.ndim == 1:
+    if isinstance(owner, Table) and owner.ndim == 1:
         owner = Column(owner, None)
     if isinstance(owner, Column) and s.loops:
         return piece_of(s, owner)
@@ -112,7 +112,7 @@ def _positions_in(s: Builder, window: Window) -> Value:
 def _selected(s: Builder, owner: Value, mask: Value) -> Value | None:
     if isinstance(owner, Indexer) and owner.name == "loc":
         owner = owner.owner
-    if isinstance(owner, Table) and owner.sample.ndim == 2:
+    if isinstance(owner, Table) and owner.ndim == 2:
         return _rows_where(s, Window(owner), mask)
     if isinstance(owner, Window):
         return _rows_where(s, owner, mask)

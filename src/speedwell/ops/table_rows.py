@@ -140,7 +140,7 @@ class RowForm(Form):
 
 
 def _as_column(owner: Value) -> Column | None:
-    if isinstance(owner, Table) and owner.sample.ndim == 1:
+    if isinstance(owner, Table) and owner.ndim == 1:
         return Column(owner, None)
     return owner if isinstance(owner, Column) else None
 
@@ -271,7 +271,7 @@ def _place(s: Builder, indexer: Indexer, key: Value) -> tuple[Any, Value] | None
 def _positions(s: Builder, indexer: Indexer, rows: Slice) -> Slice:
     """A slice by labels includes its end."""
     table = _table_of(indexer.owner)
-    if indexer.name == "iloc" and table.sample.index.dtype.kind != "f":
+    if indexer.name == "iloc" and table.index_type != "f":
         return rows
     if indexer.name != "loc" or rows.step != NONE or index_kind_of(s, table) != "positions":
         s.refuse("rows are sliced by labels that are not their positions")
@@ -348,7 +348,7 @@ def _field(s: Builder, row: Row, label: Any) -> Value:
     value = dict(row.held).get(label) or read_cell(s, table, label, row.position)
     if not isinstance(value, Number):
         return value
-    shared = np.dtype(object) if "tuple" in row.style else table.sample.iloc[:1].to_numpy().dtype
+    shared = np.dtype(object) if "tuple" in row.style else s.prologue.example(f"{table.name}.iloc[:1].to_numpy().dtype")
     added = added_columns(s, table)
     if row.style == "picked" and added and shared.kind != "O" and (shared != np.float64 or any(added.values())):
         s.refuse("a new column changes the type of the rows")

@@ -153,7 +153,7 @@ def _set_column(s: Builder, table: Table, key: Value, value: Value) -> Value | N
     if not isinstance(value, Computed | GrowingList | NdArray) or isinstance(value, ComputedTable):
         return None
     label = label_in(s, key)
-    if s.loops or table.sample.ndim == 1 or ("write times", table) in s.memo:
+    if s.loops or table.ndim == 1 or ("write times", table) in s.memo:
         return None
     length = s.memo.get(("length", table)) or length_of(s, table)
     slot = s.memo["replaced column", table] = ("column", table.name, label)
@@ -202,7 +202,7 @@ def _apply_to_elements(s: Builder, column: Column, func: Value, *, args: Value |
     source = column.table.source_of(column.label)
     # pandas applies a ufunc to the whole column, and any function to each category only once.
     is_whole = isinstance(func, Static) and not inspect.isbuiltin(func.value)
-    if is_whole or column.label not in column.table.labels or str(s.prologue.value(source).dtype) == "category":
+    if is_whole or column.label not in column.table.labels or s.prologue.example(source).dtype == "category":
         return None
     extra, elements = items_of(s, args) if args else [], elements_of(s, column, lambda _, value: value)
     return _computed(s, column.table, f"{source}.name", elements, lambda value: call(s, func, value, *extra))

@@ -31,7 +31,7 @@ class Duration(Value):
 
 def _times(s: Builder, label: Label) -> str | None:
     times = s.prologue.bind(f"sys.modules['pandas'].Index({label.part})", "times")
-    if s.prologue.value(f"index_kind({times})") != "times":
+    if s.prologue.ask(f"index_kind({times})", "times are of another kind") != "times":
         return None
     s.prologue.require(f"index_kind({times}) == 'times' and not {times}.hasnans", "a time is missing")
     return times

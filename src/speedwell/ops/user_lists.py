@@ -35,7 +35,7 @@ from speedwell.stage.control import read
 from speedwell.stage.forms import ListForm, NumberForm
 from speedwell.stage.functions import inline_prelude
 from speedwell.stage.loops import UNROLL_LIMIT, integer
-from speedwell.stage.outside import ADOPTERS, adopt
+from speedwell.stage.outside import ADOPTERS, adopt, outside
 from speedwell.stage.results import Results
 from speedwell.stage.rules import apply, attempt, rule
 from speedwell.stage.values import (
@@ -56,24 +56,24 @@ CONTAINERS = (Outside, Member)
 _CHANGING_METHODS = ("pop", "insert", "remove", "clear", "sort", "reverse")
 
 
-def _site(sample: Any) -> tuple[str, int]:
-    return "the user's list", id(sample)
+def _site(identity: int) -> tuple[str, int]:
+    return "the user's list", identity
 
 
 def _rebuild(s: Builder, sequence: Value, problem: str) -> NoReturn:
-    remedies = [("rebuild", id(sequence.sample))] if isinstance(sequence, Outside) else []
+    remedies = [("rebuild", sequence.identity)] if isinstance(sequence, Outside) else []
     s.demand(*remedies, otherwise=f"{sequence.describe()} {problem}")
 
 
 def _note_use(s: Builder, items: Outside, use: str) -> None:
-    if type(items.sample) is list:
+    if items.cls is list:
         note_container(s, items.name)
     if s.memo.setdefault(("use of", items.name), use) != use:
         _rebuild(s, items, "is both read and appended to")
 
 
 def sequence_of(s: Builder, value: Value) -> Member | None:
-    if isinstance(value, Outside) and type(value.sample) in (list, tuple, str):
+    if isinstance(value, Outside) and value.cls in (list, tuple, str):
         _note_use(s, value, "read")
         return root_member(value)
     return value if isinstance(value, Member) and class_of(s, value.population) in (list, tuple, str) else None
@@ -193,7 +193,7 @@ for _key, _definition in (
 
 @rule(getattr, on=CONTAINERS)
 def _method(s: Builder, owner: Value, key: Static) -> Value | None:
-    cls = type(owner.sample) if isinstance(owner, Outside) else class_of(s, cast(Member, owner).population)
+    cls = owner.cls if isinstance(owner, Outside) else class_of(s, cast(Member, owner).population)
     if cls is list and key.value in _CHANGING_METHODS:
         _rebuild(s, owner, f"is changed by `.{key.value}`")
     return Method(owner, key.value) if cls in (list, tuple) and hasattr(cls, key.value) else None
@@ -202,13 +202,12 @@ def _method(s: Builder, owner: Value, key: Static) -> Value | None:
 def _tail(s: Builder, items: Value) -> GrowingList | None:
     if not isinstance(items, Outside):
         return s.refuse(f"{items.describe()} grows inside its container") if _is_list(s, items) else None
-    if type(items.sample) is not list:
+    if items.cls is not list:
         return None
     _note_use(s, items, "append")
     if ("tail", items.name) not in s.memo:
-        s.prologue.require(f"type({items.name}) is list", f"`{items.name}` is no longer a list")
         with s.at_start():
-            tail = s.memo["tail", items.name] = growing_list(s, _site(items.sample))
+            tail = s.memo["tail", items.name] = growing_list(s, _site(items.identity))
 
         def commit(results: Results) -> None:
             results.commits.append(f"{items.name}.extend({results.source(tail, items.name)})")
@@ -242,8 +241,8 @@ def refuse_if_kept(s: Builder, results: Results, copy: GrowingList, name: str) -
 
 def _rebuilt(s: Builder, items: Outside) -> GrowingList:
     with s.at_start():
-        made, walk = growing_list(s, _site(items.sample)), _walk(s, root_member(items))
-        if items.sample:
+        made, walk = growing_list(s, _site(items.identity)), _walk(s, root_member(items))
+        if s.prologue.example(items.name):
             with s.nested() as body:
                 append(s, made, walk.item(position := s.names.fresh(INT)))
             s.emit(For(position, make.ZERO, walk.length, 1, tuple(body)))
@@ -262,10 +261,10 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
 
 
 def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
-    name, count, site = items.name, len(items.sample), _site(items.sample)
+    name, site = items.name, _site(items.identity)
+    count = s.prologue.ask(f"len({name})", f"the length of `{label}` has changed")
     if count > UNROLL_LIMIT:
         s.refuse(f"`{label}` is too long to spell out")
-    s.prologue.require(f"type({name}) is list and len({name}) == {count}", f"the length of `{label}` has changed")
     parts = tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(count))
     found = Tuple(parts, True, frozenset({site}), next(s.identities))
     if ("change", site) not in s.demands:
@@ -286,7 +285,7 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
 def _adopt_list(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     if type(sample) is not list:
         return None
-    items, site = Outside(name, sample), _site(sample)
+    items, site = outside(s, name, label), _site(id(sample))
     spelled = ("items", id(sample)) in s.demands
     if ("spell out", site) in s.demands or (spelled and ("grow", site) not in s.demands):
         value = _spelled_out(s, items, label)

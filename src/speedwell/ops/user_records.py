@@ -1,10 +1,8 @@
 """The user's dicts, and the objects inside the user's containers."""
 
-import inspect
 import operator
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from speedwell.ir import make
@@ -12,7 +10,7 @@ from speedwell.ir.nodes import Call, Expr
 from speedwell.ir.types import INT, Array
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.cells import cells_of, store
-from speedwell.ops.objects import is_constant_key, note_container
+from speedwell.ops.objects import has_key, is_constant_key, note_container
 from speedwell.ops.populations import (
     Member,
     Population,
@@ -29,31 +27,27 @@ from speedwell.stage.evaluate import boolean
 from speedwell.stage.forms import display
 from speedwell.stage.functions import call
 from speedwell.stage.loops import UNROLL_LIMIT, integer
-from speedwell.stage.outside import ADOPTERS, adopt, users_code
+from speedwell.stage.outside import ADOPTERS, adopt, member_kind, outside
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import NONE, Indexed, Method, Outside, Partial, Static, Tuple, Value
+from speedwell.stage.values import NONE, Indexed, Method, Outside, Own, Partial, Static, Tuple, Value
 
 _FEW_KEYS = 8
 
 
-def _in_class(s: Builder, population: Population, name: str) -> Any:
-    return inspect.getattr_static(class_of(s, population), name, None)
+def _in_class(s: Builder, population: Population, name: str) -> str:
+    is_own = class_of(s, population) is Own
+    return member_kind(s, f"type({population.name}[0])", name) if is_own else "NoneType"
 
 
 def _from_class(s: Builder, population: Population, name: str, part: str = "") -> Value:
     """A function of the members' class, which no member hides."""
-    objects, kind = population.name, type(_in_class(s, population, name)).__name__
-    found = f"inspect.getattr_static(type({objects}[0]), {name!r})"
-    s.prologue.require(
-        f"type({found}).__name__ == {kind!r} and not count_owning({objects}, {name!r})", f"`{name}` has changed"
-    )
-    return adopt(s, found + part, name.strip("_"))
+    s.prologue.require(f"not count_owning({population.name}, {name!r})", f"an object has a `{name}` of its own")
+    return adopt(s, f"member_of(type({population.name}[0]), {name!r}){part}", name.strip("_"))
 
 
 def _field(s: Builder, population: Population, name: str) -> Population:
-    if not s.prologue.value(plain := f"is_plain_attribute({population.name}[0], {name!r})"):
+    if not s.prologue.ask(f"is_plain_attribute({population.name}[0], {name!r})", f"`{name}` is computed by code"):
         give_way(s, population, f"computes its `{name}` by code")
-    s.prologue.require(plain, f"`{name}` is computed by code")
     return population.child("attribute", name)
 
 
@@ -63,11 +57,11 @@ def _attribute(s: Builder, owner: Member, key: Static) -> Value | None:
     cls, found = class_of(s, population), _in_class(s, population, name)
     if cls in (list, tuple, dict):
         return Method(owner, name) if cls is dict and hasattr(dict, name) else None
-    if type(found) is FunctionType and users_code(found):
+    if found == "function":
         return Partial(_from_class(s, population, name), (owner,))
-    if type(found) is staticmethod:
+    if found == "staticmethod":
         return _from_class(s, population, name, ".__func__")
-    if type(found) is property and users_code(found.fget):
+    if found == "property":
         return call(s, _from_class(s, population, name, ".fget"), owner)
     if not all(hasattr(each, name) for each in samples(s, population)):
         give_way(s, population, f"has no `{name}` yet")
@@ -77,19 +71,18 @@ def _attribute(s: Builder, owner: Member, key: Static) -> Value | None:
 @rule(setattr, on=Member)
 def _set_attribute(s: Builder, owner: Member, key: Static, value: Value) -> Value:
     population, name = owner.population, key.value
-    objects, has_slot = population.name, isinstance(_in_class(s, population, name), MemberDescriptorType)
+    objects, has_slot = population.name, _in_class(s, population, name) == "member_descriptor"
     # Every member is written back, so each has to have the attribute already.
     owned = "" if has_slot else f" and count_owning({objects}, {name!r}) == len({objects})"
-    if not s.prologue.value(settable := f"is_settable({objects}[0], {name!r}){owned}"):
+    if not s.prologue.ask(f"is_settable({objects}[0], {name!r}){owned}", f"assigning `{name}` runs code, or adds it"):
         give_way(s, population, f"has no plain `{name}` to assign yet")
-    s.prologue.require(settable, f"assigning `{name}` runs code, or adds it")
     if not store(s, _field(s, population, name), owner.index, value):
         give_way(s, population, f"cannot take {value.describe()} as its `{name}`")
     return NONE
 
 
 def _special_method(name: str, s: Builder, owner: Member, /, *args: Value) -> Value | None:
-    if users_code(_in_class(s, owner.population, name)):
+    if _in_class(s, owner.population, name) == "function":
         return call(s, _from_class(s, owner.population, name), owner, *args)
     return None
 
@@ -100,15 +93,16 @@ for _function, _name in ((operator.call, "__call__"), (operator.getitem, "__geti
 
 def _named_fields(s: Builder, owner: Member | Outside) -> Value | None:
     """A named tuple, as a plain one."""
-    cls: Any = class_of(s, owner.population) if isinstance(owner, Member) else type(owner.sample)
-    if not issubclass(cls, tuple) or not hasattr(cls, "_fields"):
+    if isinstance(owner, Member) and class_of(s, owner.population) is Own:
+        owner_type = outside(s, f"{owner.population.name}[0]", owner.population.label)
+    elif isinstance(owner, Outside):
+        owner_type = owner
+    else:
         return None
-    one = f"{owner.population.name}[0]" if isinstance(owner, Member) else owner.name
-    is_plain = " and ".join(f"type({one}).__{name}__ is tuple.__{name}__" for name in ("iter", "getitem", "len"))
-    if not s.prologue.value(is_plain):
+    if owner_type.cls is tuple or not owner_type.is_a(tuple):
         return None
-    s.prologue.require(f"{is_plain} and {one}._fields == {cls._fields!r}", "a named tuple has other fields")
-    return Tuple(tuple(apply(s, getattr, owner, Static(name)) for name in cls._fields))
+    names = s.prologue.ask(f"tuple_fields(type({owner_type.name}))", "a named tuple has other fields")
+    return Tuple(tuple(apply(s, getattr, owner, Static(name)) for name in names)) if names else None
 
 
 def _as_tuple(key: Any, s: Builder, owner: Member | Outside, /, *args: Value) -> Value | None:
@@ -142,9 +136,8 @@ def _compared_by_identity(equal: bool, s: Builder, left: Value, right: Value) ->
         if isinstance(side, Outside) or (isinstance(side, Member) and class_of(s, side.population))
         for method in ("__eq__", "__ne__")
     ]
-    if len(plain) < 4 or not s.prologue.value(" and ".join(plain)):
+    if len(plain) < 4 or not s.prologue.ask(" and ".join(dict.fromkeys(plain)), "a class has another `==`"):
         return None
-    s.prologue.require(" and ".join(dict.fromkeys(plain)), "a class now defines `==`")
     same = _is(s, left, right)
     return same if equal or not same else apply(s, operator.not_, same)
 
@@ -244,7 +237,7 @@ def _adopt_table(s: Builder, name: str, sample: Any, label: str) -> Value | None
     if type(sample) is not dict or not sample or ("table", id(sample)) not in s.demands:
         return None
     note_container(s, name)
-    return root_member(Outside(name, sample))
+    return root_member(outside(s, name, label))
 
 
 ADOPTERS.append(_adopt_table)
@@ -253,47 +246,44 @@ ADOPTERS.append(_adopt_table)
 def _by_constant_key(s: Builder, table: Outside, key: Value) -> bool:
     """Whether the dict has the key. A key that varies demands that the dict become columns."""
     if not is_constant_key(key):
-        s.demand(("table", id(table.sample)), otherwise=f"a dict is looked up by {key.describe()}")
-    present = key.value in table.sample
-    condition = f"type({table.name}) is dict and {key.value!r} {'' if present else 'not '}in {table.name}"
-    s.prologue.require(condition, f"the keys of `{table.name}` have changed")
-    return present
+        s.demand(("table", table.identity), otherwise=f"a dict is looked up by {key.describe()}")
+    return has_key(s, table, key)
 
 
 @rule(operator.getitem, operator.setitem, on=Outside)
 def _by_varying_key(s: Builder, table: Outside, key: Value, value: Value = NONE) -> None:
-    if type(table.sample) is dict:
-        if not _by_constant_key(s, table, key) and not table.sample:
-            s.demand(("table", id(table.sample)), otherwise="a key is added to a dict")
+    if table.cls is dict:
+        if not _by_constant_key(s, table, key) and s.prologue.ask(f"not {table.name}", "a dict has other keys"):
+            s.demand(("table", table.identity), otherwise="a key is added to a dict")
 
 
 @rule(operator.contains, on=Outside)
 def _contains(s: Builder, table: Outside, key: Value) -> Value | None:
-    if type(table.sample) in (set, frozenset):
+    if table.cls in (set, frozenset):
         note_container(s, table.name)
         return boolean(s.let(make.at_most(0, _key_position(s, root_member(table), key))))
-    return Static(_by_constant_key(s, table, key)) if type(table.sample) is dict else None
+    return Static(_by_constant_key(s, table, key)) if table.cls is dict else None
 
 
 @rule(".get()", on=Outside)
 def _get(s: Builder, table: Outside, key: Value, default: Value = NONE) -> Value | None:
-    if type(table.sample) is not dict:
+    if table.cls is not dict:
         return None
     return apply(s, operator.getitem, table, key) if _by_constant_key(s, table, key) else default
 
 
 def _known_keys(s: Builder, table: Outside) -> list[Any]:
-    keys = list(table.sample)
+    keys = list(s.prologue.example(table.name))
     classes = set(map(type, keys))
     if not (classes <= {str} and len(keys) <= UNROLL_LIMIT) and not (classes == {int} and len(keys) <= _FEW_KEYS):
-        s.demand(("table", id(table.sample)), otherwise="a dict has too many keys")
-    same = f"type({table.name}) is dict and repr(list({table.name})) == {repr(keys)!r}"
+        s.demand(("table", table.identity), otherwise="a dict has too many keys")
+    same = f"repr(list({table.name})) == {repr(keys)!r}"
     s.prologue.require(same, f"the keys of `{table.name}` have changed")
     return keys
 
 
 def _view(view: str, s: Builder, table: Outside) -> Value | None:
-    if type(table.sample) is not dict:
+    if table.cls is not dict:
         return None
     keys = _known_keys(s, table)
 
@@ -311,4 +301,4 @@ for _key, _name in ((iter, "keys"), (".keys()", "keys"), (".values()", "values")
 
 @rule(len, on=Outside)
 def _size(s: Builder, table: Outside) -> Value | None:
-    return Static(len(_known_keys(s, table))) if type(table.sample) is dict else None
+    return Static(len(_known_keys(s, table))) if table.cls is dict else None

@@ -1,7 +1,6 @@
 """Turns the contents of the user's lists, dicts and objects into arrays, and puts changed values back."""
 
 import collections
-import inspect
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -10,7 +9,7 @@ from speedwell.runtime.dispatch import njit, np
 from speedwell.runtime.inputs import require
 from speedwell.runtime.results import retyped
 
-__all__ = ["collections", "inspect"]
+__all__ = ["collections"]
 
 
 def items_of_each(sequences: Any) -> list[Any]:
@@ -43,6 +42,12 @@ def all_of_class(objects: Any, cls: type) -> bool:
 
 def count_owning(objects: Any, name: str) -> int:
     return sum(name in getattr(each, "__dict__", ()) for each in objects)
+
+
+def tuple_fields(cls: Any) -> tuple[str, ...]:
+    """Of a named tuple that is read as any tuple is."""
+    is_plain = (cls.__iter__, cls.__getitem__, cls.__len__) == (tuple.__iter__, tuple.__getitem__, tuple.__len__)
+    return getattr(cls, "_fields", ()) if is_plain else ()
 
 
 def common_length(sequences: Any) -> int:

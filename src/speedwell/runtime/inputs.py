@@ -50,6 +50,12 @@ def never_changed(namespace: dict[str, Any], name: str) -> bool:
     return np.array_equal(_FIRST_SEEN[key], namespace[name])
 
 
+def names_its_types(dispatcher: Any) -> bool:
+    """Whether an `@njit` function narrows its locals or its arguments."""
+    is_fixed = not getattr(dispatcher, "_can_compile", False)
+    return bool(dispatcher.locals) or (is_fixed and "32" in str(dispatcher.signatures))
+
+
 def is_array(array: Any, dtype: type, rank: int) -> bool:
     """Of this type and rank, and small enough that no index arithmetic overflows."""
     return type(array) is np.ndarray and array.dtype == dtype and array.ndim == rank and array.size < 2**31
@@ -60,8 +66,10 @@ def is_packed(array: Any, dtype: type, rank: int) -> bool:
 
 
 def is_strided(array: Any, dtype: type, rank: int) -> bool:
+    if not is_array(array, dtype, rank):
+        return False
     steps = [abs(step) for step, extent in zip(array.strides, array.shape, strict=True) if extent > 1]
-    return is_array(array, dtype, rank) and steps == sorted(steps, reverse=True)
+    return steps == sorted(steps, reverse=True)
 
 
 def writable_alone(written: Any, *others: Any) -> bool:
@@ -134,14 +142,13 @@ class restored_on_failure:
 
 def is_plain_class(cls: Any) -> bool:
     """Whether making its objects, and using their fields, runs none of the user's code but `__init__`."""
-    frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-    hooks = ("__getattr__", "__getattribute__", "__del__", *(() if frozen else ("__setattr__",)))
+    hooks = ("__getattr__", "__getattribute__", "__del__", *(() if is_immutable_class(cls) else ("__setattr__",)))
     known_base = cls.__new__ is object.__new__ or bool(issubclass(cls, tuple) and generated_fields(cls))
     return type(cls) is type and known_base and not any(type(getattr(cls, h, None)) is FunctionType for h in hooks)
 
 
-def kind_of_member(cls: type, name: str) -> str:
-    return next((type(vars(base)[name]).__name__ for base in cls.__mro__ if name in vars(base)), "NoneType")
+def is_immutable_class(cls: Any) -> bool:
+    return issubclass(cls, tuple) or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
 
 
 def generated_fields(cls: Any) -> list[str] | None:

@@ -1,9 +1,11 @@
 """Columns of pandas tables as arrays, and back. pandas is imported already wherever these run."""
 
 import sys
+from importlib import metadata
 from typing import Any
 
 from speedwell.runtime.dispatch import np
+from speedwell.runtime.environment import release_of, requirement
 from speedwell.runtime.inputs import overlap_exactly, require
 
 
@@ -53,3 +55,9 @@ def microseconds_of(times: Any) -> Any:
     exact = times.as_unit("us")
     require(not times.hasnans and (exact == times).all(), "a time is missing, or finer than a microsecond")
     return np.array(exact.asi8)
+
+
+@requirement
+def needs_copy_on_write() -> str:
+    version = metadata.version("pandas")
+    return "" if release_of(version) >= (3,) else f"pandas {version} shares columns between tables"

@@ -88,6 +88,8 @@ class Builder:
     caveats: set[str] = field(default_factory=set)
     finishers: list[Callable[[Any], None]] = field(default_factory=list)
     """Called with the `Results` once the region is staged, to add to the epilogue."""
+    library_paths: dict[int, tuple[str, str, Any]] = field(default_factory=dict)
+    """By `id`, for each object that the user's code took from a library: the module, the name there, and the object."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
     """For operations that keep something for the length of an attempt."""
     calls: list[Any] = field(default_factory=list)
@@ -136,6 +138,11 @@ class Builder:
     def jitted(self) -> bool:
         """Whether the code in hand is `@njit` code, which follows Numba's rules."""
         return bool(self.calls) and self.calls[-1][1].jitted
+
+    @property
+    def in_users_code(self) -> bool:
+        """Not in one of speedwell's own definitions of a library function."""
+        return not self.calls or bool(self.calls[-1][1].path)
 
     def bind(self, value: Expr) -> Var:
         target = self.names.fresh(value.type)

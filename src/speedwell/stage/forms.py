@@ -397,9 +397,10 @@ def _list_sites(form: Form) -> frozenset[Site] | None:
     return None
 
 
-def _is_flat_list(sample: Any) -> bool:
+def _is_flat_list(s: Builder, held: Outside) -> bool:
     """A copy of a nested list would still hold the user's rows, which cannot meet rows made here."""
-    return type(sample) is list and not any(type(item) is list for item in sample[:1])
+    nested = f"list in map(type, {held.name}[:1])"
+    return held.cls is list and not s.prologue.ask(nested, f"`{held.name}` holds other things")
 
 
 def common_form(s: Builder, values: Sequence[Value]) -> Form:
@@ -436,8 +437,8 @@ def unite(s: Builder, first: Form, second: Form) -> Form:
         ):
             return other
         held = one.options[0] if isinstance(one, ChoiceForm) else None
-        if isinstance(held, Outside) and _is_flat_list(held.sample) and _list_sites(other):
-            return Same(Poison("a list from outside meets one made here", (("rebuild", id(held.sample)),)))
+        if isinstance(held, Outside) and _list_sites(other) and _is_flat_list(s, held):
+            return Same(Poison("a list from outside meets one made here", (("rebuild", held.identity),)))
     if (left := _list_sites(first)) and (right := _list_sites(second)):
         return Same(Poison("lists of different lengths meet here", tuple(("grow", site) for site in left | right)))
     return Same(Poison("it holds values of different types or ranks, depending on the path taken"))

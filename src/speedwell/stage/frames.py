@@ -23,6 +23,7 @@ class Frame:
     """The frame in which a lambda, a nested function or a comprehension was written."""
     function: Any = None
     """The `Outside` function whose closure holds the free variables, or the prelude's real one."""
+    free_names: tuple[str, ...] = ()
     class_name: str = ""
     jitted: bool = False
     captured: bool = False
@@ -42,10 +43,10 @@ def slot_of(s: Builder, frame: Frame, name: str) -> Slot:
         frame = frame.parent
     if name in frame.local_names:
         return frame.identity, name
-    if isinstance(frame.function, Outside) and name in frame.function.sample.__code__.co_freevars:
+    if name in frame.free_names:
         if name in s.memo.get("assigned shared names", ()):
             s.refuse(f"`{name}` is assigned here and read by a function defined outside", fatal=True)
-        source = f"{frame.function.name}.__closure__[{frame.function.sample.__code__.co_freevars.index(name)}]"
+        source = f"{frame.function.name}.__closure__[{frame.free_names.index(name)}]"
         slot = ("closure", frame.function.name, name)
         s.externals.setdefault(slot, External(lambda: adopt(s, f"{source}.cell_contents", name)))
         return slot

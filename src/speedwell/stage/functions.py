@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from speedwell.candidate import Inlined
-from speedwell.runtime.stamps import definition_of, names_bound, stamp_of, walk_scope
+from speedwell.runtime.stamps import definition_of, function_digest, names_bound, walk_scope
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import State, Target, labelled
 from speedwell.stage.evaluate import Closure, as_jitted, evaluate, lifted, one_shot
 from speedwell.stage.execute import execute
 from speedwell.stage.frames import Frame
-from speedwell.stage.outside import adopt, namespace_of, users_code
+from speedwell.stage.outside import adopt, namespace_of
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import (
     NONE,
@@ -53,31 +53,32 @@ def _call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Valu
         case Closure(node, outer, defaults, named_defaults):
             frame = replace(outer, parent=outer, loops=[], yields=None, captured=False)
             return _inline(s, frame, node, args, keywords, defaults.__getitem__, named_defaults.__getitem__)
-        case Outside(_, sample) if users_code(sample):
-            return _inline_outside(s, callee, args, keywords, jitted=False)
-        case Outside(name, sample) if type(sample).__name__ == "CPUDispatcher" and users_code(sample.py_func):
-            if sample.locals or (not sample._can_compile and "32" in str(sample.signatures)):
-                s.refuse(f"`{sample.__name__}` is compiled for types that it names itself")
+        case Outside(name) if code := s.prologue.code_of(name):
+            return _inline_outside(s, callee, code, args, keywords, jitted=False)
+        case Outside(name) if callee.cls.__name__ == "CPUDispatcher":
+            function = adopt(s, f"{name}.py_func", f"{name}_source")
+            if not isinstance(function, Outside) or not (code := s.prologue.code_of(function.name)):
+                return None
+            if s.prologue.ask(f"names_its_types({name})", f"`{code.co_name}` is compiled in another way"):
+                s.refuse(f"`{code.co_name}` is compiled for types that it names itself")
             s.rounding.add("code that Numba compiled before is compiled anew")
-            s.prologue.require(f"type({name}).__name__ == 'CPUDispatcher'", f"`{sample.__name__}` is no longer @njit")
-            function = adopt(s, f"{name}.py_func", f"{sample.__name__}_source")
-            assert isinstance(function, Outside)
-            return _inline_outside(s, function, args, keywords, jitted=True)
+            return _inline_outside(s, function, code, args, keywords, jitted=True)
     return None
 
 
 def _inline_outside(
-    s: Builder, function: Outside, args: tuple[Value, ...], keywords: dict[str, Value], jitted: bool
+    s: Builder, function: Outside, code: CodeType, args: tuple[Value, ...], keywords: dict[str, Value], jitted: bool
 ) -> Value:
-    code, name = function.sample.__code__, function.name
+    name = function.name
     node = definition_of(code)
     if not isinstance(node, Definition):
         s.refuse(f"the source of `{code.co_qualname}` cannot be read")
-    stamp = stamp_of(function.sample)
-    s.prologue.require(f"same_function({name}, {stamp!r})", f"`{code.co_qualname}` was edited or replaced")
+    stamp = f"{code.co_qualname}:{function_digest(node)}"
     s.memo.setdefault("inlined", {})[Inlined(code.co_filename, code.co_qualname, code.co_firstlineno, stamp)] = None
     module = namespace_of(s, f"{name}.__globals__")
-    frame = Frame(0, code.co_filename, frozenset(), module, function=function, jitted=jitted)
+    frame = Frame(
+        0, code.co_filename, frozenset(), module, function=function, free_names=code.co_freevars, jitted=jitted
+    )
     frame.class_name = class_name_of(code.co_qualname)
     labels = [arg.arg for arg in (*node.args.posonlyargs, *node.args.args)]
     return _inline(

@@ -2,18 +2,33 @@
 
 import builtins
 import sys
-import sysconfig
 from collections.abc import Callable
-from functools import cache
-from types import CodeType, FunctionType, ModuleType
+from operator import attrgetter
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from speedwell.ir.types import INT, SCALAR_NAMES, Array, Scalar
 from speedwell.runtime.dispatch import UNBOUND
+from speedwell.runtime.origins import library_bases, library_member, lineage
 from speedwell.stage.builder import Builder, External, Slot
-from speedwell.stage.values import PY_INT, UNSET, NdArray, Outside, Static, Tuple, Value, kind_of, number, whole
+from speedwell.stage.guards import NotHidden, NotReplaced, OfClass
+from speedwell.stage.prologue import is_library_file, users_code
+from speedwell.stage.values import (
+    PY_INT,
+    UNSET,
+    NdArray,
+    Outside,
+    Own,
+    Static,
+    Tuple,
+    Value,
+    kind_of,
+    number,
+    one,
+    whole,
+)
 
 TUPLE_LIMIT = 32
 _LIBRARY_HOMES = ("builtins", "math", "cmath", "numpy", "numpy.random", "numpy.linalg", "random", "operator", "numba")
@@ -22,23 +37,10 @@ ADOPTERS: list[Callable[[Builder, str, Any, str], Value | None]] = []
 """For `ops` to claim objects of other types. Each gets the prologue's name for the object, the object and a label."""
 
 
-@cache
-def is_library_file(path: str) -> bool:
-    homes = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
-    return path.startswith((*homes, "<")) or "site-packages" in path or "dist-packages" in path
-
-
-def users_code(sample: Any) -> CodeType | None:
-    """The code of a plain function that the user wrote."""
-    return (
-        sample.__code__ if type(sample) is FunctionType and not is_library_file(sample.__code__.co_filename) else None
-    )
-
-
 def library_path(sample: Any) -> tuple[str, str] | None:
     """The module and the name under which a library offers this function or class."""
     name = getattr(sample, "__name__", None)
-    if not callable(sample) or not isinstance(name, str):
+    if not callable(sample) or not isinstance(name, str) or users_code(sample):
         return None
     for home in (*_LIBRARY_HOMES, "scipy.special", getattr(sample, "__module__", None)):
         module = sys.modules.get(home or "")
@@ -57,10 +59,36 @@ def _is_library(module: ModuleType) -> bool:
     return module.__name__ != "__main__" and is_library_file(getattr(module, "__file__", None) or "<built-in>")
 
 
+def library_attribute(s: Builder, module: str, path: str) -> Value:
+    """What a library's module has under a name, which may be dotted. Programs and their tests replace such things."""
+    sample = attrgetter(path)(sys.modules[module])
+    if users_code(getattr(sample, "__func__", sample)):
+        return adopt(s, f"sys.modules[{module!r}].{path}", path)
+    s.prologue.guard(NotReplaced(module, (library_member(module, path),)))
+    s.library_paths.setdefault(id(sample), (module, path, sample))
+    return Static(sample)
+
+
+def outside(s: Builder, name: str, label: str) -> Outside:
+    """The object that the prologue calls `name`, under a guard on its class."""
+    sample = s.prologue.example(name)
+    cls: Any = type(sample)
+    bases = library_bases(cls)
+    s.prologue.guard(OfClass(name, lineage(cls), label))
+    is_named = isinstance(sample, FunctionType | MethodType | type)
+    description = f"`{sample.__qualname__}`" if is_named else one(cls.__name__)
+    return Outside(name, cls if bases[0] is cls else Own, tuple(bases), id(sample), description)
+
+
+def member_kind(s: Builder, cls: str, name: str) -> str:
+    """What the class that `cls` spells holds under a name: `function`, `property`, `NoneType` and so on."""
+    return str(s.prologue.ask(f"kind_of_member({cls}, {name!r})", f"a class has another `{name}`"))
+
+
 def adopt(s: Builder, source: str, label: str) -> Value:
     """The value of `source` when the region starts. `label` is what the user calls it."""
     prologue = s.prologue
-    sample, changed = prologue.value(source), f"`{label}` has changed"
+    sample, changed = prologue.example(source), f"`{label}` has changed"
     if sample is UNBOUND:
         prologue.require(f"{source} is UNBOUND", changed)
         return UNSET
@@ -89,9 +117,9 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         return Static(sample)
     if path := library_path(sample):
         prologue.require(f"{source} is sys.modules[{path[0]!r}].{path[1]}", changed)
-        return Static(sample)
+        return library_attribute(s, *path)
     name = prologue.bind(source, label)
-    sample = prologue.value(name)  # `self.method` is a new object each time, and only this one keeps its id
+    sample = prologue.example(name)  # `self.method` is a new object each time, and only this one keeps its id
     if type(sample) is tuple and len(sample) <= TUPLE_LIMIT and not _is_table(s, sample):
         prologue.require(f"type({name}) is tuple and len({name}) == {len(sample)}", changed)
         return Tuple(tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(len(sample))))
@@ -104,7 +132,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         value: Value = _adopt_array(s, name, sample, label)
     else:
         claims = (adopter(s, name, sample, label) for adopter in ADOPTERS)
-        value = next((claim for claim in claims if claim), Outside(name, sample))
+        value = next((claim for claim in claims if claim), None) or outside(s, name, label)
     known[id(sample)] = name, value
     return value
 
@@ -127,12 +155,19 @@ def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
         f"{layout}({var.name}, np.{of.element.name}, {of.rank})", f"the dtype, rank or layout of `{label}` has changed"
     )
     array = whole(var, order=order)
-    s.memo.setdefault("originals", {})[array] = Outside(name, sample)
+    s.memo.setdefault("originals", {})[array] = Outside(name, np.ndarray, (np.ndarray,), id(sample), "an array")
     return array
 
 
 def namespace_of(s: Builder, source: str) -> Outside:
-    namespace = adopt(s, source, "namespace")
+    """A module's dict. It is one value by whatever route it is reached, a call of `vars` included."""
+    name = s.prologue.bind(source, "namespace")
+    identity, known = id(s.prologue.example(name)), s.memo.setdefault("adopted", {})
+    if identity not in known:
+        known[identity] = name, Outside(name, dict, (dict,), identity, "a dict")
+    first, namespace = known[identity]
+    if first != name:
+        s.prologue.require(f"{name} is {first}", "a function has other globals")
     assert isinstance(namespace, Outside)
     return namespace
 
@@ -142,12 +177,12 @@ def global_slot(s: Builder, module: Outside, name: str, frozen: bool = False) ->
     source = f"{module.name}[{name!r}]"
 
     def load() -> Value:
-        if name in module.sample:
-            if frozen and not callable(module.sample[name]) and not isinstance(module.sample[name], ModuleType):
+        if name in (names := s.prologue.example(module.name)):
+            if frozen and not callable(names[name]) and not isinstance(names[name], ModuleType):
                 s.prologue.require(f"never_changed({module.name}, {name!r})", f"`{name}` changed under @njit code")
             return adopt(s, source, name)
-        s.prologue.not_defined(name, module.name)
-        return Static(getattr(builtins, name)) if hasattr(builtins, name) else UNSET
+        s.prologue.guard(NotHidden(module.name, (name,)))
+        return library_attribute(s, "builtins", name) if hasattr(builtins, name) else UNSET
 
     slot = ("global", module.name, name)
     s.externals.setdefault(slot, External(load, source))

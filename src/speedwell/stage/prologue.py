@@ -1,18 +1,27 @@
-"""The Python that runs before a kernel. Each line is run here as it is written, so to read a value is to guard it."""
+"""The Python that runs before a kernel, and the stager's one door to the captured objects.
 
+Staged values hold no captured object, only the prologue's name for it. To learn something about one, a rule has to
+`ask`, which guards the answer. Each line is run here as it is written.
+"""
+
+import ast
 import builtins
 import keyword
 import re
+import sysconfig
 from functools import cache
 from importlib import import_module
+from types import CodeType, FunctionType
 from typing import Any
 
 from speedwell.ir.nodes import Var
 from speedwell.ir.types import Type
+from speedwell.runtime.stamps import stamp_of
+from speedwell.stage.guards import Equals, Guard, SameCode
 
 RUNTIME_MODULES = [
     "failures", "environment", "dispatch", "stamps", "inputs", "results", "arithmetic", "vector_math", "arrays",
-    "threads",
+    "threads", "origins",
 ]  # fmt: skip
 """A module of `ops` that brings its own support code adds it here when it is imported."""
 
@@ -48,46 +57,74 @@ def unused_name(stem: str, taken: set[str]) -> str:
     return name
 
 
+@cache
+def is_library_file(path: str) -> bool:
+    homes = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+    return path.startswith((*homes, "<")) or "site-packages" in path or "dist-packages" in path
+
+
+def users_code(sample: Any) -> CodeType | None:
+    """The code of a plain function that the user wrote."""
+    return (
+        sample.__code__ if type(sample) is FunctionType and not is_library_file(sample.__code__.co_filename) else None
+    )
+
+
 class Prologue:
     def __init__(self, module: dict[str, Any], arguments: dict[str, Any]) -> None:
         self.taken: set[str] = set()
         self.parameters = {name: unused_name(name, self.taken) for name in arguments}
-        self.namespace = {**runtime_namespace(), "module": module}
-        self.namespace |= {self.parameters[name]: value for name, value in arguments.items()}
-        self.lines: list[str] = []
         self.inputs: list[Var] = []
         self.samples: dict[str, Any] = {}
+        """Of the inputs. `Ranges` guards whatever it concludes from them."""
         self.private: set[str] = set()
         self.small: set[str] = set()
-        self._undefined: dict[str, list[str]] = {}
+        self._namespace = {**runtime_namespace(), "module": module}
+        self._namespace |= {self.parameters[name]: value for name, value in arguments.items()}
+        self._steps: list[str | Guard] = []
         self._bound: dict[str, str] = {}
 
-    def value(self, source: str) -> Any:
-        """Runs `source` without guarding anything: only to decide what to bind."""
-        return eval(source, self.namespace)
+    @property
+    def lines(self) -> list[str]:
+        return [step if isinstance(step, str) else step.line for step in self._steps]
+
+    def ask(self, source: str, otherwise: str) -> Any:
+        """What `source` gives, under a guard that it stays so. Only a literal can be the answer."""
+        answer = self.example(source)
+        self.guard(Equals(source, ast.literal_eval(repr(answer)), otherwise))
+        return answer
+
+    def require(self, condition: str, otherwise: str) -> None:
+        self.guard(Equals(condition, True, otherwise))
+
+    def code_of(self, name: str) -> CodeType | None:
+        """Of a function that the user wrote, under a stamp of its source."""
+        if (code := users_code(function := self.example(name))) and (stamp := stamp_of(function)):
+            self.guard(SameCode(name, stamp))
+            if "<locals>" in code.co_qualname:
+                self.ask(f"{name}.__code__.co_freevars", f"`{code.co_qualname}` closes over other variables")
+        return code
+
+    def example(self, source: str) -> Any:
+        """The captured object itself, for the code that converts objects to values, columns or tensors.
+
+        That code chooses a conversion which checks all that the choice rests on. A test lists the files that may call.
+        """
+        return eval(source, self._namespace)
+
+    def guard(self, guard: Guard) -> None:
+        """Raises `Fallback` if even the captured inputs fail it."""
+        exec(guard.line, self._namespace)
+        for position, step in enumerate(self._steps):
+            if isinstance(step, Guard) and (both := step.joined(guard)):
+                self._steps[position] = both
+                return
+        self._steps.append(guard)
 
     def run(self, line: str) -> None:
-        if line not in self.lines:
-            exec(line, self.namespace)
-            self.lines.append(line)
-
-    def require(self, condition: str, reason: str) -> None:
-        self.run(f"require({condition}, {reason!r})")
-
-    def not_defined(self, name: str, namespace: str) -> None:
-        """Guards that a name still means the builtin. All those of one namespace share a line."""
-        names = self._undefined.setdefault(namespace, [])
-        old = self._undefined_line(namespace, names)
-        names.append(name)
-        new = self._undefined_line(namespace, names)
-        if old in self.lines:
-            self.lines[self.lines.index(old)] = new
-        else:
-            self.lines.append(new)
-
-    @staticmethod
-    def _undefined_line(namespace: str, names: list[str]) -> str:
-        return f"require({namespace}.keys().isdisjoint({tuple(names)!r}), 'a global now hides a builtin')"
+        if line not in self._steps:
+            exec(line, self._namespace)
+            self._steps.append(line)
 
     def bind(self, source: str, stem: str) -> str:
         """A name for the value of `source`."""
@@ -104,7 +141,7 @@ class Prologue:
         var = Var(self.bind(source, stem), of=of)
         if var.name not in self.samples:
             self.inputs.append(var)
-            self.samples[var.name] = self.namespace[var.name]
+            self.samples[var.name] = self._namespace[var.name]
         if private:
             self.private.add(var.name)
         return var

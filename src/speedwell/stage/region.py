@@ -134,7 +134,9 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
     arrays = [var for var in prologue.inputs if isinstance(var.type, Array) and var.name not in prologue.private]
     written = written_inputs(block, prologue.inputs)
     origins = {
-        array.base: origin.sample for array, origin in s.memo.get("originals", {}).items() if isinstance(array, NdArray)
+        array.base: origin.identity
+        for array, origin in s.memo.get("originals", {}).items()
+        if isinstance(array, NdArray)
     }
     copied: dict[Var, str] = s.memo.get("copied arrays", {})
     """For each input that holds copies of the user's arrays, the name of the list of them."""
@@ -142,7 +144,7 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
         others = [other for other in arrays if other != var and (other not in written or other.name > var.name)]
         for other in others:
             if np.may_share_memory(prologue.samples[var.name], prologue.samples[other.name]):
-                same = [("alias", id(origins[var]))] if origins[var] is origins[other] else []
+                same = [("alias", origins[var])] if origins[var] == origins[other] else []
                 s.demand(*same, otherwise=f"`{var.name}` is written and overlaps `{other.name}`")
         names = [var.name, *(other.name for other in others), *(f"*{items}" for items in copied.values())]
         prologue.require(f"writable_alone({', '.join(names)})", f"`{var.name}` is read-only or overlaps another array")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,7 +65,7 @@ class Static(Value):
 
     def describe(self) -> str:
         name = getattr(self.value, "__name__", None)
-        return f"`{name}`" if name else "None" if self.value is None else _one(type(self.value).__name__)
+        return f"`{name}`" if name else "None" if self.value is None else one(type(self.value).__name__)
 
 
 NONE = Static(None)
@@ -245,17 +244,28 @@ class Slice(Value):
     step: Value
 
 
+class Own:
+    """Stands for any class that is no library's. What it holds has to be asked of the prologue."""
+
+
 @dataclass(frozen=True)
 class Outside(Value):
-    """An object of the user's program. `name` is the prologue's variable for it."""
+    """An object of the user's program. `name` is the prologue's variable for it, and a guard holds it to its class."""
 
     name: str
-    sample: Any = field(compare=False, repr=False)
+    cls: type = field(compare=False)
+    """A library's class, or `Own`."""
+    bases: tuple[type, ...] = field(compare=False)
+    """The libraries' classes that it is an instance of."""
+    identity: int = field(compare=False)
+    """Names the object in a demand."""
+    description: str = field(compare=False)
+
+    def is_a(self, classes: type | tuple[type, ...]) -> bool:
+        return any(issubclass(base, classes) for base in self.bases)
 
     def describe(self) -> str:
-        if isinstance(self.sample, FunctionType | MethodType | type):
-            return f"`{self.sample.__qualname__}`"
-        return _one(type(self.sample).__name__)
+        return self.description
 
 
 @dataclass(frozen=True)
@@ -341,5 +351,5 @@ class Range(Value):
     step: int
 
 
-def _one(noun: str) -> str:
+def one(noun: str) -> str:
     return f"{'an' if noun[0].lower() in 'aeio' else 'a'} {noun}"

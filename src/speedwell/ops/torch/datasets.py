@@ -10,7 +10,6 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 from speedwell.ir.nodes import Expr
 from speedwell.ops.arithmetic import index_of
 from speedwell.ops.torch.values import Tensor, tensor_rule
-from speedwell.runtime.tensors import gives_single_items
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import read
 from speedwell.stage.evaluate import NEW_LIST, single_use
@@ -27,34 +26,31 @@ def _rows(tensors: Any, index: Any) -> Any:
 
 
 def _part(s: Builder, dataset: Outside, name: str) -> Value:
-    kind = type(dataset.sample).__name__
-    s.prologue.require(f"type({dataset.name}) is torch.utils.data.{kind}", f"`{dataset.name}` is no longer a {kind}")
     return adopt(s, f"{dataset.name}.{name}", name)
 
 
 @tensor_rule(len, on=Outside)
 def _size(s: Builder, dataset: Outside) -> Value | None:
-    if type(dataset.sample) is TensorDataset:
+    if dataset.cls is TensorDataset:
         return apply(s, len, apply(s, operator.getitem, _part(s, dataset, "tensors"), Static(0)))
-    if isinstance(dataset.sample, DataLoader) and (inner := _dataset_of(s, dataset)):
+    if dataset.is_a(DataLoader) and (inner := _dataset_of(s, dataset)):
         return apply(s, len, inner)
-    return apply(s, len, _part(s, dataset, "indices")) if type(dataset.sample) is Subset else None
+    return apply(s, len, _part(s, dataset, "indices")) if dataset.cls is Subset else None
 
 
 @tensor_rule(operator.getitem, on=Outside)
 def _item(s: Builder, dataset: Outside, key: Value) -> Value | None:
-    if type(dataset.sample) is TensorDataset:
+    if dataset.cls is TensorDataset:
         return inline_prelude(s, _rows, _part(s, dataset, "tensors"), key)
-    if type(dataset.sample) is Subset and as_number(key):
+    if dataset.cls is Subset and as_number(key):
         position = apply(s, operator.getitem, _part(s, dataset, "indices"), key)
         return apply(s, operator.getitem, _part(s, dataset, "dataset"), position)
     return None
 
 
 def _dataset_of(s: Builder, loader: Outside) -> Value | None:
-    if not gives_single_items(loader.sample):
+    if not s.prologue.ask(f"gives_single_items({loader.name})", f"`{loader.name}` now loads in another way"):
         return None
-    s.prologue.require(f"gives_single_items({loader.name})", f"`{loader.name}` now loads in another way")
     return adopt(s, f"{loader.name}.dataset", "dataset")
 
 
@@ -76,9 +72,9 @@ def _draw_seeds(s: Builder, loader: Outside, results: Results) -> None:
 
 @tensor_rule(iter, on=Outside)
 def _items(s: Builder, source: Outside) -> Value | None:
-    if type(source.sample) in (TensorDataset, Subset):
+    if source.cls in (TensorDataset, Subset):
         return Indexed(index_of(s, apply(s, len, source)), lambda at: apply(s, operator.getitem, source, integer(at)))
-    if not isinstance(source.sample, DataLoader) or not (dataset := _dataset_of(s, source)):
+    if not source.is_a(DataLoader) or not (dataset := _dataset_of(s, source)):
         return None
     if (source.name, "passes") not in s.externals:
         s.finishers.append(partial(_draw_seeds, s, source))

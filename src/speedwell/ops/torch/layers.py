@@ -1,6 +1,5 @@
 """The user's tensors and modules, each under a guard. Their own `forward` is inlined, and a library layer is called."""
 
-import inspect
 import operator
 import re
 from collections.abc import Callable
@@ -25,11 +24,10 @@ from speedwell.ops.torch.values import (
     tensor_rule,
     when_active,
 )
-from speedwell.runtime.tensors import has_no_hooks, is_pure_layer
 from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.functions import call
-from speedwell.stage.outside import ADOPTERS, adopt, users_code
+from speedwell.stage.outside import ADOPTERS, adopt, member_kind
 from speedwell.stage.prologue import unused_name
 from speedwell.stage.rules import OTHER_FUNCTION, apply
 from speedwell.stage.values import Choice, Outside, Partial, Slice, Static, Tuple, Value
@@ -101,20 +99,34 @@ def _argument(s: Builder, value: Value) -> str:
 
 
 def _is_module(value: Outside) -> bool:
-    return isinstance(value.sample, nn.Module)
+    return value.is_a(nn.Module)
+
+
+def _inherits(s: Builder, module: Outside, method: str) -> bool:
+    same = f"type({module.name}).{method} is torch.nn.Module.{method}"
+    return bool(s.prologue.ask(same, f"`{module.name}` has another `{method}`"))
+
+
+def _has_own_forward(s: Builder, module: Outside) -> bool:
+    own = f"'forward' in vars({module.name}) or kind_of_member(type({module.name}), 'forward') == 'function'"
+    return bool(s.prologue.ask(own, f"`{module.name}` has another `forward`"))
+
+
+def _setting(s: Builder, module: Outside, name: str) -> Any:
+    return s.prologue.ask(f"getattr({module.name}, {name!r}, None)", f"`{module.name}` has another `{name}`")
 
 
 @tensor_rule(getattr, on=Outside)
 def _attribute(s: Builder, owner: Outside, key: Static) -> Value | None:
     """A module finds its parameters through `__getattr__`, which is known to do nothing else."""
-    if not _is_module(owner) or type(owner.sample).__getattr__ is not nn.Module.__getattr__:
+    if not _is_module(owner) or not _inherits(s, owner, "__getattr__"):
         return None
-    name = key.value
-    member = inspect.getattr_static(type(owner.sample), name, None)
-    if isinstance(member, property) or not hasattr(owner.sample, name):
+    name, changed = key.value, f"`{owner.name}.{key.value}` has changed"
+    member = member_kind(s, f"type({owner.name})", name)
+    if member == "property" or not s.prologue.ask(f"hasattr({owner.name}, {name!r})", changed):
         return None
-    if callable(member) and not users_code(getattr(member, "__func__", member)):
-        if name == "forward":
+    if member == "library function":
+        if name == "forward" and not _has_own_forward(s, owner):
             return Partial(Static(_forward), (owner,))
         s.refuse(f"`.{name}()` of a module is not supported")
     s.prologue.require(f"is_module_attribute({owner.name}, {name!r})", f"`{name}` is computed by code")
@@ -128,12 +140,9 @@ def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> None
 
 
 def _children(s: Builder, owner: Outside) -> Value | None:
-    if type(owner.sample) not in _CONTAINERS:
+    if owner.cls not in _CONTAINERS:
         return None
-    kind, count = type(owner.sample).__name__, len(owner.sample)
-    s.prologue.require(
-        f"type({owner.name}) is torch.nn.{kind} and len({owner.name}) == {count}", f"a {kind} has changed"
-    )
+    count = s.prologue.ask(f"len({owner.name})", f"`{owner.name}` has other layers")
     listed = s.prologue.bind(f"list({owner.name})", f"{owner.name}_layers")
     return apply(s, NEW_LIST, Tuple(tuple(adopt(s, f"{listed}[{at}]", f"{owner.name}_{at}") for at in range(count))))
 
@@ -143,7 +152,7 @@ def _child(s: Builder, owner: Outside, key: Value) -> Value | None:
     """One that the data picks is a branch for each child, on the trips that pick it."""
     if not isinstance(children := _children(s, owner), Tuple):
         return None
-    if isinstance(key, Static | Slice) or isinstance(owner.sample, nn.ParameterList):
+    if isinstance(key, Static | Slice) or owner.cls is nn.ParameterList:
         return apply(s, operator.getitem, children, key)
     return Choice(children.items, position_in(s, index_of(s, plain(s, key)), make.const(len(children.items))))
 
@@ -156,12 +165,11 @@ for _function in (iter, len):
 
 @tensor_rule(operator.call, on=Outside)
 def _call(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> Value | None:
-    if not _is_module(module) or type(module.sample).__call__ is not nn.Module.__call__:
+    if not _is_module(module) or not _inherits(s, module, "__call__"):
         return None
-    if not has_no_hooks(module.sample):
+    if not s.prologue.ask(f"has_no_hooks({module.name})", f"`{module.name}` has hooks"):
         s.refuse(f"`{module.name}` has hooks, which would run less often")
-    s.prologue.require(f"has_no_hooks({module.name})", f"`{module.name}` has hooks")
-    if users_code(getattr(module.sample.forward, "__func__", None)):
+    if _has_own_forward(s, module):
         return call(s, adopt(s, f"{module.name}.forward", "forward"), *args, **keywords)
     return _layer(s, module, *args, **keywords)
 
@@ -175,27 +183,21 @@ _forward = _Forward()
 
 @tensor_rule(_forward)
 def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> Value | None:
-    layer, kind = module.sample, type(module.sample).__name__
-    if type(layer) is nn.Sequential and len(args) == 1 and isinstance(children := _children(s, module), Tuple):
+    if module.cls is nn.Sequential and len(args) == 1 and isinstance(children := _children(s, module), Tuple):
         [result] = args
         for child in children.items:
             result = call(s, child, result)
         return result
-    if not is_pure_layer(layer):
-        mode = " in training mode" * layer.training
-        s.refuse(f"`{module.name}` is a {kind}{mode}, which may draw random numbers or change its own state")
-    s.prologue.require(
-        f"type({module.name}) is torch.nn.{kind} and is_pure_layer({module.name})", f"`{module.name}` has changed mode"
-    )
+    if not s.prologue.ask(f"is_pure_layer({module.name})", f"`{module.name}` has changed mode"):
+        kind = module.describe() + " in training mode" * _setting(s, module, "training")
+        s.refuse(f"`{module.name}` is {kind}, which may draw random numbers or change its own state")
     first = args[0] if args else None
-    if isinstance(layer, _IDLE):
+    if module.is_a(_IDLE):
         return first
-    if type(layer) in LOSS_LAYERS:
-        function, options = LOSS_LAYERS[type(layer)]
+    if module.cls in LOSS_LAYERS:
+        function, options = LOSS_LAYERS[module.cls]
         return apply(s, function, *args, **keywords, **{key: adopt(s, f"{module.name}.{key}", key) for key in options})
-    in_place = getattr(layer, "inplace", False)
-    if hasattr(layer, "inplace"):
-        s.prologue.require(f"{module.name}.inplace == {in_place}", f"`{module.name}` has changed")
+    in_place = bool(_setting(s, module, "inplace"))
     if in_place:
         if not isinstance(first, Tensor) or not first.stored.owned or first.picks:
             s.refuse(f"`{module.name}` overwrites a tensor that others may hold")
@@ -228,24 +230,21 @@ def _replace_everywhere(s: Builder, old: Value | None, new: Value) -> None:
 
 def _family(s: Builder, module: Outside, first: Value | None) -> tuple[Family, tuple[int, ...]]:
     """Layers that treat all leading axes alike need no `vmap`."""
-    layer = module.sample
-    if isinstance(layer, _ELEMENTWISE):
+    if module.is_a(_ELEMENTWISE):
         return Family.ALONG, ()
-    if isinstance(layer, nn.Linear):
+    if module.is_a(nn.Linear):
         return Family.ALONG, (-1,)
-    if isinstance(layer, nn.LayerNorm) and len(layer.normalized_shape) == 1:
-        s.prologue.require(f"len({module.name}.normalized_shape) == 1", f"`{module.name}` has changed")
+    if module.is_a(nn.LayerNorm) and s.prologue.ask(
+        f"len({module.name}.normalized_shape) == 1", "a norm has other axes"
+    ):
         return Family.ALONG, (-1,)
-    if isinstance(layer, nn.Embedding) and isinstance(first, Tensor):
+    if module.is_a(nn.Embedding) and isinstance(first, Tensor):
         return Family.ALONG, ()
-    rank, kind = first.rank if isinstance(first, Tensor) else 0, type(layer).__name__
+    rank, kind = first.rank if isinstance(first, Tensor) else 0, module.cls.__name__
     if spatial := re.fullmatch(r"(Conv|ConvTranspose|(Adaptive)?(Max|Avg)Pool)(\d)d", kind):
-        if not getattr(layer, "return_indices", False):
+        if not _setting(s, module, "return_indices"):
             return Family.ROWS, (-rank,) if rank == int(spatial[4]) + 2 else ()
     for setting, suits in _BY_ROWS.get(kind.rstrip("123d") if "BatchNorm" in kind else kind, {}).items():
-        if rank > 1 and suits(getattr(layer, setting)):
-            s.prologue.require(
-                f"{module.name}.{setting} == {getattr(layer, setting)!r}", f"`{module.name}` has changed"
-            )
+        if rank > 1 and suits(_setting(s, module, setting)):
             return Family.ROWS, (-rank,)
     return Family.OTHER, ()

@@ -19,8 +19,8 @@ from speedwell.ops.torch.values import Span, Tensor, device_of, tensor_from, ten
 from speedwell.runtime.tensors import are_alike
 from speedwell.stage.builder import Builder
 from speedwell.stage.loops import integer
-from speedwell.stage.outside import ADOPTERS
-from speedwell.stage.values import Indexed, Outside, Slice, Value
+from speedwell.stage.outside import ADOPTERS, outside
+from speedwell.stage.values import Indexed, Slice, Value
 
 _SHORT = 8
 """A list of no more items is spelled out, as a tuple is."""
@@ -46,7 +46,7 @@ class Pieces(Value):
 def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     found = _pieces(s, name, sample, label) if type(sample) in (list, tuple) and len(sample) > _SHORT else None
     if found:
-        s.memo.setdefault("originals", {})[found] = Outside(name, sample)
+        s.memo.setdefault("originals", {})[found] = outside(s, name, label)
     return found
 
 
