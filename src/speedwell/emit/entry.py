@@ -1,15 +1,20 @@
 """The function that a guard in the user's file calls: guards, kernels under the failure protocol, then results."""
 
 from collections.abc import Sequence
+from math import prod
+from typing import cast
 
 from speedwell.analysis.effects import fails_after_writing, written_inputs
+from speedwell.analysis.sizes import deepest_nest, ranges_of
 from speedwell.emit.expressions import Printer
 from speedwell.emit.kernels import Writer, indented
 from speedwell.emit.naming import with_identifiers
 from speedwell.emit.stencils import UNIT
 from speedwell.emit.threads import THREAD_NAMES
-from speedwell.ir.nodes import Program, Return, placeholder
+from speedwell.ir.nodes import Const, Dim, Program, Return, Var, placeholder
 from speedwell.ir.types import Array, Opaque
+
+_PROMPT_TRIPS = 300_000_000
 
 
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
@@ -31,9 +36,22 @@ def emit_function(program: Program, name: str, parameters: Sequence[str], taken:
     epilogue = "\n".join(program.epilogue)
     for position, value in enumerate(last.values):
         epilogue = epilogue.replace(placeholder(position), Printer().source(value))
-    lines = [*program.prologue, *guards, *run, *epilogue.split("\n")]
+    lines = [*program.prologue, *guards, *_length_guard(program), *run, *epilogue.split("\n")]
     function = [f"def {name}({', '.join(['module', *parameters])}):", *indented(lines)]
     return "\n\n\n".join("\n".join(definition) for definition in (*writer.definitions, function)) + "\n"
+
+
+def _length_guard(program: Program) -> list[str]:
+    """A signal handler runs only once the kernel has ended, which a time limit may not wait for."""
+    factors = deepest_nest(program.body, ranges_of(program))
+    if factors is not None and all(isinstance(factor, Const) for factor in factors):
+        if prod(cast(Const, factor).value for factor in factors) < _PROMPT_TRIPS:
+            return []
+    product = " * ".join(
+        Printer().source(f) if type(f) in (Var, Const, Dim) else f"({Printer().source(f)})" for f in factors or ()
+    )
+    is_short = f"{product} < {_PROMPT_TRIPS:_} or " if product else ""
+    return [f"require({is_short}not has_signal_handlers(), 'a signal handler would have to wait for a long loop')"]
 
 
 def emit_variants(name: str, parameters: Sequence[str], variants: Sequence[str]) -> str:

@@ -7,10 +7,11 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from speedwell.analysis.effects import may_share, written_inputs
+from speedwell.analysis.effects import may_share, reads, written_inputs
 from speedwell.ir import make
 from speedwell.ir.nodes import Alloc, Append, Dim, For, Load, Store, Var
 from speedwell.ir.types import INT, SCALAR_NAMES, Array, List, Scalar
+from speedwell.ir.walk import statements
 from speedwell.ops.arrays import Index, narrowed, row_of
 from speedwell.ops.indexing import unravelled
 from speedwell.ops.objects import note_container
@@ -313,6 +314,14 @@ def cells_of(s: Builder, population: Population) -> Cells:
     return _objects(s, population, objects)
 
 
+def _columns_of(cells: Cells) -> tuple[Var, ...]:
+    """All that holds them, or nothing if that is more than columns of numbers."""
+    if isinstance(cells, Fields):
+        parts = list(map(_columns_of, cells.parts))
+        return sum(parts, ()) if all(parts) else ()
+    return cells.columns if isinstance(cells, Leaves) else ()
+
+
 def store(s: Builder, population: Population, index: Index, value: Value) -> bool:
     """Tells whether the population can hold the value."""
     cells, parent = cells_of(s, population), population.parent
@@ -324,8 +333,17 @@ def store(s: Builder, population: Population, index: Index, value: Value) -> boo
 
         def commit(results: Results) -> None:
             values = results.named(cells.source(results), f"{population.name}_now")
-            key = "" if population.key is None else f", {population.key!r}"
-            results.commits.append(f"store_{population.step}({parent.name}, {values}{key})")
+            columns = _columns_of(cells)
+            is_read = not columns or any(reads(stmt) & set(columns) for stmt in statements((*s.preamble, *s.block)))
+            if is_read or (population.step in ("items", "values") and parent.parent):
+                key = "" if population.key is None else f", {population.key!r}"
+                results.commits.append(f"store_{population.step}({parent.name}, {values}{key})")
+                return
+            pairs = [
+                f"({each.name}, {s.prologue.bind(f'{each.name}.copy()', f'{each.name}_before')})" for each in columns
+            ]
+            places = f"places_of({parent.name}, {population.step!r}, {population.key!r})"
+            results.commit_blindly(f"store_changed({places}, {values}, {', '.join(pairs)})")
 
         s.finishers.append(commit)
     return True

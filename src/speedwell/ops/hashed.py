@@ -20,6 +20,7 @@ from speedwell.ops.user_lists import refuse_if_kept, sequence_of
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import Form, ListForm, NumberForm
 from speedwell.stage.functions import defined_as, inline_prelude
+from speedwell.stage.identity import lists_in
 from speedwell.stage.loops import integer
 from speedwell.stage.outside import ADOPTERS, adopt, outside
 from speedwell.stage.results import Results
@@ -303,6 +304,7 @@ def _adopt_empty(s: Builder, name: str, sample: Any, label: str) -> Value | None
     def commit(results: Results) -> None:
         refuse_if_kept(s, results, table.slots, name)
         form = cast(HashedForm, table.form())
+        results.lists += lists_in(table.values.item_form)
         if (contents := form.contents(map(results.leaf, form.leaves(s, table)))) is None:
             s.refuse(f"`{label}` holds something afterwards that a kernel cannot hand back")
         results.commits.append(f"{name}.update({results.named(contents, f'{name}_now')})")

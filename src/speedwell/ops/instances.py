@@ -12,10 +12,10 @@ from speedwell.ops.populations import Member, class_of
 from speedwell.ops.ufuncs import IN_PLACE, OPERATOR_UFUNCS
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import read
-from speedwell.stage.forms import Form, Same, TupleForm
+from speedwell.stage.forms import Form, Same, TupleForm, one_object
 from speedwell.stage.functions import call
 from speedwell.stage.outside import adopt, library_path, member_kind, outside
-from speedwell.stage.results import Results, new_serial, one_object
+from speedwell.stage.results import Results, new_serial
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import NONE, UNSET, Outside, Own, Partial, Site, Static, Tuple, Value, as_number
 

@@ -16,7 +16,9 @@ from speedwell.stage.builder import Builder
 from speedwell.stage.evaluate import NEW_LIST
 from speedwell.stage.forms import ListForm, grow_lists, item_form, unite
 from speedwell.stage.functions import call
+from speedwell.stage.identity import is_numbered, note_collected
 from speedwell.stage.loops import each, indexed, integer, items_of
+from speedwell.stage.results import new_serial
 from speedwell.stage.rules import apply, attempt, rule
 from speedwell.stage.values import (
     NONE,
@@ -43,9 +45,13 @@ def growing_list(s: Builder, site: Site) -> GrowingList:
     return GrowingList(form.item, tuple(columns), form.sites)
 
 
+def _serial(s: Builder, site: Site) -> Expr | None:
+    return index_of(s, new_serial(s)) if is_numbered(s, site) else None
+
+
 def _changeable(s: Builder, site: Site) -> Cell | GrowingList:
     if ("grow", site) in s.demands and ("spell out", site) not in s.demands:
-        return growing_list(s, site)
+        return replace(growing_list(s, site), serial=_serial(s, site))
     cell = Cell(next(s.identities), site, len(s.loops))
     s.state[cell] = Tuple((), True, frozenset({site}))
     return cell
@@ -68,7 +74,8 @@ def new_list(s: Builder, iterable: Value | None = None) -> Value:
     if not found or ("change", site) in s.demands:
         return made
     del s.state[made]
-    return replace(found, identity=next(s.identities))
+    s.made_in[identity := next(s.identities)] = tuple(s.loops)
+    return replace(found, identity=identity, serial=_serial(s, site))
 
 
 def _make_changeable(s: Builder, items: Tuple) -> NoReturn:
@@ -80,7 +87,9 @@ def _leaves(s: Builder, items: GrowingList, value: Value) -> list[Expr]:
     if items.item_form is None or unite(s, items.item_form, form) != items.item_form:
         grow_lists(s, items.sites, form)
     assert items.item_form
-    return items.item_form.leaves(s, value) or [make.TRUE]
+    leaves = items.item_form.leaves(s, value)
+    note_collected(s, value, leaves)
+    return leaves or [make.TRUE]
 
 
 @rule(".append()", on=LISTS, raw=True)

@@ -119,7 +119,7 @@ def _text(s: Builder, function: str, /, *args: Value, **keywords: Value) -> Valu
             text = render(*example[: len(args)], **dict(zip(keywords, example[len(args) :], strict=True)))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             s.refuse(f"formatting may raise {type(error).__name__}")
-    if all(isinstance(part, Static) for part in parts):
+    if isinstance(text, str) and all(isinstance(part, Static) for part in parts):
         return Static(text)
     return Text(TextForm(function, tuple(loosened(s, Same(part)) for part in parts), tuple(keywords)), parts)
 
@@ -191,7 +191,7 @@ def _print(
 ) -> Value:
     if file != NONE or not all(each == NONE or _is_string(each) for each in (sep, end)):
         s.refuse("it prints to a file, or with a separator that is no string")
-    line = _text(s, "printed_line", sep, end, *values)
+    line = _text(s, "printed_line", sep, end, flush, *values)
     form = loosened(s, Same(line))
     if Scalar("uint64") in form.types():
         s.refuse("a uint64 is printed")
@@ -215,5 +215,5 @@ def _show(s: Builder, log: str, results: Results) -> None:
         spelled = [(of.element.name, of.rank) if isinstance(of, Array) else (cast(Scalar, of).name, 0) for of in types]
         names = [f"_{at}" for at in range(len(types))]
         entries.append(f"{number}: ({spelled}, lambda {', '.join(names)}: {form.source(iter(names))})")
-    text = results.named(f"printed_text({log}, {{{', '.join(entries)}}})", "printed")
-    results.commits.append(f"show_text({text})")
+    text = results.named(f"printed_lines({log}, {{{', '.join(entries)}}})", "printed")
+    results.commit_blindly(f"show_lines({text})")

@@ -13,8 +13,8 @@ from speedwell.ir.nodes import Expr
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch
 from speedwell.stage.evaluate import lifted, truth
-from speedwell.stage.forms import Form, Same, TupleForm
-from speedwell.stage.results import Results, new_serial, one_object
+from speedwell.stage.forms import Form, Same, TupleForm, one_object
+from speedwell.stage.results import Results, new_serial
 from speedwell.stage.rules import apply, rule
 from speedwell.stage.values import NONE, Dictionary, Method, Site, Static, Tuple, Value
 

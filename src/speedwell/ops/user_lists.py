@@ -7,6 +7,7 @@ demand "items", which spells them out.
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, cast
 
@@ -32,8 +33,9 @@ from speedwell.ops.populations import (
 )  # fmt: skip
 from speedwell.stage.builder import Builder, External
 from speedwell.stage.control import read
-from speedwell.stage.forms import ListForm, NumberForm
+from speedwell.stage.forms import ListForm, NumberForm, one_object
 from speedwell.stage.functions import inline_prelude
+from speedwell.stage.identity import is_numbered, lists_in
 from speedwell.stage.loops import UNROLL_LIMIT, integer
 from speedwell.stage.outside import ADOPTERS, adopt, outside
 from speedwell.stage.results import Results
@@ -210,7 +212,7 @@ def _tail(s: Builder, items: Value) -> GrowingList | None:
             tail = s.memo["tail", items.name] = growing_list(s, _site(items.identity))
 
         def commit(results: Results) -> None:
-            results.commits.append(f"{items.name}.extend({results.source(tail, items.name)})")
+            results.commit_blindly(f"{items.name}.extend({results.source(tail, items.name)})")
 
         s.finishers.append(commit)
     return cast(GrowingList, s.memo["tail", items.name])
@@ -251,6 +253,7 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
 
     def commit(results: Results) -> None:
         refuse_if_kept(s, results, made, items.name)
+        results.lists += lists_in(made.item_form)
         source = ListForm(made.item_form, made.sites).source(map(results.leaf, made.columns))
         if source is None:
             s.refuse(f"`{items.name}` holds something afterwards that a kernel cannot hand back")
@@ -268,7 +271,11 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
     parts = tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(count))
     found = Tuple(parts, True, frozenset({site}), next(s.identities))
     if ("change", site) not in s.demands:
-        return found
+        s.repeated.add(site)
+        if not is_numbered(s, site):
+            return found
+        s.finishers.append(lambda results: results.lines.insert(0, one_object(str(-found.identity), name)))
+        return replace(found, serial=make.const(-found.identity))
     cell = Cell(found.identity, site)
 
     def keeps_its_length(results: Results) -> None:

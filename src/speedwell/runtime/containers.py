@@ -1,8 +1,8 @@
 """Turns the contents of the user's lists, dicts and objects into arrays, and puts changed values back."""
 
 import collections
-from itertools import chain, islice
-from operator import attrgetter, itemgetter
+from itertools import chain, compress, islice, repeat
+from operator import attrgetter, itemgetter, setitem
 from typing import Any
 
 from speedwell.runtime.dispatch import njit, np
@@ -115,6 +115,24 @@ def store_entry(tables: Any, values: Any, key: Any) -> None:
 def store_attribute(owners: Any, values: Any, name: str) -> None:
     for owner, value in zip(owners, values, strict=True):
         setattr(owner, name, value)
+
+
+def places_of(owners: Any, step: str, key: Any) -> Any:
+    """For each object of a population: the function that replaces it, its owner and its key."""
+    if step in ("attribute", "entry"):
+        return zip(repeat(setattr if step == "attribute" else setitem), owners, repeat(key))
+    [owner] = owners
+    return zip(repeat(setitem), repeat(owner), range(len(owner)) if step == "items" else list(owner))
+
+
+def store_changed(places: Any, values: Any, *columns: Any) -> None:
+    """Each column comes with a copy from before the kernels. Other threads may have written the other places."""
+    changed = np.zeros(len(values), bool)
+    for now, before in columns:
+        if values:
+            changed |= (now.ravel().view(np.uint8) != before.ravel().view(np.uint8)).reshape(len(values), -1).any(1)
+    for (put, owner, key), value in compress(zip(places, values, strict=False), changed.tolist()):
+        put(owner, key, value)
 
 
 def store_arrays(arrays: Any, column: Any) -> None:

@@ -6,6 +6,7 @@ import warnings
 from types import FunctionType, MemberDescriptorType, MethodType, TracebackType
 from typing import Any
 
+from speedwell.runtime.company import has_other_threads
 from speedwell.runtime.dispatch import Fallback, np
 from speedwell.runtime.stamps import same_code
 
@@ -125,6 +126,7 @@ class restored_on_failure:
     """Puts arrays and random generators back if a kernel gives up after changing them."""
 
     def __init__(self, *written: Any) -> None:
+        require(not has_other_threads(), "another thread could write to an array that may have to be put back")
         self.saved = [
             (each, each.copy() if isinstance(each, np.ndarray) else each.bit_generator.state) for each in written
         ]
@@ -133,7 +135,7 @@ class restored_on_failure:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        for each, contents in self.saved if isinstance(error, Exception) else ():
+        for each, contents in self.saved if error is not None else ():
             if isinstance(each, np.ndarray):
                 each[...] = contents
             else:

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from speedwell.runtime.dispatch import Fallback, njit, np
+from speedwell.runtime.failures import Committed
 
 PRINT_LOG_WORDS = 1 << 22
 PRINT_LOGS = threading.local()
@@ -53,7 +54,7 @@ def log_array(log: Any, array: Any) -> Any:
     return 0
 
 
-def printed_text(log: Any, prints: dict[int, Any]) -> str:
+def printed_lines(log: Any, prints: dict[int, Any]) -> list[Any]:
     """`prints` has, for each print, the dtype and rank of each value, and the function that formats them."""
     pieces, at = [], 1
     while at < log[0]:
@@ -65,17 +66,21 @@ def printed_text(log: Any, prints: dict[int, Any]) -> str:
             values.append(value.reshape(shape) if rank else value.item())
             at += (value.nbytes + 7) // 8
         pieces.append(render(*values))
-    return "".join(pieces)
+    return pieces
 
 
-def printed_line(sep: Any, end: Any, *values: Any) -> str:
-    return (" " if sep is None else str(sep)).join(map(str, values)) + ("\n" if end is None else str(end))
+def printed_line(sep: Any, end: Any, flush: Any, *values: Any) -> tuple[Any, ...]:
+    return list(map(str, values)), sep, end, flush
 
 
 def joined_text(*pieces: str) -> str:
     return "".join(pieces)
 
 
-def show_text(text: str) -> None:
-    if text:
-        print(text, end="", flush=True)
+def show_lines(lines: list[Any]) -> None:
+    """One call for each of the original's, since whatever stands in for `sys.stdout` can tell."""
+    try:
+        for words, sep, end, flush in lines:
+            print(*words, sep=sep, end=end, flush=flush)
+    except Exception as error:
+        raise Committed from error

@@ -22,3 +22,11 @@ def with_fields(cls: Any, fields: dict[str, Any]) -> Any:
     for name, value in fields.items():
         object.__setattr__(made, name, value)
     return made
+
+
+def each_array_once(found: Any, made: dict[Any, Any]) -> Any:
+    """An array, or lists of them, with one object for all that are the same view of the same memory."""
+    if type(found) is list:
+        return [each_array_once(each, made) for each in found]
+    key = found.__array_interface__["data"][0], found.shape, found.strides, found.dtype
+    return made.setdefault(key, found) if found.size else found

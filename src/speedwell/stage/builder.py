@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from speedwell.analysis.ranges import Ranges
 from speedwell.ir import make
-from speedwell.ir.nodes import Assign, Axis, Build, Check, Const, Dim, Expr, Stmt, Var
+from speedwell.ir.nodes import Assign, Axis, Build, Check, Const, Dim, Expr, Load, Stmt, Var
 from speedwell.ir.types import INT, Scalar
 from speedwell.ir.walk import Names, variables
 from speedwell.stage.prologue import Prologue
@@ -88,6 +88,13 @@ class Builder:
     caveats: set[str] = field(default_factory=set)
     finishers: list[Callable[[Any], None]] = field(default_factory=list)
     """Called with the `Results` once the region is staged, to add to the epilogue."""
+    decisions: list[Expr] = field(default_factory=list)
+    """The conditions that the user's code tests inside loops."""
+    made_in: dict[Hashable, tuple[Site, ...]] = field(default_factory=dict)
+    """For each new array or list that is in no list yet, the loops in which it was made."""
+    repeated: set[Site] = field(default_factory=set)
+    """The sites of the lists that may be in another list more than once, or that the user's program holds."""
+    repeats_arrays: bool = False
     library_paths: dict[int, tuple[str, str, Any]] = field(default_factory=dict)
     """By `id`, for each object that the user's code took from a library: the module, the name there, and the object."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
@@ -149,6 +156,8 @@ class Builder:
         self.emit(Assign(target, value))
         if isinstance(value.type, Scalar):
             self.ranges.define(target, value)
+        elif not isinstance(value, Var | Load):
+            self.made_in[target] = tuple(self.loops)
         return target
 
     def let(self, value: Expr) -> Expr:

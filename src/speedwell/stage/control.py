@@ -218,7 +218,9 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
     site, entry = s.site, s.state
     remedies = (("peel", site), ("unroll", site))
     forms: dict[Slot, Form] = {}
+    decided = len(s.decisions)
     for _ in range(12):
+        del s.decisions[decided:]
         carried = {slot: _joint(s, slot, form, remedies) for slot, form in forms.items()}
         header = entry | _values(carried)
         position = s.names.fresh(INT)

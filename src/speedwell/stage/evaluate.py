@@ -86,7 +86,14 @@ def condition(s: Builder, frame: Frame, node: ast.expr) -> Expr:
             test = condition(s, frame, first)
             locate(s, frame, others[0])
             return truth(s, branch(s, test, *(arms if isinstance(op, ast.And) else arms[::-1])))
-    return truth(s, evaluate(s, frame, node))
+    return _decision(s, frame, evaluate(s, frame, node))
+
+
+def _decision(s: Builder, frame: Frame, value: Value) -> Expr:
+    test = truth(s, value)
+    if s.loops and frame.path:
+        s.decisions.append(test)
+    return test
 
 
 def make_closure(s: Builder, frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
@@ -214,7 +221,7 @@ def _short_circuit(s: Builder, frame: Frame, is_and: bool, operands: list[ast.ex
     if len(operands) == 1:
         return first
     arms = [lambda: _short_circuit(s, frame, is_and, operands[1:]), lambda: first]
-    return branch(s, truth(s, first), *(arms if is_and else arms[::-1]))
+    return branch(s, _decision(s, frame, first), *(arms if is_and else arms[::-1]))
 
 
 def _compare(s: Builder, frame: Frame, left: Value, ops: list[ast.cmpop], others: list[ast.expr]) -> Value:

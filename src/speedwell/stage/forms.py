@@ -5,7 +5,7 @@ loop is how types reach their fixed point.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,6 +33,13 @@ from speedwell.stage.values import (
     as_number,
     whole,
 )  # fmt: skip
+
+OBJECTS_MADE = "_objects"
+
+
+def one_object(serial: str, source: str) -> str:
+    """Python that gives the same object wherever it comes with the same serial number."""
+    return f"{OBJECTS_MADE}.setdefault({serial}, {source})"
 
 
 class Form:
@@ -185,19 +192,24 @@ class TupleForm(Form):
     items: tuple[Form, ...]
     is_list: bool = False
     sites: frozenset[Site] = frozenset()
+    numbered: bool = field(default=False, kw_only=True)
 
     def types(self) -> list[Type]:
-        return [leaf for item in self.items for leaf in item.types()]
+        return [leaf for item in self.items for leaf in item.types()] + [INT] * self.numbered
 
     def leaves(self, s: Builder, value: Any) -> list[Expr]:
-        return [leaf for form, item in zip(self.items, value.items, strict=True) for leaf in form.leaves(s, item)]
+        leaves = [leaf for form, item in zip(self.items, value.items, strict=True) for leaf in form.leaves(s, item)]
+        return [*leaves, value.serial] if self.numbered else leaves
 
     def value(self, leaves: Iterator[Expr]) -> Value:
-        return Tuple(tuple(item.value(leaves) for item in self.items), self.is_list, self.sites)
+        items = tuple(item.value(leaves) for item in self.items)
+        return Tuple(items, self.is_list, self.sites, serial=next(leaves) if self.numbered else None)
 
     def source(self, leaves: Iterator[str]) -> str | None:
         parts = [item.source(leaves) for item in self.items]
-        return None if None in parts else display([str(part) for part in parts], self.is_list)
+        text = display([str(part) for part in parts], self.is_list)
+        text = one_object(next(leaves), text) if self.numbered else text
+        return None if None in parts else text
 
     def union(self, s: Builder, other: Form) -> Form | None:
         if type(other) is not TupleForm or (len(self.items), self.is_list) != (len(other.items), other.is_list):
@@ -206,7 +218,7 @@ class TupleForm(Form):
 
     def merged(self, s: Builder, other: "TupleForm") -> Form:
         items = tuple(unite(s, a, b) for a, b in zip(self.items, other.items, strict=True))
-        return replace(self, items=items, sites=self.sites | other.sites)
+        return replace(self, items=items, sites=self.sites | other.sites, numbered=self.numbered and other.numbered)
 
 
 def display(parts: list[str], is_list: bool = False) -> str:
@@ -217,22 +229,31 @@ def display(parts: list[str], is_list: bool = False) -> str:
 class ListForm(Form):
     item: Form | None
     sites: frozenset[Site]
+    numbered: bool = False
 
-    def types(self) -> list[Type]:
+    def column_types(self) -> list[Type]:
         # Items without leaves still need counting.
         return [List(leaf) for leaf in (self.item and self.item.types()) or [BOOL]]
+
+    def types(self) -> list[Type]:
+        return self.column_types() + [INT] * self.numbered
 
     def leaves(self, s: Builder, value: Value) -> list[Expr]:
         if not isinstance(value, GrowingList) or value.item_form != self.item:
             s.refuse("lists with different kinds of items meet here")
-        return list(value.columns)
+        return [*value.columns, value.serial] if self.numbered and value.serial else list(value.columns)
 
     def value(self, leaves: Iterator[Expr]) -> Value:
-        columns = [next(leaves) for _ in self.types()]
-        return GrowingList(self.item, tuple(column for column in columns if isinstance(column, Var)), self.sites)
+        columns = [next(leaves) for _ in self.column_types()]
+        serial = next(leaves) if self.numbered else None
+        return GrowingList(self.item, tuple(each for each in columns if isinstance(each, Var)), self.sites, serial)
 
     def source(self, leaves: Iterator[str]) -> str | None:
-        columns = [next(leaves) for _ in self.types()]
+        text = self._contents([next(leaves) for _ in self.column_types()])
+        serial = next(leaves) if self.numbered else None
+        return one_object(serial, text) if serial and text else text
+
+    def _contents(self, columns: list[str]) -> str | None:
         if self.item is None:
             return "[]"
         if isinstance(self.item, NumberForm) and len(self.item.kinds) == 1:
@@ -249,7 +270,7 @@ class ListForm(Form):
         both = unite(s, self.item, other.item) if self.item and other.item else self.item or other.item
         if self.item != other.item:
             _widen_lists(s, self.sites | other.sites, both)
-        return ListForm(both, self.sites | other.sites)
+        return ListForm(both, self.sites | other.sites, self.numbered and other.numbered)
 
 
 def grow_lists(s: Builder, sites: frozenset[Site], item: Form | None = None) -> NoReturn:
@@ -333,9 +354,9 @@ def _opened(s: Builder, form: Form) -> Form:
             stored = value.transposed(value.order)
             return ArrayForm(Array(value.scalar, value.rank, is_contiguous(s, stored)), value.order, stored.shape)
         case Tuple(items, is_list, sites):
-            return TupleForm(tuple(map(Same, items)), is_list, sites)
+            return TupleForm(tuple(map(Same, items)), is_list, sites, numbered=value.numbered)
         case GrowingList(item, _, sites):
-            return ListForm(item, sites)
+            return ListForm(item, sites, value.numbered)
         case Maybe(inner, _, absent):
             return MaybeForm(Same(inner), absent)
         case Choice(options):

@@ -21,7 +21,7 @@ from speedwell.stage.guards import Equals, Guard, SameCode
 
 RUNTIME_MODULES = [
     "failures", "environment", "dispatch", "stamps", "inputs", "results", "arithmetic", "vector_math", "arrays",
-    "threads", "origins",
+    "threads", "origins", "company",
 ]  # fmt: skip
 """A module of `ops` that brings its own support code adds it here when it is imported."""
 

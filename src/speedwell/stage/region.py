@@ -1,28 +1,31 @@
 """Stages one region on one captured entry."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from speedwell.analysis.effects import changes_after, may_share, written_inputs
+from speedwell.analysis.effects import Aliases, changes_after, may_share, written_inputs
 from speedwell.candidate import Inlined, Region
-from speedwell.ir.nodes import Block, Program, Return, Var
-from speedwell.ir.types import Array
+from speedwell.ir.nodes import Block, Expr, Program, Return, Var, placeholder
+from speedwell.ir.types import Array, List
 from speedwell.ir.walk import rename
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.stamps import names_bound
 from speedwell.stage.builder import Builder, Diverged, External, Restart, Slot, Unsupported
+from speedwell.stage.company import guard_company
 from speedwell.stage.control import Target, labelled
 from speedwell.stage.execute import execute
-from speedwell.stage.forms import display
+from speedwell.stage.forms import OBJECTS_MADE, display
 from speedwell.stage.frames import Frame, slot_of
 from speedwell.stage.functions import class_name_of
+from speedwell.stage.identity import number_shared_lists
 from speedwell.stage.outside import adopt, namespace_of
 from speedwell.stage.prologue import Prologue
-from speedwell.stage.results import OBJECTS_MADE, Results
-from speedwell.stage.values import NONE, UNSET, Demand, NdArray, Value
+from speedwell.stage.results import Results
+from speedwell.stage.values import NONE, UNSET, Cell, Demand, NdArray, Tuple, Value
 
 _RESTART_LIMIT = 60
 
@@ -88,10 +91,13 @@ def _attempt(s: Builder, region: Region) -> Staged:
     _write_back(s, results, dropped | (set(outputs.values()) if region.kind == "run" else set()))
     for finish in s.finishers:
         finish(results)
+    number_shared_lists(s, results.lists)
     block = (*s.preamble, *s.block, Return(tuple(results.values)))
+    guard_company(s, region, block, results)
     _guard_aliasing(s, block, bool(results.commits))
     epilogue = (*results.lines, *results.commits, f"return {display(handed or ['None'])}")
-    if any(f"{OBJECTS_MADE}.setdefault(" in line for line in epilogue):
+    epilogue = _with_arrays_once(s, block, results.values, epilogue)
+    if any(re.search(rf"\b{OBJECTS_MADE}\b", line) for line in epilogue):
         epilogue = (f"{OBJECTS_MADE} = {{}}", *epilogue)
     program = Program(
         tuple(s.prologue.lines),
@@ -111,11 +117,27 @@ def _attempt(s: Builder, region: Region) -> Staged:
     return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.memo.get("first print"), copied)
 
 
+def _with_arrays_once(s: Builder, block: Block, values: list[Expr], epilogue: tuple[str, ...]) -> tuple[str, ...]:
+    """Numba makes a new array object each time that it hands an array over."""
+    aliases = Aliases(block)
+    arrays = {var for var in values if isinstance(var, Var) and isinstance(var.type, Array)} - set(s.prologue.inputs)
+    for position, value in enumerate(values):
+        element = value.type
+        while isinstance(element, List):
+            element = element.element
+        in_a_list = s.repeats_arrays and isinstance(value.type, List) and isinstance(element, Array)
+        if in_a_list or (isinstance(value, Var) and value in arrays and aliases.returned_with(value) & arrays):
+            once = f"each_array_once({placeholder(position)}, {OBJECTS_MADE})"
+            epilogue = tuple(line.replace(placeholder(position), once) for line in epilogue)
+    return epilogue
+
+
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
     is_global = isinstance(slot, tuple) and slot[0] == "global"
     earlier = f"module.get({name!r}, UNBOUND)" if is_global else s.prologue.parameters.get(name, "UNBOUND")
     if s.state.get(slot, UNSET) == UNSET:
         return earlier
+    results.updates_a_copy |= is_global and slot in s.initial
     source, condition = results.assigned(s.state[slot], name)
     return f"{source} if {condition} else {earlier}" if condition else source
 
@@ -124,8 +146,11 @@ def _write_back(s: Builder, results: Results, skipped: set[Slot]) -> None:
     for slot, external in s.externals.items():
         value = s.state.get(slot, UNSET)
         if external.target and slot not in skipped and value not in (UNSET, s.initial.get(slot)):
+            if isinstance(value, Tuple) and isinstance(slot, Cell):
+                value = replace(value, sites=frozenset())  # only the items, for the list that is there already
             source, condition = results.assigned(value, str(slot[-1]) if isinstance(slot, tuple) else "value")
-            results.commits.append(f"{f'if {condition}: ' if condition else ''}{external.target} = {source}")
+            commit = results.commits.append if slot in s.initial else results.commit_blindly
+            commit(f"{f'if {condition}: ' if condition else ''}{external.target} = {source}")
 
 
 def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:

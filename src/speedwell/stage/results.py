@@ -5,12 +5,11 @@ import operator
 from speedwell.ir.nodes import Expr, placeholder
 from speedwell.stage.builder import Builder, External, Slot
 from speedwell.stage.control import read
-from speedwell.stage.forms import Same, display, loosened
+from speedwell.stage.forms import Same, display, loosened, one_object
+from speedwell.stage.identity import Listed, lists_in
 from speedwell.stage.prologue import unused_name
 from speedwell.stage.rules import apply
 from speedwell.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Static, Tuple, Value
-
-OBJECTS_MADE = "_objects"
 
 
 class Results:
@@ -20,6 +19,12 @@ class Results:
         self.lines: list[str] = []
         """They make objects and may fail, so they come before `commits`, which change the user's."""
         self.commits: list[str] = []
+        self.blind: set[str] = set()
+        """The commits that rest on nothing read from their target, and so undo no other thread's work."""
+        self.updates_a_copy = False
+        """Whether an output is a global that the region also read."""
+        self.lists: list[Listed] = []
+        """Each list that the epilogue makes, as often as it is mentioned."""
         self._made: dict[Value, str] = {}
 
     def leaf(self, expr: Expr) -> str:
@@ -27,6 +32,10 @@ class Results:
         if expr not in self.values:
             self.values.append(expr)
         return placeholder(self.values.index(expr))
+
+    def commit_blindly(self, line: str) -> None:
+        self.commits.append(line)
+        self.blind.add(line)
 
     def named(self, source: str, stem: str) -> str:
         name = unused_name(stem, self.s.prologue.taken)
@@ -39,18 +48,22 @@ class Results:
         value = value.kept(s)
         value = s.memo.get("originals", {}).get(value, value)
         mutable = isinstance(value, Cell | GrowingList | Dictionary) or (isinstance(value, Tuple) and value.is_list)
+        if isinstance(value, Tuple) and value.is_list:
+            self.lists.append(value)
         if value not in self._made and (made := value.handed_back(self, label)):
             self._made[value] = self.named(made, f"{label}_result")
         if value in self._made:
             return self._made[value]
         match read(s, value) if isinstance(value, Cell) else value:
-            case Tuple(items, is_list):
+            case Tuple(items, is_list, serial=serial):
                 text: str | None = display([self.source(item, label) for item in items], is_list)
+                text = one_object(self.leaf(serial), str(text)) if serial else text
             case Dictionary(keys, values):
                 pairs = (f"{key!r}: {self.source(item, label)}" for key, item in zip(keys, values, strict=True))
                 text = f"{{{', '.join(pairs)}}}"
             case _:
                 form = loosened(s, Same(value))
+                self.lists += lists_in(form)
                 text = form.source(iter([self.leaf(leaf) for leaf in form.leaves(s, value)]))
         if text is None:
             s.refuse(f"`{label}` holds {value.describe()} afterwards, which a kernel cannot hand back")
@@ -75,8 +88,3 @@ def count_up(s: Builder, slot: Slot) -> Value:
     s.externals.setdefault(slot, External(lambda: Static(0)))
     s.state[slot] = count = apply(s, operator.add, read(s, slot), Static(1))
     return count
-
-
-def one_object(serial: str, source: str) -> str:
-    """Python that gives the same object wherever it comes with the same serial number."""
-    return f"{OBJECTS_MADE}.setdefault({serial}, {source})"

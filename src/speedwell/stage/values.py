@@ -195,7 +195,13 @@ class Tuple(Value):
     is_list: bool = False
     sites: frozenset[Site] = frozenset()
     identity: int = 0
-    """Tells lists with equal items apart."""
+    """Tells lists with equal items apart. It is 0 for one that has passed through a join, or another list."""
+    serial: Expr | None = None
+    """See `stage.identity`."""
+
+    @property
+    def numbered(self) -> bool:
+        return self.serial is not None
 
     def describe(self) -> str:
         return "a list" if self.is_list else "a tuple"
@@ -221,6 +227,11 @@ class GrowingList(Value):
     """None while nothing is known to go in."""
     columns: tuple[Var, ...]
     sites: frozenset[Site]
+    serial: Expr | None = None
+
+    @property
+    def numbered(self) -> bool:
+        return self.serial is not None
 
     def describe(self) -> str:
         return "a list"
