@@ -19,12 +19,11 @@ from speedwell.emit.entry import emit_function
 from speedwell.ir import checker
 from speedwell.ir.interpreter import CheckFailed, Interpreter
 from speedwell.ir.nodes import placeholder
-from speedwell.passes.pipeline import Optimiser, Schedule, passes
+from speedwell.passes.pipeline import Schedule, passes
 from speedwell.passes.schedules import rounding_reasons
 from speedwell.patch.support import support_for
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.stamps import definition_of, names_bound
-from speedwell.stage.builder import Unsupported
 from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.region import stage
 
@@ -100,7 +99,8 @@ def interpreted(program, parameters, function, args):
         return GAVE_UP
     text = "\n".join(program.epilogue).replace("return ", "_returned = ")
     for position, value in enumerate(values):
-        namespace[f"_value{position}"] = _as_from_a_kernel(value)
+        is_input = any(value is namespace[var.name] for var in program.inputs)
+        namespace[f"_value{position}"] = value if is_input and type(value) is np.ndarray else _as_from_a_kernel(value)
         text = text.replace(placeholder(position), f"_value{position}")
     exec(text, namespace)
     return namespace["_returned"][0]
@@ -109,7 +109,7 @@ def interpreted(program, parameters, function, args):
 def _as_from_a_kernel(value):
     if isinstance(value, list):
         return list(map(_as_from_a_kernel, value))
-    return value.item() if isinstance(value, np.generic) else value
+    return value.item() if isinstance(value, np.generic) else value.view() if type(value) is np.ndarray else value
 
 
 def runnable(code, function, standalone=True):
@@ -132,7 +132,7 @@ def runnable(code, function, standalone=True):
                 raise
             return GAVE_UP
 
-    run.code = code
+    run.code, run.entry = code, entry
     return run
 
 
@@ -209,21 +209,3 @@ def check(function, *args, schedule=Schedule(), numba=True, rtol=1e-12):  # noqa
     run = runnable(code, function)
     agrees(function, run, args, rtol if rounding_reasons(program) else 0.0)
     return run
-
-
-def outcome(source, args, numba, schedule=Schedule()):  # noqa: B008
-    """`same`, `refused` or `gave up`. Any difference from the function `f` in the source is an AssertionError."""
-    function = load(source).f
-    try:
-        result = staged(function, *fresh(args))
-    except Unsupported as problem:
-        return f"refused: {problem.reason}"
-    program = Optimiser(result.program).under(schedule)
-    checker.check(program)
-    if numba:
-        run = runnable(emit_function(program, "entry", result.parameters, result.taken), function, False)
-        return "same" if agrees(function, run, args, 1e-12, may_give_up=True) else "gave up"
-    if interpreted(program, result.parameters, function, fresh(args)) is GAVE_UP:
-        return "gave up"
-    agrees(function, lambda *given: interpreted(program, result.parameters, function, given), args)
-    return "same"

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from generators import array_program, scalar_program
-from harness import GAVE_UP, agrees, check, fresh, load, outcome, propose
+from harness import GAVE_UP, agrees, check, load, propose
 
 from speedwell.passes.pipeline import Schedule
 
@@ -109,18 +108,6 @@ def test_threaded_kernels_survive_failures_threads_and_forks():
         child.start()
         child.join(60)
         assert child.exitcode == 0
-
-
-@pytest.mark.parametrize(("first", "count", "numba"), [(0, 120, False), (120, 8, True)])
-def test_random_array_programs(first, count, numba):
-    results = [outcome(*array_program(seed, fresh), numba) for seed in range(first, first + count)]
-    assert results.count("same") >= count / 2
-
-
-@pytest.mark.parametrize(("first", "count", "numba"), [(0, 30, False), (30, 5, True)])
-def test_random_scalar_programs(first, count, numba):
-    results = [outcome(*scalar_program(seed), numba) for seed in range(first, first + count)]
-    assert results.count("same") >= count * 0.8
 
 
 def test_computing_ahead_changes_no_bit():

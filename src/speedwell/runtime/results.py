@@ -24,9 +24,20 @@ def with_fields(cls: Any, fields: dict[str, Any]) -> Any:
     return made
 
 
-def each_array_once(found: Any, made: dict[Any, Any]) -> Any:
-    """An array, or lists of them, with one object for all that are the same view of the same memory."""
+def view_of(array: Any) -> tuple[Any, ...]:
+    return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+
+
+def arrays_in(lists: Any) -> Any:
+    """The latest first."""
+    for each in reversed(lists):
+        yield from arrays_in(each) if type(each) is list else [each]
+
+
+def each_array_once(found: Any, made: dict[Any, Any], *lists: Any) -> Any:
+    """An array, or lists of them, with one object for each view of memory. That may be an item of one of `lists`."""
     if type(found) is list:
         return [each_array_once(each, made) for each in found]
-    key = found.__array_interface__["data"][0], found.shape, found.strides, found.dtype
-    return made.setdefault(key, found) if found.size else found
+    view = view_of(found)
+    found = next((each for each in arrays_in(lists) if view_of(each) == view), found) if lists else found
+    return made.setdefault(view, found) if found.size else found

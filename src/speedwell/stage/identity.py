@@ -4,14 +4,16 @@ Only a list's items pass through joins and into other lists. So where one may co
 the demand to "number" the lists of its site, and the epilogue makes one object for each number.
 """
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import fields, is_dataclass
 
-from speedwell.ir.nodes import Expr
-from speedwell.ir.types import Array
+from speedwell.analysis.effects import Aliases
+from speedwell.ir.nodes import Block, Expr, Var, placeholder
+from speedwell.ir.types import Array, List, Type
 from speedwell.stage.builder import Builder, Restart
-from speedwell.stage.forms import Form, ListForm, TupleForm
+from speedwell.stage.forms import OBJECTS_MADE, Form, ListForm, TupleForm
 from speedwell.stage.values import GrowingList, Site, Tuple, Value
 
 Listed = Tuple | GrowingList | TupleForm | ListForm
@@ -59,3 +61,25 @@ def number_shared_lists(s: Builder, handed: list[Listed]) -> None:
 
 def is_numbered(s: Builder, site: Site) -> bool:
     return ("number", site) in s.demands
+
+
+def _holds_arrays(of: Type) -> bool:
+    return _holds_arrays(of.element) if isinstance(of, List) else isinstance(of, Array)
+
+
+def with_arrays_once(s: Builder, block: Block, values: list[Expr], epilogue: tuple[str, ...]) -> tuple[str, ...]:
+    """Numba makes a new array object each time that it hands an array over, unless the array was passed in."""
+    aliases = Aliases(block)
+    held = {
+        value: placeholder(position)
+        for position, value in enumerate(values)
+        if isinstance(value, Var) and _holds_arrays(value.type) and value not in s.prologue.inputs
+    }
+    sources = {}
+    for var, name in held.items():
+        others = [other for other in held if other in aliases.returned_with(var)]
+        if others if isinstance(var.type, Array) else s.repeats_arrays:
+            lists = [held[other] for other in others if isinstance(other.type, List) and not s.repeats_arrays]
+            sources[name] = f"each_array_once({', '.join([name, OBJECTS_MADE, *lists])})"
+    pattern = "|".join(map(re.escape, sources))
+    return tuple(re.sub(pattern, lambda found: sources[found[0]], line) for line in epilogue) if sources else epilogue

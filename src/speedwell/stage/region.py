@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.analysis.effects import Aliases, changes_after, may_share, written_inputs
+from speedwell.analysis.effects import changes_after, may_share, written_inputs
 from speedwell.candidate import Inlined, Region
-from speedwell.ir.nodes import Block, Expr, Program, Return, Var, placeholder
-from speedwell.ir.types import Array, List
+from speedwell.ir.nodes import Block, Program, Return, Var
+from speedwell.ir.types import Array
 from speedwell.ir.walk import rename
 from speedwell.runtime.dispatch import Fallback
 from speedwell.runtime.stamps import names_bound
@@ -21,7 +21,7 @@ from speedwell.stage.execute import execute
 from speedwell.stage.forms import OBJECTS_MADE, display
 from speedwell.stage.frames import Frame, slot_of
 from speedwell.stage.functions import class_name_of
-from speedwell.stage.identity import number_shared_lists
+from speedwell.stage.identity import number_shared_lists, with_arrays_once
 from speedwell.stage.outside import adopt, namespace_of
 from speedwell.stage.prologue import Prologue
 from speedwell.stage.results import Results
@@ -96,7 +96,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
     guard_company(s, region, block, results)
     _guard_aliasing(s, block, bool(results.commits))
     epilogue = (*results.lines, *results.commits, f"return {display(handed or ['None'])}")
-    epilogue = _with_arrays_once(s, block, results.values, epilogue)
+    epilogue = with_arrays_once(s, block, results.values, epilogue)
     if any(re.search(rf"\b{OBJECTS_MADE}\b", line) for line in epilogue):
         epilogue = (f"{OBJECTS_MADE} = {{}}", *epilogue)
     program = Program(
@@ -115,21 +115,6 @@ def _attempt(s: Builder, region: Region) -> Staged:
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
     copied = sum(s.prologue.samples[column].size for column in s.memo.get("columns", ()))
     return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.memo.get("first print"), copied)
-
-
-def _with_arrays_once(s: Builder, block: Block, values: list[Expr], epilogue: tuple[str, ...]) -> tuple[str, ...]:
-    """Numba makes a new array object each time that it hands an array over."""
-    aliases = Aliases(block)
-    arrays = {var for var in values if isinstance(var, Var) and isinstance(var.type, Array)} - set(s.prologue.inputs)
-    for position, value in enumerate(values):
-        element = value.type
-        while isinstance(element, List):
-            element = element.element
-        in_a_list = s.repeats_arrays and isinstance(value.type, List) and isinstance(element, Array)
-        if in_a_list or (isinstance(value, Var) and value in arrays and aliases.returned_with(value) & arrays):
-            once = f"each_array_once({placeholder(position)}, {OBJECTS_MADE})"
-            epilogue = tuple(line.replace(placeholder(position), once) for line in epilogue)
-    return epilogue
 
 
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:

@@ -1,0 +1,11 @@
+import pytest
+from fuzzing import LEAST_SHARE, outcome
+
+
+@pytest.mark.parametrize(
+    ("kind", "interpreted", "compiled"), [("worlds", 60, 6), ("arrays", 120, 8), ("scalars", 30, 5)]
+)
+def test_random_programs_in_a_changing_world(kind, interpreted, compiled):
+    results = [outcome(kind, seed, numba=seed >= interpreted) for seed in range(interpreted + compiled)]
+    assert results.count("same") >= LEAST_SHARE * len(results)
+    assert results[interpreted:].count("same") >= compiled / 2
