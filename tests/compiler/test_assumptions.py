@@ -60,10 +60,7 @@ def wrapped(function):
     ("term", "owner", "name", "stand_in"),
     [
         ("random.uniform(0, 1)", random, "uniform", mock.Mock(return_value=0.5)),
-        ("random.uniform(0, 1)", random, "uniform", random.Random(1).uniform),
-        ("random.random()", random, "random", random.Random(1).random),
         ("thing.uniform(0, 1)", random.Random, "uniform", wrapped(random.Random.uniform)),
-        ("np.random.rand()", np.random, "rand", np.random.RandomState(1).rand),
         ("np.random.rand()", np, "random", mock.Mock()),
         ("math.sin(i)", math, "sin", math.cos),
         ("math.sin(i)", math, "sin", wrapped(math.sin)),
@@ -80,6 +77,13 @@ def test_a_replaced_library_function(term, owner, name, stand_in, warm, monkeypa
     with mock.patch.object(owner, name, stand_in):
         assert run() is GAVE_UP
     assert run() is not GAVE_UP
+
+
+@pytest.mark.parametrize(("module", "cls"), [("random", random.Random), ("np.random", np.random.RandomState)])
+def test_a_draw_that_was_pointed_at_another_generator(module, cls):
+    run = fast(summing(f"{module}.uniform(0, 1)"), 1, None)
+    with mock.patch.object(eval(module), "uniform", cls(1).uniform):
+        assert run() == cls(1).uniform(0, 1)
 
 
 def test_a_function_that_was_imported_from_a_library_after_it_was_replaced():

@@ -116,7 +116,7 @@ ADOPTERS.append(_adopt_method)
 
 def _on_shared_generator(module: str, name: str, s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
     """`np.random.rand` and `random.random` are methods of one hidden generator each."""
-    generator = adopt(s, f"{module}.random.__self__", f"{module}_generator")
+    generator = adopt(s, f"{module}.{name}.__self__", f"{module}_generator")
     assert isinstance(generator, Outside)
     return attempt(s, f".{name}()", _source_of(s, generator), *args, **keywords) if rules_for(f".{name}()") else None
 
