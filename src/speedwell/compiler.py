@@ -12,10 +12,10 @@ from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.emit.entry import emit_function, emit_variants
 from speedwell.emit.kernels import CannotEmit
 from speedwell.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
-from speedwell.ir.nodes import Assign, Build, Check, Fill, For, Map, Program, Reduce, While
-from speedwell.ir.primitives import COMPARISONS
+from speedwell.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
 from speedwell.ir.types import Array, List, Opaque, Scalar, Type
-from speedwell.ir.walk import assigned, expressions, statements, subexpressions
+from speedwell.ir.walk import assigned, expressions, statements
+from speedwell.passes.caveats import possible_flips_in, reordered_sums
 from speedwell.passes.parallel import THREADS
 from speedwell.passes.pipeline import Optimiser
 from speedwell.passes.schedules import rounding_reasons, worth_racing
@@ -26,7 +26,6 @@ from speedwell.stage.prologue import runtime_namespace
 from speedwell.stage.region import Staged, stage
 
 VARIANT_LIMIT = 3
-_MAY_FLIP = "It branches on floats. One that lies within rounding of its threshold could go the other way."
 _TRIAL_STEPS = 20_000
 _MOST_STATEMENTS = 4000
 _LARGE_COPY = 200
@@ -119,6 +118,7 @@ def _nothing_to_gain(program: Program) -> str | None:
 
 def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
     optimisers = [Optimiser(staged.program) for staged in variants]
+    flips = possible_flips_in(staged.program for staged in variants)
     for label, schedule in worth_racing(optimisers[0]):
         built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
@@ -140,17 +140,10 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
             assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
             needs=("numba",),
-            caveats=(*variants[0].caveats, *([_MAY_FLIP] if rounding and _decides_on_floats(main) else [])),
+            caveats=(*variants[0].caveats, *flips, *reordered_sums(program for _, program in built)),
             copies_inputs=variants[0].copied_items > _LARGE_COPY,
             inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
         )
-
-
-def _decides_on_floats(program: Program) -> bool:
-    deciding = (*COMPARISONS, "checked_truncate")
-    tests = (stmt for stmt in statements(program.body) if not isinstance(stmt, Check))
-    parts = (part for stmt in tests for part in subexpressions(stmt) if isinstance(part, Map))
-    return any(part.op in deciding and part.args[0].scalar.is_inexact for part in parts)
 
 
 def _describe(before: Program, after: Program) -> str:

@@ -1,5 +1,6 @@
 """What must be refused, what must fall back, and the corners of autograd."""
 
+import re
 import subprocess
 import sys
 
@@ -266,3 +267,18 @@ def test_a_pytorch_that_keeps_hooks_elsewhere_is_refused(monkeypatch):
     assert "hooks" in refusal(function, model, x)
     assert fast(model, x) is DECLINED
     assert "hooks" in fast.reason
+
+
+def test_the_line_that_could_flip_is_named():
+    source = """
+    def f(x, w):
+        hits = 0
+        for i in range(len(x)):
+            score = (x[i] * w).sum()
+            if score > 1:
+                hits += 1
+        return hits
+    """
+    [caveat] = proposed(load(source).f, torch.rand(20, 4), torch.rand(4))[0].caveats
+    place, source_line = map(int, re.findall(r"\.py:(\d+)", caveat))
+    assert place == source_line + 1 and "could decide the other way" in caveat

@@ -13,12 +13,15 @@ from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler import VARIANT_LIMIT
 from speedwell.emit.entry import emit_variants
 from speedwell.emit.tensors import Emitted, emit_batched
-from speedwell.ir.nodes import Call, For, While
+from speedwell.ir.nodes import Call, Expr, For, While
 from speedwell.ir.walk import expressions, statements
+from speedwell.ops.sums import ANY_ORDER
+from speedwell.ops.torch.nodes import Family, Op
 from speedwell.ops.torch.values import staging_tensors
 from speedwell.passes.batch.dependence import operations
 from speedwell.passes.batch.lanes import CannotBatch, Options
 from speedwell.passes.batch.prints import is_logging
+from speedwell.passes.caveats import possible_flips_in
 from speedwell.runtime.dispatch import Fallback
 from speedwell.stage.builder import Unsupported
 from speedwell.stage.control import PEEL_OPTIONAL
@@ -58,7 +61,7 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
 
 def _staged(region: Region, arrival: Entry, *demands: Demand) -> Staged:
     with staging_tensors():
-        return stage(region, arrival.globals, _inputs(region, arrival), demands)
+        return stage(region, arrival.globals, _inputs(region, arrival), (*demands, ANY_ORDER))
 
 
 def _best_variant(region: Region, arrival: Entry) -> _Variant | None:
@@ -145,6 +148,12 @@ def _schedules(variants: list[_Variant]) -> Iterator[tuple[str, list[_Variant]]]
         yield "joined once", list(map(rewritten, variants, kept))
 
 
+def _adds_up(expr: Expr) -> str | None:
+    adds = isinstance(expr, Op) and expr.family in (Family.ALONG, Family.ROWS, Family.CONTRACT, Family.OTHER)
+    picks = isinstance(expr, Op) and expr.name in ("max", "min", "amax", "amin", "sort", "topk")
+    return "PyTorch may add up a batch in another order" if adds and not picks else None
+
+
 def _candidate(region: Region, entry: str, label: str, variants: list[_Variant]) -> Candidate:
     names = [entry] if len(variants) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(variants))]
     parts = [each.emitted.function(name, each.staged.parameters) for name, each in zip(names, variants, strict=True)]
@@ -163,6 +172,6 @@ def _candidate(region: Region, entry: str, label: str, variants: list[_Variant])
         ", ".join(changes),
         Grade.ROUNDING,
         assumptions=("the inputs have the dtypes and ranks that were captured", "sums are taken in another order"),
-        caveats=variants[0].staged.caveats,
+        caveats=(*variants[0].staged.caveats, *possible_flips_in((v.staged.program for v in variants), _adds_up)),
         inlined=tuple(dict.fromkeys(inlined for each in variants for inlined in each.staged.inlined)),
     )

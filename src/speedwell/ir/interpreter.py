@@ -27,6 +27,7 @@ from speedwell.ir.nodes import (
     Length,
     Load,
     Map,
+    Pairwise,
     Reduce,
     Reshape,
     Return,
@@ -47,6 +48,19 @@ class CheckFailed(Exception):
 
 class OutOfSteps(Exception):
     pass
+
+
+def _in_numpy_order(points: Any, taken: Any, walked: int, folded: int) -> Any:
+    """Sums over the first `folded` axes. Where NumPy would cut a long run to fit its buffer, this does not."""
+    shape = points.shape
+    totals = np.zeros(shape[folded:], points.dtype)
+    if taken is not True and not np.all(taken):
+        for at in np.ndindex(totals.shape):
+            totals[at] = points[(..., *at)][np.broadcast_to(taken, shape)[(..., *at)]].sum()
+        return totals
+    for runs in points.reshape(prod(shape[:walked]), prod(shape[walked:folded]), *totals.shape):
+        totals += np.ascontiguousarray(np.moveaxis(runs, 0, -1)).sum(axis=-1)
+    return totals
 
 
 @dataclass
@@ -149,10 +163,18 @@ class Interpreter:
         points = np.empty(self._shape, expr.body.scalar.name)
         if points.size:
             points[...] = self.evaluate(expr.body)
+        order = expr.order if isinstance(expr, Reduce) else "any"
+        taken = self.evaluate(order.where) if isinstance(order, Pairwise) and points.size else True
         self._shape = outer
         if isinstance(expr, Build):
             return points
-        folded = REDUCERS[expr.op](points.reshape(prod(extents), *outer), axis=0)
+        terms = points.reshape(prod(extents), *outer)
+        if isinstance(order, Pairwise):
+            folded = _in_numpy_order(points, taken, len(extents) - order.axes, len(extents))
+        elif order != "any" and terms.size:
+            folded = (np.cumsum if expr.op == "sum" else np.cumprod)(terms, axis=0)[-1]
+        else:
+            folded = REDUCERS[expr.op](terms, axis=0)
         return np.asarray(folded).astype(expr.scalar.name)[()]
 
     def _view(self, view: View) -> Any:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from speedwell.ir.origins import Origins, Place
 from speedwell.ir.types import INT, Array, List, Scalar, Type
 
 
@@ -61,6 +62,10 @@ class Var(Typed):
     @property
     def stem(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def number(self) -> int:
+        return int(self.name.partition(".")[2] or 0)
 
 
 @dataclass(frozen=True)
@@ -131,12 +136,31 @@ class Build(Expr):
 
 
 @dataclass(frozen=True)
+class Pairwise:
+    """NumPy's order of additions: see `runtime.summation`."""
+
+    axes: int
+    """How many of the sum's last axes make up the runs. The others are walked in order."""
+    where: Expr
+    """Which terms take part. The others are zero."""
+    steps: tuple[Expr, ...] = ()
+    """How far apart the terms lie along each of those axes, unless they are evenly spaced."""
+    converted: bool = False
+    """NumPy has to convert the terms to the sum's type."""
+
+
+Order = Literal["any", "in turn", "in turn if it decides"] | Pairwise
+"""In which order floats are added or multiplied. `in turn` is C order."""
+
+
+@dataclass(frozen=True)
 class Reduce(Expr):
     """Folds `body` over the axes with a row of `REDUCERS`. The `arg` ones give a position in C order."""
 
     op: str
     axes: tuple[Axis, ...]
     body: Expr
+    order: Order = "any"
 
     @property
     def type(self) -> Type:
@@ -305,7 +329,10 @@ class Program:
     rounding: frozenset[str] = frozenset()
     """The reasons known so far for which the last bits may differ from the original's."""
     sum_steps: frozenset[Var] = frozenset()
-    """The additions that Python's `sum` makes. Their order is not the user's choice."""
+    """The additions that Python's `sum` makes, or Numba's. Their order is not the user's choice."""
+    reordered: frozenset[Place] = frozenset()
+    """The lines at which those are now made in another order."""
+    origins: Origins = field(default_factory=Origins, compare=False, repr=False)
 
 
 def placeholder(position: int) -> str:

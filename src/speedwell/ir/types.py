@@ -8,7 +8,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Type:
-    pass
+    @property
+    def holds_floats(self) -> bool:
+        """Whether it may, in any part."""
+        return True
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Scalar(Type):
     def is_inexact(self) -> bool:
         return self.is_float or self.is_complex
 
+    @property
+    def holds_floats(self) -> bool:
+        return self.is_inexact
+
 
 @dataclass(frozen=True)
 class Array(Type):
@@ -43,10 +50,18 @@ class Array(Type):
     contiguous: bool = True
     """Known to be contiguous in C order."""
 
+    @property
+    def holds_floats(self) -> bool:
+        return self.element.is_inexact
+
 
 @dataclass(frozen=True)
 class List(Type):
     element: Type
+
+    @property
+    def holds_floats(self) -> bool:
+        return self.element.holds_floats
 
 
 @dataclass(frozen=True)

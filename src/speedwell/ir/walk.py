@@ -22,6 +22,7 @@ from speedwell.ir.nodes import (
     Length,
     Load,
     Map,
+    Pairwise,
     Program,
     Reduce,
     Reshape,
@@ -53,6 +54,8 @@ def children(node: Expr | Stmt) -> tuple[Expr, ...]:
             return (node.array,)
         case Length():
             return (node.list,)
+        case Reduce(order=Pairwise() as order):
+            return (*(axis.extent for axis in node.axes), *order.steps, order.where, node.body)
         case Build() | Reduce():
             return (*(axis.extent for axis in node.axes), node.body)
         case Alloc():
@@ -99,6 +102,9 @@ def map_children(expr: Expr, change: Rewrite) -> Expr:
             return Dim(_variable(change(expr.array)), expr.axis)
         case Length():
             return Length(_variable(change(expr.list)))
+        case Reduce(op, axes, body, Pairwise() as order):
+            order = replace(order, where=change(order.where), steps=tuple(map(change, order.steps)))
+            return Reduce(op, _axes(axes, change), change(body), order)
         case Build() | Reduce():
             return replace(expr, axes=_axes(expr.axes, change), body=change(expr.body))
         case Alloc():
@@ -213,7 +219,7 @@ class Names:
         seen = [*assigned(body), *(expr for expr in expressions(body) if isinstance(expr, Var))]
         binders = [node for node in (*statements(body), *expressions(body)) if isinstance(node, Build | Reduce | Fill)]
         seen += [axis.var for node in binders for axis in node.axes]
-        self._numbers = count(1 + max((int(var.name.partition(".")[2] or 0) for var in seen), default=0))
+        self._numbers = count(1 + max((var.number for var in seen), default=0))
 
     def fresh(self, of: Type, stem: str = "") -> Var:
         return Var(f"{stem}.{next(self._numbers)}", of=of)

@@ -203,14 +203,17 @@ def _min_without_nan(a: Any) -> Any:
 
 @in_kernels(np.nanstd, ranks=((1, 2, 3),), types=("float64",))
 def _spread_without_nan(a: Any) -> Any:
-    assert not np.isnan(a).all()
-    return a[~np.isnan(a)].std()
+    return np.sqrt(variance_without_nan(a))
 
 
 @in_kernels(np.nanvar, ranks=((1, 2, 3),), types=("float64",))
-def _variance_without_nan(a: Any) -> Any:
-    assert not np.isnan(a).all()
-    return a[~np.isnan(a)].var()
+def variance_without_nan(a: Any, *, ddof: Any = 0) -> Any:
+    """The zeros that stand in for NaN keep their places in the sums, as in NumPy and pandas."""
+    missing = np.isnan(a)
+    count = a.size - missing.sum()
+    assert count > ddof
+    centred = np.where(missing, 0, a - np.where(missing, 0, a).sum() / count)
+    return (centred * centred).sum() / (count - ddof)
 
 
 @in_kernels(np.nanargmax, ranks=((1, 2, 3),), types=("float",))

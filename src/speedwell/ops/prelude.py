@@ -2,37 +2,14 @@
 
 import math
 import operator
-import sys
 from dataclasses import dataclass
 from typing import Any
 
-from speedwell.ir.nodes import Var
-from speedwell.ir.types import FLOAT
-from speedwell.stage.builder import Builder
 from speedwell.stage.functions import defined_as
 from speedwell.stage.rules import apply, rule
-from speedwell.stage.values import Cell, Dictionary, GrowingList, Number, Tuple, Value
+from speedwell.stage.values import Cell, Dictionary, GrowingList, Tuple, Value
 
 _LISTS = (Tuple, Cell, GrowingList)
-
-
-class _Intrinsic:
-    """A step of the definitions below that only a rule can take."""
-
-
-next_sum = _Intrinsic()
-
-
-@rule(next_sum)
-def _next_sum(s: Builder, total: Value, item: Value) -> Value:
-    """`total + item`, marked as a step of `sum`, whose order is the library's choice and not the user's."""
-    python_float = isinstance(item, Number) and any(kind.weak and kind.scalar.is_inexact for kind in item.kinds)
-    if python_float and sys.version_info >= (3, 12):
-        s.rounding.add("Python's `sum` carries its rounding error along")
-    result = apply(s, operator.add, total, item)
-    if isinstance(result, Number) and isinstance(result.expr, Var) and result.expr.type == FLOAT:
-        s.memo.setdefault("sum steps", set()).add(result.expr)
-    return result
 
 
 @dataclass(frozen=True)
@@ -51,13 +28,6 @@ rule(iter, on=Bundle)(lambda s, parts: apply(s, iter, parts.first))
 rule(operator.getitem, on=Bundle)(lambda s, parts, key: apply(s, operator.getitem, parts.first, key))
 rule(getattr, on=Bundle)(lambda s, parts, name: apply(s, operator.getitem, parts.fields, name))
 bundle: Any = Bundle
-
-
-@defined_as(sum)
-def _sum(items: Any, start: Any = 0) -> Any:
-    for item in items:
-        start = next_sum(start, item)  # type: ignore[operator]
-    return start
 
 
 @defined_as(math.prod)

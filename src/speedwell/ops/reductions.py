@@ -2,19 +2,20 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from speedwell.ir import make
 from speedwell.ir.linear import product
-from speedwell.ir.nodes import Expr, Reduce
+from speedwell.ir.nodes import Expr, Order, Pairwise, Reduce
 from speedwell.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
 from speedwell.ops.arithmetic import index_of
-from speedwell.ops.arrays import Index, Masked, as_array, axes_of, scalar_type, with_axis
+from speedwell.ops.arrays import Index, Masked, as_array, axes_of, mapped, scalar_type, with_axis
 from speedwell.ops.maths import result
 from speedwell.ops.shaping import diagonal_of
+from speedwell.ops.sums import ANY_ORDER, has_plain_layout, pairwise, with_run_axes
 from speedwell.ops.ufuncs import converted, real_part
 from speedwell.stage.builder import Builder
 from speedwell.stage.loops import integer
@@ -25,13 +26,11 @@ _NO, _YES, _ZERO = Static(False), Static(True), Static(0)
 
 
 def summed(s: Builder, extents: tuple[Expr, ...], term: Callable[[Index], Expr]) -> Expr:
-    """A sum in any order. Single precision adds up in double, which is at least as good as NumPy's pairwise sum."""
+    """A sum in any order, for one that BLAS takes. Single precision adds up in double, which is at least as good."""
     axes = s.axes(tuple(map(s.ranges.normal, extents)))
     body = term(tuple(axis.var for axis in axes))
     of = body.scalar
     wide = COMPLEX if of.is_complex else FLOAT if of.is_float else of
-    if wide != of:
-        s.rounding.add("sums in single precision")
     return make.cast(Reduce("any" if of == BOOL else "sum", axes, make.cast(body, wide)), of)
 
 
@@ -45,26 +44,32 @@ class _Folding:
     keep: bool
     mask: NdArray | None = None
 
-    def fold(self, op: str, change: Callable[[Expr], Expr] = lambda value: value, neutral: float = 0) -> Value:
+    def fold(
+        self, op: str, change: Callable[[Expr], Expr] = lambda value: value, neutral: float = 0, order: Order = "any"
+    ) -> Value:
         s, array = self.s, self.array
-        folded = [axis for axis in (range(array.rank) if op.startswith("arg") else array.order) if axis in self.axes]
+        by_position = op.startswith("arg") or (self.mask and order != "any")
+        folded = [axis for axis in (range(array.rank) if by_position else array.order) if axis in self.axes]
         rest = [axis for axis in range(array.rank) if axis not in folded]
         extents = tuple(array.shape[axis] for axis in folded)
 
         def at(outer: Index) -> Expr:
-            def term(inner: Index) -> Expr:
-                index = tuple(
-                    inner[folded.index(a)] if a in folded else outer[rest.index(a)] for a in range(array.rank)
-                )
-                value = change(array.at(index))
-                return (
-                    make.select(self.mask.at(index), value, make.const(neutral, value.scalar)) if self.mask else value
-                )
+            def index(inner: Index) -> Index:
+                return tuple(inner[folded.index(a)] if a in folded else outer[rest.index(a)] for a in range(array.rank))
 
-            if op == "sum":
+            def term(inner: Index) -> Expr:
+                value = change(array.at(index(inner)))
+                if not self.mask:
+                    return value
+                return make.select(self.mask.at(index(inner)), value, make.const(neutral, value.scalar))
+
+            if op == "sum" and order == "any":
                 return summed(s, extents, term)
-            axes = s.axes(extents)
-            return Reduce(op, axes, term(tuple(axis.var for axis in axes)))
+            axes = s.axes(tuple(map(s.ranges.normal, extents)))
+            inner = tuple(axis.var for axis in axes)
+            if self.mask and isinstance(order, Pairwise):
+                return Reduce(op, axes, term(inner), replace(order, where=self.mask.at(index(inner))))
+            return Reduce(op, axes, term(inner), order)
 
         if not rest and not self.keep:
             return result(s, at(()))
@@ -74,6 +79,27 @@ class _Folding:
         for axis in sorted(folded) if self.keep else ():
             found = with_axis(found, axis)
         return found
+
+    def total(self, of: Scalar, term: Callable[[Expr], Expr] | None = None) -> Value:
+        """The sum in this type, added up as the original does. It is of the elements, or of an array of `term`s."""
+        s, array = self.s, self.array
+        if term and not s.jitted:
+            return replace(self, array=mapped(s, [array], term)).total(of)
+        fold = partial(self.fold, "sum", term or (lambda value: converted(value, of)), 0)
+        if not of.is_inexact or not self.axes or ANY_ORDER in s.demands:
+            return fold("any")
+        if s.jitted and of in (FLOAT, COMPLEX):
+            return fold("in turn if it decides")
+        if self.mask:
+            return fold(Pairwise(array.rank, make.TRUE, (), of != array.scalar))
+        if not has_plain_layout(s, array):
+            s.rounding.add("a broadcast array is added up in another order")
+        return with_run_axes(
+            s,
+            array,
+            self.axes,
+            lambda inner: fold(pairwise(s, array, inner, of != array.scalar) if inner else "in turn"),
+        )
 
     def count(self) -> Value:
         if self.mask:
@@ -109,9 +135,13 @@ def _total(
 ) -> Value | None:
     folding = _folding(s, a, axis, keepdims)
     of = Scalar(np.sum(np.zeros(1, folding.array.scalar.name)).dtype.name) if dtype == NONE else scalar_type(s, dtype)
-    if of.is_inexact and op == "prod":
-        s.rounding.add("products in another order")
-    return None if of == BOOL else folding.fold(op, lambda value: converted(value, of), int(op == "prod"))
+    if of == BOOL:
+        return None
+    if op == "sum":
+        return folding.total(of)
+    if of.is_complex or (of.is_float and not has_plain_layout(s, folding.array)):
+        s.rounding.add("complex arithmetic" if of.is_complex else "a broadcast array is multiplied in another order")
+    return folding.fold(op, lambda value: converted(value, of), 1, "in turn" if of.is_inexact else "any")
 
 
 def _from_initial(op: str, s: Builder, a: Value, *, initial: Value) -> Value | None:
@@ -159,8 +189,10 @@ def _count(s: Builder, a: Value, axis: Value = NONE) -> Value:
 
 
 def _divided(s: Builder, total: Value, count: Value, of: Scalar) -> Value:
-    """By NumPy's rules, so that no elements give NaN."""
-    return apply(s, np.divide, total, result(s, make.cast(index_of(s, count), of)))
+    """By NumPy's rules, so that no elements give NaN. Single precision cannot hold every count."""
+    wide = FLOAT if of.is_float else COMPLEX
+    quotient = apply(s, np.divide, total, result(s, make.cast(index_of(s, count), wide)))
+    return quotient if wide == of else apply(s, ".astype()", quotient, Static(of.dtype))
 
 
 def _inexact(of: Scalar) -> Scalar:
@@ -173,11 +205,7 @@ def _mean(s: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keep
     of = _inexact(folding.array.scalar) if dtype == NONE else scalar_type(s, dtype)
     if s.jitted:
         s.check(make.below(0, index_of(s, folding.count())), "a mean of nothing")
-    return (
-        _divided(s, folding.fold("sum", lambda value: converted(value, of)), folding.count(), of)
-        if of.is_inexact
-        else None
-    )
+    return _divided(s, folding.total(of), folding.count(), of) if of.is_inexact else None
 
 
 def _squared_size(value: Expr) -> Expr:
@@ -194,7 +222,7 @@ def _variance(s: Builder, a: Value, axis: Value = NONE, *, ddof: Value = _ZERO, 
     folding = _folding(s, apply(s, np.subtract, array, centre), axis, keepdims)
     count = apply(s, max, apply(s, operator.sub, folding.count(), ddof), _ZERO)
     of = _squared_size(make.const(0, array.scalar)).scalar
-    return _divided(s, folding.fold("sum", _squared_size), count, of)
+    return _divided(s, folding.total(of, _squared_size), count, of)
 
 
 @rule(np.std)
@@ -215,6 +243,8 @@ def _norm(s: Builder, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims:
     if len(folding.axes) > 2 and axis != NONE:
         return None
     if power is None or power == (2 if of_vectors else "fro"):
+        if axis != NONE and not folding.array.scalar.is_complex:
+            return apply(s, np.sqrt, folding.total(_inexact(folding.array.scalar), _squared_size))
         s.rounding.add("BLAS adds up in its own way")
         return apply(s, np.sqrt, folding.fold("sum", _squared_size))
     if not of_vectors or not isinstance(power, int | float) or power < 1:

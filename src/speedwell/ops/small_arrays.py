@@ -57,7 +57,7 @@ def in_kernels(
                 if name in given and not (found := suitable(s, given[name], allowed, types, limit)):
                     return None
                 given |= {name: found} if name in given else {}
-            s.rounding |= {rounding} - {""}
+            s.rounding.update({rounding} - {""})
             return inline_prelude(s, function, **given)
 
         for key in keys:

@@ -1,6 +1,7 @@
 """Work on some rows of a column inside a loop, as in `table.price[table.shop == shop].mean()`."""
 
 import operator
+import sys
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -10,6 +11,7 @@ import numpy as np
 from speedwell.ir import make
 from speedwell.ir.types import BOOL, FLOAT, INT
 from speedwell.ops.arithmetic import index_of
+from speedwell.ops.array_helpers import variance_without_nan
 from speedwell.ops.arrays import as_array
 from speedwell.ops.elementwise import everywhere
 from speedwell.ops.indexing import sliced
@@ -136,6 +138,17 @@ def _present(values: Any, least: int) -> Any:
     return present
 
 
+def _added_up(values: Any, summary: str, least: int, ddof: int = 0) -> Any:
+    """pandas adds a zero for each NaN, which moves the other terms to other lanes than leaving it out would."""
+    count = (values == values).sum()
+    assert count >= least
+    if summary in ("sum", "mean"):
+        total = np.where(values == values, values, 0).sum()
+        return total if summary == "sum" else total / count
+    variance = variance_without_nan(values, ddof=ddof)
+    return variance if summary == "var" else np.sqrt(variance)
+
+
 def _summed_up(function: Any, least: int, options: dict[str, Value], s: Builder, owner: Value) -> Value | None:
     values = owner.values if isinstance(owner, Piece) else None
     values = numbers_in(s, owner) if isinstance(owner, Column) else values
@@ -144,6 +157,10 @@ def _summed_up(function: Any, least: int, options: dict[str, Value], s: Builder,
         return None
     if values.scalar == BOOL and function not in (np.sum, np.mean, np.any, np.all):
         return None
+    if values.scalar == FLOAT and function in (np.sum, np.mean, np.var, np.std):
+        if function in (np.var, np.std) and "bottleneck" in sys.modules:
+            s.rounding.add("pandas leaves a variance to Bottleneck")
+        return inline_prelude(s, _added_up, values, Static(function.__name__), Static(least), **options)
     present = inline_prelude(s, _present, values, Static(least))
     return apply(s, function, present, **options)
 

@@ -9,6 +9,7 @@ from speedwell.passes.checks import remove_checks
 from speedwell.passes.fuse import fuse, fuse_without_repeats
 from speedwell.passes.growth import grow_in_place
 from speedwell.passes.hoist import hoist
+from speedwell.passes.interleave import interleave
 from speedwell.passes.lookahead import compute_ahead
 from speedwell.passes.merge import merge_loops
 from speedwell.passes.parallel import mark_independent, outline_nests, use_threads
@@ -49,7 +50,7 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
         yield compute_ahead
     if not schedule.exact:
         yield relax
-    yield from (peel, remove_checks, simplify, outline_nests)
+    yield from (interleave, peel, remove_checks, simplify, outline_nests)
     if schedule.threads:
         yield use_threads
     yield from (grow_in_place, reuse_buffers, tidy)

@@ -1,25 +1,39 @@
 """Trades the last bit for speed: small powers become products, and `sum`, exp, log and tanh vectorise.
 
 x ** 3    ->    x ** 2 * x
+
+A value that can reach a decision is left as it is. So is a sum that goes into a subtraction: what that leaves of
+constant data is zero or not by the order of the additions, and code outside the region may well test which.
 """
 
 from dataclasses import replace
 
+from speedwell.analysis.decisions import Flow
 from speedwell.analysis.sizes import ranges_of, trips
 from speedwell.ir import make
 from speedwell.ir.nodes import Assign, Const, Expr, For, Map, Program, Stmt, While
+from speedwell.ir.origins import Place
 from speedwell.ir.primitives import PRIMITIVES
 from speedwell.ir.types import FLOAT
 from speedwell.ir.walk import map_blocks, map_children, map_operands, statements
+from speedwell.passes.screen import screen_comparisons
 
 
 def relax(program: Program) -> Program:
-    ranges, reasons = ranges_of(program), set[str]()
+    ranges, reasons, reordered = ranges_of(program), set[str](), set[Place]()
+    program, screened = screen_comparisons(program)
+    flow = Flow(program)
+    deciding = flow.deciding(screened)
+    cancelling = flow.cancelling(flow.sources)
+    free_sums = {var for var in program.sum_steps if var not in deciding and var not in cancelling}
 
     def expression(expr: Expr, loop: For | None) -> Expr:
         """`loop` is the one around it, if that is an innermost loop of many trips."""
+        if expr in screened:
+            return expr
+        decides = expr in deciding
         expr = map_children(expr, lambda child: expression(child, loop))
-        if not isinstance(expr, Map) or not expr.scalar.is_float:
+        if decides or not isinstance(expr, Map) or not expr.scalar.is_float:
             return expr
         if expr.op in ("power", "math.pow") and isinstance(expr.args[1], Const):
             if product := _as_product(expr.args[0], expr.args[1].value):
@@ -32,8 +46,8 @@ def relax(program: Program) -> Program:
     def relaxed(stmt: Stmt, loop: For | None) -> Stmt:
         stmt = map_operands(stmt, lambda expr: expression(expr, loop))
         match stmt:
-            case Assign(target, Map("add", terms)) if loop and target in program.sum_steps:
-                reasons.add("sums in another order")
+            case Assign(target, Map("add", terms)) if loop and target in free_sums:
+                reordered.update(filter(None, [program.origins.places.get(target.number)]))
                 return Assign(target, make.apply("unordered_add", *terms))
         inner = loop
         if isinstance(stmt, For | While):
@@ -42,7 +56,7 @@ def relax(program: Program) -> Program:
         return map_blocks(stmt, lambda body: (relaxed(each, inner) for each in body))
 
     body = tuple(relaxed(stmt, None) for stmt in program.body)
-    return replace(program, body=body, rounding=program.rounding | reasons)
+    return replace(program, body=body, rounding=program.rounding | reasons, reordered=frozenset(reordered))
 
 
 def _as_product(base: Expr, exponent: float) -> Expr | None:

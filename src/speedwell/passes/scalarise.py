@@ -47,21 +47,22 @@ from speedwell.ir.walk import (
     substitute,
     variables,
 )
+from speedwell.passes.trees import TreeSum, is_tree, with_longest_run
 
-_PAIRWISE_FROM = 8
-"""NumPy adds fewer terms than this in order."""
+_WORTH_LANES = 8
 
 
 def scalarise(program: Program) -> Program:
-    lowering = _Lowering(program)
+    lowering = Lowering(program)
     body = lowering.block(program.body)
-    return replace(program, body=body, rounding=program.rounding | lowering.rounding)
+    program = replace(program, body=body, sum_steps=program.sum_steps | lowering.sum_steps)
+    return with_longest_run(program)
 
 
 def folds_outer_axis(build: Build, ranges: Ranges) -> Reduce | None:
     """The reduction of a build such as `a.sum(axis=0)`, whose loops are better turned inside out."""
     body = build.body.args[0] if isinstance(build.body, Map) and build.body.op == "cast" else build.body
-    if not isinstance(body, Reduce) or body.op.startswith("arg"):
+    if not isinstance(body, Reduce) or body.op.startswith("arg") or is_tree(body, ranges):
         return None
     last = [variables(expr.index[-1]) for expr in subexpressions(body) if isinstance(expr, Load)]
     kept, folded = (sum(axes[-1].var in used for used in last) for axes in (build.axes, body.axes))
@@ -70,35 +71,38 @@ def folds_outer_axis(build: Build, ranges: Ranges) -> Reduce | None:
 
 
 @dataclass
-class _Scope:
+class Scope:
     """A block being written, and the expressions whose values it holds."""
 
-    parent: "_Scope | None" = None
+    parent: "Scope | None" = None
     var: Var | None = None
     """The loop variable, or None for the arm of a branch, out of which nothing may move."""
     block: list[Stmt] = field(default_factory=list)
     known: dict[Expr, Expr] = field(default_factory=dict)
 
+    def inner(self, var: Var | None = None) -> "Scope":
+        return Scope(self, var)
+
     def find(self, expr: Expr) -> Expr | None:
         return self.known.get(expr) or (self.parent.find(expr) if self.parent else None)
 
-    def home(self, needs: set[Var]) -> "_Scope":
+    def home(self, needs: set[Var]) -> "Scope":
         """The outermost scope in which all these are defined."""
         movable = self.parent and self.var and self.var not in needs
         return self.parent.home(needs) if self.parent and movable else self
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, program: Program) -> None:
         self.names, self.ranges, self.aliases = Names(program), ranges_of(program), Aliases(program.body)
-        self.rounding: set[str] = set()
+        self.sum_steps: set[Var] = set()
         self.repeats: Counter[Expr] = Counter()
 
     def block(self, block: Block) -> Block:
         return tuple(each for stmt in block for each in self.statement(stmt))
 
     def statement(self, stmt: Stmt) -> list[Stmt]:
-        scope = _Scope()
+        scope = Scope()
         match stmt:
             case Assign(target, Build() as build):
                 self.build(target, build, scope)
@@ -149,7 +153,7 @@ class _Lowering:
         return (*before, last)
 
     def nest(
-        self, axes: tuple[Axis, ...], scope: _Scope, any_order: bool, body: Callable[[_Scope, dict[Var, Expr]], None],
+        self, axes: tuple[Axis, ...], scope: Scope, any_order: bool, body: Callable[[Scope, dict[Var, Expr]], None],
         index: dict[Var, Expr] | None = None,
     ) -> None:  # fmt: skip
         index = index or {}
@@ -158,11 +162,11 @@ class _Lowering:
         if axes[0].extent == make.ONE:
             return self.nest(axes[1:], scope, any_order, body, index | {axes[0].var: make.ZERO})
         var = self.names.like(axes[0].var)
-        inner = _Scope(scope, var)
+        inner = scope.inner(var)
         self.nest(axes[1:], inner, any_order, body, index | {axes[0].var: var})
         return scope.block.append(For(var, make.ZERO, axes[0].extent, 1, tuple(inner.block), any_order))
 
-    def build(self, target: Var, build: Build, scope: _Scope) -> None:
+    def build(self, target: Var, build: Build, scope: Scope) -> None:
         index = tuple(axis.var for axis in build.axes)
         shape = tuple(axis.extent for axis in build.axes)
         scope.block.append(Assign(target, Alloc(shape, elements(build, self.ranges) >= LARGE_ARRAY, of=build.type)))
@@ -171,16 +175,14 @@ class _Lowering:
         totals = target if fold == build.body else self.names.fresh(Array(fold.scalar, len(shape)), "totals")
         if totals != target:
             scope.block.append(Assign(totals, Alloc(shape, of=totals.type)))
-        if fold.op == "sum" and fold.scalar.is_inexact:
-            self.rounding.add("sums in another order")
         self.fill(Fill(totals, build.axes, index, _neutral(fold.op, fold.scalar), make.TRUE), scope)
 
-        def accumulate(inner: _Scope, at: dict[Var, Expr]) -> None:
+        def accumulate(inner: Scope, at: dict[Var, Expr]) -> None:
             place = tuple(at[var] for var in index)
             term = self.root(substitute(fold.body, at), inner)
             inner.block.append(Store(totals, place, _combined(fold.op, Load(totals, place), term, unordered=False)))
 
-        def across(inner: _Scope, at: dict[Var, Expr]) -> None:
+        def across(inner: Scope, at: dict[Var, Expr]) -> None:
             self.nest(
                 fold.axes, inner, False, lambda row, at: self.nest(build.axes[-1:], row, True, accumulate, at), at
             )
@@ -190,10 +192,10 @@ class _Lowering:
             self.fill(Fill(target, build.axes, index, make.cast(Load(totals, index), build.scalar), make.TRUE), scope)
         return None
 
-    def fill(self, fill: Fill, scope: _Scope) -> None:
-        def point(inner: _Scope, at: dict[Var, Expr]) -> None:
+    def fill(self, fill: Fill, scope: Scope) -> None:
+        def point(inner: Scope, at: dict[Var, Expr]) -> None:
             condition = self.root(substitute(fill.where, at), inner)
-            arm = inner if condition == make.TRUE else _Scope(inner)
+            arm = inner if condition == make.TRUE else inner.inner()
             value = self.root(substitute(fill.value, at), arm)
             arm.block.append(Store(fill.array, tuple(self.root(substitute(i, at), arm) for i in fill.index), value))
             if arm is not inner:
@@ -201,14 +203,14 @@ class _Lowering:
 
         self.nest(fill.axes, scope, not fill.scatter, point)
 
-    def root(self, expr: Expr, scope: _Scope) -> Expr:
+    def root(self, expr: Expr, scope: Scope) -> Expr:
         pending = [expr]
         while pending:
             self.repeats[part := pending.pop()] += 1
             pending += children(part) if self.repeats[part] == 1 and not isinstance(part, Reduce) else ()
         return self.value(expr, scope)
 
-    def value(self, expr: Expr, scope: _Scope) -> Expr:
+    def value(self, expr: Expr, scope: Scope) -> Expr:
         """Emits, as far out as it can go, whatever is repeated or does not change from trip to trip."""
         if isinstance(expr, Var | Const | Dim):
             return expr
@@ -217,7 +219,7 @@ class _Lowering:
         is_offset = isinstance(expr, Map) and expr.type == INT and expr.op in ("add", "subtract", "multiply")
         home = scope if is_offset else scope.home(variables(expr))
         if isinstance(expr, Reduce):
-            result = self.reduction(expr, home)
+            result = TreeSum(self, expr).value(home) if is_tree(expr, self.ranges) else self.reduction(expr, home)
         elif isinstance(expr, Map) and expr.op in ("select", "and", "or") and _is_guarded(expr):
             result = self.choice(expr, home)
         else:
@@ -226,17 +228,17 @@ class _Lowering:
             home.known[expr] = result = self.named(result, home)
         return result
 
-    def named(self, value: Expr, scope: _Scope) -> Var:
+    def named(self, value: Expr, scope: Scope) -> Var:
         if isinstance(value, Var):
             return value
         scope.block.append(Assign(var := self.names.fresh(value.type), value))
         return var
 
-    def choice(self, expr: Map, scope: _Scope) -> Expr:
+    def choice(self, expr: Map, scope: Scope) -> Expr:
         """Only the arm that is chosen may run: the other could read out of range."""
         condition, *arms = expr.args
         arms = {"and": [*arms, make.FALSE], "or": [make.TRUE, *arms]}.get(expr.op, arms)
-        condition, scopes = self.value(condition, scope), [_Scope(scope), _Scope(scope)]
+        condition, scopes = self.value(condition, scope), [scope.inner(), scope.inner()]
         values = list(map(self.value, arms, scopes))
         if not any(arm.block for arm in scopes):
             return make.select(condition, *values)
@@ -246,22 +248,22 @@ class _Lowering:
         )
         return result
 
-    def reduction(self, fold: Reduce, scope: _Scope) -> Expr:
+    def reduction(self, fold: Reduce, scope: Scope) -> Expr:
         of, op = fold.body.scalar, fold.op.removeprefix("arg")
         total = self.names.fresh(of, "total" if op in ("sum", "prod") else "found" if of == BOOL else "best")
         place = self.names.fresh(INT, "place")
         extents = [axis.extent for axis in fold.axes]
         short = (
             all(isinstance(e, Const) for e in extents)
-            and prod(e.value for e in extents if isinstance(e, Const)) < _PAIRWISE_FROM
+            and prod(e.value for e in extents if isinstance(e, Const)) < _WORTH_LANES
         )
-        if op == "sum" and of.is_inexact and not (short and of.is_float):
-            self.rounding.add("sums in another order")
+        if fold.order == "in turn if it decides" and of.is_float:
+            self.sum_steps.add(total)
 
-        def step(inner: _Scope, at: dict[Var, Expr]) -> None:
+        def step(inner: Scope, at: dict[Var, Expr]) -> None:
             term = self.root(substitute(fold.body, at), inner)
             if op == fold.op:
-                unordered = elements(fold, self.ranges) >= _PAIRWISE_FROM
+                unordered = fold.order == "any" and elements(fold, self.ranges) >= _WORTH_LANES
                 return inner.block.append(Assign(total, _combined(op, total, term, unordered)))
             term = self.named(term, inner)
             # The first NaN wins, and nothing beats it.
@@ -272,7 +274,7 @@ class _Lowering:
 
         # Anything that the loops move out lands before the accumulator, which is harmless.
         scope.block += [Assign(total, _neutral(op, of)), *([Assign(place, make.ZERO)] if op != fold.op else [])]
-        self.nest(fold.axes, scope, op == fold.op and not (short and of.is_inexact), step)
+        self.nest(fold.axes, scope, op == fold.op and fold.order == "any" and not (short and of.is_inexact), step)
         result = self.names.fresh(fold.type)
         scope.block.append(Assign(result, total if op == fold.op else place))
         return result

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from speedwell.analysis.decisions import inexact_operation
 from speedwell.analysis.sizes import ranges_of, trips, work
-from speedwell.ir.nodes import Block, For, Map, Program, While
-from speedwell.ir.primitives import PRIMITIVES
+from speedwell.ir.nodes import Block, For, Program, While
 from speedwell.ir.walk import blocks, expressions
 from speedwell.passes.pipeline import Optimiser, Schedule
 from speedwell.runtime.dispatch import numba
@@ -35,8 +35,7 @@ def worth_racing(optimiser: Optimiser) -> Iterator[tuple[str, Schedule]]:
 
 
 def rounding_reasons(program: Program) -> set[str]:
-    inexact = {expr.op for expr in expressions(program.body) if isinstance(expr, Map) and not PRIMITIVES[expr.op].exact}
-    return {*program.rounding, *("another version of " + op.rpartition(".")[2] for op in inexact - {"unordered_add"})}
+    return {*program.rounding, *filter(None, map(inexact_operation, expressions(program.body)))}
 
 
 def _loop_trips(program: Program) -> int:

@@ -1,6 +1,7 @@
 """Scalar operations for which Numba's own meaning differs from Python's or NumPy's."""
 
 import math
+import sys
 from typing import Any
 
 from speedwell.runtime.dispatch import Fallback, njit, np, numba
@@ -12,6 +13,13 @@ unsigned = np.uint64
 
 def intrinsic(definition: Any) -> Any:
     return numba.extending.intrinsic(definition) if numba else definition
+
+
+def llvm_ir() -> Any:
+    """Asked for only while a kernel compiles, when any error leads to a fallback."""
+    from llvmlite import ir
+
+    return ir
 
 
 @njit
@@ -155,16 +163,44 @@ def fused_multiply_add(context: Any, left: Any, right: Any, addend: Any) -> Any:
 def opaque_bits(context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         of = operands[0].type
-        return builder.asm(numba.core.cgutils.ir.FunctionType(of, [of]), "", "=r,0", operands, False)
+        return builder.asm(llvm_ir().FunctionType(of, [of]), "", "=r,0", operands, False)
 
     return numba.int64(numba.int64), generate
 
 
 @njit
-def libm_pow(base: Any, exponent: Any) -> Any:
+def library_power(base: Any, exponent: Any) -> Any:
     """The C library's own `pow`. LLVM would rewrite one with a constant operand, and change the last bit."""
     hidden_base = np.int64(opaque_bits(np.float64(base).view(np.int64))).view(np.float64)
     return math.pow(hidden_base, np.int64(opaque_bits(np.float64(exponent).view(np.int64))).view(np.float64))
+
+
+# Between 1e-30 and 1e30, the `pow` of glibc and musl errs by less than 0.515 of its last place.
+POWER_IS_CLOSE = sys.platform == "linux"
+
+
+@njit(error_model="numpy", forceinline=True)
+def libm_pow(base: Any, exponent: Any) -> Any:
+    """The bits of the C library's `pow`. A small power far from a tie can round only one way, and needs no call."""
+    high, low = base, 0.0
+    if exponent == 2:
+        high = base * base
+        low = fused_multiply_add(base, base, -high)
+    elif exponent == 0.5:
+        high = np.sqrt(base)
+        low = fused_multiply_add(-high, high, base) / (2 * high)
+    elif 1 <= abs(exponent) <= 12 and exponent == np.floor(exponent):
+        for _ in range(1, int(abs(exponent))):
+            high, low = high * base, fused_multiply_add(high, base, -(high * base)) + low * base
+        if exponent < 0:
+            inverse = 1 / high
+            high, low = inverse, inverse * (fused_multiply_add(-inverse, high, 1.0) - inverse * low)
+        high, low = high + low, low - ((high + low) - high)
+    else:
+        return library_power(base, exponent)
+    if POWER_IS_CLOSE and (abs(high) > 1e-30) & (abs(high) < 1e30) & (high + low * 1.03125 == high):
+        return high
+    return library_power(base, exponent)
 
 
 @njit(fastmath={"reassoc", "nsz"})
@@ -189,7 +225,7 @@ def running_extreme(name: str) -> Any:
     def typed(context: Any, best: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
             of = operands[0].type
-            shape = numba.core.cgutils.ir.FunctionType(of, [of, of])
+            shape = llvm_ir().FunctionType(of, [of, of])
             return builder.call(builder.module.declare_intrinsic(name, [of], shape), operands)
 
         return best(best, best), generate

@@ -3,17 +3,17 @@
 import sys
 from typing import Any
 
-from speedwell.runtime.arithmetic import intrinsic
+from speedwell.runtime.arithmetic import intrinsic, llvm_ir
 from speedwell.runtime.dispatch import njit, np, numba
 
 
 @intrinsic
 def ask_for_huge_pages(context: Any, address: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        ir = numba.core.cgutils.ir
+        ir = llvm_ir()
         if sys.platform == "linux":
             shape = ir.FunctionType(ir.IntType(32), [ir.IntType(64), ir.IntType(64), ir.IntType(32)])
-            madvise = numba.core.cgutils.get_or_insert_function(builder.module, shape, "madvise")
+            madvise = builder.module.globals.get("madvise") or ir.Function(builder.module, shape, "madvise")
             builder.call(madvise, [*operands, ir.IntType(32)(14)])  # MADV_HUGEPAGE
         return context.get_dummy_value()
 
@@ -26,7 +26,7 @@ def arguments_do_not_overlap(context: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         arguments = builder.function.args
-        is_pointer = [isinstance(argument.type, numba.core.cgutils.ir.PointerType) for argument in arguments]
+        is_pointer = [isinstance(argument.type, llvm_ir().PointerType) for argument in arguments]
         for at in range(6, len(arguments)):
             # An array arrives as its owner, its Python object, two sizes, and then its data.
             if is_pointer[at - 4 : at + 1] == [True, True, False, False, True]:
@@ -41,7 +41,7 @@ def hidden_one(context: Any) -> Any:
     """1, passed through an empty line of assembly so that LLVM cannot tell."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        ir = numba.core.cgutils.ir
+        ir = llvm_ir()
         word = ir.IntType(64)
         return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [word(1)], side_effect=False)
 

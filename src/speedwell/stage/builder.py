@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from speedwell.analysis.ranges import Ranges
 from speedwell.ir import make
 from speedwell.ir.nodes import Assign, Axis, Build, Check, Const, Dim, Expr, Load, Stmt, Var
+from speedwell.ir.origins import Origins, Place
 from speedwell.ir.types import INT, Scalar
 from speedwell.ir.walk import Names, variables
 from speedwell.stage.prologue import Prologue
@@ -84,7 +85,7 @@ class Builder:
     controllers: dict[Var, Demand] = field(default_factory=dict)
     """What would make each variable static."""
     side_exits: dict[str, Unsupported] = field(default_factory=dict)
-    rounding: set[str] = field(default_factory=set)
+    origins: Origins = field(default_factory=Origins)
     caveats: set[str] = field(default_factory=set)
     finishers: list[Callable[[Any], None]] = field(default_factory=list)
     """Called with the `Results` once the region is staged, to add to the epilogue."""
@@ -151,8 +152,16 @@ class Builder:
         """Not in one of speedwell's own definitions of a library function."""
         return not self.calls or bool(self.calls[-1][1].path)
 
+    @property
+    def rounding(self) -> set[str]:
+        """The reasons for which the floats that the line in hand computes may differ in their last bits."""
+        return self.origins.rounding.setdefault(Place(self.path, self.line), set())
+
     def bind(self, value: Expr) -> Var:
         target = self.names.fresh(value.type)
+        self.origins.places[target.number] = Place(self.path, self.line)
+        if self.jitted:
+            self.rounding.add("code that Numba compiled before is compiled anew")
         self.emit(Assign(target, value))
         if isinstance(value.type, Scalar):
             self.ranges.define(target, value)

@@ -61,7 +61,6 @@ def _call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Valu
                 return None
             if s.prologue.ask(f"names_its_types({name})", f"`{code.co_name}` is compiled in another way"):
                 s.refuse(f"`{code.co_name}` is compiled for types that it names itself")
-            s.rounding.add("code that Numba compiled before is compiled anew")
             return _inline_outside(s, function, code, args, keywords, jitted=True)
     return None
 
@@ -123,7 +122,7 @@ def defined_as(*keys: Any, first: tuple[Any, ...] = (), rounding: str = "", **wh
             args = (*map(Static, first), *args)
             if arguments_for(function, *args, **keywords) is None:
                 return None
-            s.rounding |= {rounding} - {""}
+            s.rounding.update({rounding} - {""})
             return inline_prelude(s, function, *args, **keywords)
 
         rule(*keys, **when)(stage)

@@ -108,8 +108,9 @@ def _attempt(s: Builder, region: Region) -> Staged:
         s.prologue.samples,
         frozenset(s.prologue.private),
         frozenset(s.prologue.small),
-        frozenset(s.rounding),
+        s.origins.reasons(),
         frozenset(s.memo.get("sum steps", ())),
+        origins=s.origins,
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))

@@ -24,6 +24,10 @@ class TensorType(Type):
     sample: Any = field(default=None, compare=False, repr=False)
     """A plausible value, for asking the library what an operation gives."""
 
+    @property
+    def holds_floats(self) -> bool:
+        return bool(self.dtype.is_floating_point or self.dtype.is_complex)
+
 
 class Family(Enum):
     """How an operation is done for many trips at once. Its axes count from the end, so trips can go in front."""
