@@ -119,6 +119,20 @@ def test_a_handlers_exception_reaches_the_program(guarded, handler, wrapper):
         entry()
 
 
+def test_a_signal_that_arrives_while_numba_compiles_is_not_lost():
+    def careless(x):
+        pass
+
+    @dispatch.numba.extending.overload(careless)
+    def typed(x):
+        with contextlib.suppress(ValueError):
+            signal.raise_signal(signal.SIGUSR1)
+        return lambda x: x
+
+    with a_handler(users_handler), pytest.raises(ValueError, match="time is up"):
+        dispatch.njit(lambda x: careless(x))(1)
+
+
 def test_the_users_exception_reaches_the_program(guarded):
     with pytest.raises(ZeroDivisionError):
         guarded("given()")(lambda: 1 / 0)

@@ -1,6 +1,7 @@
 import os
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -246,3 +247,12 @@ def test_a_model_that_draws_numbers_is_not_shared(programs, offline):
     for _ in range(2):
         fast.step(model_of("RandomUniformLike"), x)
     assert not cache_of(fast).entries
+
+
+@pytest.mark.parametrize(("name", "stand_in"), [("math.pi", 3.0), ("numpy.cos", np.sin), ("builtins.round", int)])
+def test_a_replaced_library_function_is_seen(programs, name, stand_in):
+    plain, patched = programs.reuse(program("made = np.cos(x * math.pi) + round(SCALE + 0.7)"))
+    before = patched.step(*plain.example())
+    with mock.patch(name, stand_in):
+        wanted, got = plain.step(*plain.example()), patched.step(*plain.example())
+    assert np.array_equal(wanted, got) and not np.array_equal(before, got)

@@ -28,6 +28,7 @@ from speedwell.recipes.reads import (
     spoken,
     why_not_plain,
 )
+from speedwell.runtime.origins import library_member
 from speedwell.runtime.purity import family_of, has_no_hook
 
 Names = dict[str, Value]
@@ -177,7 +178,11 @@ class Evaluator(ABC):
         if name in frame.local_names or not hasattr(builtins, name):
             raise Impure(f"`{name}` has no value")
         self.reads.require(f"{name!r} not in {frame.globals_path}", name)
+        self._not_replaced("builtins", name)
         return Outside(getattr(builtins, name), f"library_object('builtins', {name!r})")
+
+    def _not_replaced(self, module: str, name: str) -> None:
+        self.reads.require(f"not_replaced({module!r}, {library_member(module, name)!r})", f"{module}.{name}")
 
     def reached(self, value: Any, path: str, trail: tuple[str, ...] | None) -> Outside:
         if not _is_library(value):
@@ -208,6 +213,8 @@ class Evaluator(ABC):
                 raise Impure(f"{value.__name__} has no `{name}`")
             # A library's constants stay as they are, but `sys.argv` and `os.environ` do not.
             is_fixed = callable(member := getattr(value, name)) or value.__name__ in ("math", "numpy", "torch")
+            if is_fixed or _is_library(member):
+                self._not_replaced(value.__name__, name)
             return self.reached(member, path, None if is_fixed or _is_library(member) else (path,))
         if family_of(value) in ("array", "table") and name in FORM_ATTRIBUTES and hasattr(value, name):
             return self.form_of(owner, getattr(value, name), path)

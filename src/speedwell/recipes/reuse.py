@@ -21,7 +21,7 @@ from speedwell.runtime.stamps import names_bound
 
 MOST_MISSES = 0.5
 _GENERATED_NAMES = frozenset(
-    {"module", "whole", "require", "run_in", "library_object", "type", "len", "list", "format"}
+    {"module", "whole", "require", "run_in", "library_object", "not_replaced", "type", "len", "list", "format"}
 )
 
 

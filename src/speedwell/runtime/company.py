@@ -5,8 +5,11 @@ A kernel works on what was read when it started, and lets neither of them in unt
 
 import _signal
 import _thread
+import contextlib
 import signal
+import sys
 import threading
+from collections.abc import Iterator
 
 # Their threads and handlers draw bars, move messages or reap workers, and leave the program's data alone.
 BYSTANDERS = (
@@ -37,3 +40,21 @@ def has_signal_handlers() -> bool:
         return True
     _HARMLESS_HANDLERS[:] = handlers
     return False
+
+
+@contextlib.contextmanager
+def signals_held() -> Iterator[None]:
+    """The program's handlers run afterwards. Numba's compiler would swallow what they raise, or be broken by it."""
+    is_needed = threading.current_thread() is threading.main_thread() and has_signal_handlers()
+    handlers = {number: signal.getsignal(number) for number in WATCHED_SIGNALS if is_needed}
+    held = {number: handler for number, handler in handlers.items() if callable(handler)}
+    arrived: list[int] = []
+    try:
+        for number in held:
+            signal.signal(number, lambda number, frame: arrived.append(number))
+        yield
+    finally:
+        for number, handler in held.items():
+            signal.signal(number, handler)
+        for number in arrived:
+            held[number](number, sys._getframe())

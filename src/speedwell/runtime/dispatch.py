@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.runtime.company import signals_held
 from speedwell.runtime.environment import needs_numba
 from speedwell.runtime.failures import Fallback, frames_of, package_of, pass_on_programs_error
 from speedwell.runtime.stamps import unguarded_source, warn_once
@@ -36,10 +37,11 @@ def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
         # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
         function.__qualname__ = f"{function.__module__}.{function.__name__}"
     try:
-        compiled: Callable[..., Any] = numba.njit(**options)(function)
+        compiled: Any = numba.njit(**options)(function)
     except RuntimeError:
         compiled = numba.njit(**{**options, "cache": False})(function)
-    return compiled
+    compiled.compile = signals_held()(compiled.compile)
+    return compiled  # type: ignore[no-any-return]
 
 
 class PathRecord:

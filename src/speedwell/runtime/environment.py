@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.failures import Fallback
+from speedwell.runtime.failures import Fallback, pass_on_interruption
 from speedwell.runtime.stamps import warn_once
 
 OLDEST_NUMBA = (0, 62)
@@ -27,6 +27,7 @@ def requirement(find_problem: Callable[..., str]) -> Callable[..., None]:
         try:
             return find_problem(*arguments)
         except (ArithmeticError, AttributeError, ImportError, LookupError, TypeError, ValueError) as error:
+            pass_on_interruption(error)
             return f"a library has changed ({type(error).__name__}: {error})"
 
     @functools.wraps(find_problem)
