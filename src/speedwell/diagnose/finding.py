@@ -32,61 +32,63 @@ _KINDS = {
     "loop": (
         "A loop that runs in the interpreter",
         "Each trip does very little arithmetic, so nearly all of its time is Python's own overhead.",
-        "Compile the loop with Numba, or write it as operations on whole arrays.",
+        "If its integers fit in 64 bits, compile the loop with Numba, or write it as operations on whole arrays.",
         True,
     ),
     "tensor-loop": (
         "A Python loop over tensors",
         "Each PyTorch operation costs microseconds however small its tensors are, and the loop makes very many.",
-        "Do all the trips at once, as operations on whole batches, with masks in place of branches.",
+        "If the trips are independent, do them at once, on whole batches, with masks in place of branches.",
         True,
     ),
     "backward": (
         "backward() is slow because of a loop",
         "Every operation in the loop adds a node to the autograd graph, and backward() visits them one by one.",
-        "Batch that loop. The graph then shrinks to a few nodes.",
+        "Batch that loop, if its trips do not depend on each other. The graph then shrinks to a few nodes.",
         True,
     ),
     "tiny-arrays": (
         "Call overhead on tiny arrays",
         "Calling NumPy or Numba and allocating a result costs far more than the arithmetic on so few elements.",
-        "Compile the whole loop, not only what it calls, and update the arrays in place.",
+        "Compile the whole loop, not only what it calls. Update an array in place if nothing needs its old values.",
         True,
     ),
     "item": (
         "Tensors read one element at a time",
         "Each .item() first makes a tensor of one element, and on a GPU waits for the device.",
-        "Reduce on the whole tensor and call .item() once, or call .tolist() before the loop.",
+        "Reduce on the whole tensor and call .item() once, or call .tolist() before a loop that leaves it unchanged.",
         True,
     ),
     "temporaries": (
         "Temporary arrays",
         "Each operation allocates a whole array, which the next reads once and throws away.",
-        "Fuse the operations into one compiled loop, or reuse buffers with out= and in-place operators.",
+        "Fuse the operations into one compiled loop, or reuse with out= the arrays that nothing else needs.",
         True,
     ),
     "copies": (
         "Copies and temporary arrays",
         "These calls copy a whole array only to move its elements, and each operation on the copies allocates another.",
-        "Index the original array in one compiled loop, or use slices, which are views.",
+        "Index the original array in one compiled loop, or use slices where neither array is written afterwards.",
         True,
     ),
     "growth": (
         "Quadratic growth",
         "Each trip goes over all that was collected so far, so twice the trips take four times as long.",
-        "Collect the pieces in a list and join them once, or fill an array of full size. Search a set, not a list.",
+        "If the loop does not need the whole, collect the pieces in a list and join them once. "
+        "Otherwise fill an array of full size. To search for hashable items, keep a set of them.",
         True,
     ),
     "workers": (
         "Workers that start again and again",
         "The loader starts and stops its worker processes on every pass, and they fetch and collate row by row.",
-        "If the data is in memory, slice whole batches from it without workers. Otherwise set persistent_workers=True.",
+        "If the rows are in memory and need no transform, slice whole batches without workers. Otherwise set "
+        "persistent_workers=True, unless the dataset changes between passes; the workers' random draws will differ.",
         True,
     ),
     "collation": (
         "Batches collated row by row",
         "The loader fetches each row with a Python call, and then stacks the rows into a batch.",
-        "If the data is in memory, index whole batches from it.",
+        "If the rows are in memory and need no transform, index whole batches from it.",
         True,
     ),
     "unguarded-workers": (
@@ -98,13 +100,14 @@ _KINDS = {
     "set-up": (
         "Set-up that is repeated",
         "The same thing is loaded or built again on every trip of a loop.",
-        "Do it once, before the loop, and keep the result.",
+        "If neither what it is made from nor the result changes meanwhile, do it once, before the loop.",
         True,
     ),
     "autograd": (
         "Autograd left on in evaluation",
-        "PyTorch records a graph and keeps every activation for a backward pass that never comes.",
-        "Run it under `with torch.no_grad():`. That saves the memory, and a part of this time.",
+        "PyTorch records a graph and keeps every activation for a backward pass that was never seen.",
+        "If no gradient is taken from its result, run it under `with torch.no_grad():`. "
+        "That saves the memory, and a part of this time.",
         False,
     ),
     "untuned-tvm": (
@@ -116,7 +119,7 @@ _KINDS = {
     "blas": (
         "Already in BLAS: leave it",
         "This is large linear algebra in a tuned native library. No rewrite of the Python around it will help.",
-        "Only less work helps: smaller matrices, float32, or another algorithm.",
+        "Only less work helps, which changes the results: smaller matrices, float32, or another algorithm.",
         False,
     ),
 }

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from speedwell.patch.support import support_for
 from speedwell.race.timing import Timer, race
 from speedwell.verify.facts import precision_of
 from speedwell.verify.outcome import Call, seconds_of
-from speedwell.verify.perturb import AS_CAPTURED, PERTURBATIONS, Perturbation, shortened
+from speedwell.verify.perturb import AS_CAPTURED, PERTURBATIONS, SHORTENINGS, Perturbation, shortened
 from speedwell.verify.replay import assigned_globals, candidate_call, original_call
 from speedwell.verify.trial import Trial
 
@@ -32,7 +32,13 @@ _REPLAY_BUDGET = 2.5
 _PERTURBATION_BUDGET = 4.0
 _LONG_CALL = 0.25
 _COMPILE_PATIENCE = 20.0
-_SHORT_EXTENT = 24
+_SHORT_CALL = 0.1
+_FEW_VARIATIONS = 3
+_LONGEST_WHOLE_VARIATION = 15.0
+_NOT_VARIED = (
+    "It was checked on captured inputs only: every variation of them ran too long, was declined, or crashed the "
+    "original. Shorter arguments for the program may allow more."
+)
 
 Risk = Callable[[str, float], AbstractContextManager[None]]
 """Takes who is about to run and how long the original would need, and watches for a crash or a hang."""
@@ -47,6 +53,7 @@ class Contender:
     perturbed: int = 0
     seconds: float = 0.0
     declined: str = ""
+    undefined: str = ""
 
 
 @dataclass
@@ -100,7 +107,11 @@ class Bench:
         return self._original_seconds / contender.seconds
 
     def _verified(self, c: Contender) -> Verified:
-        return Verified(c.candidate, self._speedup(c), c.compile_seconds, c.captured, c.perturbed, self._precision)
+        caveats = [*c.candidate.caveats, *([] if c.perturbed else [_NOT_VARIED])]
+        if c.undefined:
+            caveats.append(f"Where your @njit code {c.undefined}, Numba promises no result, and this one may differ.")
+        candidate = replace(c.candidate, caveats=tuple(caveats))
+        return Verified(candidate, self._speedup(c), c.compile_seconds, c.captured, c.perturbed, self._precision)
 
     def _load(self, candidate: Candidate) -> None:
         name = f"speedwell_candidate_{os.urandom(4).hex()}"
@@ -150,6 +161,8 @@ class Bench:
                 self.rejected.append(
                     f"the {label} version differs on an input {trial.perturbation.name}: {finding.wrong}"
                 )
+            elif finding.undefined:
+                contender.undefined = finding.undefined
             elif finding.declined:
                 contender.declined = contender.declined or finding.declined.strip().partition("\n")[0][:200]
             else:
@@ -202,24 +215,40 @@ class Bench:
         for seconds, group, checkpoint in sorted(self._hits, key=lambda hit: hit[0]):
             if group.signature not in bases or seconds < _LONG_CALL / 5:
                 bases[group.signature] = seconds, checkpoint
+        budget = _PERTURBATION_BUDGET / max(len(bases), 1)
         for seconds, checkpoint in bases.values():
-            deadline = time.perf_counter() + _PERTURBATION_BUDGET / len(bases)
-            for perturbation, expected in _plan(seconds):
-                if not self.contenders or time.perf_counter() > deadline:
+            deadline = time.perf_counter() + budget
+            if seconds <= _LONG_CALL:
+                self._vary(checkpoint, PERTURBATIONS, seconds, deadline)
+                continue
+            for shortening in SHORTENINGS:
+                variations = [shortened(perturbation, shortening) for perturbation in (AS_CAPTURED, *PERTURBATIONS)]
+                self._vary(checkpoint, variations, _SHORT_CALL, deadline)
+                if not self._lacks(_FEW_VARIATIONS):
                     break
-                if perturbation.needs_checks and checkpoint.reaches_compiled_code:
-                    continue
-                if trial := self._trial(checkpoint, perturbation, 3 * expected + 0.3, PERTURBED):
-                    for contender in self._judge(trial):
-                        contender.perturbed += 1
+            if seconds < _PERTURBATION_BUDGET / 2 or (self._lacks(1) and seconds < _LONGEST_WHOLE_VARIATION):
+                # The call's length is out of reach, in a literal say. Its arrays are varied, or else its scalars.
+                whole = PERTURBATIONS[0 if checkpoint.buffers else 2]
+                self._vary(checkpoint, [whole], seconds, float("inf") if self._lacks(1) else deadline)
 
+    def _lacks(self, variations: int) -> bool:
+        return any(contender.perturbed < variations for contender in self.contenders)
 
-def _plan(seconds: float) -> list[tuple[Perturbation, float]]:
-    """The variations of an input that takes so long, each with the time to expect."""
-    if seconds <= _LONG_CALL:
-        return [(perturbation, seconds) for perturbation in PERTURBATIONS]
-    short = [(shortened(perturbation, _SHORT_EXTENT), 0.1) for perturbation in (AS_CAPTURED, *PERTURBATIONS)]
-    return short + ([(PERTURBATIONS[0], seconds)] if seconds < _PERTURBATION_BUDGET / 2 else [])
+    def _vary(
+        self, checkpoint: Checkpoint, variations: Sequence[Perturbation], seconds: float, deadline: float
+    ) -> None:
+        """Each should take about `seconds`. There is overtime for as long as few have been taken."""
+        for number, perturbation in enumerate(variations):
+            overtime = 2 * _PERTURBATION_BUDGET * self._lacks(_FEW_VARIATIONS)
+            if not self.contenders or time.perf_counter() > deadline + overtime:
+                return
+            if perturbation.needs_checks and checkpoint.reaches_compiled_code:
+                continue
+            if trial := self._trial(checkpoint, perturbation, 3 * seconds + 0.3, PERTURBED):
+                for contender in self._judge(trial):
+                    contender.perturbed += 1
+            elif perturbation.shortening and not number:
+                return  # this is no way to shorten it
 
 
 def _ranked(passed: list[Verified]) -> list[Verified]:

@@ -8,11 +8,18 @@ import warnings
 from collections.abc import Callable, Sequence
 
 _POLL_SECONDS = 0.02
+_MOST_KILOBYTES = 350_000
 
 
 def spare_cores() -> int:
     """Only Linux can fork a process that has used its libraries, and tell how many cores it may use."""
-    return len(os.sched_getaffinity(0)) - 1 if sys.platform == "linux" else 0
+    if sys.platform != "linux":
+        return 0
+    import resource
+
+    # Each child makes a whole call, and so may need as much memory as the program did.
+    is_small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < _MOST_KILOBYTES
+    return len(os.sched_getaffinity(0)) - 1 if is_small else 0
 
 
 def run_together(own: Callable[[], object], others: Sequence[Callable[[], object]], patience: float) -> list[float]:

@@ -13,9 +13,8 @@ from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.liveness import names_read
 from speedwell.observe.regions import Block, expressions_in
 from speedwell.recipes.reads import Impure
-from speedwell.recipes.reuse import MOST_MISSES, RepeatedEntry, analyse, share_of_new
-from speedwell.verify.facts import difference
-from speedwell.verify.outcome import outcome_of
+from speedwell.recipes.reuse import MOST_MISSES, RepeatedEntry, analyse
+from speedwell.verify.constancy import only_gives_one_result
 from speedwell.verify.replay import original_call
 
 _LEAST_SHARE = 0.02
@@ -114,26 +113,26 @@ class Repeats:
                     continue
             except Impure as reason:
                 names = [(name,) for name in names_read([expression])]
-                keys = [tuple(map(glimpse.get, names)) for glimpse in point.glimpses]
+                keys = {tuple(map(glimpse.get, names)) for glimpse in (*point.glimpses, *point.late_glimpses)}
+                # A draw from one choice leaves its generator as it was, so a replay need not show what it is.
+                is_constant = len(keys) == 1 and "random" not in f"{reason} {ast.unparse(expression)}"
                 is_large = self._heat.of(offer.cover) >= _LEAST_SHARE_FOR_ADVICE * self._heat.total
-                if is_large and isinstance(expression, ast.Call) and share_of_new(keys, point.count) <= MOST_MISSES:
+                if is_large and isinstance(expression, ast.Call) and is_constant:
                     self.doubts.append(Doubt(offer, point, reason))
             yield from self._expressions(block, index, expression, point)
 
 
 def advice_on(doubt: Doubt, checkpoints: list[Checkpoint], seconds: float, place: str) -> str:
-    """Nothing unless replays of two arrivals give one and the same result, which is then what the call is for."""
+    """Nothing unless the call was seen to do nothing but give one and the same result."""
     region = doubt.offer.region
     if len(checkpoints) < 2 or isinstance(doubt.offer.block.body[doubt.offer.start], ast.Expr):
         return ""
-    call = original_call(region, checkpoints[0].globals)
-    first, last = (outcome_of(call, each, each.restore()) for each in (checkpoints[0], checkpoints[-1]))
-    if first.error or last.error or difference(first.results, last.results):
+    if not only_gives_one_result(original_call(region, checkpoints[0].globals), checkpoints):
         return ""
     text = ast.unparse(region.body[0]).removeprefix("return ")
     return (
         f"Advice for {place}: `{text if len(text) < 70 else text[:66] + ' ...'}` took {seconds:.2g} s in "
-        f"{doubt.point.count:,} calls with the same arguments, and two of them gave the same result. It was not "
-        f"patched, because {doubt.reason}. If calling it once is enough, move it out of the loop, or put it in a "
-        "function under `@functools.cache`."
+        f"{doubt.point.count:,} calls with the same arguments. Replays gave the same result, and changed nothing that "
+        f"speedwell can see. It was not patched, because {doubt.reason}. If nothing that it reads changes meanwhile, "
+        "and nothing changes its result, call it once before the loop."
     )

@@ -45,6 +45,8 @@ class Point:
     failure: str = ""
     glimpses: list[Glimpse] = field(default_factory=list)
     """Of the first arrivals."""
+    late_glimpses: list[Glimpse] = field(default_factory=list)
+    """Of a few from all through the rest of the run."""
 
     def __post_init__(self) -> None:
         self.names = sorted(self.block.names_at(self.index))
@@ -102,8 +104,11 @@ class Probes:
         values = {name: variables[name] for name in point.names if name in local_names and name in variables}
         global_names = [name for name in point.names if name not in local_names]
         shown = [*values.values(), *(namespace.get(name) for name in global_names)]
-        if len(point.glimpses) < MOST_GLIMPSES:
-            point.glimpses.append(glimpse_of(dict(zip([*values, *global_names], shown, strict=True))))
+        if (is_early := len(point.glimpses) < MOST_GLIMPSES) or point.count >= 1.2 ** len(
+            point.late_glimpses
+        ) * MOST_GLIMPSES:
+            glimpse = glimpse_of(dict(zip([*values, *global_names], shown, strict=True)))
+            (point.glimpses if is_early else point.late_glimpses).append(glimpse)
         signature = tuple(map(_signature, shown))
         size = sum(map(_size, shown))
         group = _group_for(point, signature, size)

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.observe.copies import copy_to_keep, pieces, same_bytes
 from speedwell.observe.program import is_users, user_path
 
 ATOMS = frozenset(
@@ -69,7 +70,7 @@ class Store:
         # The program's own buffer is kept alive too.
         size = live.nbytes * (2 if known is None else 1)
         self.check(size)
-        copy = self._latest[key] = live.copy(order="K")
+        copy = self._latest[key] = copy_to_keep(live)
         self.charge(copy, size)
         return copy
 
@@ -83,12 +84,6 @@ class Store:
 
     def _release(self, size: int) -> None:
         self.used -= size
-
-
-def same_bytes(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.itemsize in (1, 2, 4, 8) and not first.dtype.hasobject:
-        return bool(np.array_equal(first.view(f"u{first.itemsize}"), second.view(f"u{first.itemsize}")))
-    return first.tobytes() == second.tobytes()
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -137,8 +132,8 @@ class Checkpoint:
     def restore(self, replace: Replace | None = None) -> dict[str, Any]:
         """Put everything back, and give the values. `replace` may swap any object, wherever it is held."""
         for buffer in self.buffers:
-            if buffer.live.flags.writeable:
-                np.copyto(buffer.live, buffer.saved)
+            for at in pieces(buffer.live) if buffer.live.flags.writeable else ():
+                np.copyto(buffer.live[at], buffer.saved[at])
         self._restore_tensors()
         swap = self._swapper(replace) if replace or self._stand_ins else None
         for slot in self.slots:
@@ -198,6 +193,7 @@ class Checkpoint:
     def _save_ambient(self) -> None:
         self._private("the state of `random`", random.getstate, random.setstate)
         self._private("the state of `numpy.random`", np.random.get_state, np.random.set_state)
+        self._holder("sys.argv", lambda: list(sys.argv), lambda words: sys.argv.__setitem__(slice(None), words))
         self._private("NumPy's error mode", np.geterr, lambda mode: np.seterr(**mode))
         if hasattr(torch := sys.modules.get("torch"), "random") and torch:
             self._private("PyTorch's random state", torch.get_rng_state, torch.set_rng_state)

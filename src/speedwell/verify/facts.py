@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from speedwell.observe.checkpoint import ATOMS, MISSING, Buffer, is_instance, is_open, is_table, same_bytes, slot_names
+from speedwell.observe.checkpoint import ATOMS, MISSING, Buffer, is_instance, is_open, is_table, slot_names
+from speedwell.observe.copies import copy_to_keep, is_large, pieces, same_bytes
 
 Facts = dict[str, str | np.ndarray]
 """Text must match exactly. So must numbers, except floats under a `Tolerance`."""
@@ -87,7 +88,7 @@ class Describer:
             for name in values.dtype.names:
                 self.add_numbers(f"{label}[{name!r}]", values[name])
         else:
-            self.facts[label] = np.array(values)
+            self.facts[label] = copy_to_keep(np.asarray(values))
 
     def _add_contents(self, label: str, value: Any) -> None:
         if isinstance(value, np.ma.MaskedArray):
@@ -181,11 +182,16 @@ def precision_of(facts: Facts) -> int:
 
 
 def scale_of(values: np.ndarray) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    parts = (values[at] for at in pieces(values))
+    return max(float(np.abs(part[np.isfinite(part)]).max(initial=0)) for part in parts)
 
 
 def largest_error(expected: np.ndarray, actual: np.ndarray) -> float:
     """Infinite unless both have their NaNs and infinities in the same places."""
+    return max(_largest_error(expected[at], actual[at]) for at in pieces(expected))
+
+
+def _largest_error(expected: np.ndarray, actual: np.ndarray) -> float:
     finite = np.isfinite(expected)
     if not np.array_equal(expected[~finite], actual[~finite], equal_nan=True) or not np.isfinite(actual[finite]).all():
         return float("inf")
@@ -203,22 +209,29 @@ def difference(expected: Facts, actual: Facts, tolerance: Tolerance | None = Non
         elif (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"{label}: {want.dtype} {want.shape} became {got.dtype} {got.shape}"
         elif want is not got and not same_bytes(want, got):
-            wrong = _wrong_elements(want, got, tolerance, label)
-            if wrong.any():
-                index = np.unravel_index(wrong.argmax(), wrong.shape)
-                place = str(list(map(int, index))) if index else ""
-                return f"{label}{place}: {want[index].item()!r} became {got[index].item()!r}"
+            if (index := _first_wrong(want, got, tolerance, label)) is not None:
+                return f"{label}{list(index) or ''}: {want[index].item()!r} became {got[index].item()!r}"
     return None
 
 
-def _wrong_elements(want: np.ndarray, got: np.ndarray, tolerance: Tolerance | None, label: str) -> np.ndarray:
+def _first_wrong(want: np.ndarray, got: np.ndarray, tolerance: Tolerance | None, label: str) -> tuple[int, ...] | None:
+    allowed = None
+    if tolerance and want.dtype.kind in "fc":
+        allowed = tolerance.relative(want.dtype) * scale_of(want) + tolerance.jitter.get(label, 0.0)
+    for at in pieces(want):
+        if (wrong := _wrong_elements(want[at], got[at], allowed)).any():
+            starts = [part.start for part in at] if is_large(want) else 0
+            return tuple(map(int, np.add(np.unravel_index(wrong.argmax(), wrong.shape), starts)))
+    return None
+
+
+def _wrong_elements(want: np.ndarray, got: np.ndarray, allowed: float | None) -> np.ndarray:
     wrong = np.asarray(want != got)
     if want.dtype.kind not in "fc":
         return wrong
     both_nan = np.isnan(want) & np.isnan(got)
-    if tolerance is None:
+    if allowed is None:
         return np.asarray((wrong | (np.signbit(want.real) != np.signbit(got.real))) & ~both_nan)
-    allowed = tolerance.relative(want.dtype) * scale_of(want) + tolerance.jitter.get(label, 0.0)
     with np.errstate(all="ignore"):
         return np.asarray(wrong & ~both_nan & ~(np.abs(want - got) <= allowed))
 

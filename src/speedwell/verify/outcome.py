@@ -9,7 +9,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from speedwell.observe.checkpoint import Checkpoint, is_instance, same_bytes
+from speedwell.observe.checkpoint import Checkpoint, is_instance
+from speedwell.observe.copies import same_bytes
+from speedwell.observe.limits import time_limit
 from speedwell.verify.facts import Describer, Facts, numbers_of
 
 Call = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -34,11 +36,20 @@ class Outcome:
         return {"the exception": type(self.error).__name__ if self.error else "none", **self.results, **self.state}
 
 
-def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignored: Collection[str] = ()) -> Outcome:
-    """Make the call on `values`, fresh from `checkpoint.restore()`. Slots with `ignored` labels do not count."""
+def outcome_of(
+    call: Call,
+    checkpoint: Checkpoint,
+    values: dict[str, Any],
+    ignored: Collection[str] = (),
+    limit: float | None = None,
+) -> Outcome:
+    """Make the call on `values`, fresh from `checkpoint.restore()`. Slots with `ignored` labels do not count.
+
+    Raises `TimeUp` if the call takes longer than `limit` seconds.
+    """
     error = None
     results: Mapping[str, Any] = {}
-    with _quiet() as printed:
+    with quiet() as printed, time_limit(limit):
         start = _now()
         try:
             results = call(dict(values))
@@ -64,7 +75,7 @@ def outcome_of(call: Call, checkpoint: Checkpoint, values: dict[str, Any], ignor
 def seconds_of(call: Call, checkpoint: Checkpoint) -> float:
     """The time of one call from the checkpoint, and of the backward pass through its results."""
     values = checkpoint.restore()
-    with _quiet():
+    with quiet():
         start = _now()
         with contextlib.suppress(Exception):
             results = call(values)
@@ -82,7 +93,7 @@ def _now() -> float:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[io.StringIO]:
+def quiet() -> Iterator[io.StringIO]:
     with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings(action="ignore"):
         yield printed
 

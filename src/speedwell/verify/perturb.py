@@ -1,14 +1,58 @@
 """Variations on a captured input, meant to reach what the real run never did. All are seeded."""
 
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from speedwell.observe.checkpoint import Checkpoint, is_instance, is_table
+from speedwell.observe.checkpoint import Checkpoint, Replace, is_instance, is_table
+from speedwell.observe.copies import is_large, pieces
 
 Random = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Shortening:
+    """A way to make a call quick."""
+
+    name: str
+    extent: int
+    """What the long axes and large counts are cut down to."""
+    counts_from: int | None = None
+    """Cuts only the counts that are this large, and no array: one that holds indices into another would go astray."""
+    tempers: bool = False
+    """Whether floats move towards 1, for a loop that runs up to a time in small steps."""
+
+    def of(self, value: Any) -> Any:
+        """Arrays stay views, so that they go on sharing memory and later changes to their buffers show."""
+        extent = self.extent
+        if type(value) is int:
+            return extent if value > (self.counts_from or extent) else value
+        if type(value) is str and value.isdecimal() and len(value) < 20 and value in sys.argv:
+            return str(extent) if int(value) > (self.counts_from or extent) else value
+        if type(value) is float and self.tempers:
+            return math.copysign(abs(value) ** 0.25, value)
+        if self.counts_from:
+            return value
+        if type(value) in (list, range) and len(value) > extent:
+            return value[:extent]
+        is_tensor = is_instance(value, "torch", "Tensor") and not is_instance(value, "torch.nn", "Parameter")
+        if (type(value) is np.ndarray or is_tensor) and value.ndim and len(value) > extent:
+            return value[:extent]
+        return value.iloc[:extent].copy() if is_table(value) else value
+
+
+SHORTENINGS = (
+    Shortening("cut down to 24", 24),
+    Shortening("with its large counts cut down to 24", 24, counts_from=1000),
+    Shortening("cut down to 4", 4),
+    Shortening("cut down to 24 and with milder scalars", 24, tempers=True),
+    Shortening("with its counts cut down to 2", 2, counts_from=2),
+)
+"""In the order in which they are tried."""
 
 
 @dataclass(frozen=True)
@@ -21,53 +65,48 @@ class Perturbation:
     """A factor for each float that is held outside an array."""
     aliases: bool = False
     """Whether arrays of one shape and dtype become one array."""
-    extent: int | None = None
-    """What the long axes and large counts are cut down to."""
+    shortening: Shortening | None = None
     needs_checks: bool = False
     """Whether it could crash the user's own compiled code, which checks no bounds and may assume finite numbers."""
     nudge: int = 0
     """Unless it is 0, a seed with which every float then moves by about its last bit."""
 
-    def apply(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        """Like `checkpoint.restore()`, but varied."""
+    def apply(self, checkpoint: Checkpoint, then: Replace | None = None) -> dict[str, Any]:
+        """Like `checkpoint.restore(then)`, but varied."""
         first_alike: dict[object, Any] = {}
+        arrays: list[np.ndarray] = []
 
         def swap(value: Any) -> Any:
+            if self.shortening:
+                value = self.shortening.of(value)
             if isinstance(value, float | np.floating) and self.scalars != 1:
                 return type(value)(value * self.scalars)
-            if self.extent is not None:
-                value = _shrunk(value, self.extent)
-            if self.aliases and type(value) is np.ndarray:
-                return first_alike.setdefault((value.shape, value.dtype, value.strides), value)
-            return value
+            if type(value) is np.ndarray:
+                arrays.append(value)
+                if self.aliases:
+                    return first_alike.setdefault((value.shape, value.dtype, value.strides), value)
+            return then(value) if then else value
 
-        swaps = self.scalars != 1 or self.aliases or self.extent is not None
-        values = checkpoint.restore(swap if swaps else None)
+        values = checkpoint.restore(swap if self.scalars != 1 or self.aliases or self.shortening or then else None)
         random, nudges = np.random.default_rng(0), np.random.default_rng(self.nudge)
-        for buffer in checkpoint.buffers:
-            live = buffer.live
+        for live in (buffer.live for buffer in checkpoint.buffers):
             if live.size and live.ndim and live.flags.writeable:
-                change = self.floats if live.dtype.kind in "fc" else self.integers if live.dtype.kind in "iub" else None
-                with np.errstate(all="ignore"):
-                    if change:
-                        change(live, random)
-                    if self.nudge and live.dtype.kind in "fc":
-                        live *= 1 + np.finfo(live.dtype).eps * nudges.integers(-1, 2, live.shape, dtype=np.int8)
+                # Of a large buffer, what a shortened call can no longer see is not worth the time.
+                views = [
+                    view for view in arrays if self.shortening and is_large(live) and np.may_share_memory(view, live)
+                ]
+                for at in pieces(live):
+                    if not views or any(np.may_share_memory(view, live[at]) for view in views):
+                        self._change(live[at], random, nudges)
         return values
 
-
-def _shrunk(value: Any, extent: int) -> Any:
-    """Arrays stay views, so that they go on sharing memory and later changes to their buffers show."""
-    if type(value) is int:
-        return min(value, extent)
-    if type(value) is list and len(value) > extent:
-        return value[:extent]
-    is_tensor = is_instance(value, "torch", "Tensor") and not is_instance(value, "torch.nn", "Parameter")
-    if (type(value) is np.ndarray or is_tensor) and value.ndim and len(value) > extent:
-        return value[:extent]
-    if is_table(value):
-        return value.iloc[:extent].copy()
-    return value
+    def _change(self, values: np.ndarray, random: Random, nudges: Random) -> None:
+        kind = values.dtype.kind
+        with np.errstate(all="ignore"):
+            if change := self.floats if kind in "fc" else self.integers if kind in "iub" else None:
+                change(values, random)
+            if self.nudge and kind in "fc":
+                values *= 1 + np.finfo(values.dtype).eps * nudges.integers(-1, 2, values.shape, dtype=np.int8)
 
 
 def _add_noise(values: np.ndarray, random: Random) -> None:
@@ -131,12 +170,12 @@ PERTURBATIONS = (
     Perturbation("with integers out of range", integers=_beyond_range, needs_checks=True),
     Perturbation("with huge integers", integers=_huge, needs_checks=True),
     NON_FINITE,
-    Perturbation("cut down to one element", extent=1, needs_checks=True),
-    Perturbation("cut down to nothing", extent=0, needs_checks=True),
+    Perturbation("cut down to one element", shortening=Shortening("", 1), needs_checks=True),
+    Perturbation("cut down to nothing", shortening=Shortening("", 0), needs_checks=True),
 )
 
 
-def shortened(perturbation: Perturbation, extent: int) -> Perturbation:
-    if perturbation.extent is not None:
+def shortened(perturbation: Perturbation, shortening: Shortening) -> Perturbation:
+    if perturbation.shortening:
         return perturbation
-    return replace(perturbation, name=f"{perturbation.name}, cut down to {extent}", extent=extent)
+    return replace(perturbation, name=f"{perturbation.name}, {shortening.name}", shortening=shortening)

@@ -47,10 +47,17 @@ def original_call(region: Region, namespace: dict[str, Any], instance: str = "se
     replay = FunctionType(next(code for code in module.co_consts if hasattr(code, "co_code")), namespace)
 
     def call(values: dict[str, Any]) -> dict[str, Any]:
-        result = replay(MISSING, locals, *(values.get(name, MISSING) for name in region.inputs))
-        if region.kind != "run":
-            return {RESULT: result}
-        return {name: (namespace if name in shared else result).get(name, MISSING) for name in region.outputs}
+        # The globals that it assigns are set back, or each replay's results would stay in memory during the next.
+        earlier = {name: namespace[name] for name in shared if name in namespace}
+        try:
+            result = replay(MISSING, locals, *(values.get(name, MISSING) for name in region.inputs))
+            if region.kind != "run":
+                return {RESULT: result}
+            return {name: (namespace if name in shared else result).get(name, MISSING) for name in region.outputs}
+        finally:
+            for name in shared:
+                namespace.pop(name, None)
+            namespace.update(earlier)
 
     return call
 

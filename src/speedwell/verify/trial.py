@@ -7,11 +7,12 @@ from typing import Any
 
 from speedwell.candidate import Grade
 from speedwell.observe.checkpoint import Checkpoint
-from speedwell.observe.limits import TimeUp, time_limit
+from speedwell.observe.limits import TimeUp
 from speedwell.verify.facts import Facts, Tolerance, difference, floats_in, largest_error, precision_of, scale_of
 from speedwell.verify.outcome import GRADIENT, PRINTED, Call, Outcome, outcome_of
 from speedwell.verify.output import text_difference
 from speedwell.verify.perturb import AS_CAPTURED, NON_FINITE, Perturbation
+from speedwell.verify.undefined import undefined_behaviour
 
 JITTER_MULTIPLE = 32
 _MOST_NUDGES = 3
@@ -23,6 +24,8 @@ class Finding:
     declined: str = ""
     """Why the fast path fell back, if it did."""
     wrong: str = ""
+    undefined: str = ""
+    """Why a difference says nothing, if it does not: what the user's own compiled code does on this made-up input."""
 
 
 class Trial:
@@ -42,14 +45,12 @@ class Trial:
         self.expected = self._replay(perturbation)
 
     def _varied(self, perturbation: Perturbation) -> dict[str, Any]:
-        if perturbation.extent is not None:  # a list is cut down from what it holds now, which an earlier trial varied
+        if perturbation.shortening:  # a list is cut down from what it holds now, which an earlier trial varied
             self.checkpoint.restore()
         return perturbation.apply(self.checkpoint)
 
     def _replay(self, perturbation: Perturbation) -> Outcome:
-        values = self._varied(perturbation)
-        with time_limit(self.limit):
-            return outcome_of(self.original, self.checkpoint, values, self.assigned)
+        return outcome_of(self.original, self.checkpoint, self._varied(perturbation), self.assigned, self.limit)
 
     def judge(self, fast: Call, grade: Grade) -> Finding:
         """A fast path may raise anything, provided that it leaves all as it was."""
@@ -58,9 +59,22 @@ class Trial:
             problem = difference(self._untouched, actual.state)
             reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
             return Finding(actual.seconds, reason or "declined", f"after falling back, {problem}" if problem else "")
+        problem = self._difference(actual, grade)
+        if problem and self._undefined:
+            return Finding(actual.seconds, undefined=self._undefined)
+        return Finding(actual.seconds, wrong=problem or "")
+
+    @cached_property
+    def _undefined(self) -> str:
+        is_made_up = self.perturbation is not AS_CAPTURED
+        if is_made_up and self.checkpoint.reaches_compiled_code and not self.expected.error:
+            return undefined_behaviour(self.original, self.checkpoint, self.perturbation)
+        return ""
+
+    def _difference(self, actual: Outcome, grade: Grade) -> str | None:
         want, got = self._comparable(self.expected.facts), self._comparable(actual.facts)
         if grade is Grade.IDENTICAL:
-            return Finding(actual.seconds, wrong=difference(want, got) or "")
+            return difference(want, got)
         # Made-up inputs can be far worse conditioned than real ones.
         tolerance = Tolerance(precision_of(want), slack=1 if self.perturbation is AS_CAPTURED else 10)
         if not text_difference([self.expected.printed], actual.printed, tolerance):
@@ -73,7 +87,7 @@ class Trial:
                     self._jitters[seed] = self._jitter(seed)
                 if not (problem := difference(want, got, replace(tolerance, jitter=self._jitters[seed]))):
                     break
-        return Finding(actual.seconds, wrong=problem or "")
+        return problem
 
     def _comparable(self, facts: Facts) -> Facts:
         """How a NaN spreads through a backward pass depends on the shape of the graph."""
