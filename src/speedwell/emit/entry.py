@@ -43,6 +43,8 @@ def emit_function(program: Program, name: str, parameters: Sequence[str], taken:
 
 def _length_guard(program: Program) -> list[str]:
     """A signal handler runs only once the kernel has ended, which a time limit may not wait for."""
+    if any("has_signal_handlers()" in line for line in program.prologue):
+        return []
     factors = deepest_nest(program.body, ranges_of(program))
     if factors is not None and all(isinstance(factor, Const) for factor in factors):
         if prod(cast(Const, factor).value for factor in factors) < _PROMPT_TRIPS:

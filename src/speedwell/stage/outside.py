@@ -126,7 +126,8 @@ def adopt(s: Builder, source: str, label: str) -> Value:
     # One object reached by two routes is one value, so that a write by either is seen by both.
     known: dict[int, tuple[str, Value]] = s.memo.setdefault("adopted", {})
     if id(sample) in known and (type(sample) is not np.ndarray or ("alias", id(sample)) in s.demands):
-        prologue.require(f"{name} is {known[id(sample)][0]}", f"`{label}` is no longer the same object")
+        if name != known[id(sample)][0]:
+            prologue.require(f"{name} is {known[id(sample)][0]}", f"`{label}` is no longer the same object")
         return known[id(sample)][1]
     if type(sample) is np.ndarray:
         value: Value = _adopt_array(s, name, sample, label)
