@@ -59,6 +59,17 @@ def gradients_one_by_one(function, args, most=6):
     return found
 
 
+def second_derivatives(function, args):
+    """Of a penalty on the gradients. One that is constant may or may not have a graph, so None counts as zeros."""
+    args = copied(args)
+    leaves = [tensor for tensor in tensors_in(args) if tensor.requires_grad]
+    total = sum((tensor**2).sum() for tensor in tensors_in(function(*args)) if tensor.grad_fn)
+    if not torch.is_tensor(total):
+        return ()
+    slopes = torch.autograd.grad(total, leaves, create_graph=True, materialize_grads=True)
+    return torch.autograd.grad(total + sum((slope**2).sum() for slope in slopes), leaves, materialize_grads=True)
+
+
 def outcome(function, args):
     args = copied(args)
     leaves = [tensor for tensor in tensors_in(args) if tensor.requires_grad]

@@ -10,7 +10,7 @@ import textwrap
 
 import random_loops
 import torch
-from comparing import Fast, load, proposed
+from comparing import Fast, assert_same, load, proposed, second_derivatives
 
 RESULTS = {
     "total": "total", "vector": "vector", "table": "table", "sums": "sums", "items": "items", "last": "last",
@@ -116,6 +116,9 @@ def trial(seed, declines=None):
         for at in range(10):
             try:
                 ran[at] |= (agreed := path.agrees(*arguments(at, 4 + at % 3)))
+                if agreed and at == 0:
+                    given = arguments(at, 4)
+                    assert_same(second_derivatives(function, given), second_derivatives(path, given))
             except AssertionError as error:
                 raise AssertionError(f"on input {at}: {error}\n{source(seed)}") from None
             declines.update([] if agreed else [path.reason])

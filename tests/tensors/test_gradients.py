@@ -284,3 +284,28 @@ def test_items_that_share_memory_are_not_handed_back_as_copies(body):
     found = proposed(load(f"def f(x):\n    {body}").f, torch.randn(12, 3))
     assert isinstance(found, Refusal)
     assert "views" in found.reason
+
+
+@pytest.mark.parametrize("distance", ["((a - b) ** 2).sum().sqrt()", "(a - b).norm()", "((a - b).abs() ** 1.5).sum()"])
+def test_a_trip_that_is_left_out_spoils_no_second_derivative(distance):
+    source = f"def f(x):\n    return sum(1 / d for a in x for b in x for d in [{distance}] if d > 0)"
+    function = load(source).f
+    for candidate in proposed(function, tracked(6, 3)):
+        same_after(penalised, Fast(candidate, function), tracked(6, 3))
+
+
+def test_a_trip_that_one_result_leaves_out_still_counts_for_another():
+    source = """
+        def f(x, w, scale):
+            near = far = 0
+            for row in x:
+                d = ((row - w) ** 2).sum().sqrt()
+                if d > 1.5:
+                    far = far + d * scale
+                elif d > 0:
+                    near = near + d
+            return near, far
+    """
+    x = torch.tensor([[0.0, 0], [1, 0], [3, 1], [0, 1], [2, 2]], requires_grad=True)
+    fast = check(load(source).f, x, torch.full((2,), 0.1, requires_grad=True), tracked(1))
+    assert fast.agrees(x, torch.zeros(2, requires_grad=True), tracked(1))

@@ -18,7 +18,7 @@ import torch
 
 from speedwell.runtime.inputs import require
 from speedwell.runtime.tensor_lists import BlockList
-from speedwell.runtime.tensor_slopes import spare_dropped_lanes
+from speedwell.runtime.tensor_slopes import dropped_lanes, spare_lanes
 
 _MOST_PASSES = 8
 _USED_ITEM_BY_ITEM: dict[int, CodeType] = {}
@@ -105,6 +105,9 @@ class Bundle:
     def __init__(self, graph: "SeparateGraph", parts: list[GraphPart], sources: list[StandIn]) -> None:
         self.graph, self.parts, self.sources = graph, parts, sources
         self.passes = 0
+        self.may_drop = False
+        """Its graph may have lanes that the loop leaves out, other than those in `dropped`."""
+        self.dropped: dict[Any, torch.Tensor] = {}
         self.slopes: Sequence[Any] = ()
         """The gradients of a lone number, if a trial has worked them out already."""
 
@@ -116,6 +119,7 @@ class Bundle:
         roots, seeds = zip(*pairs, strict=True)
         ends = [source.inner for source in self.sources]
         with torch.enable_grad(), contextlib.ExitStack() as hooks:
+            spare_lanes(self.dropped, hooks)
             for end in (end for end in ends if end.grad_fn):
                 hooks.enter_context(end.grad_fn.register_prehook(functools.partial(_without_slot, end.output_nr)))
             found: Sequence[Any] = torch.autograd.grad(
@@ -123,12 +127,12 @@ class Bundle:
             )
         return found
 
-    def try_out(self, nodes: set[Any], doubted: Sequence[str]) -> None:
+    def try_out(self, doubted: Sequence[str]) -> None:
         """Declines unless all slopes are finite, which makes a zero as good as a trip left out."""
-        tensors = [part.tensor for part in self.parts]
+        tensors, self.may_drop = [part.tensor for part in self.parts], True
         seeds = [_uneven_ones(each) for each in tensors]
         if not math.isfinite(sum(sizes := list(map(_largest, found := self.backward(seeds))))):
-            spare_dropped_lanes(nodes, lambda: self.backward([seed * math.nan for seed in seeds]))
+            self._spare()
             sizes = list(map(_largest, found := self.backward(seeds)))
             require(math.isfinite(sum(sizes)), "a gradient is not finite, perhaps in a trip that the loop leaves out")
         owners = [source.owner for source in self.sources]
@@ -137,6 +141,14 @@ class Bundle:
         require(reached.issuperset(unsure), "a gradient is zero, and the loop's may be None")
         if [each.numel() for each in tensors] == [1] and tensors[0].dtype in (torch.float32, torch.float64):
             self.slopes = found
+
+    def _spare(self) -> None:
+        if self.may_drop:
+            nodes, leaves = _upstream(self.parts, ())
+            whole = Bundle(self.graph, self.parts, [self.graph.stand_ins[leaf] for leaf in leaves])
+            with torch.no_grad(), torch.autograd.set_detect_anomaly(False):
+                nans = [torch.full_like(part.tensor, math.nan) for part in self.parts]
+                self.dropped, self.may_drop = dropped_lanes(nodes, lambda: whole.backward(nans)), False
 
     def gradients(self, arriving: Sequence[Any]) -> Sequence[Any]:
         """For a backward pass of the program's, which has a gradient or None for each tensor that it was given."""
@@ -157,12 +169,15 @@ class Bundle:
 
     def _differentiable(self, arriving: Sequence[Any]) -> list[Any]:
         """Under `create_graph` the gradients are results in their turn."""
+        self._spare()  # a second derivative can be infinite where the first is not
         graph = self.graph.continued()
         found = self.backward([graph.stand_in(seed, ("", 0)) for seed in self._seeds(arriving)], create_graph=True)
         outer: dict[int, Any] = dict(graph.originals)
         for parts in filter(None, map(_parts_of, found)):
             sources = [graph.stand_ins[end] for end in _upstream(parts, ())[1]]
-            outer |= Bundle(graph, parts, sources).joined()
+            bundle = Bundle(graph, parts, sources)
+            bundle.dropped = self.dropped
+            outer |= bundle.joined()
         return [_exchanged(each, outer) for each in found]
 
     def joined(self) -> dict[int, Any]:
@@ -310,31 +325,31 @@ class SeparateGraph:
         self._require_own_memory([part for _, parts in waiting for part in parts])
         # A result that another is computed from stays on that one's way, for the sake of hooks and `autograd.grad`.
         ends = {_edge(tensor) for _, parts in waiting for tensor, by_rows in parts if not by_rows}
-        traced = [(result, parts, *_upstream(parts, ends)) for result, parts in waiting]
+        traced = [(result, parts, _upstream(parts, ends)[1]) for result, parts in waiting]
         while traced:
             groups: dict[Any, list[Any]] = {}
             for each in traced:
-                if all(end in known for end in each[3]):
-                    groups.setdefault(id(each) if each[0].doubted else frozenset(each[3]), []).append(each)
+                if all(end in known for end in each[2]):
+                    groups.setdefault(id(each) if each[0].doubted else frozenset(each[2]), []).append(each)
             require(groups, "the items of a list are computed from each other")
-            traced = [each for each in traced if not all(end in known for end in each[3])]
+            traced = [each for each in traced if not all(end in known for end in each[2])]
             for group in groups.values():
-                handed, lists, nodes, met = zip(*group, strict=True)
+                handed, lists, met = zip(*group, strict=True)
                 bundle = Bundle(self, [part for parts in lists for part in parts], [known[end] for end in met[0]])
                 if any(result.drops or result.doubted for result in handed):
-                    self._try_out(bundle, set().union(*nodes), handed[0])
+                    self._try_out(bundle, handed[0])
                 outer |= bundle.joined()
                 whole = (tensor for tensor, by_rows in bundle.parts if not by_rows)
                 known |= {_edge(tensor): StandIn(tensor, outer[id(tensor)], ("", id(tensor))) for tensor in whole}
         return [_exchanged(result.value, outer) for result in results]
 
-    def _try_out(self, bundle: Bundle, nodes: set[Any], result: Handed) -> None:
+    def _try_out(self, bundle: Bundle, result: Handed) -> None:
         is_uneven = result.doubted and any(source.owner[0] in (*result.doubted, "") for source in bundle.sources)
         require(
             not (is_uneven and isinstance(result.value, BlockList)), "the items of a list may use different parameters"
         )
         with torch.autograd.set_detect_anomaly(False):
-            bundle.try_out(nodes, result.doubted)
+            bundle.try_out(result.doubted)
 
     def _require_own_memory(self, parts: list[GraphPart]) -> None:
         """Each is handed back as a copy."""
@@ -347,9 +362,8 @@ def _once_each(results: Sequence[Handed]) -> list[tuple[Handed, list[GraphPart]]
     """One tensor may be in several results, or several times in a list."""
     seen: set[int] = set()
     found = []
-    for result in {
-        id(result.value): result for result in sorted(results, key=lambda each: (each.doubted, each.drops))
-    }.values():
+    by_value = {id(result.value): result for result in sorted(results, key=lambda each: (each.doubted, each.drops))}
+    for result in by_value.values():
         parts = {id(part.tensor): part for part in _parts_of(result.value)}
         if fresh := [part for key, part in parts.items() if key not in seen]:
             found.append((result, fresh))

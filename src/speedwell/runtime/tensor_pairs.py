@@ -7,6 +7,7 @@ import torch
 
 from speedwell.runtime.inputs import require
 from speedwell.runtime.tensor_lanes import MOST_ELEMENTS, lane_dot, rows_at, within_memory
+from speedwell.runtime.tensor_slopes import DROPPED_LANES
 
 
 def finite_rows(matrix: torch.Tensor) -> torch.Tensor:
@@ -40,6 +41,8 @@ class TableDistances(torch.autograd.Function):  # type: ignore[misc]
         if not torch.is_grad_enabled():
             return gradient, None, None, None, None
         first, i, second, j = ctx.saved_tensors
+        if (lanes := ctx.metadata.get(DROPPED_LANES)) is not None:
+            i, j, gradient = (each.expand(lanes.shape)[~lanes] for each in (i, j, gradient))
         first, second = (each[:] if each.requires_grad else each.detach().requires_grad_() for each in (first, second))
         total = (_gathered_distances(first, i, second, j) * gradient).sum()
         found = torch.autograd.grad(total, (first, second), create_graph=True)
