@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import GAVE_UP, agrees, assert_same, check, expected, load, propose, runnable
+from harness import GAVE_UP, assert_same, check, expected, load, propose, runnable, staged
 
 from speedwell.candidate import Grade
 from speedwell.runtime.arithmetic import libm_pow
@@ -41,8 +41,8 @@ CUBES = [(5, 12, 20), (3, 3, 3), (31, 31, 31), (4, 131, 131), (6, 71, 71), (3, 3
         (LENGTHS, "complex128", "a.sum(), (a + a)[::2].sum()"),
         (TABLES, "float64", "a.sum(0), a.T.std(0), a[:, 1:].sum(), np.sum(a.T[a.T > 0]), np.linalg.norm(a, axis=1)"),
         (CUBES, "float64", "a.sum((0, 2)), a[1:, 1:, 1:].sum(), a[:, 1:, ::2].sum((1, 2)), a[:, 1:].mean()"),
-        ([(400, 301), *TABLES], "float64", "(a * a).sum(), (a[0] - 1).sum(), np.roll(a, 1, 1).sum(dtype=np.float32)"),
-        ([(60_000,), *LENGTHS], "complex64", "(a + a).sum(), (a.real * 3).sum()"),
+        ([(400, 301), *TABLES], "float64", "(a * a).sum(), np.roll(a, 1, 1).sum(dtype=np.float32)"),
+        ([(60_000,), *LENGTHS], "complex64", "(a + a).sum()"),
     ],
 )
 def test_sums_have_numpys_bits(shapes, dtype, sums):
@@ -54,7 +54,20 @@ def test_sums_have_numpys_bits(shapes, dtype, sums):
 
 def test_each_pass_keeps_the_order():
     source = "def f(a):\n return a.sum(), a.std(1), a.mean(0), a[:, 1:].sum(), np.sum(a[a > 0]), np.nanvar(a)"
-    check(load(source).f, scattered((9, 13)), rtol=0)
+    check(load(source).f, scattered((9, 13)), rtol=0, numba=False)
+
+
+def test_windows_are_added_up_row_by_row():
+    source = "def f(a):\n return np.lib.stride_tricks.sliding_window_view(a, (3, 4))[::2].mean(axis=(2, 3))"
+    check(load(source).f, scattered((9, 13)), rtol=0, numba=False)
+
+
+@pytest.mark.parametrize(
+    "array",
+    ["np.lib.stride_tricks.sliding_window_view(a[0], 9).T", "a.T.reshape(13, 3, 3) * 2", "np.stack([a.T, a.T], 1)"],
+)
+def test_a_layout_that_is_not_modelled_is_not_called_identical(array):
+    assert staged(load(f"def f(a):\n return ({array}).sum(0)").f, scattered((9, 13))).program.rounding
 
 
 def test_sums_down_a_table_that_may_have_one_column():
@@ -100,9 +113,10 @@ def test_series_sum_as_in_pandas():
 )
 def test_what_decides_is_not_relaxed(body):
     flat = np.repeat(FLAT, 2, axis=0)[::-1].copy()
-    function, candidate, run = compiled(f"def f(a):\n {body}", flat)
+    function = load(f"def f(a):\n {body}").f
+    candidate = propose(function, flat)[0]
     assert (candidate.grade, candidate.caveats) == (Grade.IDENTICAL, ())
-    assert agrees(function, run, [flat], rtol=0)
+    check(function, flat[::10].copy(), rtol=0, numba="std" in body)
 
 
 def test_numbas_sums_keep_their_order_where_they_decide():

@@ -302,9 +302,28 @@ def mapped(s: Builder, operands: Sequence[NdArray | Expr], function: Callable[..
     shape = broadcast_shape(s, [each.shape for each in operands if isinstance(each, NdArray)])
     spread = [broadcast(s, each, shape) if isinstance(each, NdArray) else s.let(each) for each in operands]
     order = memory_order(len(shape), [each for each in spread if isinstance(each, NdArray)])
-    return s.build(
+    made = s.build(
         shape, lambda at: function(*(each.at(at) if isinstance(each, NdArray) else each for each in spread)), order
     )
+    return with_doubtful_layout(s, made, any(has_doubtful_layout(s, e) for e in operands if isinstance(e, NdArray)))
+
+
+def with_doubtful_layout(s: Builder, array: NdArray, doubtful: bool) -> NdArray:
+    """Notes that NumPy's array may have its axes in another order in memory, on which the rounding of sums depends."""
+    if doubtful:
+        s.memo.setdefault("doubtful layouts", set()).add(array.base)
+    return array
+
+
+def has_doubtful_layout(s: Builder, array: NdArray) -> bool:
+    """Sliding windows have equal strides, so turning or thinning them can give another order than their copy's."""
+    if array.rank < 2:
+        return False
+    if windows := s.memo.get("sliding", {}).get(array.base):
+        walks = [(at, pick) for at, pick in zip(windows, array.picks, strict=True) if isinstance(pick, Stride)]
+        by_stride = sorted(walks, key=lambda walk: (walk[0], -abs(walk[1].step), walk[1].axis))
+        return by_stride != walks
+    return array.base in s.memo.get("doubtful layouts", ())
 
 
 def narrowed(array: NdArray, axis: int, start: Expr, length: Expr, step: int = 1) -> NdArray:

@@ -190,7 +190,11 @@ def _windows(s: Builder, x: Value, window_shape: Value, axis: Value = NONE) -> V
             index[along] = plus(index[along], offset)
         return array.at(tuple(index))
 
-    made = s.build((*shape, *widths), element)
+    # In memory, a window's axis comes right after the one that it slides along. The order of a sum depends on that.
+    walks = (*range(array.rank), *axes)
+    order = sorted(range(len(walks)), key=lambda at: array.order.index(walks[at]))
+    made = s.build((*shape, *widths), element, tuple(order))
+    s.memo.setdefault("sliding", {})[made.base] = sorted(map(array.order.index, walks))
     s.memo.setdefault("copied views", []).append((made.base, array.base))
     s.memo.setdefault("read only", set()).add(made.base)
     if array.rank == 1:

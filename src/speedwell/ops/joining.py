@@ -20,6 +20,7 @@ from speedwell.ops.arrays import (
     replaced,
     require_same_shape,
     with_axis,
+    with_doubtful_layout,
 )
 from speedwell.stage.builder import Builder
 from speedwell.stage.forms import ArrayForm, is_contiguous, materialised
@@ -93,7 +94,8 @@ def _stack(s: Builder, arrays: Value, axis: Value = _FIRST) -> Value | None:
         return as_array(s, Tuple(tuple(items))) if items else None
     parts = [as_array(s, item) for item in items]
     at = axis_of(s, axis, parts[0].rank + 1)
-    return concatenated(s, [with_axis(part, at) for part in parts], at)
+    made = concatenated(s, [with_axis(part, at) for part in parts], at)
+    return with_doubtful_layout(s, made, any(part.order != tuple(sorted(part.order)) for part in parts))
 
 
 @rule(np.vstack)

@@ -93,7 +93,7 @@ class _Folding:
         if self.mask:
             return fold(Pairwise(array.rank, make.TRUE, (), of != array.scalar))
         if not has_plain_layout(s, array):
-            s.rounding.add("a broadcast array is added up in another order")
+            s.rounding.add("NumPy may add up an array of this layout in another order")
         return with_run_axes(
             s,
             array,
@@ -140,7 +140,7 @@ def _total(
     if op == "sum":
         return folding.total(of)
     if of.is_complex or (of.is_float and not has_plain_layout(s, folding.array)):
-        s.rounding.add("complex arithmetic" if of.is_complex else "a broadcast array is multiplied in another order")
+        s.rounding.add("complex arithmetic" if of.is_complex else "products in another order")
     return folding.fold(op, lambda value: converted(value, of), 1, "in turn" if of.is_inexact else "any")
 
 

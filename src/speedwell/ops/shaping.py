@@ -25,6 +25,7 @@ from speedwell.ops.arrays import (
     shape_of,
     sizes,
     with_axis,
+    with_doubtful_layout,
 )  # fmt: skip
 from speedwell.ops.indexing import unravelled
 from speedwell.ops.joining import concatenated, raised
@@ -131,7 +132,8 @@ def _reshaped_copy(s: Builder, array: NdArray, shape: Shape, maybe_view: bool) -
     copy = copy_of(s, array, order=tuple(range(array.rank)))
     if maybe_view:
         s.memo.setdefault("copied views", []).append((copy.base, array.base))
-    return copy if copy.rank == len(shape) == 1 else whole(s.bind(Reshape(copy.base, shape)), shape)
+    made = copy if copy.rank == len(shape) == 1 else whole(s.bind(Reshape(copy.base, shape)), shape)
+    return with_doubtful_layout(s, made, maybe_view and array.order != copy.order and len(shape) >= array.rank)
 
 
 @rule(np.ravel, ".ravel()")

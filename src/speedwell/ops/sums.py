@@ -7,6 +7,7 @@ from speedwell.ir import make
 from speedwell.ir.linear import product, times
 from speedwell.ir.nodes import Call, Expr, Pairwise, Stride
 from speedwell.ir.types import INT, Array
+from speedwell.ops.arrays import has_doubtful_layout
 from speedwell.stage.builder import Builder
 from speedwell.stage.control import branch
 from speedwell.stage.prologue import RUNTIME_MODULES
@@ -66,7 +67,9 @@ def _step(s: Builder, array: NdArray, axis: int) -> Expr:
 
 
 def has_plain_layout(s: Builder, array: NdArray) -> bool:
-    """NumPy orders the axes of a broadcast input by other rules than the stager does."""
+    """Whether NumPy walks its axes in the stager's order. It has other rules for an input that is broadcast."""
+    if has_doubtful_layout(s, array):
+        return False
     sample = s.prologue.samples.get(array.base.name)
     if sample is None or sample.ndim == 1 or sample.flags.c_contiguous:
         return True
