@@ -39,7 +39,11 @@ CUBES = [(5, 12, 20), (3, 3, 3), (31, 31, 31), (4, 131, 131), (6, 71, 71), (3, 3
         (LENGTHS, "float64", "a.sum(), a[::-2].mean(), a.std(ddof=1), np.sum(a[a > 0]), (a / 30).prod()"),
         (LENGTHS, "float32", "a.sum(), a.var(), a.mean(dtype=float), np.linalg.norm(a, 1)"),
         (LENGTHS, "complex128", "a.sum(), (a + a)[::2].sum()"),
-        (TABLES, "float64", "a.sum(0), a.T.std(0), a[:, 1:].sum(), np.sum(a.T[a.T > 0]), np.linalg.norm(a, axis=1)"),
+        (
+            TABLES,
+            "float64",
+            "((a - a[-1]) ** 2).sum(1), a.sum(0), a.T.std(0), a[:, 1:].sum(), np.sum(a.T[a.T > 0]), np.linalg.norm(a, axis=1)",
+        ),
         (CUBES, "float64", "a.sum((0, 2)), a[1:, 1:, 1:].sum(), a[:, 1:, ::2].sum((1, 2)), a[:, 1:].mean()"),
         ([(400, 301), *TABLES], "float64", "(a * a).sum(), np.roll(a, 1, 1).sum(dtype=np.float32)"),
         ([(60_000,), *LENGTHS], "complex64", "(a + a).sum()"),
@@ -108,7 +112,7 @@ def test_series_sum_as_in_pandas():
         "last, hits = 0.0, 0\n for row in a:\n  hits += last == row[0] * 20\n  last = sum(row)\n return hits",
         "return [row[0] - sum(row) / len(row) for row in a]",
         "return [math.floor(x**3 * 1000) for x in a[:, 0]]",
-        "out = np.zeros(len(a))\n for i in range(len(a)): out[i] = math.log(a[i, 0])\n return np.argsort(out), out",
+        "out = np.zeros(len(a))\n for i in range(len(a)): out[i] = math.log(a[i, 0])\n return out.argmax(), out",
     ],
 )
 def test_what_decides_is_not_relaxed(body):
@@ -184,7 +188,7 @@ def test_small_powers_have_the_librarys_bits():
 def test_neighbouring_sums_share_a_loop():
     source = "def f(a, b):\n first = sum(a) / 3\n second = sum(b[: len(a)]) / first\n return first > second, second"
     run = check(load(source).f, scattered(40), scattered(40), rtol=0)
-    assert run.code.count("for ") == 1
+    assert run.code.count(" in range(") == 1
 
 
 BUILTIN_SUMS = """

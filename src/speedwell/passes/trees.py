@@ -2,7 +2,7 @@
 
 sum(f(a[k]) for k < n)    ->    terms = alloc(n); for k: terms[k] = f(a[k]); plus_runs(0, terms)
 
-Filling the buffer vectorises, and so does NumPy's order, so this costs little more than a sum in any order.
+Filling the buffer vectorises, and so does NumPy's order. Elements and squared differences are read where they lie.
 """
 
 from dataclasses import replace
@@ -109,8 +109,8 @@ class TreeSum:
             fields = ", ".join(f"{{{4 + at}}}" for at in range(len(steps)))
             args = (self.total, self.buffered(runs, scope), self.run, _LONGEST_RUN, *steps)
             added = Call(f"plus_gathered({{0}}, {{1}}, ({fields}), {{2}}, {{3}})", args, fails=False, of=self.of)
-        elif lying := self.in_one_piece(runs):
-            added = _call("plus_runs", self.total, *lying, count, self.run, of=self.of)
+        elif lying := self.in_place(runs, scope):
+            added = _call("plus_runs", self.total, *lying[:2], count, self.run, *lying[2:], of=self.of)
         elif elements(runs, self.ranges) >= LARGE_ARRAY:
             added = _call("plus_pieces", self.total, self.sums_of_pieces(runs, scope), self.run, of=self.of)
         else:
@@ -128,9 +128,24 @@ class TreeSum:
         self.lowering.fill(Fill(terms, runs.axes, index, runs.body, make.TRUE), scope)
         return terms
 
-    def in_one_piece(self, runs: Reduce) -> tuple[Var, Expr] | None:
-        """The array in which the terms lie side by side already, and the position of the first."""
-        term, own = runs.body, [axis.var for axis in runs.axes]
+    def in_place(self, runs: Reduce, scope: "Scope") -> tuple[Expr, ...] | None:
+        """The operands of `tree_sum`, if the terms need no buffer: elements of an array, or squared differences."""
+        term = runs.body
+        if not (isinstance(term, Map) and term.op == "square" and self.of.is_float):
+            return self.in_one_piece(term, runs)
+        [gap] = term.args
+        sides = gap.args if isinstance(gap, Map) and gap.op == "subtract" else (gap, make.const(0, self.of))
+        for one, other in (sides, sides[::-1]):
+            if first := self.in_one_piece(one, runs):
+                if variables(other).isdisjoint(axis.var for axis in runs.axes):
+                    return (*first, self.lowering.root(other, scope))
+                if second := self.in_one_piece(other, runs):
+                    return (*first, *second)
+        return None
+
+    def in_one_piece(self, term: Expr, runs: Reduce) -> tuple[Var, Expr] | None:
+        """The array in which these values lie side by side, and the position of the first."""
+        own = [axis.var for axis in runs.axes]
         if not (isinstance(term, Load) and isinstance(term.array.type, Array) and term.array.type.contiguous):
             return None
         position = flat_position(term.index, (Dim(term.array, axis) for axis in range(len(term.index))))

@@ -10,7 +10,7 @@ import operator
 from typing import Any
 
 from speedwell.runtime.arithmetic import intrinsic, llvm_ir
-from speedwell.runtime.dispatch import njit, np
+from speedwell.runtime.dispatch import njit, np, numba
 from speedwell.runtime.environment import requirement
 
 BUFFERED_TERMS = 8192
@@ -28,15 +28,28 @@ def longest_run() -> int:
 LONGEST_RUN = longest_run()
 
 
-def add_vectors(code: Any, start: Any, terms: Any, count: Any, limit: int) -> Any:
+def moved_on(code: Any, operands: Any, distance: Any) -> list[Any]:
+    """An operand is a pointer to a run of numbers, or one number that stands for them all."""
+    return [code.gep(each, [distance]) if hasattr(each.type, "pointee") else each for each in operands]
+
+
+def vector_of(code: Any, operand: Any, of: Any) -> Any:
+    if hasattr(operand.type, "pointee"):
+        return code.load(code.bitcast(operand, of.as_pointer()), align=1)
+    index = llvm_ir().IntType(32)
+    first = code.insert_element(of(None), operand, index(0))
+    return code.shuffle_vector(first, first, llvm_ir().VectorType(index, of.count)(None))
+
+
+def add_vectors(code: Any, start: Any, operands: Any, count: Any, limit: int) -> Any:
     """Writes the LLVM that adds vectors like `start` to it, until `count` numbers are used up. A loop is slower."""
     done, totals = code.append_basic_block(), []
     for position in range(0, limit, start.type.count):
         totals.append((start, code.block))
         code.cbranch(code.icmp_signed(">", count, count.type(position)), more := code.append_basic_block(), done)
         code.position_at_end(more)
-        address = code.bitcast(code.gep(terms, [count.type(position)]), start.type.as_pointer())
-        start = code.fadd(start, code.load(address, align=1))
+        term, *other = (vector_of(code, each, start.type) for each in moved_on(code, operands, count.type(position)))
+        start = code.fadd(start, code.fmul(gap := code.fsub(term, *other), gap) if other else term)
     totals.append((start, code.block))
     code.branch(done)
     code.position_at_end(done)
@@ -46,56 +59,69 @@ def add_vectors(code: Any, start: Any, terms: Any, count: Any, limit: int) -> An
     return total
 
 
-def run_function(module: Any, number: Any, parts: int) -> Any:
+def run_function(module: Any, types: list[Any], number: Any, parts: int) -> Any:
     """The LLVM function for a run's sum. A complex number has two parts, which the count and the lanes count apart."""
-    ir, name = llvm_ir(), f"sum_of_run_{number}_{parts}"
+    ir = llvm_ir()
+    name = f"sum_of_run_{number}_{parts}" + "".join("_run" if each == types[0] else "_number" for each in types[1:])
     if name in module.globals:
         return module.globals[name]
     word = ir.IntType(64)
-    function = ir.Function(module, ir.FunctionType(ir.VectorType(number, parts), [number.as_pointer(), word]), name)
+    function = ir.Function(module, ir.FunctionType(ir.VectorType(number, parts), [word, *types]), name)
     function.linkage = "linkonce_odr"
     function.attributes.add("noinline")
-    code, (terms, count) = ir.IRBuilder(function.append_basic_block()), function.args
+    code, (count, *operands) = ir.IRBuilder(function.append_basic_block()), function.args
     with code.if_then(code.icmp_signed(">", count, word(128))):
         half = code.and_(code.lshr(count, word(1)), word(-8))
-        halves = [terms, half], [code.gep(terms, [half]), code.sub(count, half)]
+        halves = [half, *operands], [code.sub(count, half), *moved_on(code, operands, half)]
         code.ret(code.fadd(*(code.call(function, arguments) for arguments in halves)))
     in_lanes = code.and_(count, word(-8))
-    total = add_vectors(code, ir.VectorType(number, 8)([-0.0] * 8), terms, in_lanes, 128)
+    total = add_vectors(code, ir.VectorType(number, 8)([-0.0] * 8), operands, in_lanes, 128)
     while (width := total.type.count // 2) >= parts:
         mask = ir.VectorType(ir.IntType(32), width)
         sides = ([at for at in range(2 * width) if at // parts % 2 == side] for side in (0, 1))
         total = code.fadd(*(code.shuffle_vector(total, total, mask(side)) for side in sides))
-    code.ret(add_vectors(code, total, code.gep(terms, [in_lanes]), code.sub(count, in_lanes), 8 - parts))
+    code.ret(add_vectors(code, total, moved_on(code, operands, in_lanes), code.sub(count, in_lanes), 8 - parts))
     return function
 
 
 @intrinsic
-def tree_sum(context: Any, terms: Any, start: Any, count: Any) -> Any:
-    """Of one run in a contiguous array of any rank, from a position in C order."""
+def tree_sum(context: Any, count: Any, terms: Any, start: Any, others: Any, other_start: Any) -> Any:
+    """Of one run in a contiguous array of any rank, from a position in C order.
 
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+    With `others`, a like array or a number, it is of the squared differences, as in a distance or a variance.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         ir, element = llvm_ir(), context.get_value_type(terms.dtype)
         numbers = getattr(element, "elements", [element])
-        first = builder.gep(context.make_array(terms)(context, builder, operands[0]).data, [operands[1]])
-        size = builder.mul(operands[2], ir.IntType(64)(len(numbers)))
-        function = run_function(builder.module, numbers[0], len(numbers))
-        total = builder.call(function, [builder.bitcast(first, numbers[0].as_pointer()), size])
+
+        def operand(of: Any, value: Any, position: Any) -> Any:
+            if not isinstance(of, numba.types.Array):
+                return context.cast(builder, value, of, terms.dtype)
+            first = builder.gep(context.make_array(of)(context, builder, value).data, [position])
+            return builder.bitcast(first, numbers[0].as_pointer())
+
+        operands = [operand(terms, *given[1:3]), *([] if others == numba.types.none else [operand(others, *given[3:])])]
+        function = run_function(builder.module, [each.type for each in operands], numbers[0], len(numbers))
+        total = builder.call(function, [builder.mul(given[0], given[0].type(len(numbers))), *operands])
         parts = [builder.extract_element(total, ir.IntType(32)(at)) for at in range(len(numbers))]
         if len(parts) == 1:
             return parts[0]
         return builder.insert_value(builder.insert_value(element(None), parts[0], 0), parts[1], 1)
 
-    return terms.dtype(terms, start, count), generate
+    return terms.dtype(numba.int64, terms, numba.int64, others, numba.int64), generate
 
 
 @njit(forceinline=True)
-def plus_runs(total: Any, terms: Any, start: Any, count: Any, run: Any) -> Any:
+def plus_runs(
+    total: Any, terms: Any, start: Any, count: Any, run: Any, others: Any = None, other_start: Any = 0
+) -> Any:
+    done = 0
     while True:
-        total += tree_sum(terms, start, min(count, run))
-        if count <= run:
+        total += tree_sum(min(count - done, run), terms, start + done, others, other_start + done)
+        if count - done <= run:
             return total
-        start, count = start + run, count - run
+        done += run
 
 
 @njit
