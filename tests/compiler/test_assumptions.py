@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from fuzzing import Stdout
-from harness import GAVE_UP, interpreted, load, staged
+from harness import GAVE_UP, interpreted, load, refusal, staged
 
 import speedwell
 
@@ -136,3 +136,53 @@ def test_only_the_conversions_see_captured_objects():
         "outside", "objects", "instances", "populations", "user_lists", "user_records", "table_columns", "table_rows",
         "table_series",
     }  # fmt: skip
+
+
+CLAMPED = """
+class Clamp:
+    def __set__(self, owner, value):
+        vars(owner)["x"] = min(value, 2)
+class Gauge:
+    x = Clamp()
+    def __init__(self, x):
+        self.x = x
+"""
+
+
+@pytest.mark.parametrize(
+    ("term", "header"),
+    [
+        ("Gauge(i).x", CLAMPED),
+        ("setattr(given, 'x', i) or given.x", CLAMPED + "given = Gauge(0)"),
+        ("Point(i).y", "class Point:\n    __slots__ = ('x',)\n    def __init__(self, y): self.y = y"),
+        ("getattr(given, 'lambda')", "import argparse\ngiven = argparse.Namespace(**{'lambda': 1})"),
+        (
+            "Base() + Derived()",
+            "class Base:\n    def __init__(self): pass\n    def __add__(self, other): return 1\nclass Derived(Base):\n    def __radd__(self, other): return 2",
+        ),
+    ],
+)
+def test_what_runs_unseen_code_is_refused(term, header):
+    assert refusal(summing(term, header), 5, None).reason
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "__name__ = 'wave'\n@dataclass\nclass Point:\n    x: int\n    def __post_init__(self): self.x = min(self.x, 2)",
+        "@dataclass\nclass Base:\n    x: int\nclass Point(Base):\n    def __post_init__(self): self.x = 0",
+    ],
+)
+def test_post_init_runs_where_python_runs_it(header, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wave", load("", header=""))  # a user's own module with a standard name
+    function = summing("Point(i).x", f"from dataclasses import dataclass\n{header}")
+    assert fast(function, 5, None)() == function(5)
+
+
+def test_objects_that_share_their_attributes():
+    function = summing("setattr(thing[0], 'x', i) or thing[1].x")
+    one, other = pair = Wall(), Wall()
+    one.x = other.x = 0
+    run = fast(function, 3, pair)
+    other.__dict__ = one.__dict__
+    assert run() is GAVE_UP

@@ -111,6 +111,7 @@ def test_series_sum_as_in_pandas():
         "kept = np.zeros(len(a))\n for i in range(len(a)): kept[i] = sum(a[i])\n return kept[1:] >= a[1:, 0] * 20",
         "last, hits = 0.0, 0\n for row in a:\n  hits += last == row[0] * 20\n  last = sum(row)\n return hits",
         "return [row[0] - sum(row) / len(row) for row in a]",
+        "return [np.isnan(np.sqrt(x**3 - 8000)) for x in a[:, 0]]",
         "return [math.floor(x**3 * 1000) for x in a[:, 0]]",
         "out = np.zeros(len(a))\n for i in range(len(a)): out[i] = math.log(a[i, 0])\n return out.argmax(), out",
     ],
@@ -158,6 +159,21 @@ def test_the_line_that_could_flip_is_named():
     place, _, origin = caveat.partition("comes from")
     assert ".py:10 could decide the other way" in place
     assert ".py:8: BLAS" in origin
+
+
+@pytest.mark.parametrize(
+    ("value", "is_named"),
+    [
+        ("np.isnan(np.arccos(u @ u))", True),
+        ("math.acos(u @ u)", True),
+        ("math.sqrt(2 - 2 * (u @ u))", True),
+        ("math.sqrt(u @ u)", False),
+        ("np.isnan(u @ u)", False),
+    ],
+)
+def test_the_end_of_a_domain_is_a_decision(value, is_named):
+    function = load(f"def f(a):\n return [{value} for u in a]").f
+    assert bool(propose(function, np.full((50, 3), 0.1))[0].caveats) == is_named
 
 
 def test_no_line_is_named_where_rounding_reaches_no_decision():

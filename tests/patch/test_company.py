@@ -1,18 +1,25 @@
 """A fast path among threads and signal handlers."""
 
+import _thread
 import contextlib
 import functools
 import io
 import signal
 import threading
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import GAVE_UP, interpreted, load, propose, runnable, staged
 
+from speedwell.observe.regions import blocks_of
 from speedwell.runtime import dispatch
+from speedwell.runtime.company import has_other_threads
 from speedwell.runtime.dispatch import PathRecord, fast_path
 from speedwell.runtime.printing import show_lines
+from speedwell.stage.builder import Unsupported
+from speedwell.stage.region import stage
 
 
 @contextlib.contextmanager
@@ -61,6 +68,30 @@ def test_it_declines_only_where_others_could_tell(body, runs, company):
     assert interpreted(result.program, result.parameters, function, arguments()) is not GAVE_UP
     with company():
         assert (interpreted(result.program, result.parameters, function, arguments()) is not GAVE_UP) == runs
+
+
+def test_a_shared_variable_is_not_updated_among_threads():
+    module = load(
+        "def outer():\n    total = 0\n    def add(n):\n        nonlocal total\n        for i in range(n): total += i"
+    )
+    block = next(
+        block for block in blocks_of(module.__file__, Path(module.__file__).read_text()) if "add" in block.scope.name
+    )
+    with another_thread(), pytest.raises(Unsupported, match="another thread"):
+        stage(block.run(1, 2), vars(module), {"n": 3, "total": 0})
+
+
+@pytest.mark.parametrize(("module", "counts"), [("zmq_listener", True), ("zmq.sugar", False)])
+def test_a_thread_is_known_by_the_module_that_it_runs(module, counts):
+    started, done = threading.Event(), threading.Event()
+    exec("def run(): started.set(); done.wait()", scope := {"__name__": module, **locals()})
+    _thread.start_new_thread(scope["run"], ())
+    started.wait()
+    found = has_other_threads()
+    done.set()
+    while counts and found and has_other_threads():  # later tests need it gone
+        time.sleep(0.001)
+    assert found == counts
 
 
 def test_only_what_was_written_is_written_back():

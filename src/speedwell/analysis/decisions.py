@@ -37,6 +37,9 @@ _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "fmod", "float_floor_divide"
 """These give floats, and yet jump."""
 _STEPPING_CALLS = ("round_decimal(", ".unique(", ".union1d(", ".intersect1d(", ".setdiff1d(")
 _OF_RANGE = {"isnan", "isinf", "isfinite"}
+_ENDING_AT_ONE = {"acos", "acosh", "arccos", "arccosh", "arcsin", "arctanh", "asin", "atanh"}
+_ENDING_AT_ZERO = {"log", "log10", "log2", "sqrt"}
+"""Beyond the end of its domain, a function gives NaN or raises."""
 
 Reason = Callable[[Expr], str | None]
 """Tells why an operation may round differently wherever it stands."""
@@ -124,7 +127,28 @@ class Flow:
             only_checks = isinstance(stmt, Check) or (isinstance(stmt, Assign) and stmt.target in checked)
             for expr in dict.fromkeys(subexpressions(stmt)):
                 if (operands := _decided_by(expr)) and not self._is_harmless(stmt, expr):
-                    yield Decision(stmt, expr, operands, only_checks)
+                    raises = only_checks and isinstance(expr, Map) and expr.op in ("less", "greater")
+                    is_near = raises and (not tests_sign(expr) or self._is_difference(operands[0], set()))
+                    yield Decision(stmt, expr, operands, only_checks and not is_near)
+                elif isinstance(expr, Map) and expr.op in _OF_RANGE and (edges := self._near_edges(expr.args[0])):
+                    yield Decision(stmt, expr, edges, False)
+
+    def _near_edges(self, value: Expr) -> list[Expr]:
+        """What went into this value and may lie at the very end of a function's domain, as a cosine does at 1."""
+        calls = [(each.op.rpartition(".")[2], each.args[0]) for each in self.upstream([value]) if isinstance(each, Map)]
+        near = (
+            x for op, x in calls if op in _ENDING_AT_ONE or (op in _ENDING_AT_ZERO and self._is_difference(x, set()))
+        )
+        return sorted(_floats(near), key=repr)
+
+    def _is_difference(self, value: Expr, seen: set[Expr]) -> bool:
+        """Or a sum or a multiple of one, which rounding can take below zero."""
+        scales = isinstance(value, Map) and value.op in ("multiply", "divide") and value.args[0] != value.args[1]
+        if value in seen or (isinstance(value, Map) and value.op not in ("add", "subtract", "cast") and not scales):
+            return False
+        seen.add(value)
+        is_one = isinstance(value, Map) and value.op == "subtract"
+        return is_one or any(self._is_difference(source, seen) for source in self.sources.get(value, ()))
 
     def _only_checked(self) -> set[Var]:
         found: set[Var] = set()

@@ -28,6 +28,7 @@ from speedwell.ops.populations import (
 )
 from speedwell.stage.builder import Builder, Restart
 from speedwell.stage.forms import ChoiceForm, Form, NumberForm, display, materialised
+from speedwell.stage.identity import note_collected
 from speedwell.stage.results import Results
 from speedwell.stage.values import NONE, Choice, Kind, NdArray, Static, Tuple, Value, as_number, kind_of, whole
 
@@ -178,6 +179,7 @@ class ReboundArrays(Cells):
     def write(self, s: Builder, index: Index, value: Value) -> bool:
         if not isinstance(value, NdArray) or List((array := materialised(s, value)).type) != self.held.type:
             return False
+        note_collected(s, value, [array])
         s.emit(Store(self.held, (flat_position(s, Member(self.population, index)),), array))
         return True
 

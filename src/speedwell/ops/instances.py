@@ -104,7 +104,8 @@ def _generated(
     function = f"{cls.name}.{maker}"
     _, *parameters = inspect.signature(s.prologue.example(function)).parameters.values()
     names = [parameter.name for parameter in parameters]
-    s.prologue.require(f"generated_fields({cls.name}) == {names!r}", f"the fields of {cls.describe()} have changed")
+    if s.prologue.ask(f"generated_fields({cls.name})", f"the fields of {cls.describe()} have changed") != names:
+        s.refuse(f"the arguments of {cls.describe()} are not its fields")
     try:
         given = inspect.Signature(parameters).bind(*args, **keywords).arguments
     except TypeError:
@@ -128,7 +129,9 @@ def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> 
     elif s.prologue.ask(f"generated_fields({cls.name})", f"the fields of {cls.describe()} have changed"):
         fields = _generated(s, cls, "__new__" if _is_tuple(s, cls) else "__init__", args, keywords)
         s.state |= {(made, name): value for name, value in fields.items()}
-        _special(s, made, "__post_init__")
+        calls_hook = f"'__post_init__' in {cls.name}.__init__.__code__.co_names"
+        if not _is_tuple(s, cls) and s.prologue.ask(calls_hook, f"{cls.describe()} has changed"):
+            call(s, _attribute(s, made, Static("__post_init__")))
     else:
         return None
     if ("change", site) in s.demands:
@@ -165,7 +168,9 @@ def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
 @rule(setattr, on=(Instance, Changing), raw=True)
 def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Value) -> Value | None:
     name = s.static(key, "the name of an attribute")
-    if owner.serial == NONE or member_kind(s, owner.cls.name, name) == "property":
+    if owner.serial == NONE or not s.prologue.ask(
+        f"takes_field({owner.cls.name}, {name!r})", f"a class has another `{name}`"
+    ):
         return None
     if isinstance(owner, Instance):
         s.demand(*(("change", site) for site in owner.sites), otherwise=f"{owner.describe()} is changed after a join")
@@ -191,7 +196,11 @@ def _special(s: Builder, owner: Value, name: str, /, *args: Value, **keywords: V
 
 
 def _operator(function: Any, s: Builder, /, *operands: Value) -> Value | None:
-    name = function.__name__.strip("_")
+    name, classes = function.__name__.strip("_"), list(map(_own_class, operands))
+    if len(classes) == 2 and all(classes) and classes[0] != classes[1]:
+        derives = f"{classes[1]} is not {classes[0]} and issubclass({classes[1]}, {classes[0]})"
+        if s.prologue.ask(derives, "an object is of another class"):
+            s.refuse("an operator's right operand is of a subclass, whose own method may come first")
     if (found := _special(s, operands[0], f"__{name}__", *operands[1:])) or len(operands) != 2:
         return found
     left, right = as_number(operands[0]), operands[1]

@@ -1,7 +1,9 @@
 """Attributes, identity and type tests, and the user's own objects and dicts."""
 
+import builtins
 import contextlib
 import functools
+import keyword
 import operator
 from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
@@ -110,10 +112,14 @@ def note_container(s: Builder, name: str) -> None:
 
 def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
     if owner.is_a(ModuleType):
+        if hasattr(builtins, name) and not s.prologue.ask(f"{name!r} in vars({owner.name})", f"`{name}` has changed"):
+            s.refuse(f"a module has no `{name}` yet")
         return global_slot(s, namespace_of(s, f"vars({owner.name})"), name)
-    source = f"{owner.name}.{name}" if name.isidentifier() else s.refuse(f"{name!r} is no identifier")
+    source = f"{owner.name}.{name}"
+    if not name.isidentifier() or keyword.iskeyword(name):
+        s.refuse(f"the attribute {name!r} is no identifier")
     s.prologue.require(f"is_plain_attribute({owner.name}, {name!r})", f"`{source}` is computed by code")
-    note_container(s, owner.name)
+    note_container(s, f"fields_of({owner.name})")
 
     def load() -> Value:
         if hasattr(s.prologue.example(owner.name), name):

@@ -6,37 +6,55 @@ A kernel works on what was read when it started, and lets neither of them in unt
 import _signal
 import _thread
 import contextlib
+import functools
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from types import FrameType
 
 # Their threads and handlers draw bars, move messages or reap workers, and leave the program's data alone.
 BYSTANDERS = (
-    "IPython", "_pydev", "debugpy", "ipykernel", "multiprocessing.queues", "multiprocessing.resource_sharer", "pydevd",
-    "pytest_timeout", "speedwell.", "tensorboard", "torch.", "tqdm", "wandb", "zmq",
+    "IPython", "_pydev_bundle", "_pydevd_bundle", "debugpy", "execnet", "ipykernel", "multiprocessing.queues",
+    "multiprocessing.resource_sharer", "pydevd", "pytest_timeout", "speedwell", "tensorboard", "tensorboardX", "torch",
+    "tqdm", "wandb", "zmq",
 )  # fmt: skip
 SIGNAL_NAMES = "ALRM BREAK CHLD CONT HUP INT IO PIPE PROF QUIT TERM TSTP USR1 USR2 VTALRM WINCH XCPU"
 WATCHED_SIGNALS = [int(number) for name in SIGNAL_NAMES.split() if (number := getattr(signal, f"SIG{name}", 0))]
 _HARMLESS_HANDLERS: list[object] = []
 
 
-def is_bystander(code: object) -> bool:
-    return str(getattr(code, "__module__", None)).startswith(BYSTANDERS)
+@functools.cache
+def is_bystander(module: object) -> bool:
+    return any(f"{module}.".startswith(f"{name}.") for name in BYSTANDERS)
+
+
+def starting_module(frame: FrameType | None) -> object:
+    """The module whose code a thread was started with."""
+    module = None
+    while frame:
+        if frame.f_globals.get("__name__") != "threading":
+            module = frame.f_globals.get("__name__")
+        frame = frame.f_back
+    return module
 
 
 def has_other_threads() -> bool:
-    if not _thread._count():
+    """By their frames, since `threading` does not know a thread that Qt or `_thread` started."""
+    own = _thread.get_ident()
+    if not _thread._count() and own == threading.main_thread().ident:
         return False
-    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    return not all(is_bystander(thread) or is_bystander(getattr(thread, "_target", None)) for thread in others)
+    return not all(
+        number == own or is_bystander(starting_module(frame)) for number, frame in sys._current_frames().items()
+    )
 
 
 def has_signal_handlers() -> bool:
     handlers = list(map(_signal.getsignal, WATCHED_SIGNALS))  # `signal.getsignal` takes 30 times as long
     if handlers == _HARMLESS_HANDLERS:
         return False
-    if any(callable(each) and each is not signal.default_int_handler and not is_bystander(each) for each in handlers):
+    installed = [each for each in handlers if callable(each) and each is not signal.default_int_handler]
+    if not all(is_bystander(getattr(each, "__module__", None)) for each in installed):
         return True
     _HARMLESS_HANDLERS[:] = handlers
     return False

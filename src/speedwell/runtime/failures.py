@@ -8,8 +8,7 @@ from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
 
-# The libraries that guards and rewritten operations call.
-CALLED_PACKAGES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "pandas", "scipy", "torch"}
+CALLED_PACKAGES = ("llvmlite", "numba", "numpy", "pandas", "scipy", "torch")
 
 
 class Fallback(Exception):
@@ -22,6 +21,15 @@ class Committed(Exception):
 
 def package_of(module: object) -> str:
     return str(module).partition(".")[0]
+
+
+def is_called_library(module: object) -> bool:
+    """Whether guards and rewritten operations call it. A user's own `wave.py` is not the standard library's."""
+    package = package_of(module)
+    if package not in sys.stdlib_module_names:
+        return package in CALLED_PACKAGES
+    path = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package in sys.modules and (not path.endswith(".py") or path.startswith(os.path.dirname(os.__file__)))
 
 
 def frames_of(error: BaseException) -> list[FrameType]:
@@ -59,7 +67,7 @@ def pass_on_interruption(error: BaseException) -> None:
 
 def is_users_frame(frame: FrameType) -> bool:
     path = frame.f_code.co_filename
-    is_library = package_of(frame.f_globals.get("__name__")) in CALLED_PACKAGES | {"speedwell"}
+    is_library = is_called_library(name := frame.f_globals.get("__name__")) or package_of(name) == "speedwell"
     return not (is_library or frame.f_globals is globals() or path.startswith("<") or f"-packages{os.sep}" in path)
 
 
@@ -71,6 +79,6 @@ def pass_on_programs_error(error: BaseException) -> None:
         if isinstance(cause, Committed):
             raise cause.__cause__ or cause
         # A MemoryError can strike between two writes.
-        is_foreign = package_of(type(cause).__module__) not in CALLED_PACKAGES or isinstance(cause, MemoryError)
+        is_foreign = not is_called_library(type(cause).__module__) or isinstance(cause, MemoryError)
         if is_foreign or is_interruption(cause) or any(map(is_users_frame, frames_of(cause))):
             raise cause

@@ -1,5 +1,6 @@
 """The guards that a fast path puts on what it reads, and the undoing of what it writes."""
 
+import dataclasses
 import functools
 import sys
 import warnings
@@ -8,6 +9,7 @@ from typing import Any
 
 from speedwell.runtime.company import has_other_threads
 from speedwell.runtime.dispatch import Fallback, np
+from speedwell.runtime.origins import member_of
 from speedwell.runtime.stamps import same_code
 
 __all__ = ["MethodType", "functools", "sys"]
@@ -97,6 +99,11 @@ def all_distinct(*objects: object) -> bool:
     return len(set(map(id, objects))) == len(objects)
 
 
+def fields_of(owner: object) -> object:
+    """What holds its attributes. Two objects can share that, and the program can hold it as a dict."""
+    return owner.__dict__ if type(owner).__dictoffset__ and not isinstance(owner, type) else owner
+
+
 def is_plain_attribute(owner: object, name: str) -> bool:
     """Whether reading it runs none of the user's code, so that one read when the region starts will do."""
     if isinstance(owner, type):
@@ -107,9 +114,15 @@ def is_plain_attribute(owner: object, name: str) -> bool:
     return not hooked and (not runs_code or (isinstance(owner, tuple) and not isinstance(member, property)))
 
 
+def takes_field(cls: type, name: str) -> bool:
+    """Whether its objects can be given this attribute, with no descriptor to see the value."""
+    member = member_of(cls, name)
+    return type(member) is MemberDescriptorType or (not hasattr(type(member), "__set__") and cls.__dictoffset__ != 0)
+
+
 def is_settable(owner: object, name: str) -> bool:
     plain = type(owner).__setattr__.__class__ is not FunctionType and not isinstance(owner, tuple)
-    return plain and (hasattr(owner, "__dict__") or isinstance(getattr(type(owner), name, None), MemberDescriptorType))
+    return plain and takes_field(type(owner), name)
 
 
 def expect_array(result: Any, dtype: type, rank: int) -> Any:
@@ -154,7 +167,11 @@ def is_immutable_class(cls: Any) -> bool:
 
 
 def generated_fields(cls: Any) -> list[str] | None:
-    """The fields of a named tuple or a dataclass, unless the user wrote the function that sets them."""
+    """The fields of a named tuple or a dataclass, if the function that sets them is generated and only stores them."""
     maker = getattr(cls.__new__ if issubclass(cls, tuple) else cls.__init__, "__code__", None)
-    fields = getattr(cls, "_fields", None) or getattr(cls, "__dataclass_fields__", ())
-    return list(fields) if maker and maker.co_filename == "<string>" else None
+    if not maker or maker.co_filename != "<string>":
+        return None
+    if issubclass(cls, tuple):
+        return list(cls._fields)
+    names = [each.name for each in dataclasses.fields(cls)]
+    return names if all(takes_field(cls, name) for name in names) else None

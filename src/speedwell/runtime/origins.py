@@ -6,7 +6,7 @@ from operator import attrgetter
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from speedwell.runtime.failures import CALLED_PACKAGES, package_of
+from speedwell.runtime.failures import is_called_library, package_of
 
 _ORIGINALS: dict[tuple[str, ...], tuple[Any, Any]] = {}
 
@@ -52,7 +52,7 @@ def library_bases(cls: type) -> list[type]:
     """The class itself if it is a library's, and otherwise the nearest such classes that it derives from."""
     bases: list[type] = []
     for base in cls.__mro__:
-        if package_of(base.__module__) in CALLED_PACKAGES and not any(base in known.__mro__ for known in bases):
+        if is_called_library(base.__module__) and not any(base in known.__mro__ for known in bases):
             bases.append(base)
     return bases
 
@@ -77,6 +77,6 @@ def kind_of_member(cls: type, name: str) -> str:
     member = member_of(cls, name)
     if type(member) is FunctionType:
         is_generated = member.__code__.co_filename.startswith("<")
-        if is_generated or package_of(member.__globals__.get("__name__")) in CALLED_PACKAGES:
+        if is_generated or is_called_library(member.__globals__.get("__name__")):
             return "library function"
     return type(member).__name__

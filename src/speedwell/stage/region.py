@@ -123,7 +123,7 @@ def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
     earlier = f"module.get({name!r}, UNBOUND)" if is_global else s.prologue.parameters.get(name, "UNBOUND")
     if s.state.get(slot, UNSET) == UNSET:
         return earlier
-    results.updates_a_copy |= is_global and slot in s.initial
+    results.updates_a_copy |= slot in s.initial and (is_global or name in s.memo["assigned shared names"])
     source, condition = results.assigned(s.state[slot], name)
     return f"{source} if {condition} else {earlier}" if condition else source
 

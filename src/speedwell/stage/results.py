@@ -22,7 +22,7 @@ class Results:
         self.blind: set[str] = set()
         """The commits that rest on nothing read from their target, and so undo no other thread's work."""
         self.updates_a_copy = False
-        """Whether an output is a global that the region also read."""
+        """Whether an output is a global or a shared variable that the region also read."""
         self.lists: list[Listed] = []
         """Each list that the epilogue makes, as often as it is mentioned."""
         self._made: dict[Value, str] = {}
