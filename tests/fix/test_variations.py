@@ -18,7 +18,7 @@ def examined(folder, seconds, inputs, rewrite="x.sum()"):
     block = blocks_of("p.py", f"def f(x, n):\n    time.sleep({seconds})\n    return x.sum() + 0 * n\n")[1]
     region = block.run(0, 2)
     code = f"def f_2(module, n, x):\n    return ({rewrite},)\n"
-    group = Arrivals((), 1, 1, 1, [Checkpoint(inputs, {"time": time})])
+    group = Arrivals((), 1, 1, 1, [Checkpoint(inputs, {"time": time, "__builtins__": __builtins__})])
     offer = Offer(block, 0, 2, region, {})
     trials = bench.Bench(offer, [group], 10, lambda *_: contextlib.nullcontext(), folder, perturb=True)
     return trials.examine([Candidate(region, "f_2", code, "plain", "", Grade.IDENTICAL)])
@@ -31,7 +31,9 @@ def short_budget(monkeypatch):
 
 def test_a_call_that_is_still_slow_on_24_elements_is_cut_further(tmp_path):
     inputs = {"x": np.ones(100), "n": 0}
-    assert "was dropped" in examined(tmp_path, "0.7 * (len(x) > 10)", inputs, rewrite="np.float64(len(x))")
+    assert "cut down to 4: the result" in examined(
+        tmp_path, "0.7 * (len(x) > 10)", inputs, rewrite="x.sum() + (1 < len(x) < 10)"
+    )
 
 
 def test_a_rewrite_that_no_variation_reached_says_so(tmp_path):

@@ -120,7 +120,10 @@ def fast_modules(text: str) -> set[str]:
     """The fast modules that `text` imports under our mark, or that its guards call."""
     if "_fast" not in text:
         return set()
-    tree, lines = ast.parse(text), split_lines(text)
+    try:
+        tree, lines = ast.parse(text), split_lines(text)
+    except (RecursionError, MemoryError):
+        raise SyntaxError("it nests too deeply for Python to compile it", ("", 1, 1, "")) from None
     marked = names_bound([node for node in tree.body if MARK in lines[node.lineno - 1]])
     called = {guard[0] for node in ast.walk(tree) if (guard := guard_call(node))}
     return called | {name for name in marked if name.rstrip("_").endswith("_fast")}

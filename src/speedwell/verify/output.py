@@ -1,5 +1,8 @@
 """Compares what whole runs printed and wrote, leaving out whatever the original does not repeat."""
 
+import codecs
+import contextlib
+import filecmp
 import re
 import time
 import zipfile
@@ -10,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from speedwell.observe.child import Tool
+from speedwell.observe.copies import copy_to_keep
 from speedwell.observe.journal import Journal
 from speedwell.verify.facts import Facts, Tolerance, difference, facts_of
 
@@ -98,21 +102,33 @@ def _same_token(want: str, got: str, tolerance: Tolerance | None) -> bool:
 def _file_difference(
     name: str, originals: Sequence[Path | None], other: Path | None, tolerance: Tolerance | None
 ) -> str | None:
-    *wanted, got = (path.read_bytes() if path else None for path in (*originals, other))
-    if got in wanted or None in wanted:
-        return None if got in wanted or any(wanted) else "it was not removed"
-    if other is None or got is None:
+    wanted = [path for path in originals if path]
+    filecmp.clear_cache()
+    if other and any(filecmp.cmp(path, other, shallow=False) for path in wanted):
+        return None
+    if len(wanted) < len(originals):
+        return None if other is None or wanted else "it was not removed"
+    if other is None:
         return "it was not written"
-    try:
-        return text_difference([(data or b"").decode() for data in wanted], got.decode(), tolerance)
-    except UnicodeDecodeError:
-        *tables, table = (_contents(name, path) for path in (*originals, other) if path)
+    if all(map(_starts_as_text, (*wanted, other))):
+        with contextlib.suppress(UnicodeDecodeError):
+            *texts, text = (path.read_bytes().decode() for path in (*wanted, other))
+            return text_difference(texts, text, tolerance)
+    *tables, table = (_contents(name, path) for path in (*wanted, other))
     steady = [label for label in tables[0] if not any(_differ(tables[0], again, label) for again in tables[1:])]
     return difference(
         {label: tables[0][label] for label in steady},
         {label: table.get(label, "absent") for label in steady},
         tolerance,
     )
+
+
+def _starts_as_text(path: Path) -> bool:
+    """Spares reading a large file of numbers whole."""
+    with path.open("rb") as file, contextlib.suppress(UnicodeDecodeError):
+        codecs.getincrementaldecoder("utf-8")().decode(file.read(2**16))
+        return True
+    return False
 
 
 def _differ(first: Facts, second: Facts, label: str) -> bool:
@@ -133,4 +149,4 @@ def _contents(name: str, path: Path) -> Facts:
             return facts_of(torch.load(path, map_location="cpu", weights_only=True), "the tensors")
     except Exception:  # whatever the library objects to, the bytes can still be compared
         pass
-    return {"the bytes": np.frombuffer(path.read_bytes(), np.uint8)}
+    return {"the bytes": copy_to_keep(np.fromfile(path, np.uint8))}
