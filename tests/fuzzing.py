@@ -13,6 +13,7 @@ from worlds import CHANGES, world_program
 from speedwell.emit.entry import emit_function
 from speedwell.ir import checker
 from speedwell.passes.pipeline import Optimiser, Schedule
+from speedwell.passes.schedules import rounding_reasons
 from speedwell.runtime.failures import pass_on_programs_error
 from speedwell.stage.builder import Unsupported
 
@@ -116,7 +117,9 @@ def outcome(kind, seed, numba):
         try:
             got = subject.observe(change, fast)
             if not got.gave_up:
-                assert_same(subject.observe(change, original).facts, got.facts, 1e-12)
+                assert_same(
+                    subject.observe(change, original).facts, got.facts, 1e-12 if rounding_reasons(program) else 0.0
+                )
             elif numba:
                 assert_same(subject.observe(change, lambda *_: None).left, got.left, path="after giving up")
         except AssertionError as error:
