@@ -46,8 +46,9 @@ def plain(thing):
         return {key: plain(value) for key, value in thing.items() if not callable(value)}
     if hasattr(thing, "push"):
         return plain(vars(thing))
-    is_made_up = type(thing).__name__ in ("Zeros", "Odd", "object")
-    return repr(thing) if is_made_up and type(thing) is not object else "object" if is_made_up else thing
+    if type(thing).__name__ in ("Zeros", "Odd"):
+        return np.asarray(thing)
+    return "an object" if type(thing) is object else thing
 
 
 class Subject:

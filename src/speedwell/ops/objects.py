@@ -119,7 +119,7 @@ def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
     if not name.isidentifier() or keyword.iskeyword(name):
         s.refuse(f"the attribute {name!r} is no identifier")
     s.prologue.require(f"is_plain_attribute({owner.name}, {name!r})", f"`{source}` is computed by code")
-    note_container(s, f"fields_of({owner.name})")
+    note_container(s, owner.name)
 
     def load() -> Value:
         if hasattr(s.prologue.example(owner.name), name):

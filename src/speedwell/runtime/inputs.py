@@ -99,9 +99,9 @@ def all_distinct(*objects: object) -> bool:
     return len(set(map(id, objects))) == len(objects)
 
 
-def fields_of(owner: object) -> object:
-    """What holds its attributes. Two objects can share that, and the program can hold it as a dict."""
-    return owner.__dict__ if type(owner).__dictoffset__ and not isinstance(owner, type) else owner
+def all_separate(*owners: object) -> bool:
+    """Two objects can share the dict of their attributes, and the program can hold that dict too."""
+    return all_distinct(*(vars(o) if type(o).__dictoffset__ and not isinstance(o, type) else o for o in owners))
 
 
 def is_plain_attribute(owner: object, name: str) -> bool:

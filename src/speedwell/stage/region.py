@@ -169,4 +169,4 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
     if may_share(block, set(copied)) & set(returned):
         s.refuse("an array from a list of arrays is kept afterwards")
     if writes_objects and len(containers := list(s.memo.get("containers", ()))) + any("*" in c for c in containers) > 1:
-        prologue.require(f"all_distinct({', '.join(containers)})", "an object that is written is reached twice")
+        prologue.require(f"all_separate({', '.join(containers)})", "an object that is written is reached twice")
