@@ -309,3 +309,19 @@ def test_a_trip_that_one_result_leaves_out_still_counts_for_another():
     x = torch.tensor([[0.0, 0], [1, 0], [3, 1], [0, 1], [2, 2]], requires_grad=True)
     fast = check(load(source).f, x, torch.full((2,), 0.1, requires_grad=True), tracked(1))
     assert fast.agrees(x, torch.zeros(2, requires_grad=True), tracked(1))
+
+
+def test_work_that_every_trip_keeps_needs_no_trial():
+    source = """
+        def f(x, w):
+            total = 0
+            for row in x:
+                length = row.sqrt().sum()
+                for column in w:
+                    total = total + length * column.sum()
+            return total
+    """
+    x = torch.rand(5, 3, requires_grad=True)
+    fast = check(load(source).f, x, tracked(4, 2))
+    assert "SeparateGraph" not in fast.code
+    assert fast(x, tracked(0, 2)) is DECLINED

@@ -1,5 +1,6 @@
 """The function that a guard in the user's file calls, for a region that works on tensors."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from speedwell.emit.kernels import indented
@@ -13,7 +14,7 @@ from speedwell.passes.batch.control import walk
 from speedwell.passes.batch.dependence import Facts, overwritten_while_held
 from speedwell.passes.batch.distribute import distributed
 from speedwell.passes.batch.extremes import with_extreme_writes
-from speedwell.passes.batch.gradients import Origins, is_source, origins_of, saves_tensors
+from speedwell.passes.batch.gradients import Origins, is_source, never_empty, origins_of, saves_tensors
 from speedwell.passes.batch.lanes import Batch, CannotBatch, Lanes, Options
 from speedwell.passes.batch.numbers import value_of
 from speedwell.passes.batch.prepare import (
@@ -54,6 +55,8 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
     names, origins = Names(program), _results_at_risk(program, body)
+    if origins and not _results_at_risk(program, body, with_trips := never_empty(body, program)):
+        program, origins = replace(program, guards=(*program.guards, *with_trips.values())), {}
     whole = collect_rows(lists_as_tensors(with_extreme_writes(body), names), names)
     program = replace(program, body=distributed(scanned(whole, names), names) if options.split else whole)
     reasons: dict[Var, str] = {}
@@ -81,13 +84,15 @@ def _device(staged: Staged, code: Code) -> str:
     return known[0] if known else code.let("torch.get_default_device()", "device", shared=False)
 
 
-def _results_at_risk(program: Program, body: Block) -> dict[Var, Origins]:
+def _results_at_risk(program: Program, body: Block, with_trips: Collection[Var] = ()) -> dict[Var, Origins]:
     """All that can have a graph, unless that is one tensor to which every trip's work goes."""
     written = Facts(body).written
     results = [*children(body[-1]), *(var for var in program.inputs if var in written)]
     tracked = [var for var in results if isinstance(var, Var) and has_grad(var.type)]
     found = {
-        var: origins_of(var, body, program.inputs) for var in tracked if var in written or var not in program.inputs
+        var: origins_of(var, body, program.inputs, with_trips)
+        for var in tracked
+        if var in written or var not in program.inputs
     }
     found = {var: origins for var, origins in found.items() if origins.possible}
     at_risk = (origins.drops or origins.doubted or isinstance(var.type, List) for var, origins in found.items())

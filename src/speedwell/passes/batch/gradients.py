@@ -7,14 +7,30 @@ for i in range(n):                     The loop's graph never holds the `loss` o
 What is found here is checked on each call, by `runtime.tensor_graphs`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from speedwell.ir.nodes import Alloc, Append, Assign, Block, Break, Expr, For, If, Load, Stmt, Store, Var, While
+from speedwell.ir import make
+from speedwell.ir.nodes import (
+    Alloc,
+    Append,
+    Assign,
+    Block,
+    Break,
+    Expr,
+    For,
+    If,
+    Load,
+    Program,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
 from speedwell.ir.types import List, Opaque, Scalar
 from speedwell.ir.walk import assigned, blocks, children, statements, variables
-from speedwell.ops.torch.nodes import PICKED_FROM, Family, Op, has_grad
+from speedwell.ops.torch.nodes import PICKED_FROM, Family, Op, has_grad, sample_of
 from speedwell.passes.batch.dependence import Facts, base_of, operations, used
 
 _PIECES = Opaque("tensors")
@@ -80,10 +96,21 @@ def saves_tensors(body: Block) -> bool:
     return any(not _only_adds(op) for op in tracked if _operands(op))
 
 
-def origins_of(result: Var, body: Block, inputs: Iterable[Var]) -> Origins:
-    """`body` still has the loops as they were written."""
+def never_empty(body: Block, program: Program) -> dict[Var, Expr]:
+    """The loops that have trips on the captured inputs, each with a condition on the inputs that keeps it so."""
+    facts, found = Facts(body), {}
+    for loop in (stmt for stmt in statements(body) if isinstance(stmt, For)):
+        first, last = (facts.form(end).expr() for end in (loop.start, loop.stop)[:: 1 if loop.step > 0 else -1])
+        condition = make.below(first, last)
+        if variables(condition) <= set(program.inputs) - facts.written and sample_of(condition, {}, program.samples):
+            found[loop.var] = condition
+    return found
+
+
+def origins_of(result: Var, body: Block, inputs: Iterable[Var], with_trips: Collection[Var] = ()) -> Origins:
+    """`body` still has the loops as they were written. Those whose variables are in `with_trips` are never empty."""
     sources = {var: Origins(frozenset({var}), frozenset({var})) for var in inputs if is_source(var)}
-    walk = _Walk(body, result)
+    walk = _Walk(body, result, with_trips)
     found = (walk.forward(body, sources, []) or {}).get(result, Origins())
     if isinstance(result.type, List):
         return replace(found, drops=found.has_slopes)
@@ -136,8 +163,8 @@ def _met(*states: _State | None) -> _State | None:
 class _Walk:
     """Backwards to find which values surely end up in one result, and then forwards to follow the others."""
 
-    def __init__(self, body: Block, result: Var) -> None:
-        self.facts = Facts(body)
+    def __init__(self, body: Block, result: Var, with_trips: Collection[Var]) -> None:
+        self.facts, self.with_trips = Facts(body), with_trips
         self.everything = frozenset({result, *used(body), *assigned(body)})
         loops = (stmt for stmt in statements(body) if isinstance(stmt, For | While))
         self.in_loops = {id(stmt) for loop in loops for stmt in statements(loop.body)}
@@ -163,7 +190,10 @@ class _Walk:
                     head, before = kept if isinstance(stmt, For) else self.everything, None
                     while head != before:
                         head, before = head & self.backward(stmt.body, head, kept), head
-                    kept = self.kept_between_trips[id(stmt)] = head & self.kept_between_trips.get(id(stmt), head)
+                    has_trips = isinstance(stmt, For) and stmt.var in self.with_trips
+                    kept = self.backward(stmt.body, head, kept) if has_trips else head
+                    head |= kept - {*assigned(stmt.body), *self.facts.changed_by(stmt.body)}
+                    self.kept_between_trips[id(stmt)] = head & self.kept_between_trips.get(id(stmt), head)
                 case Break():
                     kept = on_break
         return kept
