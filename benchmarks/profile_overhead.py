@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speedwell.race.timing import race, speedup
+from speedwell.verify.timing import race, speedup
 
 PROGRAM = """\
 import builtins, time

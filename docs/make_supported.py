@@ -5,12 +5,12 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from speedwell.ops.integrals import INTEGRALS
-from speedwell.ops.library import HOST_FUNCTIONS
-from speedwell.ops.scipy_helpers import DEFINITIONS
-from speedwell.ops.scipy_roots import ROOT_FINDERS
-from speedwell.stage.outside import library_path
-from speedwell.stage.rules import TABLE
+from speedwell.compiler.ops.core.library_calls import HOST_FUNCTIONS
+from speedwell.compiler.ops.scipy.integrals import INTEGRALS
+from speedwell.compiler.ops.scipy.per_item_calls import DEFINITIONS
+from speedwell.compiler.ops.scipy.roots import ROOT_FINDERS
+from speedwell.compiler.stage.outside import library_path
+from speedwell.compiler.stage.rules import TABLE
 
 HOMES = (
     "builtins",

@@ -10,12 +10,12 @@ from generators import array_program, scalar_program
 from harness import GAVE_UP, assert_same, fresh, interpreted, load, runnable, staged
 from worlds import CHANGES, world_program
 
-from speedwell.emit.entry import emit_function
-from speedwell.ir import checker
-from speedwell.passes.pipeline import Optimiser, Schedule
-from speedwell.passes.schedules import rounding_reasons
-from speedwell.runtime.failures import pass_on_programs_error
-from speedwell.stage.builder import Unsupported
+from speedwell.compiler.ir import checker
+from speedwell.compiler.kernels.emit.entry import emit_function
+from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
+from speedwell.compiler.kernels.passes.schedules import rounding_reasons
+from speedwell.compiler.stage.builder import Unsupported
+from speedwell.runtime.guards.failures import pass_on_programs_error
 
 KINDS = ("worlds", "arrays", "scalars")
 LEAST_SHARE = 0.7

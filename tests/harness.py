@@ -13,19 +13,19 @@ from pathlib import Path
 
 import numpy as np
 
-from speedwell import compiler
 from speedwell.candidate import Refusal, Region
-from speedwell.emit.entry import emit_function
-from speedwell.ir import checker
-from speedwell.ir.interpreter import CheckFailed, Interpreter
-from speedwell.ir.nodes import placeholder
-from speedwell.passes.pipeline import Schedule, passes
-from speedwell.passes.schedules import rounding_reasons
+from speedwell.compiler.ir import checker
+from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter
+from speedwell.compiler.ir.nodes import placeholder
+from speedwell.compiler.kernels.emit.entry import emit_function
+from speedwell.compiler.kernels.passes.pipeline import Schedule, passes
+from speedwell.compiler.kernels.passes.schedules import rounding_reasons
+from speedwell.compiler.kernels.propose import propose as propose_kernels
+from speedwell.compiler.stage.prologue import runtime_namespace
+from speedwell.compiler.stage.region import stage
 from speedwell.patch.support import support_for
-from speedwell.runtime.dispatch import Fallback
-from speedwell.runtime.stamps import definition_of, names_bound
-from speedwell.stage.prologue import runtime_namespace
-from speedwell.stage.region import stage
+from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.stamps import definition_of, names_bound
 
 GAVE_UP = object()
 _FOLDER = tempfile.TemporaryDirectory()
@@ -71,7 +71,7 @@ class Arrival:
         return self.inputs
 
 
-def propose(function, *args, proposer=compiler.propose):
+def propose(function, *args, proposer=propose_kernels):
     region = region_of(function)
     return proposer(region, [Arrival(function.__globals__, dict(zip(region.inputs, args, strict=True)))], "entry")
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from answers import write_answer
 
-from speedwell.fix.settings import FEEDING, PROPOSERS, REUSE
-from speedwell.fix.workshop import CapturedEntry, ProbedOverlay
+from speedwell.fixing.child.examination import CapturedEntry, ProbedOverlay
+from speedwell.fixing.settings import FEEDING, PROPOSERS, REUSE
 from speedwell.observe.capture import Probes
 from speedwell.observe.regions import Block, blocks_of
 from speedwell.recipes.reuse import RepeatedEntry

@@ -14,7 +14,7 @@ import harness
 
 from speedwell.recipes import feeding, reuse
 
-FOLDERS = ("tests/compiler", "tests/everyday", "tests/tensors", "tests/recipes")
+FOLDERS = ("tests/compiler", "tests/recipes")
 _ASKS = re.compile(r"harness|comparing|programs\.(reuse|feeding)")
 
 
@@ -40,4 +40,4 @@ class Recorder:
 recorder = Recorder(Path(sys.argv[1]))
 harness.propose = harness.staged = recorder.instead_of(harness.propose)
 feeding.propose, reuse.propose = recorder.instead_of(feeding.propose), recorder.instead_of(reuse.propose)
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *FOLDERS], [recorder]))
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *(sys.argv[2:] or FOLDERS)], [recorder]))

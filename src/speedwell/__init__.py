@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Loaded on first use: this package is imported inside the user's process, and by `speedwell --help`.
-_PUBLIC = {"compare": "speedwell.referee", "load": "speedwell.tune"}
+_PUBLIC = {"compare": "speedwell.commands.api", "load": "speedwell.tune"}
 
 
 def __getattr__(name: str) -> Any:

@@ -28,7 +28,7 @@ class Region:
     body: tuple[ast.stmt, ...] = field(compare=False)
     inputs: tuple[str, ...]
     """The scope's local and free variables whose earlier value may be read, or may survive as an output.
-    One that is unbound arrives as `runtime.dispatch.UNBOUND`. Empty at module level, where all are globals."""
+    One that is unbound arrives as `runtime.guards.dispatch.UNBOUND`. Empty at module level, where all are globals."""
     outputs: tuple[str, ...]
     """The names that a run may assign and later code may read."""
     local_names: frozenset[str] = field(compare=False, default=frozenset())

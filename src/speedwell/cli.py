@@ -7,7 +7,7 @@ import click
 
 from speedwell import __version__
 from speedwell.errors import UserError
-from speedwell.runtime.nesting import room_to_recurse
+from speedwell.runtime.guards.nesting import room_to_recurse
 
 COMMANDS = ("fix", "undo", "check", "profile", "show", "compare", "tune")
 

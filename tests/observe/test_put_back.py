@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from speedwell.fix.session import Session
 from speedwell.observe.launch import Launcher
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.program import Program
+from speedwell.verify.session import Session
 
 
 def run_thrice(folder, text, budget=None):

@@ -16,7 +16,7 @@ from speedwell.patch.edits import Edit, apply_edits, unified_diff
 from speedwell.patch.installed import health_of, removal_of
 from speedwell.patch.source import Source
 from speedwell.patch.support import _pieces, support_for
-from speedwell.runtime.stamps import same_code, stamp_of
+from speedwell.runtime.guards.stamps import same_code, stamp_of
 
 PROGRAM = '''\
 """Größen."""

@@ -8,8 +8,8 @@ import pytest
 
 from speedwell.candidate import Refusal
 from speedwell.recipes.reuse import share_of_new
-from speedwell.runtime import memo
-from speedwell.runtime.dispatch import Fallback
+from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.recipes import memo
 from speedwell.verify.facts import difference, facts_of
 
 HEAD = """\

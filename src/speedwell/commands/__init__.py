@@ -1,1 +1,1 @@
-"""One module per command. Each imports its machinery only when it runs, so `--help` is quick."""
+"""One module per command, and `api` for Python. Commands import their machinery late, so `--help` is quick."""

@@ -38,8 +38,9 @@ def compare(scripts: tuple[str, ...], arguments: tuple[str, ...], runs: int | No
 
     The exit status is 0 if they agree, 1 if they differ, and 2 if they could not be compared.
     """
+    from speedwell.comparison.programs import compare_programs
     from speedwell.observe.target import program_from
-    from speedwell.referee.programs import compare_programs
+    from speedwell.report.comparison import Comparison
     from speedwell.report.progress import Progress
 
     if len(scripts) < 2:
@@ -51,5 +52,5 @@ def compare(scripts: tuple[str, ...], arguments: tuple[str, ...], runs: int | No
             comparison = compare_programs(programs, runs, rtol, progress)
     except UserError as error:
         raise _NotCompared(str(error)) from None
-    print(comparison)
+    print(Comparison(**vars(comparison)))
     sys.exit(0 if comparison.same else 1)

@@ -12,7 +12,7 @@ from speedwell.commands.options import FILE, POSITIVE, check_destinations, write
 from speedwell.errors import UserError
 
 if TYPE_CHECKING:
-    from speedwell.fix.result import FixResult
+    from speedwell.fixing.result import FixResult
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -50,8 +50,8 @@ def fix(
 
     The program runs several times. Everything after SCRIPT or MODULE is passed to it.
     """
-    from speedwell.fix.pipeline import fix_program
-    from speedwell.fix.settings import Settings, with_project_settings
+    from speedwell.fixing.pipeline import fix_program
+    from speedwell.fixing.settings import Settings, with_project_settings
     from speedwell.observe.target import program_from
     from speedwell.patch.edits import apply_edits
     from speedwell.report.fix_summary import as_json, print_summary

@@ -15,7 +15,7 @@ from speedwell.observe.journal import Journal
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.program import Program
-from speedwell.runtime.nesting import room_to_recurse
+from speedwell.runtime.guards.nesting import room_to_recurse
 
 JOB_VARIABLE = "SPEEDWELL_JOB"
 _OWN_FRAMES = 10

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, or_
 
-from speedwell.runtime.stamps import COMPREHENSION_NODES, FUNCTION_NODES, names_bound, walk_scope
+from speedwell.runtime.guards.stamps import COMPREHENSION_NODES, FUNCTION_NODES, names_bound, walk_scope
 
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()

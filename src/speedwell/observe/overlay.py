@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any
 
 from speedwell.observe.program import user_path
-from speedwell.runtime.nesting import room_to_recurse
+from speedwell.runtime.guards.nesting import room_to_recurse
 
 
 @dataclass(frozen=True)

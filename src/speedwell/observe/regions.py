@@ -9,8 +9,14 @@ from typing import Literal
 
 from speedwell.candidate import Region
 from speedwell.observe.liveness import NO_NAMES, Liveness, Names, declared, names_captured, names_read, surely_assigned
-from speedwell.runtime.stamps import COMPREHENSION_NODES, FUNCTION_NODES, NAMESPACE_READERS, names_bound, walk_scope
-from speedwell.runtime.unnamed import EVERY_NAME, UnnamedReads
+from speedwell.runtime.guards.stamps import (
+    COMPREHENSION_NODES,
+    FUNCTION_NODES,
+    NAMESPACE_READERS,
+    names_bound,
+    walk_scope,
+)
+from speedwell.runtime.guards.unnamed import EVERY_NAME, UnnamedReads
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _ONLOOKER_HINT = re.compile(r"frame|inspect|_locals|f_globals|__main__|modules|level|eval_env")

@@ -24,7 +24,7 @@ _TRACERS = (os.path.join(_PACKAGE, "profiling", ""), LineEvents.on_line.__code__
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
     """The expression that a function of the user's was evaluating."""
 
     path: str
@@ -37,7 +37,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Stack:
-    frames: tuple[Frame, ...]
+    frames: tuple[StackFrame, ...]
     """The user's frames, outermost first."""
     library: str
     """The library function that the last frame had called, if it is written in Python: `numpy._core.numeric.roll`."""
@@ -149,16 +149,16 @@ class Sampler(Tool):
                 self._modules.setdefault(path, name)
         journal.write(Profile(stacks, self._modules, frozenset(name.partition(".")[0] for name in sys.modules)))
 
-    def _locate(self, code_id: int, offset: int) -> Frame:
+    def _locate(self, code_id: int, offset: int) -> StackFrame:
         """An offset of `-1 - line` stands for a whole line."""
         code, path = self._codes[code_id]
         if offset < 0:
-            return Frame(path or "", code.co_qualname, -1 - offset, 0, -1 - offset, 0)
+            return StackFrame(path or "", code.co_qualname, -1 - offset, 0, -1 - offset, 0)
         # A loop's jump back has no position of its own, so it takes that of the instruction before.
         for line, end_line, column, end_column in reversed(list(code.co_positions())[: offset // 2 + 1]):
             if line:
-                return Frame(path or "", code.co_qualname, line, column or 0, end_line or line, end_column or 0)
-        return Frame(path or "", code.co_qualname, code.co_firstlineno, 0, code.co_firstlineno, 0)
+                return StackFrame(path or "", code.co_qualname, line, column or 0, end_line or line, end_column or 0)
+        return StackFrame(path or "", code.co_qualname, code.co_firstlineno, 0, code.co_firstlineno, 0)
 
 
 def _name(frame: FrameType) -> str:

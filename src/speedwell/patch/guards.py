@@ -11,7 +11,7 @@ from typing import Any
 from speedwell.candidate import Candidate
 from speedwell.errors import UserError
 from speedwell.observe.regions import blocks_of, first_line, last_line, split_lines
-from speedwell.runtime.stamps import UnguardedSource, function_digest, guard_call, names_bound
+from speedwell.runtime.guards.stamps import UnguardedSource, function_digest, guard_call, names_bound
 
 MARK = "# added by speedwell"
 

@@ -13,7 +13,7 @@ from speedwell.patch.assemble import FORMAT, FastFile
 from speedwell.patch.edits import Edit, contents
 from speedwell.patch.guards import MARK, fast_modules, remove_guards
 from speedwell.patch.source import Source
-from speedwell.runtime.stamps import FUNCTION_NODES, UnguardedSource, function_digest
+from speedwell.runtime.guards.stamps import FUNCTION_NODES, UnguardedSource, function_digest
 
 _NOT_SOURCE = frozenset({"__pycache__", "site-packages", "node_modules"})
 _GUARD_HINT = re.compile(rb"_fast_* := |_fast_*\.\w+\(.*\sor \[|" + MARK.encode(), re.DOTALL)

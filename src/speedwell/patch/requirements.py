@@ -42,11 +42,10 @@ def _problems(text: str) -> Iterator[str]:
 
 def _problem(name: str, arguments: list[ast.expr]) -> str:
     """Asks this speedwell's own requirement of that name."""
-    for path in Path(runtime.__file__).parent.glob("*.py"):
+    for module, path in runtime.modules().items():
         if f"@requirement\ndef {name}(" in path.read_text(encoding="utf-8"):
             try:
-                module = import_module(f"{runtime.__name__}.{path.stem}")
-                return str(getattr(module, name).problem(*map(ast.literal_eval, arguments)))
+                return str(getattr(import_module(module), name).problem(*map(ast.literal_eval, arguments)))
             except ImportError as error:
                 return f"{error.name} is not installed"
             except ValueError:

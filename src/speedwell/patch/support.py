@@ -4,10 +4,9 @@ import ast
 import sys
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from speedwell import runtime
-from speedwell.runtime.stamps import names_bound
+from speedwell.runtime.guards.stamps import names_bound
 
 
 @dataclass(frozen=True)
@@ -57,24 +56,24 @@ def _mentions(node: ast.AST) -> frozenset[str]:
 @cache
 def _pieces() -> tuple[Piece, ...]:
     """Every module's statements, each module after those that it imports."""
-    folder = Path(runtime.__file__).parent
+    paths = runtime.modules()
     pieces: list[Piece] = []
-    seen = {"__init__"}
+    seen: set[str] = set()
 
     def add(module: str) -> None:
         if module in seen:
             return
         seen.add(module)
-        text = (folder / f"{module}.py").read_text(encoding="utf-8")
+        text = paths[module].read_text(encoding="utf-8")
         lines = text.split("\n")
         for node in ast.parse(text).body:
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(f"{runtime.__name__}."):
-                add((node.module or "").rpartition(".")[2])
+                add(node.module or "")
             else:
                 pieces.extend(_pieces_of(node, lines))
 
-    for path in sorted(folder.glob("*.py")):
-        add(path.stem)
+    for module in paths:
+        add(module)
     return tuple(pieces)
 
 

@@ -14,7 +14,7 @@ from types import FrameType
 from speedwell.observe.child import Tool
 from speedwell.observe.journal import Journal
 from speedwell.observe.program import user_path
-from speedwell.observe.sampler import COMPILING, IMPORTING, Frame, Profile
+from speedwell.observe.sampler import COMPILING, IMPORTING, Profile, StackFrame
 from speedwell.profiling.bursts import (
     Burst,
     Inspection,
@@ -116,7 +116,7 @@ def _others_are_working() -> bool:
 class Callees:
     """What sampled calls went to: a library function by name, `.method`, or the user's own Numba kernel."""
 
-    of: dict[Frame, str | Place]
+    of: dict[StackFrame, str | Place]
 
 
 class CalleeNamer(Tool):
@@ -128,7 +128,7 @@ class CalleeNamer(Tool):
             journal.write(Callees({frame: _callee(frame, profile) for frame in frames}))
 
 
-def _callee(frame: Frame, profile: Profile) -> str | Place:
+def _callee(frame: StackFrame, profile: Profile) -> str | Place:
     namespace = getattr(sys.modules.get(profile.modules.get(frame.path, "")), "__dict__", {})
     filename = namespace.get("__file__") or frame.path
     source = source_of(filename if user_path(filename) == frame.path else frame.path)

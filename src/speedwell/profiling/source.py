@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from speedwell.observe.regions import first_line, last_line, split_lines
-from speedwell.observe.sampler import Frame
-from speedwell.runtime.nesting import parse_at_any_depth
-from speedwell.runtime.stamps import names_bound
+from speedwell.observe.sampler import StackFrame
+from speedwell.runtime.guards.nesting import parse_at_any_depth
+from speedwell.runtime.guards.stamps import names_bound
 
 Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Operation = ast.Call | ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.AugAssign
@@ -78,7 +78,7 @@ class Source:
     def operations(self, line: int) -> int:
         return sum(isinstance(node, Operation) for node in self.nodes(line))
 
-    def operation_at(self, frame: Frame) -> Operation | None:
+    def operation_at(self, frame: StackFrame) -> Operation | None:
         """By its end, for a call in a chain of methods is placed from its method's name on."""
         end = frame.end_line, frame.end_column
         for line in range(frame.line, max(frame.line - 10, 0), -1):

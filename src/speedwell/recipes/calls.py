@@ -14,7 +14,7 @@ import numpy as np
 from speedwell.candidate import Inlined
 from speedwell.observe.program import user_path
 from speedwell.recipes import library
-from speedwell.recipes.expressions import Evaluator, Frame, Names, constant
+from speedwell.recipes.expressions import Activation, Evaluator, Names, constant
 from speedwell.recipes.reads import (
     ATOM,
     BORROWED,
@@ -28,8 +28,8 @@ from speedwell.recipes.reads import (
     spoken,
     why_not_plain,
 )
-from speedwell.runtime.purity import family_of, is_library_type
-from speedwell.runtime.stamps import definition_of, names_bound, stamp_of
+from speedwell.runtime.guards.stamps import definition_of, names_bound, stamp_of
+from speedwell.runtime.recipes.purity import family_of, is_library_type
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 HANDLE = Made(family="handle")
@@ -41,7 +41,7 @@ class Caller(Evaluator):
     _depth = 0
 
     @abstractmethod
-    def run_body(self, definition: Definition, frame: Frame) -> Value: ...
+    def run_body(self, definition: Definition, frame: Activation) -> Value: ...
 
     def call(self, callee: Value, arguments: Sequence[Value], options: dict[str, Value]) -> Value:
         if isinstance(callee, Function):
@@ -221,9 +221,11 @@ class Caller(Evaluator):
             options = {name: Outside(value, f"{path}.__kwdefaults__[{name!r}]", (path,)), **options}
         names = self._parameters(definition, defaults, arguments, options)
         local_names = frozenset(names_bound(list(ast.iter_child_nodes(definition))))
-        return self._enter(definition, Frame(filename, function.__globals__, globals_path, names, local_names, callee))
+        return self._enter(
+            definition, Activation(filename, function.__globals__, globals_path, names, local_names, callee)
+        )
 
-    def _enter(self, definition: Definition, frame: Frame) -> Value:
+    def _enter(self, definition: Definition, frame: Activation) -> Value:
         if self._depth >= _MOST_DEPTH:
             raise Impure("it is recursive")
         self._depth += 1

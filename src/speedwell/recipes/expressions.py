@@ -28,15 +28,15 @@ from speedwell.recipes.reads import (
     spoken,
     why_not_plain,
 )
-from speedwell.runtime.origins import library_member
-from speedwell.runtime.purity import family_of, has_no_hook
+from speedwell.runtime.guards.library_objects import library_member
+from speedwell.runtime.recipes.purity import family_of, has_no_hook
 
 Names = dict[str, Value]
 _MOST_UNROLLED = 32
 
 
 @dataclass
-class Frame:
+class Activation:
     path: str
     globals: dict[str, Any]
     globals_path: str
@@ -56,7 +56,7 @@ class Evaluator(ABC):
     def call(self, callee: Value, arguments: Sequence[Value], options: dict[str, Value]) -> Value: ...
 
     @abstractmethod
-    def evaluate(self, node: ast.expr, frame: Frame) -> Value: ...
+    def evaluate(self, node: ast.expr, frame: Activation) -> Value: ...
 
     def data(self, value: Value) -> Made:
         """Use a value as plain data, and so depend on all its contents."""
@@ -164,7 +164,7 @@ class Evaluator(ABC):
         self.data(value)
         return None
 
-    def name(self, name: str, frame: Frame) -> Value:
+    def name(self, name: str, frame: Activation) -> Value:
         if name in frame.names:
             return frame.names[name]
         function = frame.function

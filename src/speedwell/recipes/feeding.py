@@ -10,7 +10,7 @@ from typing import Any
 from speedwell.candidate import Candidate, DetailedEntry, Entry, Grade, Refusal, Region
 from speedwell.recipes.purity import Analysis
 from speedwell.recipes.reads import ATOM, Group, Impure, Made, Outside, Ownership, Reads, Value
-from speedwell.runtime.purity import family_of
+from speedwell.runtime.recipes.purity import family_of
 
 FEW_PASSES = 4
 
@@ -27,7 +27,7 @@ class LoaderEntry(DetailedEntry):
 class _Plan:
     reads: Reads
     layout: object
-    """As `runtime.feeding_tables.DatasetReads` has it."""
+    """As `runtime.recipes.feeding_tables.DatasetReads` has it."""
 
 
 def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candidate] | Refusal:

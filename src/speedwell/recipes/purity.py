@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from speedwell.recipes.calls import Caller, Definition
-from speedwell.recipes.expressions import Frame, Names, constant, same_values
+from speedwell.recipes.expressions import Activation, Names, constant, same_values
 from speedwell.recipes.library import callee_of
 from speedwell.recipes.reads import ATOM, Function, Group, Impure, Made, Outside, Ownership, Value, spoken
-from speedwell.runtime.purity import family_of
+from speedwell.runtime.recipes.purity import family_of
 
-Branch = Callable[[Frame], Value | None]
+Branch = Callable[[Activation], Value | None]
 """Gives None if control never comes out at its end."""
 
 _MOST_TRIPS = 8
@@ -30,7 +30,7 @@ class Analysis(Caller):
     _jumps: list[Names] | None = None
 
     @contextlib.contextmanager
-    def _at(self, node: ast.stmt | ast.expr, frame: Frame) -> Iterator[None]:
+    def _at(self, node: ast.stmt | ast.expr, frame: Activation) -> Iterator[None]:
         try:
             yield
         except Impure as reason:
@@ -38,7 +38,7 @@ class Analysis(Caller):
                 reason.path, reason.line = frame.path, node.lineno
             raise
 
-    def run_body(self, definition: Definition, frame: Frame) -> Value:
+    def run_body(self, definition: Definition, frame: Activation) -> Value:
         if isinstance(definition, ast.Lambda):
             return self.evaluate(definition.body, frame)
         if isinstance(definition, ast.AsyncFunctionDef):
@@ -46,7 +46,7 @@ class Analysis(Caller):
         ends = self.block(definition.body, frame)
         return self.joined(frame.returned + [constant(None)] * bool(ends or not frame.returned))
 
-    def block(self, body: Sequence[ast.stmt], frame: Frame) -> Value | None:
+    def block(self, body: Sequence[ast.stmt], frame: Activation) -> Value | None:
         for number, node in enumerate(body):
             with self._at(node, frame):
                 # What follows an early return is a branch too, which a flag may keep the code out of.
@@ -57,7 +57,7 @@ class Analysis(Caller):
                     return None
         return ATOM
 
-    def _statement(self, node: ast.stmt, frame: Frame) -> bool:
+    def _statement(self, node: ast.stmt, frame: Activation) -> bool:
         """Whether control can reach the next statement."""
         match node:
             case ast.Assign(targets, value):
@@ -102,7 +102,7 @@ class Analysis(Caller):
                 raise Impure(f"it has a `{ast.unparse(node).split()[0].rstrip(':')}` statement")
         return True
 
-    def _is_mode(self, item: ast.withitem, frame: Frame) -> bool:
+    def _is_mode(self, item: ast.withitem, frame: Activation) -> bool:
         """Whether a context manager only sets one of a library's switches, and sets it back."""
         if not isinstance(item.context_expr, ast.Call) or item.optional_vars:
             return False
@@ -110,10 +110,10 @@ class Analysis(Caller):
         known = callee_of(callee.value) if isinstance(callee, Outside) else None
         return bool(known and known.effect == "mode" and self.evaluate(item.context_expr, frame))
 
-    def _local_function(self, definition: ast.FunctionDef | ast.Lambda, frame: Frame) -> Function:
+    def _local_function(self, definition: ast.FunctionDef | ast.Lambda, frame: Activation) -> Function:
         return Function(definition, tuple(self.evaluate(each, frame) for each in definition.args.defaults), frame)
 
-    def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
+    def _assign(self, target: ast.expr, value: Value, frame: Activation) -> None:
         match target:
             case ast.Name(name):
                 frame.names[name] = value
@@ -146,7 +146,7 @@ class Analysis(Caller):
             raise Impure(f"it changes `{ast.unparse(target)}`")
         self.change(changed, value)
 
-    def _update(self, target: ast.expr, operator: ast.operator, value: Value, frame: Frame) -> None:
+    def _update(self, target: ast.expr, operator: ast.operator, value: Value, frame: Activation) -> None:
         """`+=` rebinds a number, but changes an array or a list in place."""
         old = self.evaluate(target, frame)
         new = self.arithmetic(operator, old, value)
@@ -155,7 +155,7 @@ class Analysis(Caller):
             new = made if made.family == "array" else self.joined([made, self.data(new)])
         self._assign(target, new, frame)
 
-    def _choose(self, condition: Value, branches: Sequence[Branch], frame: Frame) -> Value | None:
+    def _choose(self, condition: Value, branches: Sequence[Branch], frame: Activation) -> Value | None:
         """`branches` are for a true condition and for a false one."""
         known = self.truth(condition)
         order = list(branches)[:: -1 if known and not known.value else 1]
@@ -181,9 +181,9 @@ class Analysis(Caller):
         every = dict.fromkeys(name for names in ways for name in names)
         return {name: self.joined([names[name] for names in ways if name in names]) for name in every}
 
-    def _for(self, target: ast.expr, iterable: Value, body: Branch, frame: Frame) -> None:
+    def _for(self, target: ast.expr, iterable: Value, body: Branch, frame: Activation) -> None:
         def trip(item: Callable[[], Value]) -> Branch:
-            def run(inner: Frame) -> Value | None:
+            def run(inner: Activation) -> Value | None:
                 self._assign(target, item(), inner)
                 return body(inner)
 
@@ -197,7 +197,7 @@ class Analysis(Caller):
             trip(lambda item=item: item)(frame)  # type: ignore[misc]
         self._jumps = outer
 
-    def _loop(self, body: Branch, frame: Frame) -> None:
+    def _loop(self, body: Branch, frame: Activation) -> None:
         """Go round until nothing new is learnt. There may be no trip at all."""
         outer = self._jumps
         try:
@@ -213,11 +213,11 @@ class Analysis(Caller):
             self._jumps = outer
         raise Impure("the values in its loop do not settle")
 
-    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+    def evaluate(self, node: ast.expr, frame: Activation) -> Value:
         with self._at(node, frame):
             return self._expression(node, frame)
 
-    def _expression(self, node: ast.expr, frame: Frame) -> Value:
+    def _expression(self, node: ast.expr, frame: Activation) -> Value:
         def each(nodes: Sequence[ast.expr | None]) -> list[Value]:
             return [self.evaluate(part, frame) for part in nodes if part]
 
@@ -292,12 +292,12 @@ class Analysis(Caller):
         self.container(pieces)
         return ATOM
 
-    def _short_circuit(self, operator: ast.boolop, head: Value, rest: list[ast.expr], frame: Frame) -> Value:
+    def _short_circuit(self, operator: ast.boolop, head: Value, rest: list[ast.expr], frame: Activation) -> Value:
         if not rest:
             return head
         later: list[Value] = []
 
-        def go_on(inner: Frame) -> Value:
+        def go_on(inner: Activation) -> Value:
             later.append(self._short_circuit(operator, self.evaluate(rest[0], inner), rest[1:], inner))
             return ATOM
 
@@ -311,7 +311,7 @@ class Analysis(Caller):
             [head, later[0]]
         )
 
-    def _call(self, node: ast.Call, frame: Frame) -> Value:
+    def _call(self, node: ast.Call, frame: Activation) -> Value:
         arguments: list[Value] = []
         for argument in node.args:
             if isinstance(argument, ast.Starred):
@@ -334,15 +334,15 @@ class Analysis(Caller):
             return self.method(self.evaluate(node.func.value, frame), node.func.attr, arguments, options)
         return self.call(self.evaluate(node.func, frame), arguments, options)
 
-    def _calls_library(self, node: ast.Call, frame: Frame) -> bool:
+    def _calls_library(self, node: ast.Call, frame: Activation) -> bool:
         callee = self.evaluate(node.func, frame)
         return isinstance(callee, Made) or (isinstance(callee, Outside) and callee_of(callee.value) is not None)
 
-    def _comprehension(self, items: list[ast.expr], loops: list[ast.comprehension], frame: Frame) -> Value:
+    def _comprehension(self, items: list[ast.expr], loops: list[ast.comprehension], frame: Activation) -> Value:
         made: list[Value] = []
 
         def nest(depth: int) -> Branch:
-            def run(inner: Frame) -> Value:
+            def run(inner: Activation) -> Value:
                 for condition in loops[depth - 1].ifs if depth else ():
                     self.truth(self.evaluate(condition, inner))
                 if depth == len(loops):

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from speedwell.candidate import Inlined
-from speedwell.runtime.dispatch import Fallback
-from speedwell.runtime.purity import Fingerprint, family_of
+from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.recipes.purity import Fingerprint, family_of
 
 
 class Impure(Exception):

@@ -12,12 +12,12 @@ from speedwell.candidate import Candidate, DetailedEntry, Entry, Grade, Refusal,
 from speedwell.observe.glimpses import Glimpse
 from speedwell.observe.liveness import Liveness
 from speedwell.recipes.calls import HANDLE
-from speedwell.recipes.expressions import Frame
+from speedwell.recipes.expressions import Activation
 from speedwell.recipes.purity import Analysis
 from speedwell.recipes.reads import Impure, Outside, Reads, spoken, tuple_text
-from speedwell.runtime import purity
-from speedwell.runtime.dispatch import UNBOUND
-from speedwell.runtime.stamps import names_bound
+from speedwell.runtime.guards.dispatch import UNBOUND
+from speedwell.runtime.guards.stamps import names_bound
+from speedwell.runtime.recipes import purity
 
 MOST_MISSES = 0.5
 _GENERATED_NAMES = frozenset(
@@ -50,7 +50,7 @@ def analyse(region: Region, entries: Sequence[RepeatedEntry]) -> Setup:
     if region.kind == "tail" or _GENERATED_NAMES & set(region.inputs):
         raise Impure("its shape or its names do not suit a cache")
     analysis = Analysis(entry.globals, assigned & (region.shared_names | (assigned - region.local_names)))
-    frame = Frame(region.path, entry.globals, "module", {}, region.local_names)
+    frame = Activation(region.path, entry.globals, "module", {}, region.local_names)
     # A global that the statements assign is a local of their copy, so its earlier value must be passed in.
     earlier = sorted(Liveness(region.body, frozenset(region.outputs)).at_start & (assigned - region.local_names))
     if any(value is UNBOUND for value in values.values()):

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from rich.console import RenderableType
 from rich.text import Text
 
-from speedwell.fix.result import FORMAT, Change, FixResult
+from speedwell.fixing.result import FORMAT, Change, FixResult
 from speedwell.report.terminal import grid, rendered, times
 
 _MOST_LEFT_ALONE = 5

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from speedwell.diagnose.finding import duration, grouped, total
-from speedwell.fix.result import FixResult
+from speedwell.fixing.result import FixResult
 from speedwell.patch.edits import unified_diff
 from speedwell.profiling.bursts import Inspection
+from speedwell.profiling.diagnose.finding import duration, grouped, total
 from speedwell.profiling.measurement import Measurement
 from speedwell.profiling.samples import Sample
 from speedwell.report.saved import Report, report_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from speedwell.diagnose.finding import duration, total
+from speedwell.profiling.diagnose.finding import duration, total
 from speedwell.report.saved import Report
 from speedwell.report.tables import LineRow, function_rows, hot_lines, line_rows, overview, stake, working
 from speedwell.report.terminal import columns, grid

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from speedwell.diagnose import diagnose
-from speedwell.diagnose.finding import Finding
 from speedwell.errors import UserError
 from speedwell.profiling.bursts import Place
+from speedwell.profiling.diagnose import diagnose
+from speedwell.profiling.diagnose.finding import Finding
 from speedwell.profiling.measurement import Measurement
 from speedwell.profiling.samples import Sample
 

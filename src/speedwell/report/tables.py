@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from speedwell.diagnose.finding import Finding, duration, grouped, total
 from speedwell.observe.regions import split_lines
+from speedwell.profiling.diagnose.finding import Finding, duration, grouped, total
 from speedwell.profiling.samples import Sample, seconds_by
 from speedwell.report.saved import Report
 

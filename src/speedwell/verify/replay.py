@@ -7,8 +7,8 @@ from typing import Any
 
 from speedwell.candidate import Candidate, Region
 from speedwell.observe.checkpoint import MISSING
-from speedwell.runtime.dispatch import UNBOUND
-from speedwell.runtime.stamps import names_bound
+from speedwell.runtime.guards.dispatch import UNBOUND
+from speedwell.runtime.guards.stamps import names_bound
 from speedwell.verify.outcome import Call
 
 RESULT = "the result"

@@ -1,0 +1,48 @@
+"""Makes growth by `np.append`, `vstack` or `concatenate` in a loop take linear time.
+
+loop: a = extended(a, more)    ->    loop: room = with_room(room, used, a, more)
+                                           used = len(a) + len(more); a = room[:used]
+
+Each version of `a` is then a prefix of one buffer, which is invisible as long as none of them is written.
+"""
+
+from dataclasses import replace
+
+from speedwell.compiler.analysis.effects import Aliases
+from speedwell.compiler.ir import make
+from speedwell.compiler.ir.linear import plus
+from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Dim, Program, Return, Stmt, Stride, Var, View
+from speedwell.compiler.ir.types import INT, Array
+from speedwell.compiler.ir.walk import Names, map_blocks
+
+EXTENDED = "extended({0}, {1})"
+
+
+def grow_in_place(program: Program) -> Program:
+    aliases, names = Aliases(program.body), Names(program)
+    written, last = aliases.changed_by(program.body), program.body[-1]
+    assert isinstance(last, Return)
+    start: list[Stmt] = []
+
+    def grown(stmt: Stmt) -> list[Stmt]:
+        if not isinstance(stmt, Assign) or not isinstance(stmt.value, Call) or stmt.value.source != EXTENDED:
+            return [map_blocks(stmt, rewritten)]
+        family, of = {stmt.target, *aliases.ever_with(stmt.target)}, stmt.target.type
+        old, more = stmt.value.args
+        assert isinstance(of, Array) and isinstance(old, Var) and isinstance(more, Var)
+        if family & written or len(family & set(last.values)) > 1 or not all(isinstance(v.type, Array) for v in family):
+            return [stmt]
+        room, used = names.fresh(of, "room"), names.fresh(INT, "used")
+        start.extend([Assign(room, Alloc((make.ZERO,) * of.rank, of=of)), Assign(used, make.ZERO)])
+        picks = tuple(Stride(axis, make.ZERO, 1) for axis in range(of.rank))
+        return [
+            Assign(room, Call("with_room({0}, {1}, {2}, {3})", (room, used, old, more), "effect", fails=False, of=of)),
+            Assign(used, plus(Dim(old, 0), Dim(more, 0))),
+            Assign(stmt.target, View(room, picks, (used, *(Dim(room, axis) for axis in range(1, of.rank))), of=of)),
+        ]
+
+    def rewritten(block: Block) -> Block:
+        return tuple(each for stmt in block for each in grown(stmt))
+
+    body = rewritten(program.body)
+    return replace(program, body=(*start, *body))

@@ -1,0 +1,158 @@
+"""From a region and its captured entries to candidates: stage, optimise under a few schedules, and emit."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import speedwell.compiler.ops  # noqa: F401  (fills the op table)
+from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
+from speedwell.compiler.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
+from speedwell.compiler.ir.types import Array, List, Opaque, Scalar, Type
+from speedwell.compiler.ir.walk import assigned, expressions, statements
+from speedwell.compiler.kernels.emit.entry import emit_function
+from speedwell.compiler.kernels.emit.kernels import CannotEmit
+from speedwell.compiler.kernels.passes.parallel import THREADS
+from speedwell.compiler.kernels.passes.pipeline import Optimiser
+from speedwell.compiler.kernels.passes.schedules import rounding_reasons, worth_racing
+from speedwell.compiler.passes.caveats import possible_flips_in, reordered_sums
+from speedwell.compiler.passes.simplify import simplify
+from speedwell.compiler.stage.builder import Unsupported
+from speedwell.compiler.stage.prologue import runtime_namespace
+from speedwell.compiler.stage.region import Staged, stage
+from speedwell.compiler.variants import VARIANT_LIMIT, emit_variants
+from speedwell.runtime.guards.dispatch import Fallback
+
+_TRIAL_STEPS = 20_000
+_MOST_STATEMENTS = 4000
+_LARGE_COPY = 200
+
+
+def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    try:
+        variants = stage_variants(region, entries)
+        if not all(_is_for_numba(staged.program) for staged in variants):
+            return []
+        if (size := sum(1 for _ in statements(variants[0].program.body))) > _MOST_STATEMENTS:
+            return Refusal(region.path, region.first_line, f"it unrolls to {size:,} steps, too many to compile")
+        if reason := _nothing_to_gain(variants[0].program):
+            return Refusal(region.path, region.first_line, reason)
+        return list(_candidates(region, entry, variants))
+    except Unsupported as problem:
+        return Refusal(problem.path, problem.line, problem.reason, problem.statement)
+    except CannotEmit as problem:
+        return Refusal(region.path, region.first_line, str(problem))
+
+
+def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
+    """Stages the largest entry, and then each one that the guards so far turn away."""
+    variants: list[Staged] = []
+    for entry in sorted(entries, key=lambda entry: -_size(list(entry.restore().values()))):
+        restored = entry.restore()
+        inputs = {name: restored[name] for name in region.inputs}
+        if len(variants) == VARIANT_LIMIT or any(_admits(staged, entry.globals, inputs) for staged in variants):
+            continue
+        try:
+            staged = stage(region, entry.globals, inputs)
+            _refuse_if_it_gives_up(staged)
+            variants.append(staged)
+        except Unsupported:
+            if not variants:
+                raise
+    return variants
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return len(value) + sum(map(_size, value[:16]))
+    return value.size if isinstance(value, np.ndarray) else 0
+
+
+def _admits(staged: Staged, module: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    namespace = {**runtime_namespace(), "module": module, **dict(zip(staged.parameters, inputs.values(), strict=True))}
+    try:
+        exec("\n".join(staged.program.prologue), namespace)
+    except (Fallback, LookupError, AttributeError, TypeError, ValueError):
+        return False
+    return all(map(Interpreter(namespace).evaluate, staged.program.guards))
+
+
+def _refuse_if_it_gives_up(staged: Staged) -> None:
+    """Runs the start of the program, in case the captured run takes a branch that could not be staged."""
+    if not staged.side_exits:
+        return
+    try:
+        Interpreter(copy.deepcopy(dict(staged.program.samples)), runtime_namespace(), _TRIAL_STEPS).run(
+            staged.program.body
+        )
+    except CheckFailed as failure:
+        if problem := staged.side_exits.get(str(failure)):
+            raise problem from None
+    except (OutOfSteps, Fallback):
+        pass
+
+
+def _is_for_numba(program: Program) -> bool:
+    """Another library's operations have types of their own, and a proposer of their own."""
+
+    def known(of: Type) -> bool:
+        return known(of.element) if isinstance(of, List) else type(of) in (Scalar, Array, Opaque)
+
+    return all(known(var.type) for var in (*program.inputs, *assigned(program.body)))
+
+
+def _nothing_to_gain(program: Program) -> str | None:
+    program = simplify(program)
+    nodes = (*statements(program.body), *expressions(program.body))
+    if any(isinstance(node, For | While) for node in nodes):
+        return None
+    if sum(isinstance(node, Build | Fill | Reduce) for node in nodes) >= 2:
+        return None
+    if sum(isinstance(node, Assign) for node in nodes) >= 30:
+        return None
+    return "it has no loop and nothing to fuse: its time is spent in the library, or in being called"
+
+
+def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
+    optimisers = [Optimiser(staged.program) for staged in variants]
+    flips = possible_flips_in(staged.program for staged in variants)
+    for label, schedule in worth_racing(optimisers[0]):
+        built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
+        main = built[0][1]
+        rounding = set().union(*(rounding_reasons(program) for _, program in built))
+        if schedule.tiny:
+            built.append((variants[0], optimisers[0].under(replace(schedule, tiny=False))))
+        names = [entry] if len(built) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(built))]
+        parts = [
+            emit_function(program, name, s.parameters, s.taken) for name, (s, program) in zip(names, built, strict=True)
+        ]
+        if len(built) > 1:
+            parts.append(emit_variants(entry, variants[0].parameters, names))
+        yield Candidate(
+            region,
+            entry,
+            "\n\n".join(parts),
+            label,
+            _describe(variants[0].program, main),
+            Grade.ROUNDING if rounding else Grade.IDENTICAL,
+            assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+            needs=("numba",),
+            caveats=(*variants[0].caveats, *flips, *reordered_sums(program for _, program in built)),
+            copies_inputs=variants[0].copied_items > _LARGE_COPY,
+            inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
+        )
+
+
+def _describe(before: Program, after: Program) -> str:
+    staged = simplify(before).body
+    loops = sum(isinstance(stmt, For | While) for stmt in statements(staged))
+    operations = sum(isinstance(node, Build | Fill | Reduce) for node in (*statements(staged), *expressions(staged)))
+    parts = [f"compiled {loops} loop{'s' * (loops != 1)} with Numba" if loops else "compiled with Numba"]
+    if operations > 1:
+        parts.append(f"fused {operations} array operations")
+    if any(var == THREADS for var in after.inputs):
+        parts.append("shared the large loops among threads")
+    return ", ".join(parts)

@@ -1,0 +1,213 @@
+"""Library functions with no rule of their own. Known pure ones are folded, or stay in Python as host statements."""
+
+import builtins
+import inspect
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from speedwell.compiler.analysis.sizes import estimate
+from speedwell.compiler.ir import make
+from speedwell.compiler.ir.nodes import Call, Const, Dim, Expr, Var
+from speedwell.compiler.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
+from speedwell.compiler.ops.core.arrays import TO_ARRAY
+from speedwell.compiler.ops.core.sequences import contents
+from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.evaluate import lifted
+from speedwell.compiler.stage.forms import display, materialised
+from speedwell.compiler.stage.outside import public_path
+from speedwell.compiler.stage.prologue import runtime_namespace
+from speedwell.compiler.stage.rules import OTHER_FUNCTION, attempt, rule
+from speedwell.compiler.stage.values import (
+    NONE,
+    Cell,
+    NdArray,
+    Number,
+    Slice,
+    Static,
+    Tuple,
+    Value,
+    kind_of,
+    number,
+    whole,
+)  # fmt: skip
+
+_FOLDED = {
+    *(getattr(builtins, name) for name in ("len", "str", "int", "float", "ord", "chr", "callable", "hasattr", "pow")),
+    *(function for function in vars(math).values() if callable(function)),
+    np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types,
+}  # fmt: skip
+
+HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
+    "numpy": (
+        "matmul", "dot", "tensordot", "einsum", "kron", "sort", "argsort", "lexsort", "partition", "argpartition",
+        "unique", "median", "percentile", "quantile", "cov", "corrcoef", "convolve", "correlate", "interp", "histogram",
+        "bincount", "digitize", "searchsorted", "cumsum", "cumprod", "gradient", "trapezoid", "polyfit", "polyval",
+        "nansum", "nanmean", "nanmin", "nanmax", "nanstd", "average", "isin", "roll", "pad", "repeat", "argwhere",
+        "isclose", "allclose", "array_equal", "take_along_axis", "delete", "insert", "linspace", "logspace", "unwrap",
+        "triu_indices", "tril_indices", "triu_indices_from", "tril_indices_from", "hanning", "hamming", "blackman",
+        "nanargmin", "nanargmax", "nanmedian", "nanvar", "nanpercentile", "ediff1d", "setdiff1d", "intersect1d",
+        "union1d", "histogram2d",
+    ),
+    "numpy.linalg": (
+        "inv", "solve", "det", "slogdet", "lstsq", "pinv", "cholesky", "qr", "svd", "eigh", "eigvalsh", "norm",
+    ),
+    "numpy.fft": (
+        "fft", "ifft", "rfft", "irfft", "fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn",
+        "fftfreq", "rfftfreq", "fftshift", "ifftshift",
+    ),
+    "scipy.ndimage": (
+        "laplace", "convolve", "correlate", "convolve1d", "gaussian_filter", "gaussian_filter1d", "uniform_filter",
+        "median_filter", "maximum_filter", "minimum_filter", "sobel",
+    ),
+    "scipy.signal": ("convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve"),
+    "scipy.spatial.distance": ("cdist", "pdist"),
+}  # fmt: skip
+"""These give new arrays and change nothing, unless a keyword below says otherwise."""
+_WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
+
+
+@rule(OTHER_FUNCTION)
+def _fold(s: Builder, function: Static, /, *args: Value) -> Value | None:
+    callee = function.value
+    of_text = isinstance(getattr(callee, "__self__", None), str)
+    if not all(isinstance(arg, Static) for arg in args) or not (of_text or any(callee is each for each in _FOLDED)):
+        return None
+    try:
+        return lifted(s, callee(*(s.static(arg, "an argument") for arg in args)))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        s.give_up(f"the code raises {type(error).__name__}")
+
+
+@rule(OTHER_FUNCTION)
+def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> Value | None:
+    callee = function.value
+    if (
+        isinstance(callee, str)
+        and args
+        and isinstance(args[0], NdArray)
+        and callee in (".argsort()", ".cumsum()", ".cumprod()")
+    ):
+        callee = getattr(np, callee[1:-2])
+    path = public_path(callee)
+    is_ufunc = isinstance(callee, np.ufunc) and len(args) == callee.nin and not keywords
+    if not path or not (is_ufunc or path[1] in HOST_FUNCTIONS.get(path[0], ())) or _WRITING_KEYWORDS & set(keywords):
+        return None
+    if not is_ufunc and _is_given_an_output(callee, args):
+        return None
+    if s.jitted:
+        s.refuse(f"@njit code calls Numba's own `{path[1]}`, which may differ from NumPy's")
+    operands: list[NdArray | Number] = []
+    parts = [_spelled(s, arg, operands) for arg in args] + [
+        f"{k}={_spelled(s, v, operands)}" for k, v in keywords.items()
+    ]
+    owner = "np" + path[0].removeprefix("numpy") if path[0].startswith("numpy") else f"sys.modules[{path[0]!r}]"
+    source = f"{owner}.{path[1]}({', '.join(parts)})"
+    arguments = tuple(materialised(s, each) if isinstance(each, NdArray) else each.expr for each in operands)
+    trials = [_trial(s, source, operands, first_size) for first_size in (5, 11)]
+    if path[1] == "einsum" and len(operands) < 2:
+        return None
+    return _received(s, Call(source, arguments, "library", of=Opaque("result")), trials)
+
+
+def _is_given_an_output(callee: Any, args: tuple[Value, ...]) -> bool:
+    """By position. Where the signature is hidden, a third array is taken for one."""
+    try:
+        return bool(_WRITING_KEYWORDS & set(inspect.signature(callee).bind_partial(*args).arguments))
+    except (TypeError, ValueError):
+        return any(isinstance(arg, NdArray) for arg in args[2:])
+
+
+def _spelled(s: Builder, value: Value, operands: list[NdArray | Number]) -> str:
+    """Source for an argument, with a numbered field for each array and each number that is not known yet."""
+    value = value.ready(s)
+    if not isinstance(value, Tuple | Cell | NdArray | Number | Static):
+        value = attempt(s, TO_ARRAY, value, NONE) or value
+    if found := contents(s, value):
+        return display([_spelled(s, item, operands) for item in found.items], found.is_list)
+    if isinstance(value, Number) and (not value.kind or value.kind.scalar.name in ("bool",)):
+        value = Static(s.static(value, "an argument of a library function"))
+    if isinstance(value, NdArray | Number):
+        operands.append(value)
+        field = f"{{{len(operands) - 1}}}"
+        return f"{value.kind.source}({field})" if isinstance(value, Number) and value.kind else field
+    known = s.static(value, "an argument of a library function")
+    if kind := kind_of(known):
+        return f"{kind.source}({str(known)!r})" if kind.scalar.is_inexact else f"{kind.source}({known})"
+    if isinstance(known, type | np.dtype):
+        return repr(np.dtype(known).name)
+    if isinstance(value, Slice) or not (known is None or isinstance(known, str)):
+        s.refuse(f"{value.describe()} is passed to a library function")
+    return repr(known).replace("{", "{{").replace("}", "}}")
+
+
+def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size: int) -> tuple[Any, dict[int, Expr]]:
+    """The real function's result on small operands, and the extent that each of their sizes stands for."""
+    generator = np.random.default_rng(first_size)
+    stand_ins: dict[int, int] = {}
+    fixed = {
+        e.value for each in operands for e in map(s.ranges.normal, getattr(each, "shape", ())) if isinstance(e, Const)
+    }
+
+    extents: dict[int, Expr] = {size: make.const(size) for size in fixed}
+    by_content = any(name in source for name in ("unique", "argwhere", "bincount", "diff1d", "sect1d", "union"))
+
+    def size(extent: Expr) -> int:
+        extent = s.ranges.normal(extent)
+        if isinstance(extent, Const) or estimate(extent, s.ranges) in fixed:
+            return estimate(extent, s.ranges)
+        free = next(n for n in range(first_size, 99) if n not in fixed and n not in stand_ins.values())
+        extents.setdefault(stand_ins.setdefault(estimate(extent, s.ranges), free), extent)
+        return stand_ins[estimate(extent, s.ranges)]
+
+    def stand_in(operand: NdArray | Number) -> Any:
+        if isinstance(operand, Number):
+            sample = s.ranges.sample(operand.expr)
+            return 1 if sample is None else sample
+        shape = tuple(map(size, operand.shape))
+        values = generator.random(shape) + (np.eye(shape[-1]) * 20 if shape[-2:] == shape[-1:] * 2 else 0)
+        return values.astype(operand.scalar.name)
+
+    values = list(map(stand_in, operands))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            text = source.format(*(f"_operands[{at}]" for at in range(len(values))))
+            return eval(text, {**runtime_namespace(), "_operands": values}), {} if by_content else extents
+    except Exception as error:  # Any library may raise anything on made-up operands.
+        s.refuse(f"the type of `{source.partition('(')[0]}` cannot be found: {error}")
+
+
+def _received(s: Builder, call: Call, trials: list[tuple[Any, dict[int, Expr]]]) -> Value:
+    """A library call's result, with a check that it is of the kind that the trials gave."""
+    sample = trials[0][0]
+
+    def typed(check: str, of: Scalar | Array | Opaque) -> Var:
+        result = s.bind(Call(call.source.join(check.split("@")), call.args, "library", of=of))
+        s.memo.setdefault("library results", set()).add(result)
+        return result
+
+    if isinstance(sample, tuple):
+        held = typed("@", Opaque("tuple"))
+        parts = (Call(f"{{0}}[{at}]", (held,), "library", of=held.type) for at in range(len(sample)))
+        return Tuple(tuple(_received(s, part, [(r[at], e) for r, e in trials]) for at, part in enumerate(parts)))
+    if kind := kind_of(sample):
+        return number(typed(f"expect_number(@, {kind.source})", kind.scalar), kind)
+    if type(sample) is not np.ndarray or sample.dtype.name not in SCALAR_NAMES or not sample.ndim:
+        s.refuse(f"`{call.source.partition('(')[0]}` gives a {type(sample).__name__}, which is not supported")
+    order = tuple(sorted(range(sample.ndim), key=lambda axis: -abs(sample.strides[axis])))
+    order = tuple(range(sample.ndim)) if sample.flags.c_contiguous else order
+    turned = "" if order == tuple(sorted(order)) else f".transpose{order}"
+    base = typed(
+        f"expect_array(@{turned}, np.{sample.dtype.name}, {sample.ndim})", Array(Scalar(sample.dtype.name), sample.ndim)
+    )
+    return whole(base, tuple(_extent(s, Dim(base, at), trials, axis) for at, axis in enumerate(order)), order)
+
+
+def _extent(s: Builder, actual: Expr, trials: list[tuple[Any, dict[int, Expr]]], axis: int) -> Expr:
+    first, second = (known.get(result.shape[axis], actual) for result, known in trials)
+    if first != second or first == actual:
+        return actual
+    s.check(make.equal(actual, first), "a library's result has another shape")
+    return first

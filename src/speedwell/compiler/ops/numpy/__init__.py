@@ -1,0 +1,1 @@
+"""NumPy's functions, beyond the arithmetic and the subscripts of `core`."""

@@ -1,0 +1,134 @@
+"""Dot, matrix, cross and Einstein products. Small ones become loops, and large ones stay in BLAS."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from speedwell.compiler.analysis.sizes import estimate
+from speedwell.compiler.ir import make
+from speedwell.compiler.ir.nodes import Expr
+from speedwell.compiler.ops.core.arrays import Index, as_array, common_type, mapped, one_of, row_of
+from speedwell.compiler.ops.core.library_calls import library_call
+from speedwell.compiler.ops.core.maths import result
+from speedwell.compiler.ops.core.ufuncs import element
+from speedwell.compiler.ops.numpy.reductions import summed
+from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.rules import apply, rule
+from speedwell.compiler.stage.values import NONE, NdArray, Static, Value, as_number
+
+BLAS_PRODUCTS = 20_000
+"""From about this many multiplications, BLAS beats a plain loop by more than a trip to Python costs."""
+
+
+def contracted(s: Builder, arrays: Sequence[NdArray], labels: Sequence[str], kept: str) -> Value:
+    of = common_type(s, arrays, weak=False)
+    extents: dict[str, Expr] = {}
+    for array, names in zip(arrays, labels, strict=True):
+        for name, extent in zip(names, array.shape, strict=True):
+            s.require(make.equal(extents.setdefault(name, extent), extent), "the shapes of a product do not match")
+    folded = [name for name in extents if name not in kept]
+    if of.is_inexact:
+        s.rounding.add("BLAS adds up in its own way")
+
+    def at(outer: Index) -> Expr:
+        def term(inner: Index) -> Expr:
+            index = dict(zip((*kept, *folded), (*outer, *inner), strict=True))
+            factors = (
+                make.cast(array.at(tuple(index[name] for name in names)), of)
+                for array, names in zip(arrays, labels, strict=True)
+            )
+            return reduce(lambda left, right: element(s, np.multiply, (left, right), of, True), factors)
+
+        return summed(s, tuple(extents[name] for name in folded), term) if folded else term(())
+
+    return s.build(tuple(extents[name] for name in kept), at) if kept else result(s, at(()))
+
+
+def _is_large(s: Builder, extents: Sequence[Expr]) -> bool:
+    return prod(estimate(extent, s.ranges) for extent in extents) >= BLAS_PRODUCTS
+
+
+@rule(np.matmul, operator.matmul)
+def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
+    left, right = as_array(s, a), as_array(s, b)
+    in_blas = left.scalar.is_inexact and left.rank + right.rank > 2 and _is_large(s, (*left.shape, *right.shape[1:]))
+    in_python_already = {left.base, right.base} <= s.memo.get("library results", set())
+    is_stack = left.rank > 2 and (left.rank > 4 or left.order != tuple(range(left.rank)))
+    if right.rank > 2 or is_stack or in_blas or in_python_already:
+        return library_call(s, Static(np.matmul), left, right)
+    labels = "ghik"[4 - left.rank :], "kj"[: right.rank]
+    return contracted(s, (left, right), labels, "".join(labels).replace("k", ""))
+
+
+@rule(np.dot)
+@rule(".dot()", on=NdArray)
+def _dot(s: Builder, a: Value, b: Value) -> Value | None:
+    if as_number(a) or as_number(b):
+        return None
+    left, right = as_array(s, a), as_array(s, b)
+    is_the_same = right.rank <= 2 and (left.rank <= 2 or left.order == tuple(range(left.rank)))
+    return _matmul(s, left, right) if is_the_same else None
+
+
+@rule(np.inner)
+def _inner(s: Builder, a: Value, b: Value) -> Value | None:
+    return _dot(s, a, b) if not as_number(b) and as_array(s, b).rank == 1 else None
+
+
+@rule(np.vdot)
+def _vdot(s: Builder, a: Value, b: Value) -> Value | None:
+    return _matmul(s, apply(s, ".conj()", apply(s, np.ravel, a)), apply(s, np.ravel, b))
+
+
+@rule(np.outer)
+def _outer(s: Builder, a: Value, b: Value) -> Value:
+    flat = [each if (each := as_array(s, value)).rank == 1 else apply(s, np.ravel, each) for value in (a, b)]
+    return apply(s, np.multiply.outer, *flat)
+
+
+@rule(np.einsum)
+def _einsum(s: Builder, subscripts: Value, *operands: Value) -> Value | None:
+    spec = s.static(subscripts, "the subscripts").replace(" ", "")
+    arrays = [as_array(s, each) for each in operands]
+    if "->" in spec and spec.count("...") == len(arrays) + 1:
+        spare = arrays[0].rank - len(spec.partition("->")[0].partition(",")[0].replace("...", ""))
+        spec = spec.replace("...", "0123456789"[: max(spare, 0)])
+    given, arrow, kept = spec.partition("->")
+    labels = given.split(",")
+    if "." in spec or [len(names) for names in labels] != [array.rank for array in arrays]:
+        return None
+    kept = kept if arrow else "".join(sorted(name for name in given if name != "," and given.count(name) == 1))
+    if len(arrays) == 1 and set(kept) == set(given):
+        return None  # That is a view.
+    return contracted(s, arrays, labels, kept)
+
+
+@rule(np.cross)
+def _cross(s: Builder, a: Value, b: Value, *, axis: Value = NONE) -> Value | None:
+    arrays = as_array(s, a), as_array(s, b)
+    if axis != NONE and any(s.static(axis, "an axis") % array.rank != array.rank - 1 for array in arrays):
+        return None
+    if any(s.fixed(array.shape[-1], "the length of a cross product's vectors") != 3 for array in arrays):
+        return None
+    of = common_type(s, arrays, weak=False)
+    parts = [row_of(array, make.const(k), array.rank - 1) for array in arrays for k in range(3)]
+
+    def component(k: int, *values: Expr) -> Expr:
+        def term(first: int, second: int) -> Expr:
+            return element(
+                s, np.multiply, (make.cast(values[first % 3], of), make.cast(values[3 + second % 3], of)), of, True
+            )
+
+        return element(s, np.subtract, (term(k + 1, k + 2), term(k + 2, k + 1)), of, True)
+
+    if not any(part.rank for part in parts):
+        values = [s.let(component(k, *(part.at(()) for part in parts))) for k in range(3)]
+        return s.build((make.const(3),), lambda at: one_of(at[0], values, lazily=False))
+    operands = [part if part.rank else s.let(part.at(())) for part in parts]
+    planes = [mapped(s, operands, lambda *values, k=k: component(k, *values)) for k in range(3)]
+    return s.build(
+        (*planes[0].shape, make.const(3)), lambda at: one_of(at[-1], [plane.at(at[:-1]) for plane in planes])
+    )

@@ -1,0 +1,1 @@
+"""Python's own containers, objects, text and standard library."""

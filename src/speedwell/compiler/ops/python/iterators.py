@@ -1,0 +1,177 @@
+"""More of `itertools`, `functools`, `copy` and the builtins that take iterators, in plain Python."""
+
+import copy
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from speedwell.compiler.ops.python.lists import LISTS
+from speedwell.compiler.ops.python.user_lists import CONTAINERS
+from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.forms import NumberForm
+from speedwell.compiler.stage.functions import defined_as, inline_prelude
+from speedwell.compiler.stage.rules import rule
+from speedwell.compiler.stage.values import GrowingList, NdArray, Outside, Static, Stream, Value
+
+
+@defined_as(filter)
+def _filter(test: Any, items: Any, /) -> Iterator[Any]:
+    for item in items:
+        if item if test is None else test(item):
+            yield item
+
+
+@defined_as(next, on=Stream)
+def _next(items: Any, /, *default: Any) -> Any:
+    for item in items:
+        return item
+    (otherwise,) = default
+    return otherwise
+
+
+@defined_as(itertools.chain)
+def _chain(*sequences: Any) -> Iterator[Any]:
+    for sequence in sequences:
+        yield from sequence
+
+
+@defined_as(itertools.chain.from_iterable)
+def _flattened(sequences: Any, /) -> Iterator[Any]:
+    for sequence in sequences:
+        yield from sequence
+
+
+@defined_as(itertools.islice, on=Stream)
+def _first_few(items: Any, count: Any, /) -> Iterator[Any]:
+    assert count > 0
+    for taken, item in enumerate(items, 1):
+        yield item
+        if taken == count:
+            return
+
+
+@defined_as(itertools.combinations_with_replacement)
+def _pairs_with_repeats(iterable: Any, r: Any) -> Iterator[Any]:
+    assert r == 2
+    items = list(iterable)
+    for first in range(len(items)):
+        for second in range(first, len(items)):
+            yield items[first], items[second]
+
+
+@defined_as(operator.itemgetter)
+def _item_getter(key: Any, /) -> Any:
+    return lambda items: items[key]
+
+
+@defined_as(operator.attrgetter)
+def _attribute_getter(name: Any, /) -> Any:
+    return lambda owner: getattr(owner, name)
+
+
+@defined_as(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+@defined_as(itertools.pairwise)
+def _pairwise(items: Any, /) -> Iterator[Any]:
+    previous = None
+    for item in items:
+        assert item is not None
+        if previous is not None:
+            yield previous, item
+        previous = item
+
+
+@defined_as(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = operator.add, *, initial: Any = None) -> Iterator[Any]:
+    total = initial
+    if total is not None:
+        yield total
+    for item in iterable:
+        total = item if total is None else func(total, item)
+        assert total is not None
+        yield total
+
+
+@defined_as(functools.reduce)
+def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
+    assert len(initial) < 2
+    total = initial[0] if initial else None
+    assert total is not None or not initial
+    for item in items:
+        total = item if total is None else function(total, item)
+        assert total is not None
+    assert total is not None
+    return total
+
+
+@defined_as(np.ndindex)
+def _each_index(*shape: Any) -> Any:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    assert all([extent >= 0 for extent in extents])
+    return itertools.product(*[range(extent) for extent in extents])
+
+
+@defined_as(np.ndenumerate, on=NdArray)
+def _each_element(arr: Any) -> Iterator[Any]:
+    for index in _each_index(arr.shape):
+        yield index, arr[index]
+
+
+@defined_as(copy.copy, copy.deepcopy, on=NdArray)
+def _copy_of_array(x: Any) -> Any:
+    return np.copy(x)
+
+
+@defined_as(copy.copy, on=LISTS)
+def _copy_of_list(x: Any) -> Any:
+    return x.copy()
+
+
+@defined_as(copy.deepcopy, on=(*LISTS, *CONTAINERS))
+def _copy_of_rows(x: Any) -> Any:
+    """A copy keeps a row that stands twice as one object, so this is only for rows that are all different objects."""
+    assert type(x) is list
+    assert _rows_are_distinct(x)
+    return [_immutable(item) if np.isscalar(item) else [_immutable(cell) for cell in _list(item)] for item in x]
+
+
+def _list(items: Any) -> Any:
+    assert type(items) is list
+    return items
+
+
+def _immutable(item: Any) -> Any:
+    assert np.isscalar(item)
+    return item
+
+
+_rows_are_distinct: Any = object()
+
+
+@rule(_rows_are_distinct)
+def _distinct_rows(s: Builder, rows: Value) -> Value | None:
+    if isinstance(rows, Outside):
+        lists = f"[row for row in {rows.name} if type(row) is list]"
+        s.prologue.require(f"all_distinct(*{lists})", f"a row stands twice in `{rows.name}`")
+        return Static(True)
+    return Static(True) if isinstance(rows, GrowingList) and isinstance(rows.item_form, NumberForm) else None
+
+
+def _flat(array: Any) -> Iterator[Any]:
+    for index in _each_index(array.shape):
+        yield array[index]
+
+
+@rule(".flat", on=NdArray)
+def _elements(s: Builder, array: NdArray) -> Value:
+    """Good for a loop only: indexing it is refused."""
+    return inline_prelude(s, _flat, array)

@@ -1,0 +1,1 @@
+"""The SciPy functions that people call inside loops."""

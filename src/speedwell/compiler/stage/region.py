@@ -1,0 +1,172 @@
+"""Stages one region on one captured entry."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from speedwell.candidate import Inlined, Region
+from speedwell.compiler.analysis.effects import changes_after, may_share, written_inputs
+from speedwell.compiler.ir.nodes import Block, Program, Return, Var
+from speedwell.compiler.ir.types import Array
+from speedwell.compiler.ir.walk import rename
+from speedwell.compiler.stage.builder import Builder, Diverged, External, Restart, Slot, Unsupported
+from speedwell.compiler.stage.concurrency import guard_concurrency
+from speedwell.compiler.stage.control import Target, labelled
+from speedwell.compiler.stage.execute import execute
+from speedwell.compiler.stage.forms import OBJECTS_MADE, display
+from speedwell.compiler.stage.frames import Frame, slot_of
+from speedwell.compiler.stage.functions import class_name_of
+from speedwell.compiler.stage.identity import number_shared_lists, with_arrays_once
+from speedwell.compiler.stage.outside import adopt, namespace_of
+from speedwell.compiler.stage.prologue import Prologue
+from speedwell.compiler.stage.results import Results
+from speedwell.compiler.stage.values import NONE, UNSET, Cell, Demand, NdArray, Tuple, Value
+from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.stamps import names_bound
+
+_RESTART_LIMIT = 60
+
+
+@dataclass(frozen=True)
+class Staged:
+    program: Program
+    parameters: tuple[str, ...]
+    """The entry function's names for the region's inputs."""
+    taken: frozenset[str]
+    """Every name that the prologue and the epilogue use."""
+    inlined: tuple[Inlined, ...]
+    side_exits: dict[str, Unsupported]
+    """What stands behind each check that always fails, by its reason."""
+    caveats: tuple[str, ...]
+    first_print: Unsupported | None = None
+    """For an emitter that cannot print, to raise."""
+    copied_items: int = 0
+    """How many items of Python containers the prologue copied into arrays."""
+
+
+def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
+    """Raises `Unsupported` if it cannot be done."""
+    demands: dict[Demand, Any] = dict.fromkeys(wanted)
+    for _ in range(_RESTART_LIMIT):
+        s = Builder(Prologue(module, inputs), demands, region.path, region.first_line)
+        try:
+            return _attempt(s, region)
+        except Restart:
+            continue
+        except Fallback as error:
+            s.refuse(str(error))
+        except Diverged:
+            raise next(reversed(s.side_exits.values()), Unsupported(s.path, s.line, "it never ends")) from None
+    s.refuse("its types do not settle")
+
+
+def _attempt(s: Builder, region: Region) -> Staged:
+    s.prologue.require("errors_are_quiet()", "NumPy is set to raise on floating-point errors")
+    frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
+    frame.class_name = class_name_of(region.scope)
+    s.memo["assigned shared names"] = region.shared_names & names_bound(region.body)
+    if lost := sorted(s.memo["assigned shared names"] - set(region.outputs)) if region.kind != "run" else ():
+        s.refuse(f"it assigns `{lost[0]}`, which another function can see")
+    for name, parameter in s.prologue.parameters.items():
+        s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
+
+    def body(returns: Target) -> Value:
+        frame.returns = returns
+        for s.statement, node in enumerate(region.body):
+            execute(s, frame, [node])
+        s.statement = None
+        return NONE
+
+    returned = labelled(s, body)
+    s.path, s.line, s.statement = region.path, region.last_line, len(region.body) - 1
+    results = Results(s)
+    outputs = {name: slot_of(s, frame, frame.mangled(name)) for name in region.outputs}
+    handed = [_output(s, results, name, slot) for name, slot in outputs.items()]
+    if region.kind != "run":
+        handed = [results.source(returned, "result")]
+    dropped = {slot_of(s, frame, name) for name in names_bound(region.body)} if region.scope == "<module>" else set()
+    _write_back(s, results, dropped | (set(outputs.values()) if region.kind == "run" else set()))
+    for finish in s.finishers:
+        finish(results)
+    number_shared_lists(s, results.lists)
+    block = (*s.preamble, *s.block, Return(tuple(results.values)))
+    guard_concurrency(s, region, block, results)
+    _guard_aliasing(s, block, bool(results.commits))
+    epilogue = (*results.lines, *results.commits, f"return {display(handed or ['None'])}")
+    epilogue = with_arrays_once(s, block, results.values, epilogue)
+    if any(re.search(rf"\b{OBJECTS_MADE}\b", line) for line in epilogue):
+        epilogue = (f"{OBJECTS_MADE} = {{}}", *epilogue)
+    program = Program(
+        tuple(s.prologue.lines),
+        tuple(s.prologue.inputs),
+        s.ranges.guards,
+        rename(block, {var: Var(stem + var.name, of=var.of) for var, stem in s.stems.items()}),
+        epilogue,
+        s.prologue.samples,
+        frozenset(s.prologue.private),
+        frozenset(s.prologue.small),
+        s.origins.reasons(),
+        frozenset(s.memo.get("sum steps", ())),
+        origins=s.origins,
+    )
+    parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
+    taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
+    copied = sum(s.prologue.samples[column].size for column in s.memo.get("columns", ()))
+    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.memo.get("first print"), copied)
+
+
+def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
+    is_global = isinstance(slot, tuple) and slot[0] == "global"
+    earlier = f"module.get({name!r}, UNBOUND)" if is_global else s.prologue.parameters.get(name, "UNBOUND")
+    if s.state.get(slot, UNSET) == UNSET:
+        return earlier
+    results.updates_a_copy |= slot in s.initial and (is_global or name in s.memo["assigned shared names"])
+    source, condition = results.assigned(s.state[slot], name)
+    return f"{source} if {condition} else {earlier}" if condition else source
+
+
+def _write_back(s: Builder, results: Results, skipped: set[Slot]) -> None:
+    for slot, external in s.externals.items():
+        value = s.state.get(slot, UNSET)
+        if external.target and slot not in skipped and value not in (UNSET, s.initial.get(slot)):
+            if isinstance(value, Tuple) and isinstance(slot, Cell):
+                value = replace(value, sites=frozenset())  # only the items, for the list that is there already
+            source, condition = results.assigned(value, str(slot[-1]) if isinstance(slot, tuple) else "value")
+            commit = results.commits.append if slot in s.initial else results.commit_blindly
+            commit(f"{f'if {condition}: ' if condition else ''}{external.target} = {source}")
+
+
+def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
+    """Staging took different inputs to be different memory, which matters once one of them is written."""
+    prologue = s.prologue
+    arrays = [var for var in prologue.inputs if isinstance(var.type, Array) and var.name not in prologue.private]
+    written = written_inputs(block, prologue.inputs)
+    origins = {
+        array.base: origin.identity
+        for array, origin in s.memo.get("originals", {}).items()
+        if isinstance(array, NdArray)
+    }
+    copied: dict[Var, str] = s.memo.get("copied arrays", {})
+    """For each input that holds copies of the user's arrays, the name of the list of them."""
+    for var in (var for var in arrays if var in written):
+        others = [other for other in arrays if other != var and (other not in written or other.name > var.name)]
+        for other in others:
+            if np.may_share_memory(prologue.samples[var.name], prologue.samples[other.name]):
+                same = [("alias", origins[var])] if origins[var] == origins[other] else []
+                s.demand(*same, otherwise=f"`{var.name}` is written and overlaps `{other.name}`")
+        names = [var.name, *(other.name for other in others), *(f"*{items}" for items in copied.values())]
+        prologue.require(f"writable_alone({', '.join(names)})", f"`{var.name}` is read-only or overlaps another array")
+    if any(var in written for var in copied):
+        names = [*(var.name for var in arrays), *(f"*{items}" for items in copied.values())]
+        prologue.require(f"all_apart({', '.join(names)})", "arrays that are written overlap")
+    for copy, source in s.memo.get("copied views", ()):
+        if changes_after(block, copy, source):
+            s.refuse("a view that a kernel has to copy is kept, or is written through")
+    returned = block[-1].values if isinstance(block[-1], Return) else ()
+    if may_share(block, set(copied)) & set(returned):
+        s.refuse("an array from a list of arrays is kept afterwards")
+    if writes_objects and len(containers := list(s.memo.get("containers", ()))) + any("*" in c for c in containers) > 1:
+        prologue.require(f"all_separate({', '.join(containers)})", "an object that is written is reached twice")

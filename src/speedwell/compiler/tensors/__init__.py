@@ -1,0 +1,17 @@
+"""From a region that loops over PyTorch tensors to candidates that work on all its trips at once."""
+
+import sys
+from collections.abc import Sequence
+
+from speedwell.candidate import Candidate, Entry, Refusal, Region
+
+
+def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    """Gives no candidates, and no refusal, for a program or a region that has nothing to do with PyTorch."""
+    if "torch" not in sys.modules:
+        return []
+    try:
+        from speedwell.compiler.tensors.candidates import candidates  # It imports PyTorch.
+    except (ImportError, AttributeError) as error:
+        return Refusal(region.path, region.first_line, f"this PyTorch lacks something that batching needs: {error}")
+    return candidates(region, entries, entry)

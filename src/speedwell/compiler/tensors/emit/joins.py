@@ -1,0 +1,173 @@
+"""Where paths or trips meet: the values that they leave in one variable become one value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from speedwell.compiler.ir.nodes import Var
+from speedwell.compiler.ir.types import BOOL, INT, List, Scalar, Type
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope, lengths_source
+from speedwell.compiler.tensors.emit.operations import concatenated, rows_from
+from speedwell.compiler.tensors.nodes import dtype_of, has_grad, rank_of
+from speedwell.compiler.tensors.passes.dependence import CannotBatch
+from speedwell.compiler.tensors.passes.running_best import Contest
+
+UNITS = {"sum": "0", "prod": "1", "any": "False", "all": "True"}
+_COMBINED = {"sum": "{0} + {1}", "prod": "{0} * {1}", "any": "{0} | {1}", "all": "{0} & {1}"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a variable is held that real Python control flow assigns more than once."""
+
+    varies: bool
+    padded: frozenset[int]
+
+    @staticmethod
+    def of(*values: Lanes) -> "Layout":
+        return Layout(any(value.varies for value in values), frozenset(a for value in values for a in value.lengths))
+
+    def __or__(self, other: "Layout") -> "Layout":
+        return Layout(self.varies or other.varies, self.padded | other.padded)
+
+    def names(self, b: Batch, var: Var, loose: bool) -> Lanes:
+        lengths = {axis: Lanes(b.code.name(f"{var.stem}_length"), b.scope) for axis in sorted(self.padded)}
+        return Lanes(b.code.name(var.stem), b.scope if self.varies else ROOT, lengths, loose=loose)
+
+
+def with_lengths(b: Batch, value: Lanes, of: Type, axes: frozenset[int]) -> Lanes:
+    """In lanes, and with a length for each of these axes."""
+    value = b.laned(value, of)
+    lengths = {
+        axis: value.lengths.get(axis) or b.laned(Lanes(f"extent_along({value}, {axis})"), INT) for axis in sorted(axes)
+    }
+    return replace(value, lengths=lengths)
+
+
+def commit(b: Batch, joints: dict[Var, Lanes]) -> None:
+    """Gives these Python variables the present values, all at once."""
+    moves = []
+    for var, joint in joints.items():
+        value = b.values.get(var, NOTHING)
+        value = with_lengths(b, value, var.type, frozenset(joint.lengths)) if joint.varies else value
+        moves += [(joint, value), *((joint.lengths[axis], value.lengths[axis]) for axis in joint.lengths)]
+    targets = {target.source for target, _ in moves}
+    moves = [(target, value) for target, value in moves if target.source != value.source]
+    sources = [b.code.let(v.source, shared=False) if v.source in targets else v.source for _, v in moves]
+    for (target, _), source in zip(moves, sources, strict=True):
+        b.code.line(f"{target} = {source}")
+
+
+def padded_axes(var: Var, *values: Lanes) -> frozenset[int]:
+    """Lanes that took different paths may have appended different numbers of items."""
+    return Layout.of(*values).padded | ({-rank_of(var.type)} if isinstance(var.type, List) else frozenset())
+
+
+def merged(b: Batch, var: Var, first: Lanes, second: Lanes, merge: Callable[[Lanes, Lanes, str], str]) -> Lanes:
+    """Two values in lanes that have the same padded axes, merged along with their lengths."""
+    loose = first.loose or second.loose
+    stretch = ", 'pad'" if first.lengths else ", 'broadcast'" * (loose and rank_of(var.type) > 0)
+    lengths = {axis: b.here(merge(first.lengths[axis], second.lengths[axis], "")) for axis in first.lengths}
+    source = b.trimmed(merge(first, second, stretch), lengths, var.stem)
+    return Lanes(source, b.scope, lengths, loose=loose, small=first.small and second.small)
+
+
+def chosen(b: Batch, var: Var, condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    if var.type == BOOL and {then.source, otherwise.source} & {"True", "False"}:
+        for known, other, test in ((then, otherwise, f"{condition}"), (otherwise, then, f"~{condition}")):
+            if other.source in ("True", "False") and known.source == "True":
+                return b.here(test if other.source == "False" else "True") if other != known else known
+            if known.source in ("True", "False") and other.varies:
+                return b.here(
+                    f"{test} | {b.lifted(other)}"
+                    if known.source == "True"
+                    else f"~({test}) & {b.lifted(other)}".replace("~(~", "(")
+                )
+    axes = padded_axes(var, then, otherwise)
+    first, second = (with_lengths(b, value, var.type, axes) for value in (then, otherwise))
+    return merged(b, var, first, second, lambda a, c, stretch: f"choose({condition}, {a}, {c}{stretch})")
+
+
+def _settled(b: Batch, var: Var, source: str) -> Lanes:
+    """The value once its last lane axis is gone."""
+    return b.here(f"plain_number({source})" if b.scope is ROOT and isinstance(var.type, Scalar) else source, var.stem)
+
+
+def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
+    """An accumulator after the loop. Each lane's share started from nothing, or from the value before."""
+    before = b.lifted(b.values[var])
+    if share.lengths or before.lengths:
+        raise CannotBatch("it adds up tensors whose lengths differ from trip to trip")
+    if fold in ("any", "all") and not share.varies:
+        total = share
+    else:
+        with b.entered(trips):
+            share = b.laned(share, var.type)
+        source = share.source if fold not in ("sum", "prod") else f"every_lane({share}, {trips.shape})"
+        if var.type == INT and fold == "prod":
+            raise CannotBatch("a product of integers may need more than 64 bits")
+        if var.type == INT and fold == "sum" and not share.small:
+            source = f"small_integers({source})"
+        narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
+        source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
+        total = b.here(f"plain_number({source})" if b.scope is ROOT and isinstance(var.type, Scalar) else source)
+    from_nothing = before.source.removesuffix(".0") == UNITS.get(fold) and (before.loose or var.type in (BOOL, INT))
+    if fold not in UNITS or from_nothing or before == NOTHING:
+        return replace(total, loose=share.loose)
+    if total.source in ("True", "False"):
+        return before if total.source == UNITS[fold] else total
+    scope = b.scope if total.varies or before.varies else ROOT
+    return Lanes(b.let(_COMBINED[fold].format(before, total), var.stem), scope, loose=share.loose and before.loose)
+
+
+def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> Lanes:
+    """What the last trip to assign a variable left in it."""
+    if value.lengths or isinstance(var.type, List):
+        raise CannotBatch(f"the last trip's `{var.stem}` is used afterwards")
+    if var in b.facts.written:
+        raise CannotBatch(f"the last trip's `{var.stem}` is stored to")
+    if assigned.source == "True" and value.scope is not trips:
+        return value
+    with b.entered(trips):
+        value, flags = b.laned(value, var.type), b.laned(assigned, BOOL)
+    if assigned.source == "True":
+        last = f"{value}.select({b.scope.depth}, -1)"
+        last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
+        return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)))
+    found, ever = b.here(f"last_where({flags}, {value}, {trips.shape})"), b.here(f"{flags}.any(-1)")
+    if b.scope is ROOT:
+        return b.here(f"{_settled(b, var, found.source)} if {ever} else {b.values[var]}", var.stem)
+    return chosen(b, var, ever, replace(found, loose=value.loose), b.values[var])
+
+
+def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> Lanes:
+    """A flag on the one lane whose trip is the last to replace the best."""
+    with b.entered(trips):
+        key, entered = b.laned(key, contest.best.type), b.laned(entered, BOOL)
+        return b.here(f"best_lane({key}, {entered}, {trips.shape}, {contest.largest}, {contest.first_wins})", "wins")
+
+
+def extended(b: Batch, items: Var, rows: Lanes, trips: Scope) -> None:
+    """Adds to a list what each lane has appended, in order."""
+    if rows == NOTHING:
+        return
+    axis = -rank_of(items.type)
+    padded = {other: length for other, length in rows.lengths.items() if other != axis}
+    if padded and b.scope is not ROOT:
+        raise CannotBatch("a list holds tensors of different lengths")
+    count = rows.lengths.get(axis)
+    joined = rows_from(b, f"chained({rows}, {count}, {trips.shape})", axis, bool(count) and b.scope is not ROOT)
+    lengths = {
+        other: b.here(f"for_each_row({length}, {rows}, {count}, {trips.shape})") for other, length in padded.items()
+    }
+    add_rows(b, items, replace(joined, lengths={**joined.lengths, **lengths}))
+
+
+def add_rows(b: Batch, items: Var, rows: Lanes) -> None:
+    held = b.values[items]
+    if b.scope is ROOT:
+        b.code.line(f"{held}.extend({rows}{f', {lengths_source(rows.lengths)}' if rows.lengths else ''})")
+        b.code.forget(held.source)
+        return
+    if any(var != items and var.type == items.type and var in b.values for var in b.facts.sharing(items)):
+        raise CannotBatch("it appends to a list that has two names")
+    b.values[items] = concatenated(b, [held, rows], -rank_of(items.type))

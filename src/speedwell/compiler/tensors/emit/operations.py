@@ -1,0 +1,363 @@
+"""One rule for each family of operations on tensors."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from speedwell.compiler.ir.nodes import Var
+from speedwell.compiler.ir.types import INT, Opaque, Scalar
+from speedwell.compiler.tensors.emit import subscripts
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, lengths_source
+from speedwell.compiler.tensors.emit.numbers import extent_of, value_of
+from speedwell.compiler.tensors.nodes import Family, Op, TensorType, dtype_of, has_grad, rank_of
+from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of
+from speedwell.compiler.tensors.passes.gradients import makes_leaf
+
+_LINEAR = frozenset({"add", "sub", "neg", "to", "detach", "clone", "contiguous", "relu", "clamp", "clamp_min"})
+"""They turn a gradient of zero into zero whatever their operands hold, so padding cannot spoil a gradient."""
+_MASKED = frozenset({"where", "masked_fill"})
+_PADDING = {
+    **dict.fromkeys(("sum", "mean", "nansum", "any", "count_nonzero", "norm", "cumsum", "normalize"), 0.0),
+    **dict.fromkeys(("prod", "all", "cumprod"), 1.0),
+    **dict.fromkeys(("amax", "max", "argmax", "logsumexp", "softmax", "log_softmax"), -math.inf),
+    **dict.fromkeys(("amin", "min", "argmin"), math.inf),
+}
+"""What to pad with so that the padding makes no difference."""
+_KEEP_LENGTH = frozenset({"softmax", "log_softmax", "cumsum", "cumprod", "normalize"})
+_NEED_ONE = frozenset({"amax", "max", "argmax", "amin", "min", "argmin"})
+
+
+def operation(b: Batch, op: Op, target: Var) -> Lanes:
+    stem = target.stem
+    match op.family:
+        case Family.READ:
+            return subscripts.read(b, op, stem)
+        case Family.WRITE:
+            subscripts.write(b, op)
+            return NOTHING
+        case Family.POSITION:
+            return subscripts.position(b, op, stem)
+        case Family.COLLECT:
+            return _collected(b, op, stem)
+        case Family.PART:
+            whole = b.values[base_of(op)]
+            return replace(whole, source=b.let(op.source.format(whole), stem))
+    args = [b.lifted(value_of(b, arg)) for arg in op.args]
+    if op.family == Family.HOLD and op.name == "number":
+        found = args[0] if not args[0].varies else b.here(f"{args[0]}.to({dtype_of(op.type)})")
+        return replace(found, source=b.aligned(found, 0, rank_of(op.type)), loose=True)
+    if op.family == Family.MAP and (unit := {"add": "0", "mul": "1"}.get(op.name)) and len(args) == 2:
+        for at in (0, 1):
+            same = (dtype_of(op.args[1 - at].type), rank_of(op.args[1 - at].type)) == (
+                dtype_of(op.type),
+                rank_of(op.type),
+            )
+            tensor = isinstance(op.args[1 - at].type, TensorType) and "=" not in op.source
+            if args[at] == Lanes(unit, loose=True) and same and tensor and b.scope is not ROOT:
+                return args[1 - at]
+    if any(arg.varies for arg in args):
+        found = _RULES[op.family](b, op, args, target)
+    else:
+        shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
+        found = Lanes(b.code.let(op.source.format(*args), stem, shared), loose=any(arg.loose for arg in args))
+    if b.graph and makes_leaf(op):
+        return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
+    if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
+        source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
+        return replace(found, source=b.let(source))
+    return found
+
+
+def _common_lengths(b: Batch, op: Op, args: list[Lanes]) -> dict[int, Lanes]:
+    lengths: dict[int, Lanes] = {}
+    for arg in args:
+        for axis, length in arg.lengths.items():
+            if lengths.setdefault(axis, length).source != length.source:
+                b.require(b.here(f"{lengths[axis]} == {length}"), "tensors of different lengths meet")
+    for arg, given in zip(args, op.args, strict=True):
+        for axis, length in lengths.items():
+            if axis not in arg.lengths and rank_of(given.type) >= -axis:
+                extent = extent_of(b, arg, axis)
+                b.code.require(f"{extent} == 1 or ({length} == {extent}).all()", "tensors of different lengths meet")
+    return lengths
+
+
+def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    rank, dtype = rank_of(op.type), op.detail or dtype_of(op.type)
+    lengths = _common_lengths(b, op, args)
+    sources, tensors = list[str](), list[int]()
+    for arg, given in zip(args, op.args, strict=True):
+        source = b.aligned(arg, rank_of(given.type), rank)
+        if arg.varies or (isinstance(given.type, TensorType) and not arg.loose):
+            own = dtype_of(given.type)
+            is_mask = op.name.startswith("logical_") or (own == torch.bool and op.name in _MASKED)
+            counts_more = arg.varies or given.type != op.type
+            if own != dtype and len(args) > 1 and not is_mask and not op.name.endswith("_like") and counts_more:
+                source = b.let(f"{source}.to({dtype})")
+            may_fail = not dtype.is_floating_point and op.name in ("floordiv", "mod", "pow", "remainder", "div")
+            if lengths and (may_fail or (has_grad(op.type) and op.name not in _LINEAR)):
+                source = b.let(f"padded({source}, {b.in_use(lengths, rank)}, 1)")
+            tensors.append(len(sources))
+        sources.append(source)
+    ranks = {rank_of(op.args[at].type) for at in tensors}
+    if rank and len(tensors) > 1 and (b.scope.depth > 1 or len(ranks - {0}) > 1 or rank > 1):
+        sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
+    found = b.here(op.source.format(*sources), target.stem, lengths)
+    rows = len(args) == 2 and "=" not in op.source and all(arg.row for arg in args)
+    pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
+    return replace(
+        found, pair=pair, loose=all(arg.loose or not arg.varies for arg in args) and any(a.loose for a in args)
+    )
+
+
+def _by_kernel(b: Batch, kernel: str, first: Lanes, second: Lanes, op: Op, stem: str) -> Lanes | None:
+    """For pairs of rows that a loop inside a loop has picked."""
+    nested = len(b.batched) > 1 and dtype_of(op.type) in (torch.float32, torch.float64)
+    if not (b.options.kernels and nested and first.row and second.row):
+        return None
+    b.used_kernel = True
+    return b.here(
+        f"{kernel}({first.row[0]}, {b.lifted(first.row[1])}, {second.row[0]}, {b.lifted(second.row[1])})", stem
+    )
+
+
+def _shifted(op: Op, lengths: dict[int, Lanes]) -> dict[int, Lanes]:
+    """Where the padded axes are afterwards."""
+    result = op.sample[0].ndim if isinstance(op.type, Opaque) else rank_of(op.type)
+    gained = result - rank_of(op.args[0].type)
+    if op.name == "transpose":
+        swap = {op.axes[0]: op.axes[1], op.axes[1]: op.axes[0]}
+        return {swap.get(axis, axis): length for axis, length in lengths.items()}
+    if op.name == "unsqueeze":
+        return {axis - (axis <= op.axes[0]): length for axis, length in lengths.items()}
+    if gained >= 0 or op.name == "flatten":
+        return {axis - gained * (axis < min(op.axes, default=0)): length for axis, length in lengths.items()}
+    return {axis + sum(gone > axis for gone in op.axes): length for axis, length in lengths.items()}
+
+
+def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    x, rank, stem = b.laned(args[0], op.args[0].type), rank_of(op.args[0].type), target.stem
+    options = dict(op.detail or ())
+    touched = {axis: length for axis, length in x.lengths.items() if axis in op.axes}
+    if op.name in ("topk", "sort", "argsort") and (touched or any(arg.varies for arg in args[1:])):
+        return _ranked(b, op, x, args[1:], options)
+    if any(arg.varies for arg in args[1:]):
+        return _any(b, op, args, target)
+    if x.pair and (x.pair[0], op.name, options) in (("sub", "norm", {"ord": 2}), ("mul", "sum", {})):
+        kernel = "pair_distances" if op.name == "norm" else "pair_products"
+        if (b.scope.subset or op.name == "norm" or b.scope.depth > 1) and not rank_of(op.type):
+            if found := _by_kernel(b, kernel, x.pair[1], x.pair[2], op, stem):
+                return found
+    if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
+        found = b.here(op.source.format(x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
+        if x.row and op.source.startswith("unit_length"):
+            return replace(found, row=(b.let(op.source.format(f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
+        return found
+    if not touched:
+        matters = has_grad(op.type) or isinstance(op.type, Opaque) or not dtype_of(op.args[0].type).is_floating_point
+        source = b.padded(x, rank, 0) if matters else x.source
+        return b.here(op.source.format(source, *args[1:]), stem, _shifted(op, dict(x.lengths)))
+    if op.name not in _PADDING or options.get("ord", options.get("p", 1)) <= 0 or len(args) > 1:
+        return _any(b, op, args, target)
+    if op.name in _NEED_ONE:
+        for length in touched.values():
+            b.require(b.here(f"{length} > 0"), "the best of nothing is wanted")
+    left = {axis: length for axis, length in x.lengths.items() if axis not in touched or op.name in _KEEP_LENGTH}
+    source = op.source.format(b.padded(x, rank, _PADDING[op.name]))
+    if op.name == "mean":
+        count = b.here(" * ".join(extent_of(b, x, axis).source for axis in op.axes))
+        # A lane with nothing in it gives NaN, as it did. The gradient of that ends in the padding.
+        source = f"{source.replace('mean(', 'sum(')} / {b.aligned(count, 0, rank_of(op.type))}"
+    return b.here(source, stem, _shifted(op, left))
+
+
+def _ranked(b: Batch, op: Op, x: Lanes, rest: list[Lanes], options: dict[str, object]) -> Lanes:
+    [axis], rank = op.axes, rank_of(op.args[0].type)
+    length = extent_of(b, x, axis)
+    k = length if op.name != "topk" else rest[0] if rest else Lanes(str(options["k"]))
+    largest = options.get("largest", True) if op.name == "topk" else options.get("descending", False)
+    if len(rest) > 1 or not options.get("sorted", True):
+        raise CannotBatch(f"`{op.name}` gets options that differ from trip to trip")
+    values = b.padded(x, rank, -math.inf if largest else math.inf)
+    source = f"ragged_topk({values}, {b.laned(k, INT)}, {length}, {axis}, {largest})" + "[1]" * (op.name == "argsort")
+    lengths = {other: n for other, n in x.lengths.items() if other != axis} | ({axis: k} if k.varies else {})
+    return b.here(source, "", lengths)
+
+
+def _rows(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    count, rank = op.detail, rank_of(op.args[0].type)
+    given = [b.laned(arg, each.type) for arg, each in zip(args[:count], op.args, strict=False)]
+    ranks = [rank_of(each.type) for each in op.args[:count]]
+    lengths = [{axis + own: n for axis, n in arg.lengths.items()} for arg, own in zip(given, ranks, strict=True)]
+    allowed = set(range(rank)) if op.name == "elementwise" else {0} if op.axes else set()
+    if any(arg.varies for arg in args[count:]) or any(set(x) - allowed or set(x) != set(lengths[0]) for x in lengths):
+        return _any(b, op, args, target)
+    for axis, length in lengths[0].items():
+        for other in (each[axis] for each in lengths[1:] if each[axis].source != length.source):
+            b.require(b.here(f"{length} == {other}"), "tensors of different lengths meet")
+    names = [b.code.parameter(at) for at in range(count)]
+    function = f"lambda {', '.join(names)}: {op.source.format(*names, *args[count:])}"
+    function = re.sub(r"^lambda (\w+): (\w+)\(\1\)$", r"\2", function)
+    sources = ", ".join(b.padded(arg, own, 0) for arg, own in zip(given, ranks, strict=True))
+    kept = {axis - rank_of(op.type): length for axis, length in lengths[0].items()}
+    return b.here(f"as_rows({function}, {b.scope.depth}, {bool(op.axes)}, {sources})", target.stem, kept)
+
+
+def _join(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    parts = [b.laned(arg, given.type) for arg, given in zip(args, op.args, strict=True)]
+    if not any(part.lengths for part in parts):
+        return b.here(op.source.format(*(f"every_lane({part}, {b.scope.shape})" for part in parts)), target.stem)
+    first = -rank_of(op.type)
+    if op.name == "cat" and op.axes == (first,):
+        return concatenated(b, parts, first)
+    if op.name == "cat" and all(set(part.lengths) <= set(op.axes) for part in parts):
+        return _swapped(
+            b, concatenated(b, [_swapped(b, part, first, *op.axes) for part in parts], first), first, *op.axes
+        )
+    return _any(b, op, args, target)
+
+
+def _swapped(b: Batch, value: Lanes, one: int, other: int) -> Lanes:
+    lengths = {{one: other, other: one}.get(axis, axis): length for axis, length in value.lengths.items()}
+    return b.here(f"{value}.transpose({one}, {other})", "", lengths)
+
+
+def concatenated(b: Batch, parts: list[Lanes], axis: int) -> Lanes:
+    """The rows of each, one after the other. `axis` is their first."""
+    parts = [b.lifted(part) for part in parts if part != NOTHING] or [NOTHING]
+    if len(parts) == 1:
+        return parts[0]
+    if any(set(part.lengths) - {axis} for part in parts):
+        raise CannotBatch("a list holds tensors of different lengths")
+    listed = ", ".join(f"({part}, {part.lengths.get(axis)})" for part in parts)
+    return rows_from(b, f"concatenated({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
+
+
+def rows_from(b: Batch, source: str, axis: int, ragged: bool) -> Lanes:
+    both = b.let(source)
+    return b.here(f"{both}[0]", "", {axis: b.here(f"{both}[1]")} if ragged else {})
+
+
+def _contract(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    left, right = args
+    operands, result = op.detail.split("->")
+    letters = operands.split(",")
+    if not result and (found := (b.scope.subset and _by_kernel(b, "pair_products", left, right, op, target.stem))):
+        return found
+    lengths = {
+        result.index(own[axis]) - len(result): length
+        for arg, own in zip(args, letters, strict=True)
+        for axis, length in arg.lengths.items()
+        if own[axis] in result
+    }
+    first, second = (b.padded(arg, len(own), 0) for arg, own in zip(args, letters, strict=True))
+    if not right.varies:
+        return b.here(f"{first} @ {second}", target.stem, lengths)
+    if not result:
+        return b.here(f"lane_dot({first}, {second})", target.stem)
+    if len(result) > 1 or b.scope.depth > 1:
+        sides = zip((first, second), letters, strict=True)
+        sizes = [f"{side}.shape[{own.index(x) - len(own)}]" for side, own in sides for x in own if x in result]
+        b.code.line(f"require_room({' * '.join([*b.scope.extents, *sizes])})")
+    equation = f"{'...' * left.varies}{letters[0]},...{letters[1]}->...{result}"
+    return b.here(f"torch.einsum({equation!r}, {first}, {second})", target.stem, lengths)
+
+
+def _reshape(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    x, *extents = args
+    if (
+        x.lengths
+        and extents
+        and all(extent.source in ("1", "(-1)") for extent in extents)
+        and rank_of(op.args[0].type) == 1
+    ):
+        key = [":" if extent.source != "1" else "None" for extent in extents]
+        if key.count(":") == 1:
+            return b.here(f"{x}[..., {', '.join(key)}]", target.stem, {key.index(":") - len(key): x.lengths[-1]})
+    if x.lengths or any(extent.varies for extent in extents):
+        raise CannotBatch("it reshapes tensors whose lengths differ from trip to trip")
+    return b.here(f"{x}.reshape((*{x}.shape[:{b.scope.depth}], {', '.join(map(str, extents))}))", target.stem)
+
+
+def _places(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    return rows_from(b, f"true_places({b.padded(args[0], 1, 0)})", -1, ragged=True)
+
+
+def _item(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    given, dtype = op.args[0].type, dtype_of(op.type)
+    # A number stays what it was when its tensor changes, even if the backward pass has saved it.
+    copy = f".to({dtype})" if dtype_of(given) != dtype else ".clone()" * dtype.is_floating_point
+    return b.here(args[0].source + ".detach()" * has_grad(given) + copy, target.stem)
+
+
+def _hold(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    return b.here(args[0].source + f".to({dtype_of(op.type)})" * (dtype_of(op.args[0].type) != dtype_of(op.type)))
+
+
+def _fill(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    rank = rank_of(op.type)
+    if any(arg.varies for arg in args[rank:]):
+        return _any(b, op, args, target)
+    lengths = {axis - rank: size for axis, size in enumerate(args[:rank]) if size.varies}
+    for length in lengths.values():
+        b.require(b.here(f"{length} >= 0"), "a size is negative")
+    sizes = [b.let(f"int({size}.max())") if size.varies else size.source for size in args]
+    b.code.line(f"require_room({' * '.join(sizes[:rank])})")
+    longest = b.laned(Lanes(b.code.let(op.source.format(*sizes), target.stem, shared=False)), op.type)
+    return replace(longest, lengths=lengths)
+
+
+def _any(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
+    """Leaves it to `torch.vmap`."""
+    varying = [at for at, arg in enumerate(args) if arg.varies]
+    if any(isinstance(op.args[at].type, Scalar) for at in varying):
+        raise CannotBatch(f"`{op.name or op.source}` gets a number that differs from trip to trip")
+    names = {at: b.code.parameter(position) for position, at in enumerate(varying)}
+    function = (
+        f"lambda {', '.join(names.values())}: {op.source.format(*(names.get(at, arg) for at, arg in enumerate(args)))}"
+    )
+    if not any(arg.lengths for arg in args):
+        return b.here(
+            f"each_lane({function}, {b.scope.depth}, {', '.join(args[at].source for at in varying)})", target.stem
+        )
+    if isinstance(op.type, Opaque):
+        raise CannotBatch(f"`{op.name}` gets tensors whose lengths differ from trip to trip")
+    listed = ", ".join(f"({args[at]}, {lengths_source(args[at].lengths)})" for at in varying)
+    return b.here(f"each_length({function}, {b.scope.shape}, {listed})", target.stem)
+
+
+def _collected(b: Batch, op: Op, stem: str) -> Lanes:
+    items = b.values[base_of(op)]
+    detach = ".detach()" * (has_grad(op.args[0].type) and not has_grad(op.type))
+    if items == NOTHING:
+        raise CannotBatch("an empty list is joined")
+    if not items.varies:
+        source = f"{items}.cat({op.axes[0]})" if op.name == "cat" else f"{items}.stack()"
+        return Lanes(b.code.let(source + detach, stem, shared=False))
+    items, first = b.lifted(items), -rank_of(op.args[0].type)
+    if first in items.lengths and op.name != "rows":
+        b.require(b.here(f"{items.lengths[first]} > 0"), "an empty list is joined")
+    if op.name != "cat":
+        return replace(items, source=b.let(items.source + detach, stem))
+    if items.lengths:
+        raise CannotBatch("it joins lists whose lengths differ from trip to trip")
+    [axis] = op.axes
+    return b.here(f"{items}.movedim({first}, {axis - 1}).flatten({axis - 1}, {axis}){detach}", stem)
+
+
+_RULES: dict[Family, Callable[[Batch, Op, list[Lanes], Var], Lanes]] = {
+    Family.MAP: _map,
+    Family.ALONG: _along,
+    Family.ROWS: _rows,
+    Family.JOIN: _join,
+    Family.CONTRACT: _contract,
+    Family.RESHAPE: _reshape,
+    Family.PLACES: _places,
+    Family.ITEM: _item,
+    Family.HOLD: _hold,
+    Family.FILL: _fill,
+    Family.OTHER: _any,
+}

@@ -1,0 +1,271 @@
+"""Rewrites of the IR that leave fewer things passing between trips."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from speedwell.compiler.analysis.effects import breaks_out
+from speedwell.compiler.analysis.ranges import Ranges
+from speedwell.compiler.ir import make
+from speedwell.compiler.ir.linear import plus
+from speedwell.compiler.ir.nodes import (
+    Alloc,
+    Append,
+    Assign,
+    Block,
+    Break,
+    Check,
+    Expr,
+    For,
+    If,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
+from speedwell.compiler.ir.types import BOOL, INT, List, Scalar
+from speedwell.compiler.ir.walk import Names, assigned, blocks, children, map_blocks, rename, statements, variables
+from speedwell.compiler.stage.exits import Exit, without_exits
+from speedwell.compiler.tensors.nodes import Family, Op, TensorType, rank_of
+from speedwell.compiler.tensors.passes.dependence import Facts, Sequential, base_of, chain_of, operations, used, writes
+
+
+@dataclass(frozen=True)
+class Extend(Append):
+    """Appends each row of a tensor."""
+
+
+def _is_effect(stmt: Stmt) -> bool:
+    if isinstance(stmt, Assign):
+        return isinstance(stmt.value, Op) and stmt.value.family in (Family.WRITE, Family.POSITION)
+    return not isinstance(stmt, If | For | Append)
+
+
+def is_index_check(stmt: Stmt) -> bool:
+    return isinstance(stmt, Assign) and isinstance(stmt.value, Op) and stmt.value.family == Family.POSITION
+
+
+def pruned(body: Block, wanted: Iterable[Var] = (), is_effect: Callable[[Stmt], bool] = _is_effect) -> Block:
+    """Without the statements that no effect and no wanted variable depends on."""
+    live = set(wanted)
+
+    def kept(block: Block) -> Block:
+        result = []
+        for stmt in reversed(block):
+            stmt = map_blocks(stmt, kept)
+            target = stmt.target if isinstance(stmt, Assign) else stmt.list if isinstance(stmt, Append) else None
+            if target in live or any(blocks(stmt)) or is_effect(stmt):
+                live.update(variables(stmt))
+                result.append(stmt)
+        return tuple(reversed(result))
+
+    size = -1
+    while size != len(live):
+        size, result = len(live), kept(body)
+    return result
+
+
+def checks_for_dead_ends(block: Block) -> Block:
+    """A branch that gives up becomes a check, which needs no lanes of its own."""
+    result: list[Stmt] = []
+    for stmt in block:
+        stmt = map_blocks(stmt, checks_for_dead_ends)
+        match stmt:
+            case If(condition, (*_, Check(make.FALSE, reason)), rest):
+                result += [Check(make.negate(condition), reason), *rest]
+            case If(condition, rest, (*_, Check(make.FALSE, reason))):
+                result += [Check(condition, reason), *rest]
+            case _:
+                result.append(stmt)
+    return tuple(result)
+
+
+def without_idle_branches(program: Program) -> Program:
+    """Drops a `break` that the loop's bounds, under a guard on the inputs, never let happen."""
+    ranges = Ranges(program.samples, program.guards)
+    once = Facts(program.body).definitions
+
+    def walked(block: Block) -> Block:
+        result: list[Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, Assign) and stmt.target in once and isinstance(stmt.target.type, Scalar):
+                ranges.define(stmt.target, stmt.value)
+            if (
+                isinstance(stmt, If)
+                and breaks_out(stmt.then)
+                and ranges.holds(make.negate(stmt.condition), guarding=True)
+            ):
+                result += walked(stmt.otherwise)
+                continue
+            with ranges.scope():
+                if isinstance(stmt, For):
+                    ranges.learn_range(stmt.var, stmt.start, stmt.stop, stmt.step)
+                result.append(map_blocks(stmt, walked))
+        return tuple(result)
+
+    return replace(program, body=walked(program.body), guards=ranges.guards)
+
+
+def _surely_assigns(block: Block, var: Var) -> bool:
+    return any(
+        (isinstance(stmt, Assign) and stmt.target == var)
+        or (isinstance(stmt, If) and all(_surely_assigns(arm, var) for arm in blocks(stmt)))
+        for stmt in block
+    )
+
+
+def declared(block: Block, outer: frozenset[Var] = frozenset()) -> Block:
+    """A variable that outlives the loop or branch that first assigns it gets an unread value beforehand."""
+    result: list[Stmt] = []
+    known = set(outer)
+    for at, stmt in enumerate(block):
+        own = [var for var in dict.fromkeys(assigned((stmt,))) if var not in known]
+        later = used(block[at + 1 :]) | set(assigned(block[at + 1 :])) if blocks(stmt) else set()
+        unsure = [var for var in own if var in later and not _surely_assigns((stmt,), var)]
+        result += [Assign(var, Alloc((), of=var.type)) for var in unsure]
+        known.update(unsure)
+        result.append(map_blocks(stmt, lambda inner: declared(inner, frozenset(known))))
+        known.update(var for var in own if var in later or not blocks(stmt))
+    return tuple(result)
+
+
+def rewritten(block: Block, change: Callable[[Stmt], Iterable[Stmt]]) -> Block:
+    return tuple(new for stmt in block for new in change(map_blocks(stmt, lambda inner: rewritten(inner, change))))
+
+
+def _rows_of(of: TensorType) -> List:
+    return List(replace(of, rank=of.rank - 1))
+
+
+def _stack_of(rows: Var, of: TensorType) -> Op:
+    return Op("rows", (rows,), family=Family.COLLECT, name="rows", of=of)
+
+
+def _moved(tensor: Expr, axis: int, place: int) -> Op:
+    source, axes = f"{{0}}.movedim({axis}, {place}).contiguous()", tuple(range(-rank_of(tensor.type), 0))
+    return Op(source, (tensor,), family=Family.ALONG, axes=axes, of=tensor.type)
+
+
+def collect_rows(body: Block, names: Names) -> Block:
+    """`x = cat((x, more))` in a loop copies all of `x` on every trip. This keeps the rows, and joins them once."""
+    written = Facts(body).written
+
+    def grown(loop: Stmt) -> Block:
+        before: list[Stmt] = []
+        after: list[Stmt] = []
+        while isinstance(loop, For | While):
+            outside = {s.target for s in statements(body) if isinstance(s, Assign) and s not in inside(loop)}
+            carried = [var for var in dict.fromkeys(assigned(loop.body)) if var in outside]
+            chains = ((var, *chain_of(var, loop.body)) for var in carried if isinstance(var.type, TensorType))
+            found = [(var, chain) for var, chain, fold in chains if fold == "cat" and len(chain & outside) == 1]
+            if not found:
+                break
+            var, chain = found[0]
+            steps = [op for target, op in operations(loop.body) if target in chain]
+            axes = {op.axes[0] for op in steps}
+            if any(variables(op) & written for op in steps) or not isinstance(var.type, TensorType) or len(axes) > 1:
+                break
+            axis, first = axes.pop(), -var.type.rank
+            rows = names.fresh(_rows_of(var.type), f"{var.stem}_rows")
+
+            def extended(part: Expr, rows: Var = rows, axis: int = axis, first: int = first) -> Block:
+                if axis == first:
+                    return (Extend(rows, part),)
+                return Assign(moved := names.fresh(part.type), _moved(part, axis, first)), Extend(rows, moved)
+
+            def extending(stmt: Stmt, chain: set[Var] = chain) -> Block:
+                if not isinstance(stmt, Assign) or stmt.target not in chain:
+                    return (stmt,)
+                return sum(map(extended, children(stmt.value)[1:]), ())
+
+            loop = replace(loop, body=rewritten(loop.body, extending))
+            before += [Assign(rows, Alloc((), of=rows.type)), *extended(var)]
+            after.append(Assign(joined := var if axis == first else names.like(var), _stack_of(rows, var.type)))
+            after += [] if joined == var else [Assign(var, _moved(joined, first, axis))]
+        return (*before, loop, *after)
+
+    def inside(loop: For | While) -> set[Stmt]:
+        return {stmt for stmt in statements(loop.body) if isinstance(stmt, Assign)}
+
+    def outermost_first(block: Block) -> Block:
+        return tuple(map_blocks(new, outermost_first) for stmt in block for new in grown(stmt))
+
+    return outermost_first(_flat_lists(body))
+
+
+def _flat_lists(body: Block) -> Block:
+    """A list that only ever goes to `cat` may as well hold the rows, so its items need not have one length."""
+    joins = [op for _, op in operations(body) if op.family == Family.COLLECT]
+    flat: dict[Var, Var] = {}
+    for items in dict.fromkeys(base_of(op) for op in joins if op.name == "cat"):
+        assert isinstance(items.type, List)
+        of = items.type.element
+        users = [s for s in statements(body) if items in variables(s) and not isinstance(s, Append)]
+        by_rows = [op for op in joins if (op.args[0], op.name, op.axes) == (items, "cat", (-rank_of(of),))]
+        if isinstance(of, TensorType) and len(users) == len(by_rows) and assigned(body).count(items) == 1:
+            flat[items] = Var(items.name, of=_rows_of(of))
+
+    def changed(stmt: Stmt) -> Block:
+        match stmt:
+            case Append(items, value) if items in flat.values():
+                return (Extend(items, value),)
+            case Assign(target, Op(family=Family.COLLECT, args=(Var() as rows,), of=TensorType() as of)):
+                return (Assign(target, _stack_of(rows, of)) if rows in flat.values() else stmt,)
+        return (stmt,)
+
+    return rewritten(rename(body, flat), changed)
+
+
+def _breaks_as(body: Block, steps: Block, names: Names) -> Block:
+    """The body with these statements, and then a `continue`, for each `break`."""
+
+    def changed(block: Block) -> Block:
+        return tuple(
+            new
+            for stmt in block
+            for new in (
+                (*steps, Exit(0, 0))
+                if isinstance(stmt, Break)
+                else (map_blocks(stmt, changed) if isinstance(stmt, If) else stmt,)
+            )
+        )
+
+    return without_exits(changed(body), 0, lambda: names.fresh(BOOL, "done"))
+
+
+def without_break(loop: For, facts: Facts, names: Names) -> tuple[Assign, For, For]:
+    """One loop that finds the trip that breaks, and one that runs up to there. Raises `Sequential`."""
+    last = names.fresh(INT, "last_trip")
+    forward = loop.step > 0
+    note = Assign(last, Map("minimum" if forward else "maximum", (last, loop.var), of=INT))
+    end = max(at for at, stmt in enumerate(loop.body) if breaks_out((stmt,)))
+
+    search = pruned(
+        _breaks_as(loop.body[: end + 1], (note,), names), [last], lambda s: isinstance(s, Break) or is_index_check(s)
+    )
+    changing = set(assigned(loop.body)) - set(assigned(search))
+    changing |= {stmt.list for stmt in statements(loop.body) if isinstance(stmt, Append)}
+    changing |= {var for op in writes(loop.body) for var in facts.sharing(base_of(op))}
+    if used(search) & changing or any(isinstance(stmt, Store) for stmt in statements(loop.body)):
+        raise Sequential("it ends early, on a condition that depends on earlier trips")
+    head = loop.body[end]
+    is_first = isinstance(head, If) and head.then == (Break(),) and not head.otherwise
+    if is_first and _only_checked_before(loop.body[:end]):
+        return (
+            Assign(last, loop.stop),
+            replace(loop, body=search),
+            replace(loop, stop=last, body=_without(loop.body, end)),
+        )
+    final = plus(loop.stop, -1 if forward else 1)
+    rest = replace(loop, stop=plus(last, 1 if forward else -1), body=_breaks_as(loop.body, (), names))
+    return Assign(last, final), replace(loop, body=search), rest
+
+
+def _without(block: Block, at: int) -> Block:
+    return block[:at] + block[at + 1 :]
+
+
+def _only_checked_before(block: Block) -> bool:
+    """Whether the trip that breaks has left no trace by then."""
+    return all(isinstance(stmt, Check) or (isinstance(stmt, Assign) and not writes([stmt])) for stmt in block)

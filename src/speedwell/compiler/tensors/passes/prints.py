@@ -1,0 +1,40 @@
+"""What a loop logs for `print` goes into a list instead, which lanes fill in the order of their trips."""
+
+from dataclasses import replace
+
+from speedwell.compiler.ir.nodes import Append, Assign, Block, Call, Check, Expr, Program, Stmt
+from speedwell.compiler.ir.types import BOOL, INT
+from speedwell.compiler.ir.walk import Names
+from speedwell.compiler.tensors.nodes import Family, Op
+from speedwell.compiler.tensors.passes.dependence import CannotBatch
+from speedwell.compiler.tensors.passes.prepare import rewritten
+from speedwell.compiler.tensors.passes.writing import Writer
+
+
+def is_logging(expr: Expr) -> bool:
+    return type(expr) is Call and expr.source.startswith("log_")
+
+
+def with_printed_words(program: Program) -> Program:
+    w, logs = Writer(Names(program)), set[Expr]()
+    words = w.new_list(INT, "printed_words")
+
+    def changed(stmt: Stmt) -> Block:
+        if not isinstance(stmt, Assign) or not isinstance(call := stmt.value, Call) or not is_logging(call):
+            return (stmt,)
+        log, value = call.args
+        logs.add(log)
+        with w.nested() as result:
+            if call.source.startswith("log_float"):
+                value = w.bind(Op("float_bits({0})", (value,), family=Family.MAP, of=INT))
+            elif value.type != INT:
+                raise CannotBatch("it prints an array or a complex number")
+            result.append(Append(words, value))
+        return tuple(result)
+
+    *body, last = rewritten(program.body, changed)
+    if not logs:
+        return program
+    w.block += body
+    fits = w.bind(Op("log_words({0}, {1}.tolist())", (logs.pop(), words), of=BOOL))
+    return replace(program, body=(*w.block, Check(fits, "the loop prints too much"), last))

@@ -1,0 +1,262 @@
+"""Verifies and races the candidates for one region, on its captured arrivals. Runs in the program's process."""
+
+import importlib.util
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from speedwell.candidate import Candidate, Grade
+from speedwell.fixing.child.hot_regions import Offer
+from speedwell.fixing.child.precompile import run_together, spare_cores
+from speedwell.fixing.events import ORIGINAL, PERTURBED, Verified
+from speedwell.observe.capture import Arrivals
+from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.limits import TimeUp
+from speedwell.patch.support import support_for
+from speedwell.verify.facts import precision_of
+from speedwell.verify.outcome import Call, seconds_of
+from speedwell.verify.perturb import AS_CAPTURED, PERTURBATIONS, SHORTENINGS, Perturbation, shortened
+from speedwell.verify.replay import assigned_globals, candidate_call, original_call
+from speedwell.verify.timing import Timer, race
+from speedwell.verify.trial import Trial
+
+LEAST_SPEEDUP = 1.15
+_GUARD_SECONDS = 0.5e-6
+_REPLAY_BUDGET = 2.5
+_PERTURBATION_BUDGET = 4.0
+_LONG_CALL = 0.25
+_COMPILE_PATIENCE = 20.0
+_SHORT_CALL = 0.1
+_FEW_VARIATIONS = 3
+_LONGEST_WHOLE_VARIATION = 15.0
+_NOT_VARIED = (
+    "It was checked on captured inputs only: every variation of them ran too long, was declined, or crashed the "
+    "original. Shorter arguments for the program may allow more."
+)
+
+Risk = Callable[[str, float], AbstractContextManager[None]]
+"""Takes who is about to run and how long the original would need, and watches for a crash or a hang."""
+
+
+@dataclass
+class Contender:
+    candidate: Candidate
+    call: Call
+    compile_seconds: float = 0.0
+    captured: int = 0
+    perturbed: int = 0
+    seconds: float = 0.0
+    declined: str = ""
+    undefined: str = ""
+
+
+@dataclass
+class CandidateTrials:
+    offer: Offer
+    groups: Sequence[Arrivals]
+    """Heaviest first."""
+    replay_limit: float
+    risk: Risk
+    folder: Path
+    perturb: bool
+    exercise: Callable[[Call], Call] = lambda call: call
+    """For a region whose cost lies in what is later done with its result: does that too."""
+    contenders: list[Contender] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    was_no_faster: bool = False
+
+    def __post_init__(self) -> None:
+        self._namespace = self.groups[0].checkpoints[0].globals
+        parameters = getattr(getattr(self.offer.block.scope.node, "args", None), "args", ())
+        instance = parameters[0].arg if parameters else ""
+        self._original = self.exercise(original_call(self.offer.region, self._namespace, instance))
+        self._original_seconds = 0.0
+        self._precision = 8
+        self._hits: list[tuple[float, Arrivals, Checkpoint]] = []
+
+    def examine(self, candidates: Sequence[Candidate]) -> list[Verified] | str:
+        """The candidates that are right and faster, best first, or else why there are none."""
+        for candidate in candidates:
+            self._load(candidate)
+        self._precompile()
+        self._try_captured()
+        if not self.contenders:
+            return f"its rewrite was dropped: {self.rejected[0]}"
+        if not self._original_seconds:
+            return f"one call takes over {self.replay_limit:.0f} s, which is too long to verify"
+        declined = self.contenders[0].declined
+        self.contenders = [contender for contender in self.contenders if contender.captured]
+        if not self.contenders:
+            return f"its rewrite declined the real inputs: {declined}"
+        best = max(map(self._speedup, self.contenders))
+        self.contenders = [contender for contender in self.contenders if self._speedup(contender) >= LEAST_SPEEDUP]
+        if not self.contenders:
+            self.was_no_faster = True
+            return f"its rewrite is no faster ({best:.2f}x)"
+        if self.perturb:
+            self._try_perturbed()
+        return _ranked(list(map(self._verified, self.contenders))) or f"its rewrite was dropped: {self.rejected[-1]}"
+
+    def _speedup(self, contender: Contender) -> float:
+        return self._original_seconds / contender.seconds
+
+    def _verified(self, c: Contender) -> Verified:
+        caveats = [*c.candidate.caveats, *([] if c.perturbed else [_NOT_VARIED])]
+        if c.undefined:
+            caveats.append(f"Where your @njit code {c.undefined}, Numba promises no result, and this one may differ.")
+        candidate = replace(c.candidate, caveats=tuple(caveats))
+        return Verified(candidate, self._speedup(c), c.compile_seconds, c.captured, c.perturbed, self._precision)
+
+    def _load(self, candidate: Candidate) -> None:
+        name = f"speedwell_candidate_{os.urandom(4).hex()}"
+        path = self.folder / f"{name}.py"
+        try:
+            path.write_text(support_for(candidate.code) + candidate.code, encoding="utf-8")
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec and spec.loader
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            with self.risk(candidate.label, 0):
+                spec.loader.exec_module(module)
+            call = self.exercise(candidate_call(candidate, module, self._namespace))
+            self.contenders.append(Contender(candidate, call))
+        except Exception as error:
+            self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
+
+    def _precompile(self) -> None:
+        """Makes the first call of several kernels at once."""
+        checkpoint, cores = self.groups[0].checkpoints[-1], 1 + spare_cores()
+        waiting = [contender for contender in self.contenders if "numba" in contender.candidate.needs]
+        while len(batch := waiting[:cores]) > 1:
+            del waiting[:cores]
+            own, *others = (partial(seconds_of, contender.call, checkpoint) for contender in batch)
+            with self.risk(batch[0].candidate.label, self.replay_limit):
+                spent = run_together(own, others, _COMPILE_PATIENCE)
+            for contender, seconds in zip(batch, spent, strict=True):
+                contender.compile_seconds = seconds
+
+    def _trial(self, checkpoint: Checkpoint, perturbation: Perturbation, limit: float, actor: str) -> Trial | None:
+        with self.risk(actor, limit):
+            try:
+                return Trial(self._original, checkpoint, perturbation, limit, assigned_globals(self.offer.region))
+            except TimeUp:
+                return None
+
+    def _judge(self, trial: Trial) -> list[Contender]:
+        """Drop the contenders that get this trial wrong, and give those that took it."""
+        took = []
+        for contender in list(self.contenders):
+            label = contender.candidate.label
+            with self.risk(label, 3 * trial.expected.seconds):
+                finding = trial.judge(contender.call, contender.candidate.grade)
+                if contender.candidate.misses and not finding.wrong:  # this time, from its cache
+                    finding = trial.judge(contender.call, contender.candidate.grade)
+            if finding.wrong:
+                self.contenders.remove(contender)
+                self.rejected.append(
+                    f"the {label} version differs on an input {trial.perturbation.name}: {finding.wrong}"
+                )
+            elif finding.undefined:
+                contender.undefined = finding.undefined
+            elif finding.declined:
+                contender.declined = contender.declined or finding.declined.strip().partition("\n")[0][:200]
+            else:
+                contender.compile_seconds = contender.compile_seconds or finding.seconds
+                took.append(contender)
+        return took
+
+    def _try_captured(self) -> None:
+        """Every group once, and then each again from its first arrival, for as long as the budget lasts."""
+        spent = 0.0
+        later = [(group, group.checkpoints[-1], True) for group in self.groups]
+        first = [(group, group.checkpoints[0], False) for group in self.groups if len(group.checkpoints) > 1]
+        for group, checkpoint, timed in later + first:
+            if not self.contenders or spent > _REPLAY_BUDGET:
+                return
+            trial = self._trial(checkpoint, AS_CAPTURED, self.replay_limit, ORIGINAL)
+            if trial is None:
+                return
+            spent += trial.expected.seconds
+            self._precision = min(self._precision, precision_of(trial.expected.facts))
+            took = self._judge(trial)
+            for contender in took:
+                contender.captured += 1
+            if took:
+                self._hits.append((trial.expected.seconds, group, checkpoint))
+            if timed and self.contenders:
+                self._race(trial, took, group.count)
+
+    def _race(self, trial: Trial, took: Sequence[Contender], weight: int) -> None:
+        def timer(actor: str, call: Call) -> float:
+            with self.risk(actor, 3 * trial.expected.seconds):
+                return seconds_of(call, trial.checkpoint)
+
+        timers: list[Timer] = [
+            partial(timer, contender.candidate.label, contender.call) for contender in self.contenders
+        ]
+        if trial.expected.seconds > _LONG_CALL:
+            timers.append(lambda: trial.expected.seconds)
+        else:
+            timers.append(partial(timer, ORIGINAL, self._original))
+        *times, original = map(statistics.median, race(timers, seconds=0.25, rounds=range(3, 21)))
+        self._original_seconds += weight * original
+        for contender, seconds in zip(self.contenders, times, strict=True):
+            misses = contender.candidate.misses if contender in took else 1
+            contender.seconds += weight * (_GUARD_SECONDS + seconds + misses * original)
+
+    def _try_perturbed(self) -> None:
+        """For each signature, vary its largest arrival that is quick to replay."""
+        bases: dict[object, tuple[float, Checkpoint]] = {}
+        for seconds, group, checkpoint in sorted(self._hits, key=lambda hit: hit[0]):
+            if group.signature not in bases or seconds < _LONG_CALL / 5:
+                bases[group.signature] = seconds, checkpoint
+        budget = _PERTURBATION_BUDGET / max(len(bases), 1)
+        for seconds, checkpoint in bases.values():
+            deadline = time.perf_counter() + budget
+            if seconds <= _LONG_CALL:
+                self._vary(checkpoint, PERTURBATIONS, seconds, deadline)
+                continue
+            for shortening in SHORTENINGS:
+                variations = [shortened(perturbation, shortening) for perturbation in (AS_CAPTURED, *PERTURBATIONS)]
+                self._vary(checkpoint, variations, _SHORT_CALL, deadline)
+                if not self._lacks(_FEW_VARIATIONS):
+                    break
+            if seconds < _PERTURBATION_BUDGET / 2 or (self._lacks(1) and seconds < _LONGEST_WHOLE_VARIATION):
+                # The call's length is out of reach, in a literal say. Its arrays are varied, or else its scalars.
+                whole = PERTURBATIONS[0 if checkpoint.buffers else 2]
+                self._vary(checkpoint, [whole], seconds, float("inf") if self._lacks(1) else deadline)
+
+    def _lacks(self, variations: int) -> bool:
+        return any(contender.perturbed < variations for contender in self.contenders)
+
+    def _vary(
+        self, checkpoint: Checkpoint, variations: Sequence[Perturbation], seconds: float, deadline: float
+    ) -> None:
+        """Each should take about `seconds`. There is overtime for as long as few have been taken."""
+        for number, perturbation in enumerate(variations):
+            overtime = 2 * _PERTURBATION_BUDGET * self._lacks(_FEW_VARIATIONS)
+            if not self.contenders or time.perf_counter() > deadline + overtime:
+                return
+            if perturbation.needs_checks and checkpoint.reaches_compiled_code:
+                continue
+            if trial := self._trial(checkpoint, perturbation, 3 * seconds + 0.3, PERTURBED):
+                for contender in self._judge(trial):
+                    contender.perturbed += 1
+            elif perturbation.shortening and not number:
+                return  # this is no way to shorten it
+
+
+def _ranked(passed: list[Verified]) -> list[Verified]:
+    """Within 10% of the fastest, identical beats rounding, and then short beats long."""
+    best = max((verified.speedup for verified in passed), default=0)
+
+    def rank(verified: Verified) -> tuple[float, bool, int]:
+        behind = 0 if verified.speedup * 1.1 >= best else best / verified.speedup
+        return behind, verified.candidate.grade is not Grade.IDENTICAL, len(verified.candidate.code)
+
+    return sorted(passed, key=rank)

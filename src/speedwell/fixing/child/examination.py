@@ -1,0 +1,312 @@
+"""The second run. It captures arrivals as the program runs, and then examines regions in that same process."""
+
+import ast
+import contextlib
+import faulthandler
+import os
+import pkgutil
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.fixing.child.candidate_trials import CandidateTrials
+from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in
+from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
+from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
+from speedwell.fixing.child.search import Search
+from speedwell.fixing.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step
+from speedwell.fixing.heat import Heat
+from speedwell.fixing.settings import BATCHER, FEEDING, REUSE, Settings
+from speedwell.observe.capture import Arrivals, Point, Probes
+from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.child import Tool
+from speedwell.observe.interrupts import POLITE
+from speedwell.observe.journal import Journal
+from speedwell.observe.loaders import LoaderWatch
+from speedwell.observe.overlay import Overlay
+from speedwell.observe.regions import Block, Onlookers, blocks_of
+from speedwell.observe.sampler import Profile
+from speedwell.patch.source import Source
+from speedwell.recipes.feeding import LoaderEntry
+from speedwell.recipes.reuse import RepeatedEntry
+from speedwell.runtime.guards.dispatch import UNBOUND
+from speedwell.verify.outcome import Call
+
+_SECONDS_FOR_SMALL_REGIONS = 40
+"""After this long, only a region with a large share of what remains is examined; after twice as long, none."""
+_USUAL_RECURSION_LIMIT = 1000
+_SPEEDUP_THAT_SETTLES = 10
+"""Code that a cache speeds up by less is offered to the compiler too."""
+
+
+@dataclass(frozen=True)
+class CapturedEntry:
+    """A `candidate.Entry`."""
+
+    checkpoint: Checkpoint
+    region: Region
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        return self.checkpoint.globals
+
+    def restore(self) -> dict[str, Any]:
+        values = self.checkpoint.restore()
+        return {name: values.get(name, UNBOUND) for name in self.region.inputs}
+
+
+@dataclass(frozen=True)
+class _Brief:
+    """Whom to ask about an offer, and on what to try their candidates."""
+
+    proposers: Sequence[str]
+    entries: Sequence[Entry]
+    groups: Sequence[Arrivals]
+    arrivals: int
+    exercise: Callable[[Call], Call] = lambda call: call
+
+
+def _groups_at(point: Point) -> list[Arrivals]:
+    """Heaviest first."""
+    groups = [group for group in point.groups.values() if group.checkpoints]
+    return sorted(groups, key=lambda group: -group.count * (group.size + 100))
+
+
+def _entries_at(point: Point, region: Region) -> list[CapturedEntry]:
+    return [CapturedEntry(each, region) for group in _groups_at(point) for each in reversed(group.checkpoints)]
+
+
+def _repeated_entries(point: Point, region: Region) -> list[RepeatedEntry]:
+    return [RepeatedEntry(entry, point.glimpses, point.count) for entry in _entries_at(point, region)]
+
+
+@dataclass(frozen=True)
+class ProbedOverlay(Overlay):
+    probed: list[Probes] = field(default_factory=list)
+    """Filled in by the examination in its own process, and so empty in a spawned worker."""
+
+    def tree_for(self, path: str, text: str) -> ast.Module:
+        tree = super().tree_for(path, text)
+        return self.probed[0].insert(path, tree) if self.probed else tree
+
+
+@dataclass
+class Examination(Tool):
+    overlay: ProbedOverlay
+    """With the text of every hot file."""
+    profile: Profile
+    settings: Settings
+    known: Sequence[Examined] = ()
+    fatal: Sequence[Step] = ()
+    """What earlier attempts found out, and the steps that ended them."""
+
+    def start(self, journal: Journal) -> None:
+        self._journal = journal
+        self._heat = Heat(self.profile)
+        self._onlookers = Onlookers.among(self._text_of(path) for path in self.profile.modules if path.endswith(".py"))
+        self._blocks = self._blocks_in(self._heat.paths)
+        places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
+        self._probes = Probes(places, self.settings.capture_megabytes * 2**20)
+        self.overlay.probed.append(self._probes)
+        self._last_step: Step | None = None
+        watches = FEEDING in self.settings.proposers and "torch" in self.profile.packages
+        self._loaders = LoaderWatch(self._probes.store) if watches and feeding_is_hot(self._heat) else None
+
+    def _blocks_in(self, paths: Iterable[str]) -> list[Block]:
+        return [
+            block
+            for path in sorted(paths)
+            for block in blocks_of(
+                path, self._text_of(path), self.profile.modules.get(path) != "__main__", self._onlookers
+            )
+            if self.settings.selects(path, block.scope.name)
+        ]
+
+    def _text_of(self, path: str) -> str:
+        return self.overlay.texts.get(path) or Source.read(path).text
+
+    def finish(self, journal: Journal) -> None:
+        failed = bool(getattr(sys.exception(), "code", None))
+        for number in POLITE:  # the program is over, and its handlers must not save what the replays leave
+            signal.signal(number, signal.SIG_DFL)
+        self._probes.close()
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
+        search = Search(self._heat, offers, lambda offer: self._point(offer).count)
+        self._feed(search)
+        doubts = self._remember(search)
+        allowed = _SECONDS_FOR_SMALL_REGIONS + 2 * self._heat.total
+        start = time.perf_counter()
+        while (offer := search.next()) and (spent := time.perf_counter() - start) < 2 * allowed:
+            if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
+                search.record(offer, self._settle(offer, self._brief_for(offer, self._compilers)))
+        self._advise(doubts, search)
+        journal.write(Finished(failed))
+        os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
+
+    @property
+    def _compilers(self) -> list[str]:
+        """The proposers for any hot region. Those of the recipes have offers of their own."""
+        unfit = {FEEDING, REUSE} | (set() if "torch" in sys.modules else {BATCHER})
+        return [name for name in self.settings.proposers if name not in unfit]
+
+    def _feed(self, search: Search) -> None:
+        if not self._loaders:
+            return
+        self._loaders.close()
+        sites = [site for site in self._loaders.sites.values() if site.path in self.profile.modules]
+        for each in loader_offers(sites, self._blocks_in({site.path for site in sites}), self._heat):
+            offer, feeds = each.offer, each.site.feeds.values()
+            entries = [
+                LoaderEntry(CapturedEntry(feed.checkpoint, offer.region), feed.loader, feed.passes) for feed in feeds
+            ]
+            examined = self._settle(offer, _Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise))
+            if examined.passed:
+                search.credit(offer.cover, examined.passed[0].speedup)
+
+    def _remember(self, search: Search) -> list[Doubt]:
+        repeats = Repeats(self._heat, self._point_at, _repeated_entries)
+        settled: set[int] = set()
+        for block in sorted(self._blocks, key=repeats.depth_of) if REUSE in self.settings.proposers else ():
+            if self._heat.statements(block, block.body).keys() <= settled:
+                continue
+            for offer in repeats.offers(block):
+                entries = _repeated_entries(self._point(offer), offer.region)
+                examined = self._settle(offer, replace(self._brief_for(offer, [REUSE]), entries=entries))
+                if examined.passed and examined.passed[0].speedup >= _SPEEDUP_THAT_SETTLES:
+                    search.credit(offer.cover, examined.passed[0].speedup)
+                    settled |= offer.cover.keys()
+        return repeats.doubts
+
+    def _advise(self, doubts: Sequence[Doubt], search: Search) -> None:
+        """On the outermost calls that no rewrite has helped."""
+        told: set[int] = set()
+        for doubt in doubts:
+            offer, seconds = doubt.offer, self._heat.of(doubt.offer.cover)
+            is_fatal = any(step.region == offer.region for step in self.fatal)
+            if is_fatal or search.uncovered(offer) < seconds / 2 or told & offer.cover.keys():
+                continue
+            place = f"{os.path.basename(offer.region.path)}:{offer.region.first_line}"
+            checkpoints = [checkpoint for group in _groups_at(doubt.point) for checkpoint in group.checkpoints]
+            with self._risk(offer.region, ORIGINAL, seconds), contextlib.suppress(Exception):
+                if advice := advice_on(doubt, checkpoints, seconds, place):
+                    refusal = Refusal(offer.region.path, offer.region.first_line, f"it repeats, but {doubt.reason}")
+                    examined = Examined(offer.region, offer.cover, offer.block.depth, doubt.point.count)
+                    self._journal.write(replace(examined, refusal=refusal, advice=advice))
+                    told |= offer.cover.keys()
+
+    def _point(self, offer: Offer) -> Point:
+        return self._point_at(offer.block, offer.start)
+
+    def _point_at(self, block: Block, index: int) -> Point:
+        return self._probes.points.get(block.body[index]) or Point(block, index)
+
+    def _brief_for(self, offer: Offer, proposers: Sequence[str]) -> _Brief:
+        point = self._point(offer)
+        return _Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count)
+
+    @contextlib.contextmanager
+    def _risk(self, region: Region, actor: str, seconds: float) -> Iterator[None]:
+        """A kernel that hangs holds the GIL, so only faulthandler's thread, which needs none, can end the process."""
+        if (step := Step(replace(region, body=()), actor)) != self._last_step:
+            self._journal.write(step)
+            self._last_step = step
+        faulthandler.dump_traceback_later(self.settings.patience + 2 * seconds, exit=True, file=2)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    def _settle(self, offer: Offer, brief: _Brief) -> Examined:
+        """Examine an offer, unless an earlier attempt did, and write down what came of it."""
+        examined = Examined(
+            offer.region, offer.cover, offer.block.depth, brief.arrivals, proposers=tuple(brief.proposers)
+        )
+        same = (
+            e for e in self.known if (e.region, e.cover, e.proposers) == (offer.region, offer.cover, examined.proposers)
+        )
+        try:
+            examined = next(same, None) or self._examine(offer, brief, examined)
+        except Exception as error:
+            examined = replace(examined, refusal=_own_fault(offer.region, error))
+        self._journal.write(examined)
+        return examined
+
+    def _examine(self, offer: Offer, brief: _Brief, examined: Examined) -> Examined:
+        region, point = offer.region, self._point(offer)
+        fatal = {step.actor for step in self.fatal if step.region == region}
+
+        def refused(reason: str) -> Examined:
+            return replace(examined, refusal=Refusal(region.path, region.first_line, reason))
+
+        if not brief.groups:
+            return refused(f"it was not captured, because {point.failure}")
+        if crashed := fatal & {ORIGINAL, PROPOSING}:
+            return refused(f"{min(crashed)} crashed or hung on its captured inputs")
+        candidates = recursion_in(offer, self._heat) or self._propose(offer, brief)
+        if isinstance(candidates, Refusal):
+            return replace(examined, refusal=candidates)
+
+        # A call that was cut short by the budget might run for hours.
+        limit = self.settings.budget or 10 + 5 * self._heat.of(offer.cover)
+        folder = Path(self._journal.path).parent
+        risk = partial(self._risk, region)
+        trials = CandidateTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
+        trials.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
+        passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal])
+        examined = replace(examined, rejected=tuple(trials.rejected), was_no_faster=trials.was_no_faster)
+        return refused(passed) if isinstance(passed, str) else replace(examined, passed=tuple(passed))
+
+    def _propose(self, offer: Offer, brief: _Brief) -> list[Candidate] | Refusal:
+        region = offer.region
+        candidates, refusals = [], []
+        for name in brief.proposers:
+            with self._risk(region, PROPOSING, 0):
+                try:
+                    with _usual_depth():
+                        answer = pkgutil.resolve_name(name)(region, brief.entries, offer.entry)
+                except Exception as error:
+                    answer = _own_fault(region, error)
+            if isinstance(answer, Refusal):
+                refusals.append(answer)
+                continue
+            for candidate in answer:
+                if objection := self._objection(candidate):
+                    refusals.append(Refusal(region.path, region.first_line, objection))
+                else:
+                    candidates.append(candidate)
+        return candidates or [*refusals, Refusal(region.path, region.first_line, "no rewrite applies")][0]
+
+    def _objection(self, candidate: Candidate) -> str:
+        if self.settings.exact and candidate.grade is not Grade.IDENTICAL:
+            return "its rewrite changes rounding, which --exact rules out"
+        skipped = [helper for helper in candidate.inlined if self.settings.skips(helper.path, helper.qualname)]
+        return f"it calls {skipped[0].qualname}, which is to be skipped" if skipped else ""
+
+
+@contextlib.contextmanager
+def _usual_depth() -> Iterator[None]:
+    """What is too deep to rewrite within Python's usual limit would be too deep for Numba in the patched program."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(_USUAL_RECURSION_LIMIT)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _own_fault(region: Region, error: Exception) -> Refusal:
+    """A bug of ours costs one region, and says where it is."""
+    if isinstance(error, RecursionError):
+        reason = "it nests too deeply to rewrite: a very long `elif` chain or expression, in it or in what it calls"
+        return Refusal(region.path, region.first_line, reason)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}:{place.lineno}"
+    return Refusal(region.path, region.first_line, f"speedwell failed on it, at {where}: {error!r}"[:300])

@@ -1,0 +1,89 @@
+"""Chooses which region to examine next: outward, and greedily by the time that is not yet covered."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from speedwell.candidate import Region
+from speedwell.fixing.child.hot_regions import Offer, offers_around
+from speedwell.fixing.events import Examined
+from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
+
+_GOOD_SPEEDUP = 2.5
+"""Below it, the regions inside are tried as well."""
+_LEAST_SHARE_OF_REST = 0.03
+_NEAR_TIE = 0.003
+_RARE_CALL_SECONDS = 0.005
+"""From here on, a guard's cost is lost in a call's even after a hundredfold gain."""
+_LEAST_CALL_SECONDS = 2e-6
+
+
+class Search:
+    def __init__(self, heat: Heat, offers: Iterable[Offer], arrivals: Callable[[Offer], int]) -> None:
+        self._heat = heat
+        self._arrivals = arrivals
+        self._waiting: list[Offer] = []
+        self._seen: set[tuple[Region, int | None]] = set()
+        self._speedups: dict[int, float] = {}
+        self._urgent: list[Offer] = []
+        self._add(offers)
+
+    def _add(self, offers: Iterable[Offer]) -> None:
+        for offer in offers:
+            if (key := (offer.region, offer.region.body[-1].end_col_offset)) not in self._seen:
+                self._seen.add(key)
+                if 0 < self._arrivals(offer) * _LEAST_CALL_SECONDS < self._heat.of(offer.cover):
+                    self._waiting.append(offer)
+
+    def uncovered(self, offer: Offer) -> float:
+        return self._heat.of(number for number in offer.cover if self._speedups.get(number, 1) < _GOOD_SPEEDUP)
+
+    def remaining(self) -> float:
+        """The seconds that the program would take with what has been found so far."""
+        return sum(seconds / self._speedups.get(number, 1) for number, seconds in enumerate(self._heat.seconds))
+
+    def next(self) -> Offer | None:
+        if self._urgent:
+            return self._urgent.pop()
+        least = max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
+        stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
+        if not stakes:
+            return None
+        offer = self._innermost_of_best(stakes)
+        self._waiting.remove(offer)
+        return offer
+
+    def _innermost_of_best(self, stakes: Mapping[Offer, float]) -> Offer:
+        """Of those that cover nearly the most, the innermost that is entered rarely: it compiles soonest."""
+        best = max(stakes, key=stakes.__getitem__)
+        shared = max(best.cover, key=self._heat.seconds.__getitem__)
+        near = [o for o in stakes if shared in o.cover and stakes[o] >= stakes[best] - _NEAR_TIE * self._heat.total]
+        fewest = min(map(self._arrivals, near))
+        rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
+        return max(rare, key=lambda o: (o.cover[shared], o.block.depth, o.region.kind != "expression", stakes[o]))
+
+    def _look_outward(self, offer: Offer) -> None:
+        """A kernel that copies the user's lists on each call does better further out, where it is called less often."""
+        few = self._arrivals(offer) / 4
+        around = [o for o in self._waiting if offer.cover.keys() <= o.cover.keys() and self._arrivals(o) <= few]
+        if around:
+            self._urgent.append(outer := self._innermost_of_best({o: self._heat.of(offer.cover) for o in around}))
+            self._waiting.remove(outer)
+
+    def credit(self, cover: Cover, speedup: float) -> None:
+        for number in cover:
+            self._speedups[number] = max(speedup, self._speedups.get(number, 1))
+
+    def record(self, offer: Offer, examined: Examined) -> None:
+        speedup = examined.passed[0].speedup if examined.passed else 1.0
+        self.credit(offer.cover, speedup)
+        # The pieces of a region that compiled, and gained something, would only be the same code again.
+        if examined.passed and examined.passed[0].candidate.copies_inputs:
+            self._look_outward(offer)
+        is_one_statement = offer.stop - offer.start == 1
+        if examined.was_no_faster and is_one_statement and not _calls_users_code(offer, self._heat):
+            return
+        if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
+            self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))
+
+
+def _calls_users_code(offer: Offer, heat: Heat) -> bool:
+    return any(depth + 1 < len(heat.stacks[number].frames) for number, depth in offer.cover.items())

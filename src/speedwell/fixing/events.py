@@ -1,0 +1,69 @@
+"""What the examination and the patched program's run write in their journals."""
+
+from dataclasses import dataclass
+
+from speedwell.candidate import Candidate, Refusal, Region
+from speedwell.fixing.heat import Cover
+
+ORIGINAL = "the original code"
+PERTURBED = "the original code on varied inputs"
+PROPOSING = "the compiler"
+
+
+@dataclass(frozen=True)
+class Step:
+    """Written before anything that could take the process down. If it is the last event, it did."""
+
+    region: Region
+    actor: str
+    """A candidate's label, or one of the constants above."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A candidate that passed."""
+
+    candidate: Candidate
+    speedup: float
+    compile_seconds: float
+    captured: int
+    perturbed: int
+    """How many inputs of each kind it took, rather than falling back, and got right."""
+    precision: int
+
+
+@dataclass(frozen=True)
+class Examined:
+    """The last word on a region: the candidates that passed and gained, best first, or else why there are none."""
+
+    region: Region
+    cover: Cover
+    depth: int
+    """Of its block, in its function."""
+    arrivals: int
+    passed: tuple[Verified, ...] = ()
+    refusal: Refusal | None = None
+    rejected: tuple[str, ...] = ()
+    """Why each candidate that was wrong, crashed or hung was dropped."""
+    advice: str = ""
+    """An edit that would pay, but that only the user can know to be right."""
+    proposers: tuple[str, ...] = ()
+    """Who was asked. One region can be offered to a recipe, and later to the compiler."""
+    was_no_faster: bool = False
+    """Whether it was rewritten correctly, and lost the race."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How the calls of one fast path fared in a whole run of the patched program."""
+
+    entry: str
+    hits: int
+    fallbacks: int
+    reason: str
+    """For the first fallback."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    program_failed: bool = False

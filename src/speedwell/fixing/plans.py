@@ -1,0 +1,127 @@
+"""Puts verified candidates together into patches, and predicts what each would gain."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from speedwell.candidate import Grade, Refusal, Region
+from speedwell.fixing.events import Examined, Usage, Verified
+from speedwell.fixing.heat import Heat
+from speedwell.observe.regions import last_line
+
+_MOST_RETRIES = 3
+_NUMBA_LOADING_SECONDS = 0.4
+_COSTLY_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    examined: Examined
+    verified: Verified
+
+
+Plan = tuple[Pick, ...]
+
+
+def nesting(examined: Examined, stack: int) -> tuple[int, int, int, bool]:
+    """Orders the regions on one stack from the outside in."""
+    region = examined.region
+    return examined.cover[stack], examined.depth, region.first_line - region.last_line, region.kind == "expression"
+
+
+def owners(plan: Plan) -> dict[int, Pick]:
+    """The fast path that each stack would meet first."""
+    stacks = {stack for pick in plan for stack in pick.examined.cover}
+    return {
+        stack: min((pick for pick in plan if stack in pick.examined.cover), key=lambda p: nesting(p.examined, stack))
+        for stack in stacks
+    }
+
+
+def predicted_seconds(plan: Plan, heat: Heat) -> float:
+    return heat.total - sum(
+        heat.seconds[stack] * (1 - 1 / pick.verified.speedup) for stack, pick in owners(plan).items()
+    )
+
+
+def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
+    """Drop picks for as long as two overlap in the source, or one adds nothing to the rest."""
+    plan = tuple(picks)
+    while plan:
+        clashing = [a for a in plan if any(a is not b and _overlap(a.examined.region, b.examined.region) for b in plan)]
+        smaller = min((_without(plan, pick) for pick in clashing or plan), key=lambda p: predicted_seconds(p, heat))
+        if not clashing and predicted_seconds(smaller, heat) > 1.01 * predicted_seconds(plan, heat):
+            break
+        plan = smaller
+    return plan
+
+
+def without_numba(plan: Plan) -> Plan:
+    return tuple(pick for pick in plan if not pick.verified.candidate.needs)
+
+
+def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
+    """Beside rewrites that need no Numba, kernels must pay for loading it, or else would in a longer run."""
+    light = without_numba(plan)
+    rest = predicted_seconds(light, heat)
+    saving = rest - predicted_seconds(plan, heat)
+    return light if light and saving < min(_NUMBA_LOADING_SECONDS, rest / 4) else plan
+
+
+def first_picks(examined: Sequence[Examined]) -> list[Pick]:
+    return [Pick(region, region.passed[0]) for region in examined if region.passed]
+
+
+def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Iterator[Plan]:
+    """For a patch that changed the output: with one suspect made identical or left out, or with all identical."""
+    picks = first_picks(examined)
+    plans = []
+    for suspect in failed:
+        others = [pick for pick in picks if pick.examined is not suspect.examined]
+        if suspect.verified.candidate.grade is Grade.ROUNDING:
+            others += _identical(suspect.examined)
+        plans.append(best_plan(others, heat))
+    plans.sort(key=lambda plan: predicted_seconds(plan, heat))
+    plans[_MOST_RETRIES:] = [best_plan([pick for region in examined for pick in _identical(region)], heat)]
+    tried = {_identity(failed), _identity(())}
+    for plan in sorted(plans, key=lambda plan: predicted_seconds(plan, heat)):
+        if _identity(plan) not in tried:
+            tried.add(_identity(plan))
+            yield plan
+
+
+def let_down_by(plan: Plan, usage: Sequence[Usage], heat: Heat, saved: float) -> dict[Region, Examined]:
+    """The regions whose fast paths turned away calls unlike the captured ones, at a real cost, now as refusals.
+
+    Those calls may have been tiny ones, so the seconds that the whole run `saved` must bear the cost out.
+    """
+    left = predicted_seconds(plan, heat)
+    loading = 0.0 if without_numba(plan) == plan else _NUMBA_LOADING_SECONDS
+    missing = heat.total - left - saved - loading
+    found = {}
+    for pick, use in ((p, u) for p in plan for u in usage if u.fallbacks and u.entry == p.verified.candidate.entry):
+        region, calls = pick.examined.region, use.hits + use.fallbacks
+        cost = heat.of(pick.examined.cover) * use.fallbacks / calls
+        if _COSTLY_SHARE * (left + missing) < cost < 2 * missing:
+            reason = f"its fast path turned away {use.fallbacks:,} of {calls:,} calls ({use.reason})"
+            found[region] = replace(pick.examined, passed=(), refusal=Refusal(region.path, region.first_line, reason))
+    return found
+
+
+def _identity(plan: Plan) -> frozenset[int]:
+    return frozenset(id(pick.verified) for pick in plan)
+
+
+def _identical(examined: Examined) -> list[Pick]:
+    return [Pick(examined, verified) for verified in examined.passed if verified.candidate.grade is Grade.IDENTICAL][:1]
+
+
+def _without(plan: Plan, dropped: Pick) -> Plan:
+    return tuple(pick for pick in plan if pick is not dropped)
+
+
+def _overlap(first: Region, second: Region) -> bool:
+    (start, end), (other_start, other_end) = (
+        ((region.first_line, region.first_column), (last_line(region.body[-1]), region.body[-1].end_col_offset or 0))
+        for region in (first, second)
+    )
+    return first.path == second.path and start < other_end and other_start < end

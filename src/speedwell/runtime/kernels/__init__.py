@@ -1,0 +1,1 @@
+"""What Numba kernels call, and what converts their inputs and results."""

@@ -1,0 +1,86 @@
+"""A kernel logs the values that it would print, and they are printed once it has succeeded."""
+
+import threading
+from math import prod
+from typing import Any
+
+from speedwell.runtime.guards.dispatch import Fallback, njit, np
+from speedwell.runtime.guards.failures import Committed
+
+PRINT_LOG_WORDS = 1 << 22
+PRINT_LOGS = threading.local()
+
+
+def empty_print_log() -> Any:
+    """Its first word is how many are in use. Only the pages that are used take memory."""
+    if not hasattr(PRINT_LOGS, "words"):
+        PRINT_LOGS.words = np.empty(PRINT_LOG_WORDS, np.int64)
+    PRINT_LOGS.words[0] = 1
+    return PRINT_LOGS.words
+
+
+@njit
+def log_room(log: Any, words: Any) -> Any:
+    if log[0] + words > len(log):
+        raise Fallback("the loop prints too much")
+    log[0] += words
+    return log[0] - words
+
+
+@njit
+def log_integer(log: Any, value: Any) -> Any:
+    log[log_room(log, 1)] = value
+    return 0
+
+
+@njit
+def log_float(log: Any, value: Any) -> Any:
+    return log_integer(log, np.float64(value).view(np.int64))
+
+
+@njit
+def log_complex(log: Any, value: Any) -> Any:
+    return log_float(log, value.real) + log_float(log, value.imag)
+
+
+@njit
+def log_array(log: Any, array: Any) -> Any:
+    for extent in array.shape:
+        log_integer(log, extent)
+    data = array.reshape(array.size).view(np.uint8)
+    target = log[log_room(log, (len(data) + 7) // 8) :].view(np.uint8)
+    for position in range(len(data)):
+        target[position] = data[position]
+    return 0
+
+
+def printed_lines(log: Any, prints: dict[int, Any]) -> list[Any]:
+    """`prints` has, for each print, the dtype and rank of each value, and the function that formats them."""
+    pieces, at = [], 1
+    while at < log[0]:
+        types, render = prints[log[at]]
+        values, at = [], at + 1
+        for dtype, rank in types:
+            shape, at = log[at : at + rank].tolist(), at + rank
+            value = np.frombuffer(log, dtype, prod(shape), 8 * at)
+            values.append(value.reshape(shape) if rank else value.item())
+            at += (value.nbytes + 7) // 8
+        pieces.append(render(*values))
+    return pieces
+
+
+def printed_line(sep: Any, end: Any, flush: Any, *values: Any) -> tuple[Any, ...]:
+    return list(map(str, values)), sep, end, flush
+
+
+def joined_text(*pieces: str) -> str:
+    return "".join(pieces)
+
+
+def show_lines(lines: list[Any]) -> None:
+    """One call for each of the original's, since whatever stands in for `sys.stdout` can tell."""
+    try:
+        for words, sep, end, flush in lines:
+            print(*words, sep=sep, end=end, flush=flush)
+    except Exception as error:
+        raise Committed from error

@@ -1,0 +1,76 @@
+"""Sorting, selection and elimination for arrays too small to be worth a call into NumPy. None may hold NaN."""
+
+from typing import Any
+
+from speedwell.runtime.guards.dispatch import Fallback, njit, np
+
+
+@njit
+def stable_order(values: Any) -> Any:
+    count, width = len(values), 8
+    order, merged = np.empty(count, np.int64), np.empty(count, np.int64)
+    for new in range(count):
+        at = new
+        while at % width and values[new] < values[order[at - 1]]:
+            order[at], at = order[at - 1], at - 1
+        order[at] = new
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for at in range(start, end):
+                from_right = left == middle or (right < end and values[order[right]] < values[order[left]])
+                merged[at] = order[right if from_right else left]
+                left, right = left + (not from_right), right + from_right
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@njit(_nrt=False)
+def select_rank(values: Any, rank: Any) -> Any:
+    """Moves the value of this rank to its place, with no smaller one after it. No branch depends on the data."""
+    low, high = 0, len(values)
+    while high - low > 1:
+        first, middle, last = values[low], values[(low + high) // 2], values[high - 1]
+        pivot, smaller = max(min(first, middle), min(max(first, middle), last)), low
+        for at in range(low, high):
+            value = values[np.uint64(at)]
+            values[np.uint64(at)], values[np.uint64(smaller)] = values[np.uint64(smaller)], value
+            smaller += value < pivot
+        if rank < smaller:
+            high = smaller
+            continue
+        if smaller == low:
+            for at in range(low, high):
+                value = values[np.uint64(at)]
+                values[np.uint64(at)], values[np.uint64(smaller)] = values[np.uint64(smaller)], value
+                smaller += value <= pivot
+            if rank < smaller:
+                break
+        low = smaller
+    return values[rank]
+
+
+@njit(error_model="numpy", _nrt=False)
+def eliminate(rows: Any) -> Any:
+    """Turns [A | B] into [I | X] where A X = B, and gives the determinant of A."""
+    count, width = rows.shape
+    determinant, largest = 1.0, 0.0
+    for row in range(count):
+        for column in range(count):
+            largest = max(largest, abs(rows[row, column]))
+    for step in range(count):
+        best = step
+        for row in range(step + 1, count):
+            best = row if abs(rows[row, step]) > abs(rows[best, step]) else best
+        pivot = rows[best, step]
+        if not abs(pivot) > 1e-9 * largest:
+            raise Fallback("a matrix is so nearly singular that the method would matter")
+        determinant *= pivot if best == step else -pivot
+        for column in range(step, width):
+            rows[best, column], rows[step, column] = rows[step, column], rows[best, column] / pivot
+        for row in range(count):
+            factor = rows[row, step]
+            for column in range(step, width if row != step else 0):
+                rows[row, column] -= factor * rows[step, column]
+    return determinant

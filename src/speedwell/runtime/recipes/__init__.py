@@ -1,0 +1,1 @@
+"""The faster `DataLoader`, and the cache for repeated set-up."""

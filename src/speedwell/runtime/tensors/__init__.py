@@ -1,0 +1,1 @@
+"""What batched PyTorch code calls."""

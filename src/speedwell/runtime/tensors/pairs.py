@@ -1,0 +1,69 @@
+"""Distances and products of pairs of rows, by a kernel that works out all pairs if enough of them are wanted."""
+
+import math
+from typing import Any
+
+import torch
+
+from speedwell.runtime.guards.inputs import require
+from speedwell.runtime.tensors.lanes import MOST_ELEMENTS, lane_dot, rows_at, within_memory
+from speedwell.runtime.tensors.slopes import DROPPED_LANES
+
+
+def finite_rows(matrix: torch.Tensor) -> torch.Tensor:
+    """For work on all rows at once, which would give a NaN gradient even to a bad row that no pair has."""
+    require(not matrix.requires_grad or math.isfinite(matrix.detach().sum()), "a row with gradients is not finite")
+    return matrix
+
+
+def _wants_table(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> bool:
+    """Whether so many pairs of rows are wanted that working out all of them is the quicker way."""
+    pairs = len(first) * len(second)
+    if first.shape[1] != second.shape[1] or pairs > min(MOST_ELEMENTS, 16 * math.prod(map(max, i.shape, j.shape))):
+        return False
+    return math.isfinite(first.detach().sum()) and (first is second or math.isfinite(second.detach().sum()))
+
+
+def _gathered_distances(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:
+    return torch.linalg.vector_norm(within_memory(rows_at(first, i), rows := rows_at(second, j)) - rows, dim=-1)
+
+
+class TableDistances(torch.autograd.Function):  # type: ignore[misc]
+    """`pdist` and `cdist` have no second derivative, so under `create_graph` the gradient goes round them."""
+
+    @staticmethod
+    def forward(ctx: Any, found: torch.Tensor, first: torch.Tensor, i: Any, second: torch.Tensor, j: Any) -> Any:
+        ctx.save_for_backward(first, i.clone(), second, j.clone())
+        return found.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
+        if not torch.is_grad_enabled():
+            return gradient, None, None, None, None
+        first, i, second, j = ctx.saved_tensors
+        if (lanes := ctx.metadata.get(DROPPED_LANES)) is not None:
+            i, j, gradient = (each.expand(lanes.shape)[~lanes] for each in (i, j, gradient))
+        first, second = (each[:] if each.requires_grad else each.detach().requires_grad_() for each in (first, second))
+        total = (_gathered_distances(first, i, second, j) * gradient).sum()
+        found = torch.autograd.grad(total, (first, second), create_graph=True)
+        return None, found[0], None, found[1], None
+
+
+def pair_distances(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:
+    """The Euclidean distance from `first[i]` to `second[j]`."""
+    if not _wants_table(first, i, second, j):
+        return _gathered_distances(first, i, second, j)
+    if first is not second or len(first) < 2:
+        found = rows_at(torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist"), i, j)
+    else:
+        low, high = torch.minimum(i, j), torch.maximum(i, j)
+        place = (low * (2 * len(first) - 3 - low) >> 1) + high
+        found = rows_at(torch.nn.functional.pad(torch.pdist(first), (1, 0)), place * (low != high))
+    return TableDistances.apply(found, first, i, second, j) if found.requires_grad else found
+
+
+def pair_products(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:
+    """The dot product of `first[i]` and `second[j]`."""
+    if not _wants_table(first, i, second, j):
+        return lane_dot(rows_at(first, i), rows_at(second, j))
+    return rows_at(first @ second.T, i, j)

@@ -1,0 +1,120 @@
+"""Which regions are asked about, in what order, and which of them end up in the patch. The profiles are made up."""
+
+from speedwell.candidate import Candidate, Grade, Refusal
+from speedwell.fixing.child.hot_regions import first_offers, recursion_in
+from speedwell.fixing.child.search import Search
+from speedwell.fixing.events import Examined, Usage, Verified
+from speedwell.fixing.heat import Heat
+from speedwell.fixing.plans import Pick, best_plan, first_picks, let_down_by, without_idle_numba
+from speedwell.observe.regions import blocks_of
+from speedwell.observe.sampler import Profile, Stack, StackFrame
+
+TEXT = """\
+def step(x):
+    return x * x + 1
+def train(data):
+    for epoch in range(9):
+        total = zeros(3)
+        for x in data:
+            total += step(x)
+        log(total)
+        print(spread(total))
+        total.backward()
+    return total
+train(load())
+"""
+ARRIVALS = {2: 900_000, 4: 1, 7: 900_000, 12: 1}
+
+
+def stack(seconds, *places, library=""):
+    frames = (StackFrame("p.py", name, line, 14, line, 15) for name, line in [("<module>", 12), *places])
+    return Stack(tuple(frames), library, library, "running", "main", seconds)
+
+
+def explore(stacks, speedup):
+    """`speedup` takes a region's lines, and gives its gain or the line that is refused."""
+    heat = Heat(Profile(tuple(stacks), {}, frozenset()))
+    offers = [offer for block in blocks_of("p.py", TEXT) for offer in first_offers(block, heat)]
+    search = Search(heat, offers, lambda offer: ARRIVALS.get(offer.region.first_line, 9))
+    asked, examined = [], []
+    while offer := search.next():
+        region = offer.region
+        asked.append(lines := (region.first_line, region.last_line))
+        answer = speedup(lines, region.kind)
+        if isinstance(answer, float):
+            verified = Verified(Candidate(region, offer.entry, "", "", "", Grade.IDENTICAL), answer, 0, 1, 1, 8)
+            verdict = {"passed": (verified,)}
+        else:
+            at = next((i for i, node in enumerate(region.body) if node.lineno <= answer <= node.end_lineno), 0)
+            verdict = {"refusal": Refusal("p.py", answer, "no", at)}
+        examined.append(Examined(region, offer.cover, offer.block.depth, 1, **verdict))
+        search.record(offer, examined[-1])
+    plan = best_plan(first_picks(examined), heat)
+    return asked, sorted(
+        (p.examined.region.first_line, p.examined.region.last_line, p.examined.region.kind) for p in plan
+    )
+
+
+LOOP = [stack(6, ("train", 7), ("step", 2)), stack(4, ("train", 7))]
+
+
+def test_the_innermost_region_that_covers_all_and_is_entered_rarely_comes_first_with_its_allocation():
+    assert explore(LOOP, lambda *_: 100.0) == ([(5, 7)], [(5, 7, "run")])
+
+
+def test_the_runs_and_expressions_around_a_refusal_are_covered():
+    def compiler(lines, kind):
+        refused = [line for line in (8, 9, 12) if lines[0] <= line <= lines[1] and (kind, line) != ("expression", 9)]
+        return refused[0] if refused else 100.0
+
+    stacks = [*LOOP, stack(0.2, ("train", 8)), stack(0.2, ("train", 9))]
+    assert explore(stacks, compiler)[1] == [(5, 7, "run"), (9, 9, "expression")]
+
+
+def test_a_weak_outer_gain_gives_way_to_a_strong_inner_one():
+    assert explore(LOOP, lambda lines, _: 50.0 if lines == (2, 2) else 1.3)[1] == [(2, 2, "tail")]
+
+
+def test_backward_is_charged_to_the_code_that_built_the_graph():
+    backward = stack(20, ("train", 10), library="torch._tensor.Tensor.backward")
+    update = stack(1, ("train", 8), library="torch.optim.optimizer.step")
+    assert Heat(Profile((*LOOP, backward, update), {}, frozenset())).seconds == [18, 12, 0, 1]
+
+
+def test_recursion_is_refused_from_the_samples_alone():
+    heat = Heat(Profile((stack(1.0, ("train", 7), ("step", 2), ("step", 2)),), {}, frozenset()))
+    offers = {o.region.first_line: o for block in blocks_of("p.py", TEXT) for o in first_offers(block, heat)}
+    assert recursion_in(offers[4], heat) == Refusal("p.py", 2, "`step` is recursive", 0)
+    plain = Heat(Profile((stack(1.0, ("train", 7), ("step", 2)),), {}, frozenset()))
+    assert recursion_in(offers[4], plain) is None
+
+
+def test_numba_is_not_loaded_for_a_small_gain_beside_a_rewrite_without_it():
+    def needs_kept(kernel_seconds):
+        stacks = [stack(9.0, ("train", 7)), stack(kernel_seconds, ("train", 9)), stack(1.0, ("train", 8))]
+        heat = Heat(Profile(tuple(stacks), {}, frozenset()))
+        region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region
+        plan = []
+        for number, needs in enumerate([(), ("numba",)]):
+            verified = Verified(Candidate(region, "", "", "", "", Grade.IDENTICAL, needs=needs), 50.0, 0, 1, 1, 8)
+            plan.append(Pick(Examined(region, {number: 1}, 0, 1), verified))
+        return [pick.verified.candidate.needs for pick in without_idle_numba(tuple(plan), heat)]
+
+    assert needs_kept(0.1) == [()]
+    assert needs_kept(0.8) == [(), ("numba",)]
+
+
+def test_fallbacks_count_against_a_fast_path_only_if_they_cost_time():
+    heat = Heat(Profile(tuple(LOOP), {}, frozenset()))
+    region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region
+    verified = Verified(Candidate(region, "train_4", "", "", "", Grade.IDENTICAL), 100.0, 0, 1, 1, 8)
+    plan = (Pick(Examined(region, {0: 1, 1: 1}, 0, 4, (verified,)), verified),)
+
+    def reasons(hits, fallbacks, saved):
+        usage = [Usage("other_9", 0, 7, "no"), Usage("train_4", hits, fallbacks, "`name` has changed")]
+        return [each.refusal.reason for each in let_down_by(plan, usage, heat, saved).values() if not each.passed]
+
+    assert reasons(2, 2, saved=5.0) == ["its fast path turned away 2 of 4 calls (`name` has changed)"]
+    assert reasons(2, 2, saved=9.8) == []  # they were tiny calls
+    assert reasons(999, 1, saved=5.0) == []  # something else is slow
+    assert reasons(4, 0, saved=5.0) == []
