@@ -7,6 +7,7 @@ import pytest
 import speedwell
 from speedwell.comparison.result import Verdict, comparison_of
 from speedwell.errors import UserError
+from speedwell.report.comparison import Comparison
 
 
 def compare(*functions, **options):
@@ -93,7 +94,9 @@ def test_winners_among_noisy_times():
 
 
 def test_the_table_in_text_and_in_a_notebook():
-    result = comparison_of(["<lambda>", "same", "slow"], [Verdict()] * 3, [[1, 1.1, 1], [1.1, 1, 1], [3, 3.3, 3]])
+    result = Comparison(
+        **vars(comparison_of(["<lambda>", "same", "slow"], [Verdict()] * 3, [[1, 1.1, 1], [1.1, 1, 1], [3, 3.3, 3]]))
+    )
     assert "3.0x slower" in repr(result)
     assert "no measurable difference between <lambda> and same" in repr(result)
     assert "&lt;lambda&gt;" in result._repr_html_()

@@ -6,7 +6,7 @@ import harness
 import torch
 
 from speedwell.candidate import Refusal
-from speedwell.compiler import tensors as batcher
+from speedwell.compiler.tensors import propose as propose_batched
 
 HEADER = (
     "import itertools, math\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
@@ -19,7 +19,7 @@ def load(source):
 
 
 def proposed(function, *args):
-    return harness.propose(function, *copied(args), proposer=batcher.propose)
+    return harness.propose(function, *copied(args), proposer=propose_batched)
 
 
 def refusal(function, *args):

@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from speedwell.candidate import Refusal
-from speedwell.compiler import tensors as batcher
+from speedwell.compiler.tensors import propose as propose_batched
 
 LOSS = "((net(x[i]) - y[i]) ** 2).sum()"
 LOSSES = f"def f(net, x, y):\n    return [{LOSS} for i in range(len(x))]"
@@ -167,7 +167,7 @@ def test_items_that_use_different_parameters_are_left_to_the_loop():
 def test_a_tensor_of_a_list_that_the_loop_skips_keeps_its_own_graph():
     function = load("def f(pieces):\n    return sum(each.sum() ** 2 for each in pieces if each[0] < 50)").f
     leaves = [tracked(3) for _ in range(12)]
-    fast = Fast(harness.propose(function, [each * 1 for each in leaves], proposer=batcher.propose)[0], function)
+    fast = Fast(harness.propose(function, [each * 1 for each in leaves], proposer=propose_batched)[0], function)
     assert fast([each * 1 for each in leaves]) is not DECLINED
     assert fast([each + 99 * (at == 3) for at, each in enumerate(leaves)]) is DECLINED
 

@@ -5,14 +5,16 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
+from speedwell.candidate import Inlined
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Axis, Build, Check, Const, Dim, Expr, Load, Stmt, Var
 from speedwell.compiler.ir.origins import Origins, Place
 from speedwell.compiler.ir.types import INT, Scalar
 from speedwell.compiler.ir.walk import Names, variables
+from speedwell.compiler.stage.notes import Adopted, Copies, Sharing
 from speedwell.compiler.stage.prologue import Prologue
 from speedwell.compiler.stage.values import (
     UNSET,
@@ -29,6 +31,7 @@ from speedwell.compiler.stage.values import (
     whole,
 )  # fmt: skip
 
+Notes = TypeVar("Notes")
 Slot = Hashable
 """Something that holds a value: a variable of a frame, a global, an object's attribute, a `Cell`."""
 
@@ -91,20 +94,28 @@ class Builder:
     """Called with the `Results` once the region is staged, to add to the epilogue."""
     decisions: list[Expr] = field(default_factory=list)
     """The conditions that the user's code tests inside loops."""
-    made_in: dict[Hashable, tuple[Site, ...]] = field(default_factory=dict)
-    """For each new array or list that is in no list yet, the loops in which it was made."""
-    repeated: set[Site] = field(default_factory=set)
-    """The sites of the lists that may be in another list more than once, or that the user's program holds."""
-    repeats_arrays: bool = False
-    library_paths: dict[int, tuple[str, str, Any]] = field(default_factory=dict)
-    """By `id`, for each object that the user's code took from a library: the module, the name there, and the object."""
-    memo: dict[Hashable, Any] = field(default_factory=dict)
-    """For operations that keep something for the length of an attempt."""
+    adopted: Adopted = field(default_factory=Adopted)
+    copies: Copies = field(default_factory=Copies)
+    sharing: Sharing = field(default_factory=Sharing)
+    inlined: dict[Inlined, None] = field(default_factory=dict)
+    assigned_shared_names: frozenset[str] = frozenset()
+    """The variables that the region assigns, and that a function defined outside it closes over."""
+    innermost_filter: Site = None
+    """The `if` of a comprehension that was staged last."""
+    sum_steps: set[Var] = field(default_factory=set)
+    first_print: Unsupported | None = None
+    _notes: dict[type, Any] = field(default_factory=dict)
     calls: list[Any] = field(default_factory=list)
     """The frames being staged, innermost last."""
 
     def __post_init__(self) -> None:
         self.ranges = Ranges(self.prologue.samples)
+
+    def notes(self, owner: type[Notes]) -> Notes:
+        """This attempt's one object of a class, in which a family of rules keeps what it has to remember."""
+        if owner not in self._notes:
+            self._notes[owner] = owner()
+        return cast(Notes, self._notes[owner])
 
     def refuse(self, reason: str, fatal: bool = False) -> NoReturn:
         raise Unsupported(self.path, self.line, reason, fatal, self.statement)
@@ -166,7 +177,7 @@ class Builder:
         if isinstance(value.type, Scalar):
             self.ranges.define(target, value)
         elif not isinstance(value, Var | Load):
-            self.made_in[target] = tuple(self.loops)
+            self.sharing.made_in[target] = tuple(self.loops)
         return target
 
     def let(self, value: Expr) -> Expr:

@@ -283,7 +283,7 @@ def _generator(s: Builder, outer: Frame, node: ast.GeneratorExp | ast.ListComp |
                 if not tests:
                     return clauses(at + 1)
                 passed = condition(s, frame, tests[0])
-                s.site = s.memo["innermost filter"] = (id(tests[0]), "filter", frame.caller)
+                s.site = s.innermost_filter = (id(tests[0]), "filter", frame.caller)
                 branch(s, passed, lambda: filtered(tests[1:]), lambda: None)
                 return None
 

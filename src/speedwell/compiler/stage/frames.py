@@ -44,7 +44,7 @@ def slot_of(s: Builder, frame: Frame, name: str) -> Slot:
     if name in frame.local_names:
         return frame.identity, name
     if name in frame.free_names:
-        if name in s.memo.get("assigned shared names", ()):
+        if name in s.assigned_shared_names:
             s.refuse(f"`{name}` is assigned here and read by a function defined outside", fatal=True)
         source = f"{frame.function.name}.__closure__[{frame.free_names.index(name)}]"
         slot = ("closure", frame.function.name, name)

@@ -73,7 +73,7 @@ def _inline_outside(
     if not isinstance(node, Definition):
         s.refuse(f"the source of `{code.co_qualname}` cannot be read")
     stamp = f"{code.co_qualname}:{function_digest(node)}"
-    s.memo.setdefault("inlined", {})[Inlined(code.co_filename, code.co_qualname, code.co_firstlineno, stamp)] = None
+    s.inlined[Inlined(code.co_filename, code.co_qualname, code.co_firstlineno, stamp)] = None
     module = namespace_of(s, f"{name}.__globals__")
     frame = Frame(
         0, code.co_filename, frozenset(), module, function=function, free_names=code.co_freevars, jitted=jitted

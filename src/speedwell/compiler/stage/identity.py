@@ -31,7 +31,7 @@ def lists_in(thing: object) -> Iterator[Listed]:
 
 def _is_new(s: Builder, key: Hashable) -> bool:
     """Whether it was made in this very trip, and is in no list yet."""
-    return s.made_in.pop(key, None) == tuple(s.loops)
+    return s.sharing.made_in.pop(key, None) == tuple(s.loops)
 
 
 def note_collected(s: Builder, value: Value, leaves: list[Expr]) -> None:
@@ -39,8 +39,8 @@ def note_collected(s: Builder, value: Value, leaves: list[Expr]) -> None:
     for found in lists_in(value):
         if isinstance(found, Tuple | GrowingList):
             if not _is_new(s, found.identity if isinstance(found, Tuple) else found.columns[0]):
-                s.repeated |= found.sites
-    s.repeats_arrays |= not all(_is_new(s, leaf) for leaf in leaves if isinstance(leaf.type, Array))
+                s.sharing.repeated |= found.sites
+    s.sharing.repeats_arrays |= not all(_is_new(s, leaf) for leaf in leaves if isinstance(leaf.type, Array))
 
 
 def number_shared_lists(s: Builder, handed: list[Listed]) -> None:
@@ -49,7 +49,7 @@ def number_shared_lists(s: Builder, handed: list[Listed]) -> None:
     others = [each for each in handed if not (isinstance(each, Tuple) and each.identity)]
     mentions = Counter(site for each in others for site in each.sites)
     mentions.update({site for each in named for site in each.sites if site in mentions})
-    shared = {site for site, count in mentions.items() if count > 1 or site in s.repeated}
+    shared = {site for site, count in mentions.items() if count > 1 or site in s.sharing.repeated}
     lacking = [each for each in handed if each.sites & shared and not each.numbered]
     if wanted := {("number", site): None for each in lacking for site in each.sites}:
         if wanted.keys() <= s.demands.keys():
@@ -78,8 +78,8 @@ def with_arrays_once(s: Builder, block: Block, values: list[Expr], epilogue: tup
     sources = {}
     for var, name in held.items():
         others = [other for other in held if other in aliases.returned_with(var)]
-        if others if isinstance(var.type, Array) else s.repeats_arrays:
-            lists = [held[other] for other in others if isinstance(other.type, List) and not s.repeats_arrays]
+        if others if isinstance(var.type, Array) else s.sharing.repeats_arrays:
+            lists = [held[other] for other in others if isinstance(other.type, List) and not s.sharing.repeats_arrays]
             sources[name] = f"each_array_once({', '.join([name, OBJECTS_MADE, *lists])})"
     pattern = "|".join(map(re.escape, sources))
     return tuple(re.sub(pattern, lambda found: sources[found[0]], line) for line in epilogue) if sources else epilogue

@@ -70,7 +70,7 @@ def _items_of_stream(s: Builder, stream: Stream) -> list[Value]:
         if len(s.loops) > depth:
             s.demand(("unroll", s.loops[-1]), otherwise="the number of items depends on the data")
         if s.block is not block:
-            s.demand(("decide", s.memo["innermost filter"]), otherwise="the number of items depends on the data")
+            s.demand(("decide", s.innermost_filter), otherwise="the number of items depends on the data")
         found.append(item.kept(s))
 
     block = s.block

@@ -65,7 +65,7 @@ def library_attribute(s: Builder, module: str, path: str) -> Value:
     if users_code(getattr(sample, "__func__", sample)):
         return adopt(s, f"sys.modules[{module!r}].{path}", path)
     s.prologue.guard(NotReplaced(module, (library_member(module, path),)))
-    s.library_paths.setdefault(id(sample), (module, path, sample))
+    s.adopted.library_paths.setdefault(id(sample), (module, path, sample))
     return Static(sample)
 
 
@@ -124,7 +124,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         prologue.require(f"type({name}) is tuple and len({name}) == {len(sample)}", changed)
         return Tuple(tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(len(sample))))
     # One object reached by two routes is one value, so that a write by either is seen by both.
-    known: dict[int, tuple[str, Value]] = s.memo.setdefault("adopted", {})
+    known = s.adopted.by_identity
     if id(sample) in known and (type(sample) is not np.ndarray or ("alias", id(sample)) in s.demands):
         if name != known[id(sample)][0]:
             prologue.require(f"{name} is {known[id(sample)][0]}", f"`{label}` is no longer the same object")
@@ -156,14 +156,14 @@ def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
         f"{layout}({var.name}, np.{of.element.name}, {of.rank})", f"the dtype, rank or layout of `{label}` has changed"
     )
     array = whole(var, order=order)
-    s.memo.setdefault("originals", {})[array] = Outside(name, np.ndarray, (np.ndarray,), id(sample), "an array")
+    s.adopted.originals[array] = Outside(name, np.ndarray, (np.ndarray,), id(sample), "an array")
     return array
 
 
 def namespace_of(s: Builder, source: str) -> Outside:
     """A module's dict. It is one value by whatever route it is reached, a call of `vars` included."""
     name = s.prologue.bind(source, "namespace")
-    identity, known = id(s.prologue.example(name)), s.memo.setdefault("adopted", {})
+    identity, known = id(s.prologue.example(name)), s.adopted.by_identity
     if identity not in known:
         known[identity] = name, Outside(name, dict, (dict,), identity, "a dict")
     first, namespace = known[identity]

@@ -67,8 +67,8 @@ def _attempt(s: Builder, region: Region) -> Staged:
     s.prologue.require("errors_are_quiet()", "NumPy is set to raise on floating-point errors")
     frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
     frame.class_name = class_name_of(region.scope)
-    s.memo["assigned shared names"] = region.shared_names & names_bound(region.body)
-    if lost := sorted(s.memo["assigned shared names"] - set(region.outputs)) if region.kind != "run" else ():
+    s.assigned_shared_names = region.shared_names & names_bound(region.body)
+    if lost := sorted(s.assigned_shared_names - set(region.outputs)) if region.kind != "run" else ():
         s.refuse(f"it assigns `{lost[0]}`, which another function can see")
     for name, parameter in s.prologue.parameters.items():
         s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
@@ -109,13 +109,13 @@ def _attempt(s: Builder, region: Region) -> Staged:
         frozenset(s.prologue.private),
         frozenset(s.prologue.small),
         s.origins.reasons(),
-        frozenset(s.memo.get("sum steps", ())),
+        frozenset(s.sum_steps),
         origins=s.origins,
     )
-    parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.memo.get("inlined", ()))
+    parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.inlined)
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
-    copied = sum(s.prologue.samples[column].size for column in s.memo.get("columns", ()))
-    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.memo.get("first print"), copied)
+    copied = sum(s.prologue.samples[column].size for column in s.copies.columns)
+    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.first_print, copied)
 
 
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
@@ -123,7 +123,7 @@ def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:
     earlier = f"module.get({name!r}, UNBOUND)" if is_global else s.prologue.parameters.get(name, "UNBOUND")
     if s.state.get(slot, UNSET) == UNSET:
         return earlier
-    results.updates_a_copy |= slot in s.initial and (is_global or name in s.memo["assigned shared names"])
+    results.updates_a_copy |= slot in s.initial and (is_global or name in s.assigned_shared_names)
     source, condition = results.assigned(s.state[slot], name)
     return f"{source} if {condition} else {earlier}" if condition else source
 
@@ -145,12 +145,9 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
     arrays = [var for var in prologue.inputs if isinstance(var.type, Array) and var.name not in prologue.private]
     written = written_inputs(block, prologue.inputs)
     origins = {
-        array.base: origin.identity
-        for array, origin in s.memo.get("originals", {}).items()
-        if isinstance(array, NdArray)
+        array.base: origin.identity for array, origin in s.adopted.originals.items() if isinstance(array, NdArray)
     }
-    copied: dict[Var, str] = s.memo.get("copied arrays", {})
-    """For each input that holds copies of the user's arrays, the name of the list of them."""
+    copied = s.copies.arrays
     for var in (var for var in arrays if var in written):
         others = [other for other in arrays if other != var and (other not in written or other.name > var.name)]
         for other in others:
@@ -162,11 +159,11 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
     if any(var in written for var in copied):
         names = [*(var.name for var in arrays), *(f"*{items}" for items in copied.values())]
         prologue.require(f"all_apart({', '.join(names)})", "arrays that are written overlap")
-    for copy, source in s.memo.get("copied views", ()):
+    for copy, source in s.copies.views:
         if changes_after(block, copy, source):
             s.refuse("a view that a kernel has to copy is kept, or is written through")
     returned = block[-1].values if isinstance(block[-1], Return) else ()
     if may_share(block, set(copied)) & set(returned):
         s.refuse("an array from a list of arrays is kept afterwards")
-    if writes_objects and len(containers := list(s.memo.get("containers", ()))) + any("*" in c for c in containers) > 1:
+    if writes_objects and len(containers := list(s.adopted.containers)) + any("*" in c for c in containers) > 1:
         prologue.require(f"all_separate({', '.join(containers)})", "an object that is written is reached twice")

@@ -46,7 +46,7 @@ class Results:
         """Python for the object that a value stands for."""
         s = self.s
         value = value.kept(s)
-        value = s.memo.get("originals", {}).get(value, value)
+        value = s.adopted.originals.get(value, value)
         mutable = isinstance(value, Cell | GrowingList | Dictionary) or (isinstance(value, Tuple) and value.is_list)
         if isinstance(value, Tuple) and value.is_list:
             self.lists.append(value)

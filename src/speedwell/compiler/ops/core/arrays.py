@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from speedwell.compiler.analysis.sizes import LARGE_ARRAY, estimate
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Alloc, Const, Expr, Fill, Store, Stride
+from speedwell.compiler.ir.nodes import Alloc, Const, Expr, Fill, Store, Stride, Var
 from speedwell.compiler.ir.types import BOOL, FLOAT, SCALAR_NAMES, Array, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.maths import stored_as
@@ -42,6 +42,12 @@ Index = tuple[Expr, ...]
 
 TO_ARRAY = "conversion to an array"
 """Its rules get a sequence that is no array, and the `Static` dtype wanted or `NONE`. They make a new array."""
+
+
+@dataclass
+class ArrayWrites:
+    latest: int = 0
+    """Changes with each store that may change a mask, after which equal masks no longer pick the same elements."""
 
 
 @dataclass(frozen=True)
@@ -309,10 +315,17 @@ def mapped(s: Builder, operands: Sequence[NdArray | Expr], function: Callable[..
     return with_doubtful_layout(s, made, any(has_doubtful_layout(s, e) for e in operands if isinstance(e, NdArray)))
 
 
+@dataclass
+class Layouts:
+    doubtful: set[Var] = field(default_factory=set)
+    sliding: dict[Var, list[int]] = field(default_factory=dict)
+    """For each copy of sliding windows, the axis of the original that each of its axes walks."""
+
+
 def with_doubtful_layout(s: Builder, array: NdArray, doubtful: bool) -> NdArray:
     """Notes that NumPy's array may have its axes in another order in memory, on which the rounding of sums depends."""
     if doubtful:
-        s.memo.setdefault("doubtful layouts", set()).add(array.base)
+        s.notes(Layouts).doubtful.add(array.base)
     return array
 
 
@@ -320,11 +333,11 @@ def has_doubtful_layout(s: Builder, array: NdArray) -> bool:
     """Sliding windows have equal strides, so turning or thinning them can give another order than their copy's."""
     if array.rank < 2:
         return False
-    if windows := s.memo.get("sliding", {}).get(array.base):
+    if windows := s.notes(Layouts).sliding.get(array.base):
         walks = [(at, pick) for at, pick in zip(windows, array.picks, strict=True) if isinstance(pick, Stride)]
         by_stride = sorted(walks, key=lambda walk: (walk[0], -abs(walk[1].step), walk[1].axis))
         return by_stride != walks
-    return array.base in s.memo.get("doubtful layouts", ())
+    return array.base in s.notes(Layouts).doubtful
 
 
 def narrowed(array: NdArray, axis: int, start: Expr, length: Expr, step: int = 1) -> NdArray:
@@ -354,10 +367,10 @@ def with_axis(array: NdArray, axis: int) -> NdArray:
 
 def note_write(s: Builder, array: NdArray) -> None:
     """Masks that were equal before this write may not be equal after it."""
-    if array.base in s.memo.get("read only", ()):
+    if array.base in s.copies.read_only:
         s.refuse("a read-only array is written")
     if array.scalar.name == "bool":
-        s.memo["mask writes"] = next(s.identities)
+        s.notes(ArrayWrites).latest = next(s.identities)
 
 
 def fill(

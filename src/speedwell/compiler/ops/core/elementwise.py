@@ -208,7 +208,7 @@ def _part(part: str, s: Builder, array: NdArray) -> Value:
         return array
     # NumPy gives a view. A copy is the same as long as neither it nor the whole is written afterwards.
     made = mapped(s, [array], lambda value: real_part(value, part))
-    s.memo.setdefault("copied views", []).append((made.base, array.base))
+    s.copies.views.append((made.base, array.base))
     return made
 
 

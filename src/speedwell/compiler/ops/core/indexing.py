@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from speedwell.compiler.ir.nodes import Call, Const, Expr, Fill, Map
 from speedwell.compiler.ir.types import BOOL, INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.ops.core.arrays import (
+    ArrayWrites,
     Index,
     Masked,
     Shape,
@@ -51,6 +52,13 @@ from speedwell.compiler.stage.values import (
 )  # fmt: skip
 
 _ALL = Slice(NONE, NONE, NONE)
+
+
+@dataclass
+class KnownPositions:
+    """The arrays of positions that are certain to lie below an extent, so that a gather needs no check."""
+
+    extents: dict[NdArray, Expr] = field(default_factory=dict)
 
 
 def sliced(s: Builder, piece: Slice, extent: Expr) -> tuple[Expr, Expr, int]:
@@ -160,7 +168,7 @@ def _gather(s: Builder, array: NdArray, lookups: dict[int, NdArray], place: int)
     positions: dict[int, Callable[[Index], Expr]] = {}
     for axis, lookup in lookups.items():
         extent, spread = array.shape[axis], broadcast(s, lookup, points)
-        if s.memo.get("positions", {}).get(lookup) == s.ranges.normal(extent):
+        if s.notes(KnownPositions).extents.get(lookup) == s.ranges.normal(extent):
             positions[axis] = spread.at
             continue
 
@@ -187,7 +195,7 @@ def _gather(s: Builder, array: NdArray, lookups: dict[int, NdArray], place: int)
 
 
 def _mask_key(s: Builder, mask: NdArray) -> object:
-    return mask, s.memo.get("mask writes")
+    return mask, s.notes(ArrayWrites).latest
 
 
 def _is_full_mask(array: NdArray, key: Value) -> bool:
@@ -290,7 +298,7 @@ def _flat_nonzero(s: Builder, a: Value) -> NdArray:
 @rule(np.nonzero, np.where, ".nonzero()")
 def _nonzero_for_user(s: Builder, a: Value) -> Value:
     positions = _nonzero(s, as_array(s, a))
-    s.memo["positions"] = {}  # The user's code could write to them.
+    s.notes(KnownPositions).extents = {}  # The user's code could write to them.
     return positions
 
 
@@ -299,7 +307,7 @@ def _nonzero(s: Builder, mask: NdArray) -> Tuple:
 
     def along(axis: int) -> NdArray:
         positions = s.build(flat.shape, lambda at: unravelled(flat.at(at), mask.shape)[axis])
-        s.memo.setdefault("positions", {})[positions] = s.ranges.normal(mask.shape[axis])
+        s.notes(KnownPositions).extents[positions] = s.ranges.normal(mask.shape[axis])
         return positions
 
     return Tuple(tuple(map(along, range(mask.rank))))

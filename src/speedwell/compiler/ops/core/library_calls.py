@@ -4,6 +4,7 @@ import builtins
 import inspect
 import math
 import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,13 @@ HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
 }  # fmt: skip
 """These give new arrays and change nothing, unless a keyword below says otherwise."""
 _WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
+
+
+@dataclass
+class LibraryResults:
+    """The arrays that are in Python already, so that another library call on them splits no kernel."""
+
+    held: set[Var] = field(default_factory=set)
 
 
 @rule(OTHER_FUNCTION)
@@ -185,7 +193,7 @@ def _received(s: Builder, call: Call, trials: list[tuple[Any, dict[int, Expr]]])
 
     def typed(check: str, of: Scalar | Array | Opaque) -> Var:
         result = s.bind(Call(call.source.join(check.split("@")), call.args, "library", of=of))
-        s.memo.setdefault("library results", set()).add(result)
+        s.notes(LibraryResults).held.add(result)
         return result
 
     if isinstance(sample, tuple):

@@ -78,7 +78,7 @@ def _squeeze(s: Builder, a: NdArray, axis: Value = NONE) -> Value | None:
 @rule(np.broadcast_to, on=NdArray)
 def _broadcast_to(s: Builder, array: NdArray, shape: Value) -> Value:
     made = copy_of(s, broadcast(s, array, shape_of(s, shape)))
-    s.memo.setdefault("copied views", []).append((made.base, array.base))
+    s.copies.views.append((made.base, array.base))
     return made
 
 
@@ -131,7 +131,7 @@ def reshape(s: Builder, array: NdArray, *extents: Value) -> Value | None:
 def _reshaped_copy(s: Builder, array: NdArray, shape: Shape, maybe_view: bool) -> NdArray:
     copy = copy_of(s, array, order=tuple(range(array.rank)))
     if maybe_view:
-        s.memo.setdefault("copied views", []).append((copy.base, array.base))
+        s.copies.views.append((copy.base, array.base))
     made = copy if copy.rank == len(shape) == 1 else whole(s.bind(Reshape(copy.base, shape)), shape)
     return with_doubtful_layout(s, made, maybe_view and array.order != copy.order and len(shape) >= array.rank)
 
@@ -279,7 +279,7 @@ def _diagonal(s: Builder, v: Value) -> Value | None:
         zero = make.const(0, array.scalar)
         return s.build(array.shape * 2, lambda at: make.select(make.equal(*at), array.at(at[:1]), zero))
     made = diagonal_of(s, array) if array.rank == 2 else None
-    s.memo.setdefault("copied views", []).extend([(made.base, array.base)] if made else [])
+    s.copies.views.extend([(made.base, array.base)] if made else [])
     return made
 
 

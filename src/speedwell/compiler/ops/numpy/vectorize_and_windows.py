@@ -1,7 +1,7 @@
 """NumPy's functions that call Python once for each element or row, and sliding windows."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from speedwell.compiler.ir.types import Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import (
     Index,
+    Layouts,
     allocate,
     as_array,
     axes_of,
@@ -46,6 +47,13 @@ from speedwell.compiler.stage.values import (
     as_number,
     number,
 )
+
+
+@dataclass
+class Windows:
+    """For each array of sliding windows, the series that they slide along."""
+
+    series: dict[NdArray, NdArray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -206,16 +214,16 @@ def _windows(s: Builder, x: Value, window_shape: Value, axis: Value = NONE) -> V
     walks = (*range(array.rank), *axes)
     order = sorted(range(len(walks)), key=lambda at: array.order.index(walks[at]))
     made = s.build((*shape, *widths), element, tuple(order))
-    s.memo.setdefault("sliding", {})[made.base] = sorted(map(array.order.index, walks))
-    s.memo.setdefault("copied views", []).append((made.base, array.base))
-    s.memo.setdefault("read only", set()).add(made.base)
+    s.notes(Layouts).sliding[made.base] = sorted(map(array.order.index, walks))
+    s.copies.views.append((made.base, array.base))
+    s.copies.read_only.add(made.base)
     if array.rank == 1:
-        s.memo.setdefault("windows", {})[made] = array
+        s.notes(Windows).series[made] = array
     return made
 
 
 @rule(iter, on=NdArray, raw=True)
 def _each_window(s: Builder, windows: NdArray) -> Value | None:
     """A loop over the windows needs no copy."""
-    series = s.memo.get("windows", {}).get(windows)
+    series = s.notes(Windows).series.get(windows)
     return Indexed(windows.shape[0], lambda at: narrowed(series, 0, at, windows.shape[1])) if series else None

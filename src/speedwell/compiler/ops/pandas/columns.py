@@ -57,18 +57,39 @@ def _adopt_table(s: Builder, name: str, sample: Any, label: str) -> Value | None
 ADOPTERS.append(_adopt_table)
 
 
+@dataclass
+class TableUse:
+    """What the region has done with one table so far. The keys are the labels of columns."""
+
+    length: Expr | None = None
+    columns: dict[Any, "Stored"] = field(default_factory=dict)
+    write_times: dict[Any, NdArray] = field(default_factory=dict)
+    passed_along: dict[Any, bool] = field(default_factory=dict)
+    taken: set[Any] = field(default_factory=set)
+    """Those of which a part is kept in a variable."""
+    read_in_rows: set[Any] = field(default_factory=set)
+    has_replaced_column: bool = False
+
+
+class TableUses(dict[Table, TableUse]):
+    pass
+
+
+def use_of(s: Builder, table: Table) -> TableUse:
+    return s.notes(TableUses).setdefault(table, TableUse())
+
+
 def length_of(s: Builder, table: Table) -> Expr:
     """Every use of a table starts here."""
-    if ("replaced column", table) in s.memo:
+    use, name = use_of(s, table), table.name
+    if use.has_replaced_column:
         s.refuse("a table is used after a whole column of it is assigned", fatal=True)
-    if ("length", table) not in s.memo:
-        name = table.name
+    if use.length is None:
         note_container(s, name)
-        s.memo["length", table] = index_of(s, adopt(s, f"len({name})", f"{name}_length"))
-        s.assume(make.at_most(0, s.memo["length", table]))
+        use.length = index_of(s, adopt(s, f"len({name})", f"{name}_length"))
+        s.assume(make.at_most(0, use.length))
         s.finishers.append(partial(_finish, s, table))
-    length: Expr = s.memo["length", table]
-    return length
+    return use.length
 
 
 @dataclass(frozen=True)
@@ -96,7 +117,7 @@ def _zeros(s: Builder, table: Table, stem: str, of: Scalar) -> NdArray:
 
 
 def column_of(s: Builder, table: Table, label: Any) -> Stored:
-    length, known = length_of(s, table), s.memo.setdefault(("columns", table), {})
+    length, known = length_of(s, table), use_of(s, table).columns
     if label not in known:
         known[label] = _load_column(s, table, label)
     stored: Stored = known[label]
@@ -127,7 +148,7 @@ def _load_column(s: Builder, table: Table, label: Any) -> Stored:
 
 def _write_times(s: Builder, table: Table, label: Any) -> NdArray:
     """When each row was first written, by a clock that counts those writes, or 0."""
-    times: dict[Any, NdArray] = s.memo.setdefault(("write times", table), {})
+    times = use_of(s, table).write_times
     if label not in times:
         times[label] = _zeros(s, table, f"{label}_written", INT)
     return times[label]
@@ -135,11 +156,12 @@ def _write_times(s: Builder, table: Table, label: Any) -> NdArray:
 
 def _is_passed_along(s: Builder, table: Table, label: Any) -> bool:
     length_of(s, table)
-    if ("passed along", table, label) not in s.memo:
+    known = use_of(s, table).passed_along
+    if label not in known:
         column = s.prologue.example(table.source_of(label))
         many_names = str(column.dtype) == "str" and (column.hasnans or column.nunique() > VOCABULARY_LIMIT)
-        s.memo["passed along", table, label] = column.dtype.kind == "M" or many_names
-    return bool(s.memo["passed along", table, label])
+        known[label] = bool(column.dtype.kind == "M" or many_names)
+    return known[label]
 
 
 def read_cell(s: Builder, table: Table, label: Any, position: Expr) -> Value:
@@ -201,16 +223,17 @@ def _as_cell(s: Builder, value: Value, of: Scalar | None, label: Any) -> Expr:
 
 def note_copy(s: Builder, table: Table, label: Any) -> None:
     """pandas copies on write, so something that was taken from this column would not see a later store."""
-    s.memo.setdefault(("taken", table), set()).add(label)
+    use_of(s, table).taken.add(label)
 
 
 def _finish(s: Builder, table: Table, results: Results) -> None:
-    columns: dict[Any, Stored] = s.memo.get(("columns", table), {})
-    times = {label: array.base for label, array in s.memo.get(("write times", table), {}).items() if label != ()}
+    use = use_of(s, table)
+    columns = use.columns
+    times = {label: array.base for label, array in use.write_times.items() if label != ()}
     changed = written_inputs((*s.preamble, *s.block), s.prologue.inputs)
-    for label in times.keys() & s.memo.get(("taken", table), set()):
+    for label in times.keys() & use.taken:
         s.refuse(f"column {label!r} is kept in a variable, and also written")
-    for label in times.keys() & s.memo.get(("read in rows", table), set()):
+    for label in times.keys() & use.read_in_rows:
         if ("rewritten", (table.name, label)) not in s.demands:
             s.demand(("rewritten", (table.name, label)), otherwise="")
     arrays = [var for var in s.prologue.inputs if isinstance(var.type, Array) and var.name not in s.prologue.private]

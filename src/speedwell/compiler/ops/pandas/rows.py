@@ -27,6 +27,7 @@ from speedwell.compiler.ops.pandas.columns import (
     note_copy,
     position_of,
     read_cell,
+    use_of,
     write_cell,
 )  # fmt: skip
 from speedwell.compiler.stage.builder import Builder
@@ -190,7 +191,7 @@ def numbers_in(s: Builder, column: Column) -> NdArray:
 def _values(s: Builder, column: Column) -> NdArray:
     values = numbers_in(s, column)
     note_copy(s, column.table, column.label)
-    s.memo.setdefault("copied arrays", {})[values.base] = f"[{column.table.source_of(column.label)}.to_numpy()]"
+    s.copies.arrays[values.base] = f"[{column.table.source_of(column.label)}.to_numpy()]"
     return values
 
 
@@ -325,7 +326,7 @@ def _row(s: Builder, table: Table, style: Any, position: Expr) -> Row:
 def rows_of(s: Builder, table: Table, style: str, item: Callable[[Row], Value]) -> Indexed:
     """Whether pandas's iterators see a store into a later row depends on its memory layout, so that is declined."""
     length = length_of(s, table)
-    if added_columns(s, table) and (s.loops or ("write times", table) in s.memo):
+    if added_columns(s, table) and (s.loops or use_of(s, table).write_times):
         s.refuse("it loops over the rows of a table to which it has added a column")
     live = [column_of(s, table, label).values for label in _rewritten(s, table)]
     before = [copy_of(s, values) for values in live]
@@ -344,7 +345,7 @@ def _field(s: Builder, row: Row, label: Any) -> Value:
     table = row.table
     if label not in table.labels:
         s.refuse(f"a row has no {label!r}")
-    s.memo.setdefault(("read in rows", table), set()).add(label)
+    use_of(s, table).read_in_rows.add(label)
     value = dict(row.held).get(label) or read_cell(s, table, label, row.position)
     if not isinstance(value, Number):
         return value

@@ -22,6 +22,7 @@ from speedwell.compiler.ops.pandas.columns import (
     Table,
     length_of,
     note_copy,
+    use_of,
 )  # fmt: skip
 from speedwell.compiler.ops.pandas.rows import (
     Column,
@@ -154,10 +155,11 @@ def _set_column(s: Builder, table: Table, key: Value, value: Value) -> Value | N
     if not isinstance(value, Computed | GrowingList | NdArray) or isinstance(value, ComputedTable):
         return None
     label = label_in(s, key)
-    if s.loops or table.ndim == 1 or ("write times", table) in s.memo:
+    if s.loops or table.ndim == 1 or use_of(s, table).write_times:
         return None
-    length = s.memo.get(("length", table)) or length_of(s, table)
-    slot = s.memo["replaced column", table] = ("column", table.name, label)
+    length = use_of(s, table).length or length_of(s, table)
+    use_of(s, table).has_replaced_column = True
+    slot = ("column", table.name, label)
     if isinstance(value, Computed):
         s.prologue.require(f"{table.name}.index.equals({value.table.name}.index)", "two tables have different rows")
     else:
@@ -253,5 +255,5 @@ rule(Piece, on=NdArray)(lambda s, values: Piece(values))
 
 
 def read_only(s: Builder, values: NdArray) -> NdArray:
-    s.memo.setdefault("read only", set()).add(values.base)
+    s.copies.read_only.add(values.base)
     return values

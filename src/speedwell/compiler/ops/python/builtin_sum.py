@@ -67,7 +67,7 @@ def _next_sum(s: Builder, total: Value, lost: Value, item: Value) -> Value:
     if not (_compensates(s, total, item) and before and term and carried and PY_FLOAT in before.kinds):
         after = apply(s, operator.add, total, item)
         if isinstance(after, Number) and isinstance(after.expr, Var) and after.expr.type == FLOAT:
-            s.memo.setdefault("sum steps", set()).add(after.expr)
+            s.sum_steps.add(after.expr)
         return Tuple((after, lost))
     # An int is added as it is. Any other kind of number ends the compensation.
     ends = make.negate(_is(term, PY_FLOAT, PY_INT, PY_BOOL))

@@ -3,7 +3,7 @@
 import collections
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -45,6 +45,13 @@ _SPELLINGS: dict[type, str] = {
     collections.defaultdict: "collections.defaultdict",
 }  # fmt: skip
 _ZEROS = (int, float, bool)
+
+
+@dataclass
+class StringHashes:
+    """A number for each string that has been a key."""
+
+    codes: dict[Value, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -148,7 +155,7 @@ def _parts(s: Builder, key: Value) -> list[Expr]:
         return [part for item in key.items for part in _parts(s, item)]
     options = key.options if isinstance(key, Choice) else (key,)
     if all(isinstance(option, Static) and type(option.value) is str for option in options):
-        known = s.memo.setdefault("hashes of strings", {})
+        known = s.notes(StringHashes).codes
         codes = [known.setdefault(option, len(known)) for option in options]
         return [make.apply("pick", key.tag if isinstance(key, Choice) else 0, *codes)]
     return [index_of(s, key, "a key")]
@@ -310,7 +317,7 @@ def _adopt_empty(s: Builder, name: str, sample: Any, label: str) -> Value | None
     factory = adopt(s, f"{name}.default_factory", f"{label}_factory") if cls is collections.defaultdict else NONE
     with s.at_start():
         table = _new(s, cls, ("the user's table", id(sample)), factory)
-    s.memo.setdefault("originals", {})[table] = original
+    s.adopted.originals[table] = original
     note_container(s, name)
 
     def commit(results: Results) -> None:

@@ -74,7 +74,7 @@ def new_list(s: Builder, iterable: Value | None = None) -> Value:
     if not found or ("change", site) in s.demands:
         return made
     del s.state[made]
-    s.made_in[identity := next(s.identities)] = tuple(s.loops)
+    s.sharing.made_in[identity := next(s.identities)] = tuple(s.loops)
     return replace(found, identity=identity, serial=_serial(s, site))
 
 

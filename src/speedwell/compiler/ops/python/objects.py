@@ -92,8 +92,8 @@ def _constant_attribute(s: Builder, owner: Static, name: str) -> Value:
     value = getattr(owner.value, name)
     if isinstance(owner.value, ModuleType):
         module, path = owner.value.__name__, name
-    elif id(owner.value) in s.library_paths and type(owner.value) not in (int, float, str):
-        module, path, _ = s.library_paths[id(owner.value)]
+    elif id(owner.value) in s.adopted.library_paths and type(owner.value) not in (int, float, str):
+        module, path, _ = s.adopted.library_paths[id(owner.value)]
         path += f".{name}"
     else:
         module = path = ""
@@ -107,7 +107,7 @@ def _constant_attribute(s: Builder, owner: Static, name: str) -> Value:
 
 def note_container(s: Builder, name: str) -> None:
     """Staging takes different containers to be different objects. If any is written, that gets a guard."""
-    s.memo.setdefault("containers", {})[name] = None
+    s.adopted.containers[name] = None
 
 
 def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:

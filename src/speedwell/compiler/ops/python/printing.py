@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from string import Formatter
 from typing import Any, cast
@@ -24,6 +24,13 @@ from speedwell.compiler.stage.rules import OTHER_FUNCTION, rule
 from speedwell.compiler.stage.values import NONE, Choice, Form, Maybe, NdArray, Number, Static, Tuple, Value, as_number
 
 _CAVEAT = "what the compiled code prints appears, in the same order, only when that code has finished"
+
+
+@dataclass
+class Prints:
+    """A number for each form of line, which the log has before the line's values."""
+
+    numbers: dict[Form, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -194,10 +201,10 @@ def _print(
     if Scalar("uint64") in form.types():
         s.refuse("a uint64 is printed")
     log = s.prologue.input("empty_print_log()", "print_log", Array(INT, 1), private=True)
-    if "prints" not in s.memo:
+    if not s.first_print:
         s.finishers.append(partial(_show, s, log.name))
-        s.memo["first print"] = Unsupported(s.path, s.line, "it prints", statement=s.statement)
-    prints: dict[Form, int] = s.memo.setdefault("prints", {})
+        s.first_print = Unsupported(s.path, s.line, "it prints", statement=s.statement)
+    prints = s.notes(Prints).numbers
     for leaf in (make.const(prints.setdefault(form, len(prints))), *form.leaves(s, line)):
         function, of = _logged_as(leaf.type)
         logged = s.let(make.cast(leaf, of)) if isinstance(of, Scalar) else leaf
@@ -208,7 +215,7 @@ def _print(
 
 def _show(s: Builder, log: str, results: Results) -> None:
     entries = []
-    for form, number in s.memo["prints"].items():
+    for form, number in s.notes(Prints).numbers.items():
         types = [_logged_as(leaf)[1] for leaf in form.types()]
         spelled = [(of.element.name, of.rank) if isinstance(of, Array) else (cast(Scalar, of).name, 0) for of in types]
         names = [f"_{at}" for at in range(len(types))]

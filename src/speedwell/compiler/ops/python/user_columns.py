@@ -1,7 +1,7 @@
 """How the objects of a population are held while kernels run, and how changes to them are committed."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import NoneType
 from typing import Any, NoReturn, cast
 
@@ -48,13 +48,23 @@ VOCABULARY_LIMIT = 32
 _TUPLE_WIDTH_LIMIT = 8
 
 
+@dataclass
+class Columns:
+    homes: dict[Population, set[int]] = field(default_factory=dict)
+    """The `id` of each object in the populations that others may refer to."""
+    rebound: dict[Var, str] = field(default_factory=dict)
+    """The lists that hold arrays which the region replaces, and their populations' names."""
+    stored: set[Population] = field(default_factory=set)
+    """The populations that the epilogue writes back."""
+
+
 def _column(s: Builder, population: Population, source: str, of: Scalar, stem: str) -> Var:
     shape = shape_of(s, population)
     if len(shape) > 1:
         source += f".reshape({', '.join(cast(Var, extent).name for extent in shape)})"
     column = s.prologue.input(source, f"{population.name}_{stem}", Array(of, len(shape)), private=True)
     s.controllers[column] = ("items", population.root.key[1])
-    s.memo.setdefault("columns", set()).add(column.name)
+    s.copies.columns.add(column.name)
     return column
 
 
@@ -205,13 +215,13 @@ def _rebound(s: Builder, population: Population, copy: Var) -> Cells:
             row = materialised(s, row_of(whole(copy), position := s.names.fresh(INT)))
         held = s.bind(Alloc((), of=List(row.type)))
         s.emit(For(position, make.ZERO, Dim(copy, 0), 1, (*body, Append(held, row))))
-    lists: dict[Var, str] = s.memo.setdefault("rebound arrays", {})
+    lists = s.notes(Columns).rebound
     lists[held] = population.name
 
     def guard(results: Results) -> None:
         """`stage.region` does this for other copies, but would not let `held` be handed back."""
         others = [var.name for var in s.prologue.inputs if isinstance(var.type, Array)]
-        others += [f"*{name}" for name in (*lists.values(), *s.memo.get("copied arrays", {}).values())]
+        others += [f"*{name}" for name in (*lists.values(), *s.copies.arrays.values())]
         s.prologue.require(f"all_apart({', '.join(others)})", "arrays overlap")
         sharing = may_share((*s.preamble, *s.block), {copy})
         if sharing & {*results.values, *lists} - {held} or sharing & set(s.prologue.inputs) - {copy}:
@@ -235,7 +245,7 @@ def _arrays(s: Builder, population: Population, arrays: list[Any]) -> Cells:
     write_back_if_changed(s, copy, name)
     if ("rebound", population) in s.demands:
         return _rebound(s, population, copy)
-    s.memo.setdefault("copied arrays", {})[copy] = name
+    s.copies.arrays[copy] = name
     return Arrays(population, copy, stacked)
 
 
@@ -278,7 +288,7 @@ class Objects(Cells):
 
 def _objects(s: Builder, population: Population, objects: list[Any]) -> Cells:
     """An object that is reached twice, as the ends of springs are, has one home, so that a write is seen by both."""
-    homes: dict[Population, set[int]] = s.memo.setdefault("homes", {})
+    homes = s.notes(Columns).homes
     identities = set(map(id, objects))
     immutable = all(isinstance(each, tuple | str | None) for each in objects)
     home = next((home for home, known in homes.items() if identities <= known), None)
@@ -342,8 +352,8 @@ def store(s: Builder, population: Population, index: Index, value: Value) -> boo
     assert parent
     if not cells.write(s, index, value.ready(s)):
         return False
-    if not isinstance(cells, Arrays) and ("stored", population) not in s.memo:
-        s.memo["stored", population] = True
+    if not isinstance(cells, Arrays) and population not in s.notes(Columns).stored:
+        s.notes(Columns).stored.add(population)
 
         def commit(results: Results) -> None:
             values = results.named(cells.source(results), f"{population.name}_now")

@@ -7,7 +7,7 @@ made when it is first needed, so what a region never touches costs nothing and m
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Literal, NoReturn, TypeVar, cast
 
@@ -104,12 +104,20 @@ class MemberForm(Form):
 Found = TypeVar("Found")
 
 
+@dataclass
+class Findings:
+    """What each function under `once` has found for each population."""
+
+    known: dict[tuple[object, Population], Any] = field(default_factory=dict)
+
+
 def once(find: Callable[[Builder, Population], Found]) -> Callable[[Builder, Population], Found]:
     @wraps(find)
     def remembered(s: Builder, population: Population) -> Found:
-        if (find, population) not in s.memo:
-            s.memo[find, population] = find(s, population)
-        return cast(Found, s.memo[find, population])
+        known = s.notes(Findings).known
+        if (find, population) not in known:
+            known[find, population] = find(s, population)
+        return cast(Found, known[find, population])
 
     return remembered
 

@@ -7,7 +7,7 @@ demand "items", which spells them out.
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn, cast
 
@@ -58,6 +58,15 @@ CONTAINERS = (Outside, Member)
 _CHANGING_METHODS = ("pop", "insert", "remove", "clear", "sort", "reverse")
 
 
+@dataclass
+class ListUses:
+    """By the prologue's names for the user's lists."""
+
+    first_use: dict[str, str] = field(default_factory=dict)
+    """`read` or `append`."""
+    tails: dict[str, GrowingList] = field(default_factory=dict)
+
+
 def _site(identity: int) -> tuple[str, int]:
     return "the user's list", identity
 
@@ -70,7 +79,7 @@ def _rebuild(s: Builder, sequence: Value, problem: str) -> NoReturn:
 def _note_use(s: Builder, items: Outside, use: str) -> None:
     if items.cls is list:
         note_container(s, items.name)
-    if s.memo.setdefault(("use of", items.name), use) != use:
+    if s.notes(ListUses).first_use.setdefault(items.name, use) != use:
         _rebuild(s, items, "is both read and appended to")
 
 
@@ -207,15 +216,16 @@ def _tail(s: Builder, items: Value) -> GrowingList | None:
     if items.cls is not list:
         return None
     _note_use(s, items, "append")
-    if ("tail", items.name) not in s.memo:
+    tails = s.notes(ListUses).tails
+    if items.name not in tails:
         with s.at_start():
-            tail = s.memo["tail", items.name] = growing_list(s, _site(items.identity))
+            tail = tails[items.name] = growing_list(s, _site(items.identity))
 
         def commit(results: Results) -> None:
             results.commit_blindly(f"{items.name}.extend({results.source(tail, items.name)})")
 
         s.finishers.append(commit)
-    return cast(GrowingList, s.memo["tail", items.name])
+    return tails[items.name]
 
 
 def _on_tail(key: Any, s: Builder, items: Value, value: Value) -> Value | None:
@@ -271,7 +281,7 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
     parts = tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(count))
     found = Tuple(parts, True, frozenset({site}), next(s.identities))
     if ("change", site) not in s.demands:
-        s.repeated.add(site)
+        s.sharing.repeated.add(site)
         if not is_numbered(s, site):
             return found
         s.finishers.append(lambda results: results.lines.insert(0, one_object(str(-found.identity), name)))
@@ -301,7 +311,7 @@ def _adopt_list(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     else:
         return None
     note_container(s, name)
-    s.memo.setdefault("originals", {})[value] = items
+    s.adopted.originals[value] = items
     return value
 
 

@@ -10,7 +10,7 @@ from speedwell.compiler.ir.nodes import Call, Expr
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.python.objects import has_key, is_constant_key, note_container
-from speedwell.compiler.ops.python.user_columns import cells_of, store
+from speedwell.compiler.ops.python.user_columns import Columns, cells_of, store
 from speedwell.compiler.ops.python.user_contents import (
     Member,
     Population,
@@ -119,9 +119,9 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
     one, other = (left, right) if isinstance(left, Member) else (right, left)
     assert isinstance(one, Member)
     objects = one.population.name
-    if isinstance(other, Member) and other.population == one.population and one.population in s.memo.get("homes", ()):
+    if isinstance(other, Member) and other.population == one.population and one.population in s.notes(Columns).homes:
         position = flat_position(s, other)
-    elif isinstance(other, Outside) and one.population in s.memo.get("homes", ()):
+    elif isinstance(other, Outside) and one.population in s.notes(Columns).homes:
         position = index_of(s, adopt(s, f"position_among({objects}, {other.name})", f"{other.name}_position"))
     else:
         return None

@@ -64,6 +64,13 @@ _KNOWN_ANSWERS: dict[type[RandomSource], str] = {
 }
 
 
+@dataclass
+class Generators:
+    """Those that the region draws from, by the prologue's names for them."""
+
+    by_name: dict[str, RandomSource] = field(default_factory=dict)
+
+
 def _guard_use(s: Builder) -> None:
     if s.jitted:
         s.refuse("@njit code draws from Numba's own random generator")
@@ -74,7 +81,7 @@ def _source_of(s: Builder, generator: Outside) -> RandomSource:
     """Copies the state in before the region, and back after it."""
     family, name = _CLASSES[generator.cls], generator.name
     _guard_use(s)
-    known: dict[str, RandomSource] = s.memo.setdefault("random sources", {})
+    known = s.notes(Generators).by_name
     if name not in known:
         if family is PythonRandom:
             s.prologue.require(f"list(vars({name})) == ['gauss_next']", f"a method of `{name}` was replaced")

@@ -41,6 +41,7 @@ from speedwell.compiler.tensors.ops.values import (
     Span,
     Tensor,
     TensorForm,
+    TensorNotes,
     as_leaf,
     bind,
     converted,
@@ -61,7 +62,7 @@ def _as_array(s: Builder, tensor: Tensor) -> NdArray | Number | None:
     name, tensor = str(tensor.dtype).removeprefix("torch."), surely(s, tensor)
     if name not in SCALAR_NAMES:
         return None
-    if (tensor := detached(s, tensor) if s.memo.get("no grad") else tensor).stored.grad:
+    if (tensor := detached(s, tensor) if s.notes(TensorNotes).no_grad else tensor).stored.grad:
         s.refuse("a tensor that needs gradients is made into an array")
     s.prologue.require(f"{device_of(s).var.name}.type == 'cpu'", "tensors that become arrays are not on the CPU")
     if not tensor.rank:

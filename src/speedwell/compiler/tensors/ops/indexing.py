@@ -37,6 +37,7 @@ from speedwell.compiler.tensors.ops.values import (
     Picks,
     Span,
     Tensor,
+    TensorNotes,
     bind,
     converted,
     definition,
@@ -165,7 +166,7 @@ def _listed(s: Builder, view: Tensor, left: list[Value]) -> Tensor | None:
 
 @tensor_rule(operator.getitem, on=Tensor)
 def subscript(s: Builder, tensor: Tensor, key: Value) -> Value:
-    view, left = _basic(s, detached(s, tensor) if s.memo.get("no grad") else tensor, key)
+    view, left = _basic(s, detached(s, tensor) if s.notes(TensorNotes).no_grad else tensor, key)
     if gathered := _listed(s, view, left):
         return Tensor(materialised(s, gathered), extents=gathered.shape)
     indices = [part for part in left if isinstance(part, Tensor)]
@@ -185,17 +186,17 @@ def subscript(s: Builder, tensor: Tensor, key: Value) -> Value:
 
 
 def write(s: Builder, view: Tensor, value: Value, name: str = "set") -> None:
-    if s.memo.get("no grad") and view.stored.grad:
+    if s.notes(TensorNotes).no_grad and view.stored.grad:
         s.refuse("a tensor with gradients is overwritten under `no_grad`")
     if isinstance(value, Tensor):
         while value.rank > view.rank:
             s.require(make.equal(value.shape[0], 1), "a value has too many axes for its place")
             value = viewed(s, value, [make.ZERO])
-        if value.stored.grad and not s.memo.get("no grad") and not view.stored.grad:
+        if value.stored.grad and not s.notes(TensorNotes).no_grad and not view.stored.grad:
             _joins_the_graph(s, view)
     args, kinds = encoded(view)
     op = Op("write", (*args, operand(s, value)), "effect", family=Family.WRITE, name=name, detail=kinds, of=Opaque(""))
-    s.memo["last write"] = bind(s, op)
+    s.notes(TensorNotes).last_write = bind(s, op)
 
 
 def _joins_the_graph(s: Builder, view: Tensor) -> None:
@@ -213,7 +214,7 @@ def _is_same_place(s: Builder, first: tuple[Expr, ...], view: Tensor, since: set
 
 def _increment(s: Builder, view: Tensor, value: Value) -> Value | None:
     """`x`, if the value was just computed as `view + x`. Sums can be batched where other updates cannot."""
-    op, operations = definition(s, value), s.memo.get("operations", {})
+    op, operations = definition(s, value), s.notes(TensorNotes).operations
     if not op or op.source != "{0} + {1}" or not isinstance(value, Tensor) or value.dtype != view.dtype:
         return None
     earlier, amount = op.args
@@ -223,7 +224,7 @@ def _increment(s: Builder, view: Tensor, value: Value) -> Value | None:
     since, order = {earlier}, list(operations)
     if not _is_same_place(s, read.args, view, since):
         return None
-    if "last write" in s.memo and order.index(s.memo["last write"]) > min(map(order.index, since)):
+    if (written := s.notes(TensorNotes).last_write) and order.index(written) > min(map(order.index, since)):
         return None
     return Tensor(amount) if isinstance(amount, Var) and isinstance(amount.type, TensorType) else number(amount)
 
@@ -232,7 +233,9 @@ def _is_view(s: Builder, value: Value, view: Tensor) -> bool:
     """As it is when `x[i] += y` stores what it has updated."""
     if not isinstance(value, Tensor) or encoded(value)[1] != encoded(view)[1]:
         return False
-    return value == view or (value == s.memo.get("last update") and _is_same_place(s, encoded(value)[0], view, set()))
+    return value == view or (
+        value == s.notes(TensorNotes).last_update and _is_same_place(s, encoded(value)[0], view, set())
+    )
 
 
 @tensor_rule(operator.setitem, on=Tensor)
@@ -265,7 +268,7 @@ def _store(s: Builder, tensor: Tensor, key: Value, value: Value) -> Value | None
 def _rows(s: Builder, tensor: Tensor, dim: Value | None = None) -> Value | None:
     if not (tensor := surely(s, tensor)).rank:
         s.give_up("a tensor of rank 0 is iterated over")
-    if s.memo.get("no grad"):
+    if s.notes(TensorNotes).no_grad:
         tensor = detached(s, tensor)
     axis = s.static(dim, "an axis") % tensor.rank if dim else 0
     return Indexed(tensor.shape[axis], lambda at: viewed(s, tensor, [*[None] * axis, at]))

@@ -17,6 +17,7 @@ from speedwell.compiler.tensors.ops.indexing import item_of
 from speedwell.compiler.tensors.ops.spelling import axes_of
 from speedwell.compiler.tensors.ops.values import (
     Tensor,
+    TensorNotes,
     converted,
     operate,
     sample,
@@ -92,7 +93,7 @@ def _item_sample(s: Builder, column: Expr) -> torch.Tensor:
 def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0, detail: str | None = None) -> Tensor:
     """One column of a growing list, as a tensor."""
     example = [[_item_sample(s, column)] * (_appended(s, s.block, column) or 2)]
-    grad = has_grad(column.type) and not s.memo.get("no grad")
+    grad = has_grad(column.type) and not s.notes(TensorNotes).no_grad
     source = f"torch.{name}({{0}}, {axis})"
     return tensor_from(
         s, source, [column], Family.COLLECT, name=name, axes=(axis,), detail=detail, samples=example, grad=grad

@@ -25,6 +25,7 @@ from speedwell.compiler.tensors.ops.spelling import Spelling
 from speedwell.compiler.tensors.ops.values import (
     Handle,
     Tensor,
+    TensorNotes,
     device_of,
     operate,
     records_gradients,
@@ -72,7 +73,7 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     s.prologue.require(f"is_tensor({name}, {sample.dtype}, {sample.ndim})", f"`{label}` has another dtype or rank")
     if floats and not grad:
         s.prologue.require(f"not is_tracked({name})", f"`{label}` now needs gradients")
-    if s.memo.setdefault("device", f"{name}.device") != f"{name}.device" and sample.ndim:
+    if s.notes(TensorNotes).first_device(f"{name}.device") != f"{name}.device" and sample.ndim:
         s.prologue.require(f"{name}.device == {device_of(s).var.name}", f"`{label}` is on another device")
     s.prologue.require(f"not torch.is_autocast_enabled({device_of(s).var.name}.type)", "autocast is on")
     return Tensor(s.prologue.input(name, label, TensorType(sample.dtype, sample.ndim, grad, sample=sample.detach())))

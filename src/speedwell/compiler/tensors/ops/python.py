@@ -40,6 +40,7 @@ from speedwell.compiler.tensors.ops.values import (
     Handle,
     Tensor,
     TensorForm,
+    TensorNotes,
     as_leaf,
     converted,
     detached,
@@ -114,7 +115,7 @@ def _update(name: str, s: Builder, left: Tensor, right: Value) -> Value | None:
     if not torch.can_cast(given, left.dtype):
         s.give_up("an update in place does not fit its tensor")
     write(s, left, apply(s, operator.neg, result) if name == "sub" else result, "add" if result is right else "set")
-    s.memo["last update"] = left
+    s.notes(TensorNotes).last_update = left
     return left
 
 
@@ -253,11 +254,11 @@ tensor_rule(torch.no_grad)(lambda s: _NoGrad())
 
 @tensor_rule(ENTER, on=_NoGrad)
 def _without_gradients(s: Builder, manager: Value, body: Static) -> Value:
-    before, s.memo["no grad"] = s.memo.get("no grad"), True
+    before, s.notes(TensorNotes).no_grad = s.notes(TensorNotes).no_grad, True
     try:
         body.value()
     finally:
-        s.memo["no grad"] = before
+        s.notes(TensorNotes).no_grad = before
     return NONE
 
 

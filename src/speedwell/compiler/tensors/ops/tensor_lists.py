@@ -19,7 +19,15 @@ from speedwell.compiler.stage.outside import ADOPTERS, outside
 from speedwell.compiler.stage.values import Indexed, Slice, Value
 from speedwell.compiler.tensors.nodes import Family
 from speedwell.compiler.tensors.ops.indexing import plain, viewed
-from speedwell.compiler.tensors.ops.values import Span, Tensor, device_of, tensor_from, tensor_rule, when_active
+from speedwell.compiler.tensors.ops.values import (
+    Span,
+    Tensor,
+    TensorNotes,
+    device_of,
+    tensor_from,
+    tensor_rule,
+    when_active,
+)
 from speedwell.runtime.tensors.inputs import are_alike
 
 _SHORT = 8
@@ -46,7 +54,7 @@ class Pieces(Value):
 def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     found = _pieces(s, name, sample, label) if type(sample) in (list, tuple) and len(sample) > _SHORT else None
     if found:
-        s.memo.setdefault("originals", {})[found] = outside(s, name, label)
+        s.adopted.originals[found] = outside(s, name, label)
     return found
 
 
@@ -74,7 +82,7 @@ def _pieces(s: Builder, name: str, sample: Any, label: str) -> Pieces | None:
     s.prologue.require(f"are_alike({name}, {first.dtype}, {first.ndim})", f"`{label}` holds other kinds of tensor")
     if not first.requires_grad:
         s.prologue.require(f"not is_tracked({name}[0])", f"`{label}` now needs gradients")
-    s.memo.setdefault("device", f"{name}[0].device")
+    s.notes(TensorNotes).first_device(f"{name}[0].device")
     device_of(s)
     lengths = None
     if len({each.shape for each in sample}) > 1:

@@ -27,6 +27,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _ACTIVE = ContextVar("staging tensors", default=False)
 
 
+@dataclass
+class TensorNotes:
+    operations: dict[Expr, Op] = field(default_factory=dict)
+    """What defines each variable, in the order of staging."""
+    device: str = ""
+    """Python for the device of the first tensor, on which new ones are made."""
+    no_grad: bool = False
+    """Inside `torch.no_grad()`."""
+    last_write: Var | None = None
+    last_update: Value | None = None
+    """The tensor that an operator such as `+=` last changed in place."""
+
+    def first_device(self, source: str) -> str:
+        self.device = self.device or source
+        return self.device
+
+
 @contextlib.contextmanager
 def staging_tensors() -> Iterator[None]:
     token = _ACTIVE.set(True)
@@ -167,7 +184,9 @@ class TensorForm(Form):
 
 
 def sample(s: Builder, expr: Expr) -> Any:
-    return sample_of(expr, ChainMap(s.memo.setdefault("operations", {}), s.ranges.definitions), s.prologue.samples)
+    return sample_of(
+        expr, ChainMap[Any, Any](s.notes(TensorNotes).operations, s.ranges.definitions), s.prologue.samples
+    )
 
 
 def _viewed(tensor: Tensor, value_of: Callable[[Expr], Any]) -> Any:
@@ -189,18 +208,18 @@ def _viewed(tensor: Tensor, value_of: Callable[[Expr], Any]) -> Any:
 
 def bind(s: Builder, op: Op) -> Var:
     var = s.bind(op := replace(op, place=(s.path, s.line)))
-    s.memo.setdefault("operations", {})[var] = op
+    s.notes(TensorNotes).operations[var] = op
     return var
 
 
 def definition(s: Builder, tensor: Value) -> Op | None:
-    found: dict[Var, Op] = s.memo.get("operations", {})
+    found = s.notes(TensorNotes).operations
     return found.get(tensor.base) if isinstance(tensor, Tensor) and not tensor.picks else None
 
 
 def recipe(s: Builder, expr: Expr, since: set[Var]) -> Hashable:
     """Equal for two expressions that were computed in the same way. Notes in `since` what it looked through."""
-    found = s.memo.get("operations", {}).get(expr) or s.ranges.definitions.get(expr, expr)  # type: ignore[call-overload]
+    found = s.notes(TensorNotes).operations.get(expr) or s.ranges.definitions.get(expr, expr)  # type: ignore[call-overload]
     if isinstance(found, Op) and found.family in (Family.READ, Family.ITEM, Family.POSITION):
         since.add(expr)  # type: ignore[arg-type]
         return found.source, found.detail, tuple(recipe(s, arg, since) for arg in found.args)
@@ -241,7 +260,7 @@ def surely(s: Builder, tensor: Tensor) -> Tensor:
 def records_gradients(s: Builder) -> bool:
     if not torch.is_grad_enabled():
         s.prologue.require("not torch.is_grad_enabled()", "gradients are now recorded")
-    return torch.is_grad_enabled() and not s.memo.get("no grad")
+    return torch.is_grad_enabled() and not s.notes(TensorNotes).no_grad
 
 
 def detached(s: Builder, tensor: Tensor) -> Tensor:
@@ -254,7 +273,7 @@ def detached(s: Builder, tensor: Tensor) -> Tensor:
 
 def operand(s: Builder, value: Value) -> Expr:
     if isinstance(value, Tensor):
-        return materialised(s, detached(s, value) if s.memo.get("no grad") else value)
+        return materialised(s, detached(s, value) if s.notes(TensorNotes).no_grad else value)
     if isinstance(value, Handle):
         return value.var
     found = as_number(value)
@@ -291,7 +310,7 @@ def operate(s: Builder, source: str, values: Sequence[Value | Expr], family: Fam
     samples = fields.pop("samples", None) or [sample(s, arg) for arg in args]
     result = _ask(s, source, samples)
     grad = fields.pop("grad", any(has_grad(arg.type) for arg in args))
-    grad |= ("all gradients", None) in s.demands and not s.memo.get("no grad")
+    grad |= ("all gradients", None) in s.demands and not s.notes(TensorNotes).no_grad
 
     def type_of(found: Any, shared: bool) -> TensorType:
         if not isinstance(found, torch.Tensor) or found.layout != torch.strided or found.is_complex():
@@ -337,6 +356,6 @@ def device_of(s: Builder) -> Handle:
     """Where the first tensor that the region reads lives. A guard keeps the others there too."""
     return Handle(
         s.prologue.input(
-            s.memo.setdefault("device", "torch.get_default_device()"), "device", Opaque("device of the inputs")
+            s.notes(TensorNotes).first_device("torch.get_default_device()"), "device", Opaque("device of the inputs")
         )
     )
