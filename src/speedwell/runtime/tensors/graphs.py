@@ -35,7 +35,7 @@ class Handed(NamedTuple):
     """The inputs that may be in no other trips."""
 
 
-class StandIn(NamedTuple):
+class DetachedInput(NamedTuple):
     inner: torch.Tensor
     outer: torch.Tensor
     """Where its gradient goes, in the program's graph."""
@@ -102,7 +102,7 @@ def _without_slot(slot: int, gradients: Any) -> Any:
 class Bundle:
     """Results that are computed from the same stand-ins. To the program they are one step of its graph."""
 
-    def __init__(self, graph: "SeparateGraph", parts: list[GraphPart], sources: list[StandIn]) -> None:
+    def __init__(self, graph: "SeparateGraph", parts: list[GraphPart], sources: list[DetachedInput]) -> None:
         self.graph, self.parts, self.sources = graph, parts, sources
         self.passes = 0
         self.may_drop = False
@@ -281,7 +281,7 @@ class SeparateGraph:
 
     def __init__(self, lasts: bool = False, maker: CodeType | None = None) -> None:
         self.lasts, self.maker = lasts, maker or sys._getframe(1).f_code
-        self.stand_ins: dict[int, StandIn] = {}
+        self.stand_ins: dict[int, DetachedInput] = {}
         self.originals: dict[int, torch.Tensor] = {}
         if torch.is_grad_enabled() and not maker:
             require(id(self.maker) not in _USED_ITEM_BY_ITEM, "its results get one backward pass each")
@@ -313,14 +313,14 @@ class SeparateGraph:
             return value
         require(torch.autograd.forward_ad.unpack_dual(value).tangent is None, "a tensor is dual")
         inner = value.detach().requires_grad_()
-        self.stand_ins[id(inner)] = StandIn(inner, value if value.is_leaf else PresentHistory.apply(value), owner)
+        self.stand_ins[id(inner)] = DetachedInput(inner, value if value.is_leaf else PresentHistory.apply(value), owner)
         self.originals[id(inner)] = value
         return inner
 
     def leave(self, *results: Handed) -> list[Any]:
         """The same values, as part of the program's graph."""
         outer: dict[int, Any] = dict(self.originals)
-        known: dict[Any, StandIn] = dict(self.stand_ins)
+        known: dict[Any, DetachedInput] = dict(self.stand_ins)
         waiting = _once_each(results)
         self._require_own_memory([part for _, parts in waiting for part in parts])
         # A result that another is computed from stays on that one's way, for the sake of hooks and `autograd.grad`.
@@ -340,7 +340,7 @@ class SeparateGraph:
                     self._try_out(bundle, handed[0])
                 outer |= bundle.joined()
                 whole = (tensor for tensor, by_rows in bundle.parts if not by_rows)
-                known |= {_edge(tensor): StandIn(tensor, outer[id(tensor)], ("", id(tensor))) for tensor in whole}
+                known |= {_edge(tensor): DetachedInput(tensor, outer[id(tensor)], ("", id(tensor))) for tensor in whole}
         return [_exchanged(result.value, outer) for result in results]
 
     def _try_out(self, bundle: Bundle, result: Handed) -> None:
