@@ -3,6 +3,8 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 DEMO = .venv-demo
 DEV = .venv-dev
+# The cases that have a row in the manual's table. Time others with `make bench CASES=benchmarks/cases/pandas`.
+CASES ?= $(shell sed -nE 's,^\| ([a-z]+/[a-z0-9_]+) \|.*,benchmarks/cases/\1,p' docs/performance.md)
 
 .PHONY: demo test lint bench
 
@@ -21,8 +23,8 @@ lint: $(DEV)/ready
 
 bench: $(DEV)/ready
 	mkdir -p build
-	$(DEV)/bin/python benchmarks/judge.py benchmarks/cases --json build/judge.json
-	$(DEV)/bin/python benchmarks/peers.py $(addprefix benchmarks/cases/,core numpy torch) --json build/peers.json
+	$(DEV)/bin/python benchmarks/judge.py $(CASES) --json build/judge.json
+	$(DEV)/bin/python benchmarks/peers.py $(filter-out benchmarks/cases/traps/%,$(CASES)) --json build/peers.json
 	$(DEV)/bin/python benchmarks/table.py build/judge.json build/peers.json
 
 $(DEMO)/ready: pyproject.toml
