@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parent
+
+
+def patches_in(folder):
+    return {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.patch")}
+
+
+def test_the_example_patches_are_current(tmp_path):
+    pytest.importorskip("torch")
+    # In a process of its own, which fixes the number of threads before Numba is imported.
+    subprocess.run([sys.executable, "-B", FOLDER / "make_patches.py", tmp_path], check=True)
+    made, kept = patches_in(tmp_path), patches_in(FOLDER)
+    assert made.keys() == kept.keys()
+    for name in made:
+        assert made[name] == kept[name], f"{name}: run `python tests/examples/make_patches.py`, and read the diff"
