@@ -1,22 +1,70 @@
 """What the back ends share: one candidate, with a variant for each kind of input that was captured."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from speedwell.candidate import Entry, Inlined, Refusal, Region
+from speedwell.compiler.stage.builder import Unsupported
+from speedwell.compiler.stage.region import Staged
 
 INDENT = "    "
+_VARIANT_LIMIT = 3
+
+Variant = TypeVar("Variant")
+Writer = Callable[[str], str]
+"""Gives the source of a variant's function, under this name."""
+
+
+def inputs_of(region: Region, entry: Entry) -> dict[str, Any]:
+    restored = entry.restore()
+    return {name: restored[name] for name in region.inputs}
+
+
+def turned_away(
+    entries: Sequence[Entry],
+    variants: Sequence[Variant],
+    admits: Callable[[Variant, Entry], bool],
+    count: Callable[[Any], int],
+) -> Iterator[Entry]:
+    """The entries that need a variant of their own, while there is room. The caller adds to `variants` as it goes.
+
+    The largest come first. `count` gives the number of elements in an array of the back end's kind, and else 0.
+    """
+
+    def size(value: Any) -> int:
+        if isinstance(value, list | tuple):
+            return len(value) + sum(map(size, value[:16]))
+        return count(value)
+
+    for entry in sorted(entries, key=lambda entry: -size(list(entry.restore().values()))):
+        if len(variants) < _VARIANT_LIMIT and not any(admits(variant, entry) for variant in variants):
+            yield entry
+
+
+def refusal_for(region: Region, problem: Exception) -> Refusal:
+    """The stager names the line at fault. What a back end cannot do is put down to the whole region."""
+    if isinstance(problem, Unsupported):
+        return Refusal(problem.path, problem.line, problem.reason, problem.statement)
+    return Refusal(region.path, region.first_line, str(problem))
+
+
+def inlined_in(variants: Iterable[Staged]) -> tuple[Inlined, ...]:
+    return tuple(dict.fromkeys(each for staged in variants for each in staged.inlined))
 
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [INDENT + line if line else line for line in lines] or [INDENT + "pass"]
 
 
-def emit_variants(name: str, parameters: Sequence[str], variants: Sequence[str]) -> str:
-    """An entry that tries each variant in turn. One that declines has changed nothing."""
+def emit_variants(name: str, parameters: Sequence[str], writers: Sequence[Writer]) -> str:
+    """The variants, and if there are several, an entry that tries each in turn. One that declines changes nothing."""
+    if len(writers) == 1:
+        return writers[0](name)
+    names = [f"{name}_variant_{at + 1}" for at in range(len(writers))]
     arguments = ", ".join(["module", *parameters])
     lines = []
-    for variant in variants[:-1]:
+    for variant in names[:-1]:
         lines += ["try:", *indented([f"return {variant}({arguments})"]), "except Fallback:", *indented([])]
-    lines.append(f"return {variants[-1]}({arguments})")
-    return "\n".join([f"def {name}({arguments}):", *indented(lines)]) + "\n"
-
-
-VARIANT_LIMIT = 3
+    lines.append(f"return {names[-1]}({arguments})")
+    entry = "\n".join([f"def {name}({arguments}):", *indented(lines)]) + "\n"
+    return "\n\n".join([*(write(each) for write, each in zip(writers, names, strict=True)), entry])

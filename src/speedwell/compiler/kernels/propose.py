@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from speedwell.compiler.passes.simplify import simplify
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import Staged, stage
-from speedwell.compiler.variants import VARIANT_LIMIT, emit_variants
+from speedwell.compiler.variants import emit_variants, inlined_in, inputs_of, refusal_for, turned_away
 from speedwell.runtime.guards.dispatch import Fallback
 
 _TRIAL_STEPS = 20_000
@@ -41,22 +41,16 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
         if reason := _nothing_to_gain(variants[0].program):
             return Refusal(region.path, region.first_line, reason)
         return list(_candidates(region, entry, variants))
-    except Unsupported as problem:
-        return Refusal(problem.path, problem.line, problem.reason, problem.statement)
-    except CannotEmit as problem:
-        return Refusal(region.path, region.first_line, str(problem))
+    except (Unsupported, CannotEmit) as problem:
+        return refusal_for(region, problem)
 
 
 def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
     """Stages the largest entry, and then each one that the guards so far turn away."""
     variants: list[Staged] = []
-    for entry in sorted(entries, key=lambda entry: -_size(list(entry.restore().values()))):
-        restored = entry.restore()
-        inputs = {name: restored[name] for name in region.inputs}
-        if len(variants) == VARIANT_LIMIT or any(_admits(staged, entry.globals, inputs) for staged in variants):
-            continue
+    for entry in turned_away(entries, variants, partial(_admits, region), _elements):
         try:
-            staged = stage(region, entry.globals, inputs)
+            staged = stage(region, entry.globals, inputs_of(region, entry))
             _refuse_if_it_gives_up(staged)
             variants.append(staged)
         except Unsupported:
@@ -65,14 +59,13 @@ def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
     return variants
 
 
-def _size(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return len(value) + sum(map(_size, value[:16]))
+def _elements(value: object) -> int:
     return value.size if isinstance(value, np.ndarray) else 0
 
 
-def _admits(staged: Staged, module: dict[str, Any], inputs: dict[str, Any]) -> bool:
-    namespace = {**runtime_namespace(), "module": module, **dict(zip(staged.parameters, inputs.values(), strict=True))}
+def _admits(region: Region, staged: Staged, entry: Entry) -> bool:
+    arguments = dict(zip(staged.parameters, inputs_of(region, entry).values(), strict=True))
+    namespace = {**runtime_namespace(), "module": entry.globals, **arguments}
     try:
         exec("\n".join(staged.program.prologue), namespace)
     except (Fallback, LookupError, AttributeError, TypeError, ValueError):
@@ -125,16 +118,11 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
         rounding = set().union(*(rounding_reasons(program) for _, program in built))
         if schedule.tiny:
             built.append((variants[0], optimisers[0].under(replace(schedule, tiny=False))))
-        names = [entry] if len(built) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(built))]
-        parts = [
-            emit_function(program, name, s.parameters, s.taken) for name, (s, program) in zip(names, built, strict=True)
-        ]
-        if len(built) > 1:
-            parts.append(emit_variants(entry, variants[0].parameters, names))
+        writers = [partial(emit_function, program, parameters=s.parameters, taken=s.taken) for s, program in built]
         yield Candidate(
             region,
             entry,
-            "\n\n".join(parts),
+            emit_variants(entry, variants[0].parameters, writers),
             label,
             _describe(variants[0].program, main),
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
@@ -142,7 +130,7 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             needs=("numba",),
             caveats=(*variants[0].caveats, *flips, *reordered_sums(program for _, program in built)),
             copies_inputs=variants[0].copied_items > _LARGE_COPY,
-            inlined=tuple(dict.fromkeys(each for staged in variants for each in staged.inlined)),
+            inlined=inlined_in(variants),
         )
 
 

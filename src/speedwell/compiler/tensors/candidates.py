@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import torch
 
@@ -25,7 +25,7 @@ from speedwell.compiler.tensors.nodes import Family, Op
 from speedwell.compiler.tensors.ops.values import staging_tensors
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, operations
 from speedwell.compiler.tensors.passes.prints import is_logging
-from speedwell.compiler.variants import VARIANT_LIMIT, emit_variants
+from speedwell.compiler.variants import emit_variants, inlined_in, inputs_of, refusal_for, turned_away
 from speedwell.runtime.guards.dispatch import Fallback
 
 _RETRIES = 3
@@ -41,18 +41,14 @@ class _Variant:
 def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
     variants: list[_Variant] = []
     refusal = None
-    for arrival in sorted(entries, key=lambda arrival: -_size(list(arrival.restore().values()))):
-        if len(variants) == VARIANT_LIMIT or any(not _failure(known, region, arrival) for known in variants):
-            continue
+    for arrival in turned_away(entries, variants, lambda known, each: not _failure(known, region, each), _elements):
         try:
             if not (variant := _best_variant(region, arrival)):
                 return []
             if not any(known.staged.program == variant.staged.program for known in variants):
                 variants.append(variant)
-        except Unsupported as problem:
-            refusal = refusal or Refusal(problem.path, problem.line, problem.reason, problem.statement)
-        except CannotBatch as problem:
-            refusal = refusal or Refusal(region.path, region.first_line, str(problem))
+        except (Unsupported, CannotBatch) as problem:
+            refusal = refusal or refusal_for(region, problem)
     if not variants:
         return refusal or []
     return [_candidate(region, entry, label, chosen) for label, chosen in _schedules(variants)]
@@ -60,7 +56,7 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
 
 def _staged(region: Region, arrival: Entry, *demands: Demand) -> Staged:
     with staging_tensors():
-        return stage(region, arrival.globals, _inputs(region, arrival), (*demands, ANY_ORDER))
+        return stage(region, arrival.globals, inputs_of(region, arrival), (*demands, ANY_ORDER))
 
 
 def _best_variant(region: Region, arrival: Entry) -> _Variant | None:
@@ -82,14 +78,7 @@ def _best_variant(region: Region, arrival: Entry) -> _Variant | None:
     return min(found, key=lambda variant: len(variant.emitted.kept))
 
 
-def _inputs(region: Region, arrival: Entry) -> dict[str, Any]:
-    restored = arrival.restore()
-    return {name: restored[name] for name in region.inputs}
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return len(value) + sum(map(_size, value[:16]))
+def _elements(value: object) -> int:
     return value.numel() if isinstance(value, torch.Tensor) else 0
 
 
@@ -97,7 +86,7 @@ def _failure(variant: _Variant, region: Region, arrival: Entry) -> str:
     """Why the code declines a captured entry, if it does. The entry is restored before anyone else uses it."""
     namespace = dict(runtime_namespace())
     exec(variant.emitted.function("entry", variant.staged.parameters), namespace)
-    inputs = _inputs(region, arrival)
+    inputs = inputs_of(region, arrival)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             namespace["entry"](arrival.globals, *inputs.values())
@@ -154,10 +143,7 @@ def _adds_up(expr: Expr) -> str | None:
 
 
 def _candidate(region: Region, entry: str, label: str, variants: list[_Variant]) -> Candidate:
-    names = [entry] if len(variants) == 1 else [f"{entry}_variant_{at + 1}" for at in range(len(variants))]
-    parts = [each.emitted.function(name, each.staged.parameters) for name, each in zip(names, variants, strict=True)]
-    if len(variants) > 1:
-        parts.append(emit_variants(entry, variants[0].staged.parameters, names))
+    writers = [partial(each.emitted.function, parameters=each.staged.parameters) for each in variants]
     main = variants[0].emitted
     count = len(main.batched)
     changes = [f"ran the trips of {count} loop{'s' * (count != 1)} over tensors at once"] * bool(count)
@@ -166,11 +152,11 @@ def _candidate(region: Region, entry: str, label: str, variants: list[_Variant])
     return Candidate(
         region,
         entry,
-        "\n\n".join(parts),
+        emit_variants(entry, variants[0].staged.parameters, writers),
         label,
         ", ".join(changes),
         Grade.ROUNDING,
         assumptions=("the inputs have the dtypes and ranks that were captured", "sums are taken in another order"),
         caveats=(*variants[0].staged.caveats, *possible_flips_in((v.staged.program for v in variants), _adds_up)),
-        inlined=tuple(dict.fromkeys(inlined for each in variants for inlined in each.staged.inlined)),
+        inlined=inlined_in(each.staged for each in variants),
     )
