@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
-from speedwell.compiler.analysis.effects import Aliases, is_host, is_memory, may_fail, reads, writes
+from speedwell.compiler.analysis.effects import Aliases, is_memory, may_fail, reads
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import linear
@@ -17,7 +17,6 @@ from speedwell.compiler.ir.nodes import (
     Block,
     Break,
     Build,
-    Call,
     Check,
     Const,
     Dim,
@@ -43,10 +42,10 @@ from speedwell.compiler.ir.walk import (
     map_blocks,
     map_children,
     map_operands,
-    statements,
     subexpressions,
     variables,
 )
+from speedwell.compiler.passes.dead_code import without_dead_code
 
 Facts = dict[Expr, tuple[Expr, set[Var], set[Var]]]
 """A simpler expression for each, with the variables that the two depend on and the memory that they read."""
@@ -174,33 +173,3 @@ def _as_selects(branch: If, counts: Counter[Var]) -> Block:
 def _is_harmless(stmt: Assign) -> bool:
     cheap = all(PRIMITIVES[expr.op].cost <= 2 for expr in subexpressions(stmt) if isinstance(expr, Map))
     return cheap and not (is_memory(stmt.target) or reads(stmt) or may_fail(stmt) or isinstance(stmt.value, Reduce))
-
-
-def without_dead_code(program: Program) -> Program:
-    aliases = Aliases(program.body)
-    needed: set[Var] = set(program.inputs)
-    reading: dict[int, set[Var]] = {}
-
-    def matters(stmt: Stmt) -> bool:
-        # What could raise in the original has to stay, whether or not its value is used.
-        raises = is_host(stmt) or any(isinstance(e, Map) and e.op == "checked_truncate" for e in subexpressions(stmt))
-        has_effect = isinstance(stmt, Assign) and isinstance(stmt.value, Call) and stmt.value.kind == "effect"
-        return raises or has_effect or isinstance(stmt, Check | Return | Break | While)
-
-    ordered = list(statements(program.body))[::-1]
-    kept = {id(stmt) for stmt in ordered if matters(stmt)}
-    changes = {id(stmt): aliases.changed_by([stmt]) for stmt in ordered if writes(stmt)}
-    size = -1
-    while size != len(kept) + len(needed):
-        size = len(kept) + len(needed)
-        for stmt in ordered:
-            inner = any(id(each) in kept for block in blocks(stmt) for each in block)
-            if inner or (isinstance(stmt, Assign) and stmt.target in needed) or changes.get(id(stmt), set()) & needed:
-                kept.add(id(stmt))
-            if id(stmt) in kept and id(stmt) not in reading:
-                needed |= reading.setdefault(id(stmt), variables(stmt))
-
-    def swept(block: Block) -> Block:
-        return tuple(map_blocks(stmt, swept) for stmt in block if id(stmt) in kept)
-
-    return replace(program, body=swept(program.body))

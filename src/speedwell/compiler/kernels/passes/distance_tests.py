@@ -24,7 +24,7 @@ from speedwell.compiler.ir.walk import (
     subexpressions,
     variables,
 )
-from speedwell.compiler.passes.simplify import without_dead_code
+from speedwell.compiler.passes.dead_code import without_dead_code
 
 _MOST_NODES = 40
 

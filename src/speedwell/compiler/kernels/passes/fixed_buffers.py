@@ -31,7 +31,7 @@ from speedwell.compiler.ir.nodes import (
 )
 from speedwell.compiler.ir.types import BOOL, INT, Array
 from speedwell.compiler.ir.walk import Names, assigned, map_blocks, statements
-from speedwell.compiler.passes.simplify import without_dead_code
+from speedwell.compiler.passes.dead_code import without_dead_code
 
 _ELEMENT_LIMIT = 64
 

@@ -15,7 +15,6 @@ from speedwell.compiler.ir.nodes import (
     Block,
     Build,
     Call,
-    Const,
     Expr,
     If,
     Map,
@@ -35,13 +34,13 @@ from speedwell.compiler.ir.walk import (
     substitute,
     variables,
 )
-from speedwell.compiler.passes.simplify import without_dead_code
+from speedwell.compiler.passes.dead_code import without_dead_code
 
 _NODE_LIMIT = 45
 
 
 def tidy(program: Program) -> Program:
-    program = without_dead_code(replace(program, body=_without_dead_stores(program.body, Liveness(program.body))))
+    program = without_dead_code(program, overwritten_copies=True)
     counts = Counter(assigned(program.body))
     mentions = Counter(expr for expr in expressions(program.body) if isinstance(expr, Var))
 
@@ -73,16 +72,6 @@ def tidy(program: Program) -> Program:
     # A flag may rule out a path on which a variable has no value, but neither Numba nor a call can know that.
     undefined = sorted(Liveness(body).at_start - set(program.inputs), key=lambda var: var.name)
     return replace(program, body=(*(Assign(var, _nothing(var)) for var in undefined), *body))
-
-
-def _without_dead_stores(block: Block, liveness: Liveness) -> Block:
-    return tuple(
-        map_blocks(stmt, lambda inner: _without_dead_stores(inner, liveness))
-        for stmt in block
-        if not (
-            isinstance(stmt, Assign) and isinstance(stmt.value, Const | Var) and stmt.target not in liveness.after(stmt)
-        )
-    )
 
 
 def _as_expression(stmt: Stmt, counts: Counter[Var]) -> Stmt:

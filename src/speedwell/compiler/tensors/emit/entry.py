@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from speedwell.compiler.ir.nodes import Block, For, Program, Return, Var, placeholder
 from speedwell.compiler.ir.types import List, Opaque
 from speedwell.compiler.ir.walk import Names, children, statements
+from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.tensors.emit.code import Code
 from speedwell.compiler.tensors.emit.control import walk
@@ -22,7 +23,7 @@ from speedwell.compiler.tensors.passes.prepare import (
     checks_for_dead_ends,
     collect_rows,
     declared,
-    pruned,
+    is_effect,
     without_idle_branches,
 )
 from speedwell.compiler.tensors.passes.prints import with_printed_words
@@ -51,7 +52,7 @@ class Emitted:
 def emit_batched(staged: Staged, options: Options) -> Emitted:
     """Batches as many loops as it can. Raises `CannotBatch` if the region cannot even be written with its loops."""
     program = with_printed_words(arrays_as_tensors(without_idle_branches(staged.program)))
-    body = declared(pruned(checks_for_dead_ends(program.body)))
+    body = declared(pruned(checks_for_dead_ends(program.body), is_effect))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
     names, origins = Names(program), _results_at_risk(program, body)

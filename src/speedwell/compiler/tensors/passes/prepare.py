@@ -26,6 +26,7 @@ from speedwell.compiler.ir.nodes import (
 )
 from speedwell.compiler.ir.types import BOOL, INT, List, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, blocks, children, map_blocks, rename, statements, variables
+from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.stage.exits import Exit, without_exits
 from speedwell.compiler.tensors.nodes import Family, Op, TensorType, rank_of
 from speedwell.compiler.tensors.passes.dependence import Facts, Sequential, base_of, chain_of, operations, used, writes
@@ -36,7 +37,7 @@ class Extend(Append):
     """Appends each row of a tensor."""
 
 
-def _is_effect(stmt: Stmt) -> bool:
+def is_effect(stmt: Stmt) -> bool:
     if isinstance(stmt, Assign):
         return isinstance(stmt.value, Op) and stmt.value.family in (Family.WRITE, Family.POSITION)
     return not isinstance(stmt, If | For | Append)
@@ -44,26 +45,6 @@ def _is_effect(stmt: Stmt) -> bool:
 
 def is_index_check(stmt: Stmt) -> bool:
     return isinstance(stmt, Assign) and isinstance(stmt.value, Op) and stmt.value.family == Family.POSITION
-
-
-def pruned(body: Block, wanted: Iterable[Var] = (), is_effect: Callable[[Stmt], bool] = _is_effect) -> Block:
-    """Without the statements that no effect and no wanted variable depends on."""
-    live = set(wanted)
-
-    def kept(block: Block) -> Block:
-        result = []
-        for stmt in reversed(block):
-            stmt = map_blocks(stmt, kept)
-            target = stmt.target if isinstance(stmt, Assign) else stmt.list if isinstance(stmt, Append) else None
-            if target in live or any(blocks(stmt)) or is_effect(stmt):
-                live.update(variables(stmt))
-                result.append(stmt)
-        return tuple(reversed(result))
-
-    size = -1
-    while size != len(live):
-        size, result = len(live), kept(body)
-    return result
 
 
 def checks_for_dead_ends(block: Block) -> Block:
@@ -242,7 +223,7 @@ def without_break(loop: For, facts: Facts, names: Names) -> tuple[Assign, For, F
     end = max(at for at, stmt in enumerate(loop.body) if breaks_out((stmt,)))
 
     search = pruned(
-        _breaks_as(loop.body[: end + 1], (note,), names), [last], lambda s: isinstance(s, Break) or is_index_check(s)
+        _breaks_as(loop.body[: end + 1], (note,), names), lambda s: isinstance(s, Break) or is_index_check(s), [last]
     )
     changing = set(assigned(loop.body)) - set(assigned(search))
     changing |= {stmt.list for stmt in statements(loop.body) if isinstance(stmt, Append)}

@@ -15,9 +15,10 @@ from speedwell.compiler.ir.linear import minus
 from speedwell.compiler.ir.nodes import Append, Assign, Block, Break, Check, Dim, Expr, For, Stmt, Store, Var
 from speedwell.compiler.ir.types import FLOAT, INT, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, map_blocks, rename, statements, variables
+from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.tensors.nodes import Family, Op, TensorType, dtype_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import Facts, chain_of, is_independent, trip_of, used
-from speedwell.compiler.tensors.passes.prepare import is_index_check, pruned
+from speedwell.compiler.tensors.passes.prepare import is_index_check
 from speedwell.compiler.tensors.passes.writing import Writer, tensor_like
 
 
@@ -48,7 +49,7 @@ def _steps(total: Var, loop: For, carried: set[Var], facts: Facts) -> Block | No
         is_check = isinstance(stmt, Check) or is_index_check(stmt)
         return isinstance(stmt, Break) or (is_check and not variables(stmt) & unsteady)
 
-    steps = pruned(loop.body, [total], is_needed)
+    steps = pruned(loop.body, is_needed, [total])
     return steps if used(steps) & changing == {total} and chain_of(total, steps)[1] == "sum" else None
 
 
