@@ -5,10 +5,10 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from speedwell.compiler.ops.core.library_calls import HOST_FUNCTIONS
 from speedwell.compiler.ops.scipy.integrals import INTEGRALS
 from speedwell.compiler.ops.scipy.per_item_calls import DEFINITIONS
 from speedwell.compiler.ops.scipy.roots import ROOT_FINDERS
+from speedwell.compiler.pure_functions import HOST, listed
 from speedwell.compiler.stage.outside import library_path
 from speedwell.compiler.stage.rules import TABLE
 
@@ -55,7 +55,7 @@ def page() -> str:
     for key in TABLE:
         if (path := library_path(key)) and not path[1].startswith("_"):
             functions[path[0]].add(path[1])
-    hosted = {f"{home.replace('numpy', 'np')}.{name}" for home, names in HOST_FUNCTIONS.items() for name in names}
+    hosted = {f"{home.replace('numpy', 'np')}.{name}" for home, _, name in listed(HOST)}
     members = {
         key
         for key, rules in TABLE.items()

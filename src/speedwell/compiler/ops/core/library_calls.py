@@ -1,8 +1,6 @@
 """Library functions with no rule of their own. Known pure ones are folded, or stay in Python as host statements."""
 
-import builtins
 import inspect
-import math
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +13,7 @@ from speedwell.compiler.ir.nodes import Call, Const, Dim, Expr, Var
 from speedwell.compiler.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
 from speedwell.compiler.ops.core.sequences import contents
+from speedwell.compiler.pure_functions import FOLD, HOST, listed, loaded
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import lifted
 from speedwell.compiler.stage.forms import display, materialised
@@ -35,38 +34,9 @@ from speedwell.compiler.stage.values import (
     whole,
 )  # fmt: skip
 
-_FOLDED = {
-    *(getattr(builtins, name) for name in ("len", "str", "int", "float", "ord", "chr", "callable", "hasattr", "pow")),
-    *(function for function in vars(math).values() if callable(function)),
-    np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types,
-}  # fmt: skip
-
-HOST_FUNCTIONS: dict[str, tuple[str, ...]] = {
-    "numpy": (
-        "matmul", "dot", "tensordot", "einsum", "kron", "sort", "argsort", "lexsort", "partition", "argpartition",
-        "unique", "median", "percentile", "quantile", "cov", "corrcoef", "convolve", "correlate", "interp", "histogram",
-        "bincount", "digitize", "searchsorted", "cumsum", "cumprod", "gradient", "trapezoid", "polyfit", "polyval",
-        "nansum", "nanmean", "nanmin", "nanmax", "nanstd", "average", "isin", "roll", "pad", "repeat", "argwhere",
-        "isclose", "allclose", "array_equal", "take_along_axis", "delete", "insert", "linspace", "logspace", "unwrap",
-        "triu_indices", "tril_indices", "triu_indices_from", "tril_indices_from", "hanning", "hamming", "blackman",
-        "nanargmin", "nanargmax", "nanmedian", "nanvar", "nanpercentile", "ediff1d", "setdiff1d", "intersect1d",
-        "union1d", "histogram2d",
-    ),
-    "numpy.linalg": (
-        "inv", "solve", "det", "slogdet", "lstsq", "pinv", "cholesky", "qr", "svd", "eigh", "eigvalsh", "norm",
-    ),
-    "numpy.fft": (
-        "fft", "ifft", "rfft", "irfft", "fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn",
-        "fftfreq", "rfftfreq", "fftshift", "ifftshift",
-    ),
-    "scipy.ndimage": (
-        "laplace", "convolve", "correlate", "convolve1d", "gaussian_filter", "gaussian_filter1d", "uniform_filter",
-        "median_filter", "maximum_filter", "minimum_filter", "sobel",
-    ),
-    "scipy.signal": ("convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve"),
-    "scipy.spatial.distance": ("cdist", "pdist"),
-}  # fmt: skip
-"""These give new arrays and change nothing, unless a keyword below says otherwise."""
+_FOLDED = [function for module, _, name in listed(FOLD) for _, function in loaded(module, name)]
+_HOSTED = {(module, name) for module, _, name in listed(HOST)}
+"""These change nothing, unless a keyword below says otherwise."""
 _WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
 
 
@@ -101,7 +71,7 @@ def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Valu
         callee = getattr(np, callee[1:-2])
     path = public_path(callee)
     is_ufunc = isinstance(callee, np.ufunc) and len(args) == callee.nin and not keywords
-    if not path or not (is_ufunc or path[1] in HOST_FUNCTIONS.get(path[0], ())) or _WRITING_KEYWORDS & set(keywords):
+    if not path or not (is_ufunc or path in _HOSTED) or _WRITING_KEYWORDS & set(keywords):
         return None
     if not is_ufunc and _is_given_an_output(callee, args):
         return None
