@@ -8,6 +8,7 @@ from pathlib import Path
 from speedwell.compiler.ops.scipy.integrals import INTEGRALS
 from speedwell.compiler.ops.scipy.per_item_calls import DEFINITIONS
 from speedwell.compiler.ops.scipy.roots import ROOT_FINDERS
+from speedwell.compiler.ops.scipy.special import SPECIAL
 from speedwell.compiler.pure_functions import HOST, listed
 from speedwell.compiler.stage.outside import library_path
 from speedwell.compiler.stage.rules import TABLE
@@ -19,17 +20,21 @@ HOMES = (
     "itertools",
     "functools",
     "collections",
+    "heapq",
+    "bisect",
+    "operator",
     "copy",
     "statistics",
     "numpy",
     "numpy.linalg",
+    "numpy.lib.stride_tricks",
 )
 
 INTRODUCTION = """\
 # What compiles
 
-`python docs/make_supported.py` writes this page from the op table. A listed function may still be refused for an unusual
-argument or type, and `fix` then names the line and the reason. [PyTorch](pytorch.md) has its own page.
+`python docs/make_supported.py` writes this page from the compiler's table of operations. A listed function may still be
+refused for an unusual argument or type, and `fix` then names the line and the reason. [PyTorch](pytorch.md) has its own page.
 
 | | compiles | does not |
 | --- | --- | --- |
@@ -54,25 +59,17 @@ def page() -> str:
     functions: dict[str, set[str]] = defaultdict(set)
     for key in TABLE:
         if (path := library_path(key)) and not path[1].startswith("_"):
-            functions[path[0]].add(path[1])
+            functions[path[0].lstrip("_")].add(path[1])  # `heappush` is defined in `_heapq`
     hosted = {f"{home.replace('numpy', 'np')}.{name}" for home, _, name in listed(HOST)}
-    members = {
-        key
-        for key, rules in TABLE.items()
-        if isinstance(key, str) and key.startswith(".") and not key.startswith("._") and any(map(_is_core, rules))
-    }
+    members = {key for key in TABLE if isinstance(key, str) and key.startswith(".") and not key.startswith("._")}
     sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
+    integrals, special = (f"scipy.integrate.{n}" for n in INTEGRALS), (f"scipy.special.{n}" for n in SPECIAL)
     sections += [
-        _listing("SciPy", {*DEFINITIONS, *(f"scipy.integrate.{name}" for name in INTEGRALS), *ROOT_FINDERS}),
+        _listing("SciPy", {*DEFINITIONS, *integrals, *special, *ROOT_FINDERS}),
         _listing("Methods and attributes", members),
         _listing("Left to the library, with kernels around them", hosted),
     ]
     return INTRODUCTION + "".join(sections)
-
-
-def _is_core(rule: object) -> bool:
-    stage = rule.stage  # type: ignore[attr-defined]
-    return ".torch" not in getattr(stage, "func", stage).__module__
 
 
 if __name__ == "__main__":

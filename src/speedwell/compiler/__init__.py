@@ -1,1 +1,1 @@
-"""From a region of the user's program to faster code. docs/architecture.md follows one loop through it."""
+"""From a region of the user's program to faster code. docs/walkthrough.md follows one loop through it."""

@@ -30,7 +30,7 @@ def _normal_share(x: Expr) -> Expr:
     return make.apply("multiply", tail, make.const(0.5, FLOAT))
 
 
-_SPECIAL: dict[str, Callable[[Expr], Expr]] = {
+SPECIAL: dict[str, Callable[[Expr], Expr]] = {
     "erf": partial(make.apply, "math.erf"),
     "erfc": partial(make.apply, "math.erfc"),
     "gamma": partial(make.apply, "math.gamma"),
@@ -43,7 +43,7 @@ _SPECIAL: dict[str, Callable[[Expr], Expr]] = {
 @rule(OTHER_FUNCTION, on=Static)
 def _special(s: Builder, function: Static, x: Value) -> Value | None:
     home, name = library_path(function.value) or ("", "")
-    if home != "scipy.special" or name not in _SPECIAL or not (found := suitable(s, x, (0, 1, 2), DOUBLE, 5000)):
+    if home != "scipy.special" or name not in SPECIAL or not (found := suitable(s, x, (0, 1, 2), DOUBLE, 5000)):
         return None
     operand = as_number(found) or found
     assert isinstance(operand, NdArray | Number)
@@ -51,6 +51,6 @@ def _special(s: Builder, function: Static, x: Value) -> Value | None:
         holds = everywhere(s, operand, _is_positive) if isinstance(operand, NdArray) else _is_positive(operand.expr)
         s.check(holds, f"`{name}` gets a number that is not positive")
     if isinstance(operand, NdArray):
-        return mapped(s, [operand], lambda value: _SPECIAL[name](make.cast(value, FLOAT)))
+        return mapped(s, [operand], lambda value: SPECIAL[name](make.cast(value, FLOAT)))
     s.rounding.add(f"another version of {name}")
-    return number(s.let(_SPECIAL[name](make.cast(operand.expr, FLOAT))))
+    return number(s.let(SPECIAL[name](make.cast(operand.expr, FLOAT))))
