@@ -70,7 +70,8 @@ def show_expression(expr: Expr) -> str:
         case Reshape(array, shape):
             return f"reshape({array.name}; {_all(shape)})"
         case Call(source, args, kind):
-            return f"{kind} {source.format(*map(show_expression, args))}"
+            text = source.format(*map(show_expression, args))
+            return f"{kind} {text}({_all(args)})" if args and text == source else f"{kind} {text}"
     return repr(expr)
 
 
@@ -83,9 +84,10 @@ def _heading(stmt: Stmt) -> str:
         case Fill(array, axes, index, value, where):
             return f"{_heading(Store(array, index, value))} for {_axes(axes)} where {show_expression(where)}"
         case Append(items, value):
-            return f"{items.name}.append({show_expression(value)})"
-        case For(var, start, stop, step, threads=threads):
-            return f"for {var.name} in {'prange' if threads else 'range'}({_all((start, stop))}, {step}):"
+            return f"{items.name}.{type(stmt).__name__.lower()}({show_expression(value)})"
+        case For(var, start, stop, step, _, any_order, threads):
+            how = f" on {show_expression(threads)} threads" if threads else " in any order" * any_order
+            return f"for {var.name} in range({_all((start, stop))}, {step}){how}:"
         case While():
             return "repeat:"
         case If(condition):

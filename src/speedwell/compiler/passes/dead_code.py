@@ -1,4 +1,21 @@
-"""Drops the statements that no effect and no result depends on."""
+"""Drops the statements that no effect and no result depends on.
+
+Example: `without_dead_code`, given a=np.random.rand(9)
+
+    unused = np.zeros(1)
+    unused[0] = a[0]
+    return a[0]
+
+Result:
+
+    - unused = [0.0 for k < 1]
+      check less(0, a.shape[0])
+      t1 = a[0]
+    - unused[0] = t1
+      check less(0, a.shape[0])
+    - t2 = t1
+      return t1
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

@@ -1,6 +1,19 @@
 """Propagates constants and copies, reuses what is computed already, and drops what nothing needs.
 
-a = 2; b = x * a; c = x * 2; unused = b + c; return c    ->    b = x * 2; return b
+Example: `simplify`, given x=1.5
+
+    b = x * 2
+    c = x * 2
+    unused = b + c
+    return c
+
+Result:
+
+      b = multiply(x, 2.0)
+    - c = multiply(x, 2.0)
+    - unused = add(b, c)
+    - return c
+    + return b
 """
 
 from collections import Counter

@@ -1,9 +1,20 @@
 """Takes allocation out of loops.
 
-for step: t = alloc(n); ...           ->    t = alloc(n); for step: ...
-for step: t = alloc(n); ...; u = t    ->    for step: swap t and a spare; allocate only if it is in use or misfits
+An array is allocated once, before the loop, if the last trip's is dead by the time the next is made. Otherwise it
+swaps with a spare, and is allocated only if a test, as the loop runs, finds the spare in use or of another shape.
 
-The first needs the last trip's array to be dead by then, and the second tests that as it runs.
+Example: `reuse_buffers`, given a=np.random.rand(80), n=3
+
+    for step in range(n):
+        a[:] = a[::-1]
+
+Result:
+
+    + updated = alloc(a.shape[0])
+      for step in range(0, n, 1):
+    -     updated = alloc(a.shape[0])
+          for k in range(0, a.shape[0], 1) in any order:
+              updated[k] = a[subtract(subtract(a.shape[0], k), 1)]
 """
 
 from collections import Counter

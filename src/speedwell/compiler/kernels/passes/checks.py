@@ -1,6 +1,19 @@
 """Removes the checks that cannot fail, and moves to the start those that depend on the inputs alone.
 
-for i in range(1, n): check i - 1 < len(a); a[wrap(i - 1)]    ->    guard n <= len(a) + 1; for ...: a[i - 1]
+Example: `remove_checks`, given a=np.random.rand(9), n=9
+
+    for i in range(1, n):
+        a[i - 1] = 0.0
+
+Result:
+
+    + guard greater_equal(a.shape[0], subtract(n, 1))
+      for i in range(1, n, 1):
+    -     t1 = checked_subtract(i, 1)
+    -     check less(t1, a.shape[0])
+    +     t1 = subtract(i, 1)
+          a[t1] = 0.0
+      return
 """
 
 from collections import Counter

@@ -1,9 +1,22 @@
 """The part of `relax` that settles a comparison of distances with products, unless it is close.
 
-pow(x, 2) + pow(y, 2) < r    ->    x * x + y * y < r if that is far from a tie, else pow(x, 2) + pow(y, 2) < r
-
 The C library's `pow` differs from a product once in a thousand times, and is several times slower. Adding what is never
 negative and taking its root keep that difference within a few units of the last place.
+So `pow(x, 2) < r` becomes `x * x < r` where that is far from a tie, and is otherwise left as it was.
+
+Example: `screen_comparisons`, given x=0.3, r=1.0
+
+    return x**2 < r
+
+Result:
+
+      check isfinite(math.pow(x, 2.0))
+    - t1 = math.pow(x, 2.0)
+    - t2 = less(t1, r)
+    + t2 = select(bitwise_and(less(add(multiply(absolute(square(x)), 1e-13), 1e-150), absolute(subtract(square(x),
+    +             r))), less(absolute(subtract(square(x), r)), inf)), less(square(x), r), less(math.pow(x, 2.0),
+    +             r))
+      return t2
 """
 
 from collections import Counter

@@ -1,9 +1,33 @@
 """Gives each variable that holds a small array a buffer of its own, and copies elements instead of references.
 
-loop: t = alloc(3); ...; x = t    ->    x = alloc(3); loop: t = alloc(3); ...; x[:] = t
+Then a trip's new array never outlives it, so it can be allocated once or kept in registers. Nobody can tell a copy
+from a reference as long as no array is written while another name for it is still in use.
 
-Then `t` never outlives a trip, so it can be allocated once or kept in registers. Nobody can tell a copy from a
-reference as long as no array is written while another name for it is still in use.
+Example: `copy_small_arrays`, given n=5
+
+    x = np.ones(3)
+    for step in range(n):
+        x = x * 0.5
+    return x[0]
+
+Result:
+
+    + x = alloc(3)
+      x2 = alloc(3)
+      for k in range(0, 3, 1) in any order:
+          x2[k] = 1.0
+    - x = x2
+    + for k2 in range(0, 3, 1) in any order:
+    +     x[k2] = x2[k2]
+      for step in range(0, n, 1):
+          x3 = alloc(3)
+          for k3 in range(0, 3, 1) in any order:
+              x3[k3] = multiply(x[k3], 0.5)
+    -     x = x3
+    +     for k4 in range(0, 3, 1) in any order:
+    +         x[k4] = x3[k4]
+      t1 = x[0]
+      return t1
 """
 
 from collections import Counter

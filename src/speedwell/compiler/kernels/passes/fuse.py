@@ -1,8 +1,19 @@
 """Computes an array's elements where they are read, so that the array is never made.
 
-t = [a[i] * 2 for i]; u = [t[i] + t[wrap(i + 1)] for i]    ->    u = [a[i] * 2 + a[wrap(i + 1)] * 2 for i]
+That is legal if nothing that the array reads changes before its last use. It pays unless much is computed twice.
 
-That is legal if nothing that `t` reads changes before its last use. It pays unless much is computed twice.
+Example: `fuse`, given a=np.random.rand(200)
+
+    doubled = a * 2
+    return doubled[1:] + doubled[:-1]
+
+Result:
+
+      guard greater_equal(a.shape[0], 1)
+    - doubled = [multiply(a[k], 2.0) for k < a.shape[0]]
+    - t1 = [add(doubled[add(k2, 1)], doubled[k2]) for k2 < subtract(a.shape[0], 1)]
+    + t1 = [add(multiply(a[add(k2, 1)], 2.0), multiply(a[k2], 2.0)) for k2 < subtract(a.shape[0], 1)]
+      return t1
 """
 
 from collections import Counter
@@ -52,6 +63,20 @@ _REGISTER_ELEMENTS = 16
 
 
 def fuse_without_repeats(program: Program) -> Program:
+    """Fuses only what costs next to nothing to compute again.
+
+    Example: `fuse_without_repeats`, given a=np.random.rand(9)
+
+        doubled = a * 2
+        return doubled + 1
+
+    Result:
+
+        - doubled = [multiply(a[k], 2.0) for k < a.shape[0]]
+        - t1 = [add(doubled[k2], 1.0) for k2 < a.shape[0]]
+        + t1 = [add(multiply(a[k2], 2.0), 1.0) for k2 < a.shape[0]]
+          return t1
+    """
     return fuse(program, recompute=3)
 
 

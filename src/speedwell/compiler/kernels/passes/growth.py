@@ -1,9 +1,29 @@
 """Makes growth by `np.append`, `vstack` or `concatenate` in a loop take linear time.
 
-loop: a = extended(a, more)    ->    loop: room = with_room(room, used, a, more)
-                                           used = len(a) + len(more); a = room[:used]
-
 Each version of `a` is then a prefix of one buffer, which is invisible as long as none of them is written.
+
+Example: `grow_in_place`, given more=np.random.rand(2), n=5
+
+    a = np.zeros(0)
+    for step in range(n):
+        a = np.concatenate((a, more))
+    return a
+
+Result:
+
+    + room = alloc(0)
+    + used = 0
+      a = alloc(0)
+      a2 = a
+      ...
+          for k in range(0, more.shape[0], 1) in any order:
+              t1[k] = more[k]
+    -     a3 = pure extended(a2, t1)
+    +     room = effect with_room(room, used, a2, t1)
+    +     used = add(t1.shape[0], a2.shape[0])
+    +     a3 = view(room[0 + 1 * #0]; used)
+          a2 = a3
+      return a2
 """
 
 from dataclasses import replace

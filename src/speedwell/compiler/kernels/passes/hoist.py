@@ -1,8 +1,19 @@
 """Moves arithmetic that is the same on every trip to before the loop.
 
-for i: t = a * b; use(t)    ->    t = a * b; for i: use(t)
-
 Only what reads no memory and cannot fail moves, so it does no harm if the loop, or its branch, never runs.
+
+Example: `hoist`, given a=np.random.rand(9), w=2.0
+
+    for i in range(len(a)):
+        a[i] = w * w
+
+Result:
+
+    + t1 = multiply(w, w)
+      for i in range(0, a.shape[0], 1):
+    -     t1 = multiply(w, w)
+          a[i] = t1
+      return
 """
 
 from collections import Counter

@@ -1,7 +1,28 @@
 """Runs neighbouring sums in one loop. Each addition waits for the one before it, so two sums take the time of one.
 
-for i: s += a[i]; m = s / n; for j: t += b[j]    ->    for i: s += a[i]; t += b[i]
-                                                       m = s / n
+Example: `interleave`, given a=np.random.rand(20)
+
+    s = q = 0.0
+    for i in range(len(a)):
+        s += a[i]
+    for j in range(len(a)):
+        q += a[j] * a[j]
+    return float(s / q)
+
+Result:
+
+      s = 0.0
+    + q = 0.0
+      for i in range(0, a.shape[0], 1):
+          t1 = a[i]
+          s2 = add(s, t1)
+          s = s2
+    - q = 0.0
+    - for j in range(0, a.shape[0], 1):
+    -     t2 = a[j]
+    +     t2 = a[i]
+          t3 = multiply(t2, t2)
+          q2 = add(q, t3)
 """
 
 from dataclasses import replace

@@ -1,9 +1,39 @@
 """Vectorises the costly part of a sequential loop by computing it ahead, for a strip of trips at a time.
 
-for j: r = sqrt(f(a[j])); total += r    ->    for strip: for j: rs[j] = sqrt(f(a[j]))      # independent
-                                                         for j: total += rs[j]             # in order
-
 Every operation gets the same operands as before, and those that depend on each other keep their order.
+
+Example: `compute_ahead`, given a=np.random.rand(200)
+
+    level = a[0]
+    for j in range(len(a)):
+        level = level / 2 + np.exp(a[j])
+    return level
+
+Result:
+
+      level = a[0]
+      level2 = level
+    - for j in range(0, a.shape[0], 1):
+    -     t1 = divide(level2, 2.0)
+    -     t2 = a[j]
+    -     t3 = exp(t2)
+    -     level3 = add(t1, t3)
+    -     level2 = level3
+    + value_ahead = alloc(128)
+    + for strip in range(0, a.shape[0], 128):
+    +     for offset in range(0, minimum(subtract(a.shape[0], strip), 128), 1) in any order:
+    +         j2 = add(offset, strip)
+    +         t4 = a[j2]
+    +         t5 = exp(t4)
+    +         value_ahead[offset] = t5
+    +     for offset2 in range(0, minimum(subtract(a.shape[0], strip), 128), 1):
+    +         j = add(offset2, strip)
+    +         t2 = a[j]
+    +         t3 = value_ahead[offset2]
+    +         t1 = divide(level2, 2.0)
+    +         level3 = add(t1, t3)
+    +         level2 = level3
+      return level2
 """
 
 from collections import Counter

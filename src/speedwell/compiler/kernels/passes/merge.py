@@ -1,6 +1,21 @@
 """Runs neighbouring array loops as one, and shrinks the arrays that then live for only one trip.
 
-t = alloc(n); for i: t[i] = f(i); for j: a[j] = t[j] * t[j]    ->    for i: t = f(i); a[i] = t * t
+Example: `merge_loops`, given a=np.random.rand(20)
+
+    wave = np.sin(a)
+    return wave * 2, wave + 1
+
+Result:
+
+      t1 = alloc(a.shape[0])
+    + t2 = alloc(a.shape[0])
+      for k in range(0, a.shape[0], 1) in any order:
+          t1[k] = multiply(sin(a[k]), 2.0)
+    - t2 = alloc(a.shape[0])
+    - for k2 in range(0, a.shape[0], 1) in any order:
+    -     t2[k2] = add(sin(a[k2]), 1.0)
+    +     t2[k] = add(sin(a[k]), 1.0)
+      return t1, t2
 """
 
 from collections import Counter

@@ -1,8 +1,23 @@
 """The part of `scalarise` that spells out a sum in NumPy's order. `runtime.kernels.summation` does the adding.
 
-sum(f(a[k]) for k < n)    ->    terms = alloc(n); for k: terms[k] = f(a[k]); plus_runs(0, terms)
-
 Filling the buffer vectorises, and so does NumPy's order. Elements and squared differences are read where they lie.
+
+Example: `scalarise`, given a=np.random.rand(200)
+
+    return (a * 2).sum() < 100
+
+Result:
+
+    - t1 = sum(multiply(a[k], 2.0) for k < a.shape[0])
+    + total = 0.0
+    + terms = alloc(a.shape[0])
+    + for k2 in range(0, a.shape[0], 1) in any order:
+    +     terms[k2] = multiply(a[k2], 2.0)
+    + total = pure plus_runs(total, terms, 0, a.shape[0], LONGEST_RUN)
+    + t2 = total
+    + t1 = t2
+      t3 = less(t1, 100.0)
+      return t3
 """
 
 from dataclasses import replace

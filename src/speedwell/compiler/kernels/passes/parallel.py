@@ -1,6 +1,16 @@
 """Marks the loops whose trips are independent, and shares the large ones among threads.
 
-for i < n: for j < m: b[i, j] = f(a[i, j])    ->    for i < n on (threads if n * m >= 20000 else 1): ...
+Example: `mark_independent`, given a=np.random.rand(9)
+
+    for i in range(len(a)):
+        a[i] *= 2
+
+Result:
+
+    - for i in range(0, a.shape[0], 1):
+    + for i in range(0, a.shape[0], 1) in any order:
+          t1 = a[i]
+          t2 = multiply(t1, 2.0)
 """
 
 from dataclasses import replace
@@ -34,7 +44,20 @@ def mark_independent(program: Program) -> Program:
 
 
 def outline_nests(program: Program) -> Program:
-    """Marks the large independent nests as one thread's work. Each is then compiled apart, free of aliasing doubts."""
+    """Marks the large independent nests as one thread's work. Each is then compiled apart, free of aliasing doubts.
+
+    Example: `outline_nests`, given a=np.random.rand(1500)
+
+        return np.sin(a)
+
+    Result:
+
+          t1 = alloc(a.shape[0])
+        - for k in range(0, a.shape[0], 1) in any order:
+        + for k in range(0, a.shape[0], 1) on 1 threads:
+              t1[k] = sin(a[k])
+          return t1
+    """
     aliases, liveness, ranges = Aliases(program.body), Liveness(program.body), ranges_of(program)
 
     def marked(stmt: Stmt) -> Stmt:
@@ -48,6 +71,20 @@ def outline_nests(program: Program) -> Program:
 
 
 def use_threads(program: Program) -> Program:
+    """Shares each marked nest among threads, on the calls in which it has work enough.
+
+    Example: `use_threads`, given a=np.random.rand(3000)
+
+        return np.sin(np.sin(np.sin(a)))
+
+    Result:
+
+          t1 = alloc(a.shape[0])
+        - for k in range(0, a.shape[0], 1) on 1 threads:
+        + for k in range(0, a.shape[0], 1) on select(less_equal(2000, a.shape[0]), thread_count, 1) threads:
+              t1[k] = sin(sin(sin(a[k])))
+          return t1
+    """
     ranges = ranges_of(program)
 
     def points(loop: For) -> tuple[Expr, int]:

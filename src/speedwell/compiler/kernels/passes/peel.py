@@ -1,8 +1,22 @@
 """Splits the ends off an innermost loop, so that in the middle no index wraps and no boundary is tested.
 
-for k < n: b[k] = a[wrap(k - 1)]    ->    for k in 1 .. n - 1: b[k] = a[k - 1]; for k in the two ends: as before
-
 `checks` then removes the tests from the middle, and what is left is a loop that LLVM vectorises.
+
+Example: `peel`, given a=np.random.rand(20)
+
+    return np.roll(a, 1) * 2
+
+Result:
+
+      guard greater_equal(a.shape[0], 1)
+      t1 = alloc(a.shape[0])
+    - for k in range(0, a.shape[0], 1) in any order:
+    + for k in range(1, subtract(a.shape[0], 1), 1) in any order:
+          t1[k] = multiply(a[wrap(subtract(k, 1), a.shape[0])], 2.0)
+    + for edge in range(0, minimum(a.shape[0], 2), 1):
+    +     k2 = add(select(less(edge, 1), 0, maximum(subtract(a.shape[0], 2), 0)), edge)
+    +     t1[k2] = multiply(a[wrap(subtract(k2, 1), a.shape[0])], 2.0)
+      return t1
 """
 
 from collections import Counter

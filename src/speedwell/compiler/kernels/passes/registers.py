@@ -1,6 +1,29 @@
 """Unrolls short loops of known length, and replaces each tiny array by one variable per element.
 
-d = alloc(2); for k < 2: d[k] = a[k] - b[k]    ->    d_0 = a[0] - b[0]; d_1 = a[1] - b[1]
+Example: `keep_in_registers`, given x=1.5, y=2.5
+
+    d = np.zeros(2)
+    d[0] = x
+    d[1] = y
+    return d[0] * d[1]
+
+Result:
+
+    - d = alloc(2)
+    - d[0] = 0.0
+    - d[1] = 0.0
+    - d[0] = x
+    - d[1] = y
+    - t1 = d[0]
+    - t2 = d[1]
+    + d_0 = 0.0
+    + d_1 = 0.0
+    + d_0 = x
+    + d_1 = y
+    + t1 = d_0
+    + t2 = d_1
+      t3 = multiply(t1, t2)
+      return t3
 """
 
 from collections import Counter
@@ -50,7 +73,19 @@ _UNROLLED_TRIPS, _UNROLLED_NODES, _ELEMENT_LIMIT = 9, 600, 36
 
 
 def fix_tiny_extents(program: Program) -> Program:
-    """Guards that the inputs' tiny extents stay what they are, which makes constants of them."""
+    """Guards that the inputs' tiny extents stay what they are, which makes constants of them.
+
+    Example: `fix_tiny_extents`, given a=np.random.rand(9, 2)
+
+        for i in range(len(a)):
+            a[i] = 0
+
+    Result:
+
+        + guard equal(a.shape[1], 2)
+          i = False
+          i2 = 0
+    """
     ranges = Ranges(program.samples, program.guards)
     looped = [
         stmt for loop in statements(program.body) if isinstance(loop, For | While) for stmt in statements(loop.body)
@@ -68,6 +103,23 @@ def fix_tiny_extents(program: Program) -> Program:
 
 
 def unroll(program: Program) -> Program:
+    """Writes out the trips of each short loop of known length.
+
+    Example: `unroll`, given a=np.random.rand(9)
+
+        a[:2] = 0
+
+    Result:
+
+          guard greater_equal(a.shape[0], 2)
+        - for k in range(0, 2, 1) in any order:
+        -     a[k] = 0.0
+        + k2 = 0
+        + a[k2] = 0.0
+        + k3 = 1
+        + a[k3] = 0.0
+          return
+    """
     names = Names(program)
 
     def unrolled(block: Block, counts: Counter[Var], mentions: Counter[Expr]) -> Block:

@@ -1,9 +1,19 @@
 """Trades the last bit for speed: small powers become products, and `sum`, exp, log and tanh vectorise.
 
-x ** 3    ->    x ** 2 * x
-
 A value that can reach a decision is left as it is. So is a sum that goes into a subtraction: what that leaves of
 constant data is zero or not by the order of the additions, and code outside the region may well test which.
+
+Example: `relax`, given a=np.random.rand(9)
+
+    return a**3
+
+Result:
+
+      t1 = alloc(a.shape[0])
+      for k in range(0, a.shape[0], 1) in any order:
+    -     t1[k] = power(a[k], 3.0)
+    +     t1[k] = multiply(square(a[k]), a[k])
+      return t1
 """
 
 from dataclasses import replace

@@ -1,7 +1,21 @@
 """Spells whole-array operations out as loops over scalars.
 
-b = [sum(a[i, j] for j < m) * c[0] for i < n]    ->    b = alloc(n); t = c[0]
-                                                       for i: s = 0; for j: s += a[i, j]; b[i] = s * t
+Example: `scalarise`, given a=np.random.rand(9, 5)
+
+    return a.max(axis=1) * 2
+
+Result:
+
+      guard greater_equal(a.shape[1], 1)
+    - t1 = [multiply(max(a[k, k2] for k2 < a.shape[1]), 2.0) for k < a.shape[0]]
+    + t1 = alloc(a.shape[0])
+    + for k3 in range(0, a.shape[0], 1) in any order:
+    +     best = -inf
+    +     for k4 in range(0, a.shape[1], 1) in any order:
+    +         best = nan_maximum(best, a[k3, k4])
+    +     t2 = best
+    +     t1[k3] = multiply(t2, 2.0)
+      return t1
 """
 
 from collections import Counter

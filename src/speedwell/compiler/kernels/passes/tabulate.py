@@ -1,7 +1,23 @@
 """Computes once, into a table, what an inner loop would compute again on every trip of the loops around it.
 
-for i: for k < n: use(sin(k * w))    ->    for k < n: table[k] = sin(k * w)
-                                           for i: for k < n: use(table[k])
+Example: `tabulate`, given a=np.random.rand(9, 20)
+
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            a[i, k] = math.cos(k)
+
+Result:
+
+    + value_table = alloc(maximum(a.shape[1], 0))
+    + for k in range(0, a.shape[1], 1):
+    +     t1 = math.cos(float64(k))
+    +     value_table[k] = t1
+      for i in range(0, a.shape[0], 1):
+          for k2 in range(0, a.shape[1], 1):
+    -         t2 = math.cos(float64(k2))
+    +         t2 = value_table[k2]
+              check isfinite(t2)
+              a[i, k2] = t2
 """
 
 from collections import Counter

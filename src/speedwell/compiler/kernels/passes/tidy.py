@@ -1,6 +1,19 @@
 """Folds nameless temporaries back into the expressions that use them, so that a kernel reads like its source.
 
-t = a[i]; u = t * 2; b[i] = u    ->    b[i] = a[i] * 2
+Example: `tidy`, given a=np.random.rand(9)
+
+    for i in range(len(a)):
+        a[i] = a[i] * 2 + 1
+
+Result:
+
+      for i in range(0, a.shape[0], 1) in any order:
+    -     t1 = a[i]
+    -     t2 = multiply(t1, 2.0)
+    -     t3 = add(t2, 1.0)
+    -     a[i] = t3
+    +     a[i] = add(multiply(a[i], 2.0), 1.0)
+      return
 """
 
 from collections import Counter

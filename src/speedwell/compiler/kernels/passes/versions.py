@@ -1,6 +1,22 @@
 """Gives each assignment in straight-line code a variable of its own, which lets later passes treat it as a value.
 
-s = 0; s = s + a; s = s + b; use(s)    ->    s1 = 0; s2 = s1 + a; s3 = s2 + b; use(s3)
+Example: `split_versions`, given a=np.random.rand(9)
+
+    return a[:3].max()
+
+Result:
+
+      guard greater_equal(a.shape[0], 3)
+    - best = -inf
+    - best = nan_maximum(-inf, a[0])
+    - best = nan_maximum(best, a[1])
+    - best = nan_maximum(best, a[2])
+    - return best
+    + best2 = -inf
+    + best3 = nan_maximum(-inf, a[0])
+    + best4 = nan_maximum(best3, a[1])
+    + best5 = nan_maximum(best4, a[2])
+    + return best5
 """
 
 from collections import Counter

@@ -1,6 +1,27 @@
 """The NumPy arrays that a loop over tensors makes or fills become tensors until the region ends.
 
 An operation on whole arrays becomes a loop that collects its elements, which is then batched like any other.
+
+Example: `arrays_as_tensors`, given x=torch.rand(5, 3)
+
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        out[i] = x[i].sum().item()
+    return out
+
+Result:
+
+    - out = [0.0 for k < x.shape[0]]
+    + out = pure torch.full((x.shape[0], ), 0.0, dtype=torch.float64)
+      i = False
+      i2 = 0
+      ...
+          t1 = pure plain_number(t2)
+          check less(i3, x.shape[0])
+    -     out[i3] = t1
+    +     t3 = effect write(out, i3, t1)
+          i = True
+          i2 = i3
 """
 
 from collections.abc import Callable

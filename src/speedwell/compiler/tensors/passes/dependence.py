@@ -1,4 +1,17 @@
-"""What passes from one trip of a loop to the next, and so whether the trips can run at once."""
+"""What passes from one trip of a loop to the next, and so whether the trips can run at once.
+
+Example: `plan_of`, given x=torch.rand(5, 3)
+
+    total, sums = torch.zeros(3), []
+    for row in x:
+        total = total + row
+        sums.append(row.sum())
+    return total, sums
+
+Result:
+
+    Plan(folds={total: 'sum'}, lists=[t1])
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

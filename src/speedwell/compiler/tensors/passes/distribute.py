@@ -1,8 +1,32 @@
 """Splits a loop whose trips depend on each other, so that the work that does not can still be batched.
 
-for i in range(n):                     scores = [model(x[i]) for i in range(n)]
-    score = model(x[i])                for i in range(n):
-    level = 0.9 * level + score            level = 0.9 * level + scores[i]
+Example: `distributed`, given x=torch.rand(5, 3)
+
+    level = torch.zeros(())
+    for row in x:
+        score = row.exp().sin().sum()
+        level = 0.9 * level + score
+    return level
+
+Result:
+
+      level = pure torch.zeros(())
+      level2 = level
+    + scores = alloc()
+    + for t1 in range(0, x.shape[0], 1):
+    +     t2 = pure read(x, t1)
+    +     t3 = pure t2.exp()
+    +     t4 = pure t3.sin()
+    +     score = pure t4.sum(dim=-1)
+    +     scores.append(score)
+      for t5 in range(0, x.shape[0], 1):
+    +     score2 = scores[t5]
+          t6 = pure read(x, t5)
+    -     t7 = pure t6.exp()
+    -     t8 = pure t7.sin()
+    -     score2 = pure t8.sum(dim=-1)
+          t9 = pure 0.9 * level2
+          level3 = pure t9 + score2
 """
 
 from dataclasses import replace

@@ -1,8 +1,25 @@
 """Finds stores that keep the larger or the smaller of an element and a value. Lanes may make those in any order.
 
-top[k] = torch.maximum(top[k], v)
-top[k] = max(top[k], v)                  one write to top[k], of the kind `amax`
-if v > top[k]: top[k] = v
+`top[k] = torch.maximum(top[k], v)`, `top[k] = max(top[k], v)` and the example each become one write of the kind `amax`.
+
+Example: `with_extreme_writes`, given x=torch.rand(5), top=torch.zeros(1)
+
+    for v in x:
+        if v > top[0]:
+            top[0] = v
+
+Result:
+
+      for t1 in range(0, x.shape[0], 1):
+          t2 = pure read(x, t1)
+    -     t3 = pure read(top, 0)
+    -     t4 = pure t2 > t3
+    -     t5 = pure plain_number(t4)
+    -     if t5:
+    -         t6 = pure read(x, t1)
+    -         t7 = effect write(top, 0, t6)
+    +     t7 = effect write(top, 0, t2)
+      return
 """
 
 from collections.abc import Hashable

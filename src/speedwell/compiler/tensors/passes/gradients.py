@@ -1,10 +1,21 @@
 """Finds the results whose graph, once batched, could give other gradients than the loop's.
 
-for i in range(n):                     The loop's graph never holds the `loss` of a trip that is skipped.
-    loss = f(x[i])                     The batched graph holds every trip's, and sends the skipped ones a zero.
-    if loss < 9: total += loss         That zero turns into NaN at a slope that is not finite, and it is not None.
-
+In the example, the loop's graph never holds the `loss` of a trip that is skipped. The batched graph holds every
+trip's, and sends the skipped ones a zero. That zero turns into NaN at a slope that is not finite, and it is not None.
 What is found here is checked on each call, by `runtime.tensors.graphs`.
+
+Example: `origins_of`, given x=torch.rand(5, requires_grad=True)
+
+    total = torch.zeros(())
+    for i in range(len(x)):
+        loss = x[i].exp()
+        if loss < 2:
+            total = total + loss
+    return total
+
+Result:
+
+    Origins(possible={x}, has_slopes=True, drops=True)
 """
 
 from collections.abc import Collection, Iterable

@@ -1,4 +1,26 @@
-"""Rewrites of the IR that leave fewer things passing between trips."""
+"""Rewrites of the IR that leave fewer things passing between trips.
+
+Example: `collect_rows`, given x=torch.rand(5, 3)
+
+    out = torch.zeros(0)
+    for row in x:
+        out = torch.cat((out, row))
+    return out
+
+Result:
+
+      out = pure torch.zeros((0, ))
+      out2 = out
+    + out_rows = alloc()
+    + out_rows.extend(out2)
+      for t1 in range(0, x.shape[0], 1):
+          t2 = pure read(x, t1)
+    -     out3 = pure torch.cat([out2, t2], -1)
+    -     out2 = out3
+    +     out_rows.extend(t2)
+    + out2 = pure rows(out_rows)
+      return out2
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -48,7 +70,25 @@ def is_index_check(stmt: Stmt) -> bool:
 
 
 def checks_for_dead_ends(block: Block) -> Block:
-    """A branch that gives up becomes a check, which needs no lanes of its own."""
+    """A branch that gives up becomes a check, which needs no lanes of its own.
+
+    Example: `checks_for_dead_ends`, given x=torch.rand(5)
+
+        for v in x:
+            if v < 0:
+                raise ValueError
+        return x.sum()
+
+    Result:
+
+          t1 = pure t2 < 0
+          t3 = pure plain_number(t1)
+        - if t3:
+        -     check False
+        + check not(t3)
+          t4 = pure read(x, t5)
+          v = True
+    """
     result: list[Stmt] = []
     for stmt in block:
         stmt = map_blocks(stmt, checks_for_dead_ends)
@@ -63,7 +103,29 @@ def checks_for_dead_ends(block: Block) -> Block:
 
 
 def without_idle_branches(program: Program) -> Program:
-    """Drops a `break` that the loop's bounds, under a guard on the inputs, never let happen."""
+    """Drops a `break` that the loop's bounds, under a guard on the inputs, never let happen.
+
+    Example: `without_idle_branches`, given x=torch.rand(5), n=9
+
+        for i in range(len(x)):
+            if i >= n:
+                break
+            x[i] = 0
+
+    Result:
+
+        + guard greater_equal(n, x.shape[0])
+          i = False
+          i2 = 0
+          for i3 in range(0, x.shape[0], 1):
+              t1 = greater_equal(i3, n)
+        -     if t1:
+        -         i = True
+        -         i2 = i3
+        -         break
+              t2 = effect write(x, i3, 0)
+              i = True
+    """
     ranges = Ranges(program.samples, program.guards)
     once = Facts(program.body).definitions
 
@@ -97,7 +159,22 @@ def _surely_assigns(block: Block, var: Var) -> bool:
 
 
 def declared(block: Block, outer: frozenset[Var] = frozenset()) -> Block:
-    """A variable that outlives the loop or branch that first assigns it gets an unread value beforehand."""
+    """A variable that outlives the loop or branch that first assigns it gets an unread value beforehand.
+
+    Example: `declared`, given x=torch.rand(5)
+
+        for i in range(len(x)):
+            if x[i] > 0.5:
+                return i
+        return -1
+
+    Result:
+
+          done = False
+        + t1 = alloc()
+          for i in range(0, x.shape[0], 1):
+              t2 = pure read(x, i)
+    """
     result: list[Stmt] = []
     known = set(outer)
     for at, stmt in enumerate(block):
@@ -216,7 +293,31 @@ def _breaks_as(body: Block, steps: Block, names: Names) -> Block:
 
 
 def without_break(loop: For, facts: Facts, names: Names) -> tuple[Assign, For, For]:
-    """One loop that finds the trip that breaks, and one that runs up to there. Raises `Sequential`."""
+    """One loop that finds the trip that breaks, and one that runs up to there. Raises `Sequential`.
+
+    Example: `without_break`, given x=torch.arange(5.0), out=torch.zeros(5)
+
+        for i in range(len(x)):
+            if x[i] > 2:
+                break
+            out[i] = 1
+
+    Result:
+
+        + last_trip = x.shape[0]
+          for i in range(0, x.shape[0], 1):
+              t1 = pure read(x, i)
+          ...
+              t2 = pure plain_number(t3)
+              if t2:
+        -         break
+        +         last_trip = minimum(last_trip, i)
+        + for i in range(0, last_trip, 1):
+        +     t1 = pure read(x, i)
+        +     t3 = pure t1 > 2
+        +     t2 = pure plain_number(t3)
+              t4 = effect write(out, i, 1)
+    """
     last = names.fresh(INT, "last_trip")
     forward = loop.step > 0
     note = Assign(last, Map("minimum" if forward else "maximum", (last, loop.var), of=INT))

@@ -1,4 +1,30 @@
-"""What a loop logs for `print` goes into a list instead, which lanes fill in the order of their trips."""
+"""What a loop logs for `print` goes into a list instead, which lanes fill in the order of their trips.
+
+Example: `with_printed_words`, given x=torch.rand(5)
+
+    for v in x:
+        print(v.item())
+
+Result:
+
+    + printed_words = alloc()
+      t1 = alloc()
+      v = False
+      ...
+          t2 = pure read(x, t3)
+          t4 = pure plain_number(t2)
+    -     t5 = effect log_integer(print_log, 0)
+    -     t6 = effect log_float(print_log, t4)
+    +     printed_words.append(0)
+    +     t7 = pure float_bits(t4)
+    +     printed_words.append(t7)
+          t8 = pure read(x, t3)
+          v = True
+          v2 = t8
+    + t9 = pure log_words(print_log, printed_words.tolist())
+    + check t9
+      return
+"""
 
 from dataclasses import replace
 

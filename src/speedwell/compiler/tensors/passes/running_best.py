@@ -1,10 +1,21 @@
 """Finds a running best, which looks like a recurrence and is a reduction.
 
-for j in range(n):                     Each lane holds its own trip against the value from before the loop.
-    d = distance(x, y[j])              Of the lanes that beat it, the first with the least `d` wins.
-    if d < best: best, at = d, j
+Each lane holds its own trip against the value from before the loop. Of the lanes that beat it, the first with the best
+value wins. It is recognised by what a trip does and not by its shape, so `best = min(best, d)` and
+`best is None or ...` count too.
 
-It is recognised by what a trip does and not by its shape, so `best = min(best, d)` and `best is None or ...` count too.
+Example: `contest_for`, given x=torch.rand(5)
+
+    best, at = math.inf, -1
+    for j in range(len(x)):
+        d = x[j].item()
+        if d < best:
+            best, at = d, j
+    return at
+
+Result:
+
+    Contest(best=best2, prizes=[best2, at], first_wins=True)
 """
 
 from collections.abc import Mapping

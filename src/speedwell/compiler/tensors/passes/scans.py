@@ -1,8 +1,41 @@
 """Works out a running total for all trips beforehand, so that a loop that reads it on the way can be batched.
 
-for n in lengths:                      starts = cumsum([0, *lengths])
-    out.append(x[at : at + n].sum())   for i, n in enumerate(lengths):
-    at += n                                out.append(x[starts[i] : starts[i] + n].sum())
+Example: `scanned`, given x=torch.rand(5), out=torch.zeros(5)
+
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i].item()
+        out[i] = total
+
+Result:
+
+      total = 0.0
+    + total_steps = alloc()
+    + total_steps.append(total)
+    + for i in range(0, x.shape[0], 1):
+    +     total2 = 0.0
+    +     t1 = pure read(x, i)
+    +     t2 = pure plain_number(t1)
+    +     total3 = add(total2, t2)
+    +     total2 = total3
+    +     total_steps.append(total2)
+    + t3 = pure rows(total_steps)
+    + total_totals = pure t3.cumsum(-1)
+      for i2 in range(0, x.shape[0], 1):
+    +     t4 = pure read(total_totals, i2)
+    +     t5 = pure plain_number(t4)
+    +     total4 = t5
+          t6 = pure read(x, i2)
+          t7 = pure plain_number(t6)
+    -     total5 = add(total, t7)
+    +     total5 = add(total4, t7)
+          t8 = effect write(out, i2, total5)
+    -     total = total5
+    +     total4 = total5
+    + t9 = pure read(total_totals, subtract(total_totals.shape[0], 1))
+    + t10 = pure plain_number(t9)
+    + total = t10
+      return
 """
 
 from dataclasses import replace

@@ -1,8 +1,37 @@
 """Items of arrays and lists are read and assigned as elements of a tensor, which lanes can do at once.
 
-for label in labels:                   counts = tensor(counts)
-    counts[label] += 1                 for label in labels: counts[label] += 1
-                                       counts = counts.tolist()
+Example: `lists_as_tensors`, given labels=torch.tensor([0, 2, 2]), n=3
+
+    counts = [0.0] * n
+    for i in range(len(labels)):
+        counts[labels[i].item()] += 1
+    return counts
+
+Result:
+
+      for t1 in range(0, n, 1):
+          t2.append(0.0)
+    + t3 = pure rows(t2)
+      for i in range(0, labels.shape[0], 1):
+          t4 = pure read(labels, i)
+          t5 = pure plain_number(t4)
+    -     t6 = len(t2)
+    +     t6 = t3.shape[0]
+          check less(t5, t6)
+          check less_equal(subtract(0, t6), t5)
+    -     t7 = wrap(t5, t6)
+    -     t8 = t2[t7]
+    -     t9 = add(t8, 1.0)
+    -     t10 = len(t2)
+    +     t10 = t3.shape[0]
+          check less(t5, t10)
+          check less_equal(subtract(0, t10), t5)
+          t11 = wrap(t5, t10)
+    -     t2[t11] = t9
+    +     t12 = effect write(t3, t11, 1.0)
+    + t2 = alloc()
+    + t2.extend(t3)
+      return t2
 """
 
 from collections.abc import Iterator, Mapping

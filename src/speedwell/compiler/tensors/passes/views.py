@@ -1,7 +1,18 @@
 """Finds a result that the loop hands back as a view, where its lanes would hand back a copy.
 
-for i in range(n):                     A later `rows[0] += 1` changes `x`, and a change to `x` shows in `rows`.
-    rows.append(x[i])
+In the example that is the list, which has no name in the IR:
+a later `rows[0] += 1` changes `x`, and a change to `x` shows in `rows`.
+
+Example: `copied_view`, given x=torch.rand(5, 3)
+
+    rows = []
+    for i in range(len(x)):
+        rows.append(x[i])
+    return rows
+
+Result:
+
+    t1
 """
 
 from collections import defaultdict
