@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from speedwell.compiler.analysis.effects import is_memory
+from speedwell.compiler.ir.formulas import callees
 from speedwell.compiler.ir.nodes import (
     Append,
     Assign,
@@ -35,7 +36,7 @@ from speedwell.compiler.ir.walk import children, statements, subexpressions, var
 
 _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "fmod", "float_floor_divide", "float_remainder"}
 """These give floats, and yet jump."""
-_STEPPING_CALLS = ("round_decimal(", ".unique(", ".union1d(", ".intersect1d(", ".setdiff1d(")
+_STEPPING_CALLS = {"round_decimal", "unique", "union1d", "intersect1d", "setdiff1d"}
 _OF_RANGE = {"isnan", "isinf", "isfinite"}
 _ENDING_AT_ONE = {"acos", "acosh", "arccos", "arccosh", "arcsin", "arctanh", "asin", "atanh"}
 _ENDING_AT_ZERO = {"log", "log10", "log2", "sqrt"}
@@ -49,6 +50,10 @@ def _floats(exprs: Iterable[Expr]) -> list[Expr]:
     return [expr for expr in exprs if not isinstance(expr, Const) and expr.type.holds_floats]
 
 
+def _calls_any(call: Call, names: set[str]) -> bool:
+    return any(callee.name in names for callee in callees(call.formula))
+
+
 def _decided_by(expr: Expr) -> list[Expr]:
     """The floats on which this very operation's result depends by steps."""
     match expr:
@@ -58,9 +63,9 @@ def _decided_by(expr: Expr) -> list[Expr]:
             return _floats(args)
         case Reduce("argmin" | "argmax", _, body):
             return _floats([body])
-        case Call(source) if any(name in source for name in _OF_RANGE):
+        case Call() if _calls_any(expr, _OF_RANGE):
             return []
-        case Call(source, args) if not expr.type.holds_floats or any(name in source for name in _STEPPING_CALLS):
+        case Call(_, args) if not expr.type.holds_floats or _calls_any(expr, _STEPPING_CALLS):
             return _floats(args)
     return []
 

@@ -6,16 +6,14 @@
 To every pass this is a `While` like any other. Only what runs it tells it apart, and makes its body a function.
 """
 
-import re
 from dataclasses import dataclass
 
+from speedwell.compiler.ir.formulas import Applied, Support, X, Y
 from speedwell.compiler.ir.nodes import Assign, Block, Break, Call, Expr, If, Var, While
 from speedwell.compiler.ir.types import BOOL
 
 POINT, VALUE = 0, 1
 """Where in `work` a trip finds its argument, and leaves its result."""
-
-_QUESTION = re.compile(r"asked_by\((\w+), \{0\}, \{1\}\)")
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,13 @@ class Callback:
 
 def question(caller: str, work: Var, entry: Expr) -> Call:
     """The condition of such a loop."""
-    return Call(f"asked_by({caller}, {{0}}, {{1}})", (work, entry), "effect", of=BOOL)
+    return Call(Support("asked_by")(Support(caller), X, Y), (work, entry), "effect", of=BOOL)
 
 
 def callback_of(loop: While) -> Callback | None:
     match loop.body:
-        case (Assign(_, Call(source, (Var() as work, entry))), If(_, (Break(),), ()), *body):
-            found = _QUESTION.fullmatch(source)
-            return Callback(found[1], work, entry, tuple(body)) if found else None
+        case (Assign(_, Call(formula, (Var() as work, entry))), If(_, (Break(),), ()), *body):
+            match formula:
+                case Applied(Support("asked_by"), (Support(caller), *_)):
+                    return Callback(caller, work, entry, tuple(body))
     return None

@@ -1,13 +1,30 @@
 """Runs the IR with NumPy. It defines what the IR means, and the passes are tested against it."""
 
-from collections.abc import Mapping
+import builtins
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from math import inf, prod
 from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.ir.callbacks import POINT, VALUE, Callback, callback_of
+from speedwell.compiler.ir.formulas import (
+    Applied,
+    Attribute,
+    Builtin,
+    Callee,
+    Constant,
+    Formula,
+    Items,
+    Library,
+    Method,
+    Operand,
+    Operator,
+    Support,
+)
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -63,11 +80,44 @@ def _in_numpy_order(points: Any, taken: Any, walked: int, folded: int) -> Any:
     return totals
 
 
+def result_of(formula: Formula, operands: Sequence[Any], namespace: Mapping[str, Any]) -> Any:
+    """Runs a call's formula on real values. `namespace` has the support functions."""
+
+    def value(part: Formula | Callee) -> Any:
+        match part:
+            case Operand(position):
+                return operands[position]
+            case Constant(constant):
+                return constant
+            case Items(items, is_list):
+                return (list if is_list else tuple)(map(value, items))
+            case Support(name):
+                return namespace[name]
+            case Builtin(name):
+                return getattr(builtins, name)
+            case Library(module, name):
+                return getattr(import_module(module), name)
+            case Method(name):
+                return lambda owner, /, *args, **keywords: getattr(owner, name)(*args, **keywords)
+            case Attribute(name):
+                return operator.attrgetter(name)
+            case Operator("getitem"):
+                return lambda owner, *key: owner[key if key[1:] else key[0]]
+            case Operator(name):
+                return getattr(operator, f"__{name}__")
+            case Applied(callee, arguments, keywords):
+                function, positional = value(callee), [value(each) for each in arguments]
+                return function(*positional, **{name: value(each) for name, each in keywords})
+        raise AssertionError(f"cannot evaluate {part}")
+
+    return value(formula)
+
+
 @dataclass
 class Interpreter:
     values: dict[str, Any]
     namespace: Mapping[str, Any] = field(default_factory=dict)
-    """What the source of a `Call` may mention."""
+    """Where a `Call` finds its support functions."""
     steps: float = inf
     """How much more it may do: a statement counts 1, and so do 500 array elements."""
     _shape: tuple[int, ...] = ()
@@ -219,9 +269,8 @@ class Interpreter:
                 return self._view(expr)
             case Reshape(array, shape):
                 return self.evaluate(array).reshape([self.evaluate(extent) for extent in shape])
-            case Call(source, args):
+            case Call(formula, args):
                 operands = list(map(self.evaluate, args))
                 self._spend(sum(operand.size for operand in operands if isinstance(operand, np.ndarray)) / 500)
-                text = source.format(*(f"_operands[{position}]" for position in range(len(args))))
-                return eval(text, {**self.namespace, "_operands": operands})
+                return result_of(formula, operands, self.namespace)
         raise AssertionError(f"cannot evaluate {expr}")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.ir.nodes import Const, Expr, Map
+from speedwell.compiler.ir.formulas import Support, operands
+from speedwell.compiler.ir.nodes import Call, CallKind, Const, Expr, Map
 from speedwell.compiler.ir.primitives import COMPARISONS, PRIMITIVES
-from speedwell.compiler.ir.types import BOOL, INT, Scalar
+from speedwell.compiler.ir.types import BOOL, INT, Scalar, Type
 
 _PREDICATES = COMPARISONS | {"isnan", "isinf", "isfinite", "signbit"}
 _OPPOSITE = {"less": "greater_equal", "less_equal": "greater", "equal": "not_equal"}
@@ -114,3 +115,8 @@ def below(left: Expr | int, right: Expr | int) -> Expr:
 
 def equal(left: Expr | int, right: Expr | int) -> Expr:
     return apply("equal", left, right)
+
+
+def call(function: str, *args: Expr, kind: CallKind = "pure", fails: bool = True, of: Type) -> Call:
+    """A function of the runtime, which gets these operands in order."""
+    return Call(Support(function)(*operands(len(args))), args, kind, fails, of=of)

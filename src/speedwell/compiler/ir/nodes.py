@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from speedwell.compiler.ir.formulas import Applied, Callee, Formula
 from speedwell.compiler.ir.origins import Origins, Place
 from speedwell.compiler.ir.types import INT, Array, List, Scalar, Type
 
@@ -206,19 +207,31 @@ class Reshape(Expr):
         return Array(self.array.scalar, len(self.shape))
 
 
+CallKind = Literal["pure", "effect", "library"]
+
+
 @dataclass(frozen=True)
 class Call(Typed):
-    """Python source with `{0}`, `{1}` for the arguments. It is always the whole value of an `Assign`.
+    """A formula of `ir.formulas` whose operands are `args`. It is always the whole value of an `Assign`.
 
     pure     Runs in a kernel, and an array that it gives is new.
     effect   Also changes its arguments: a random draw, a shuffle, a pop.
     library  Pure, but stays in Python: a host statement, with kernels around it.
     """
 
-    source: str
+    formula: Formula
     args: tuple[Expr, ...]
-    kind: Literal["pure", "effect", "library"] = "pure"
+    kind: CallKind = "pure"
     fails: bool = True
+
+    @property
+    def callee(self) -> Callee | None:
+        """The outermost one."""
+        return self.formula.callee if isinstance(self.formula, Applied) else None
+
+    @property
+    def has_keywords(self) -> bool:
+        return isinstance(self.formula, Applied) and bool(self.formula.keywords)
 
 
 class Stmt:

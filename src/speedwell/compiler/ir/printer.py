@@ -1,7 +1,23 @@
-"""The IR as text, for people and tests."""
+"""The IR as text, for people and tests. The emitters write calls in the same way."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
+from speedwell.compiler.ir.formulas import (
+    EVERY,
+    Applied,
+    Attribute,
+    Builtin,
+    Constant,
+    Formula,
+    Intrinsic,
+    Items,
+    Library,
+    Method,
+    Operand,
+    Operator,
+    Support,
+)
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -31,6 +47,64 @@ from speedwell.compiler.ir.nodes import (
     View,
     While,
 )  # fmt: skip
+
+_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
+    "and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
+    "neg": "-", "pos": "+", "invert": "~",
+}  # fmt: skip
+_IMPORTED = {"numpy": "np", "random": "random", "torch": "torch"}
+"""What generated code calls the packages that it imports. It finds any other in `sys.modules`."""
+
+
+def call_source(formula: Formula, *operands: object) -> str:
+    """Python for a formula. Each operand's `str` is a name, or something that binds as tightly."""
+    match formula:
+        case Operand(position):
+            return str(operands[position])
+        case Support(name) | Builtin(name):
+            return name
+        case Library(module, name):
+            package, dot, rest = module.partition(".")
+            owner = _IMPORTED[package] + dot + rest if package in _IMPORTED else f"sys.modules[{module!r}]"
+            return f"{owner}.{name}"
+        case Constant(float(value)) if not math.isfinite(value):
+            return f"float('{value}')"
+        case Constant(value):
+            return ":" if formula == EVERY else repr(value)
+        case Items(items, is_list):
+            listed = ", ".join(call_source(item, *operands) for item in items)
+            return f"[{listed}]" if is_list else f"({listed}{',' * (len(items) == 1)})"
+        case Intrinsic(name):
+            return f"{name}({', '.join(map(str, operands))})"
+    assert isinstance(formula, Applied)
+    return _applied_source(formula, operands)
+
+
+def _applied_source(call: Applied, operands: Sequence[object]) -> str:
+    parts = [call_source(argument, *operands) for argument in call.arguments]
+    tight = [f"({part})" if _binds_loosely(each) else part for part, each in zip(parts, call.arguments, strict=True)]
+    parts += [f"{keyword}={call_source(value, *operands)}" for keyword, value in call.keywords]
+    match call.callee:
+        case Method(name):
+            return f"{tight[0]}.{name}({', '.join(parts[1:])})"
+        case Attribute(name):
+            return f"{tight[0]}.{name}"
+        case Operator("getitem"):
+            return f"{tight[0]}[{', '.join(parts[1:])}]"
+        case Operator(name):
+            return f" {_SYMBOLS[name]} ".join(tight) if tight[1:] else _SYMBOLS[name] + tight[0]
+    assert isinstance(call.callee, Formula)
+    return f"{call_source(call.callee, *operands)}({', '.join(parts)})"
+
+
+def _binds_loosely(formula: Formula) -> bool:
+    match formula:
+        case Constant(int() | float()):
+            return True
+        case Applied(Operator(name)):
+            return name in _SYMBOLS
+    return False
 
 
 def _all(exprs: Iterable[Expr]) -> str:
@@ -69,9 +143,8 @@ def show_expression(expr: Expr) -> str:
             return f"view({array.name}[{', '.join(parts)}]; {_all(shape)})"
         case Reshape(array, shape):
             return f"reshape({array.name}; {_all(shape)})"
-        case Call(source, args, kind):
-            text = source.format(*map(show_expression, args))
-            return f"{kind} {text}({_all(args)})" if args and text == source else f"{kind} {text}"
+        case Call(formula, args, kind):
+            return f"{kind} {call_source(formula, *map(show_expression, args))}"
     return repr(expr)
 
 

@@ -1,6 +1,5 @@
 """Tensors in the IR: their type, and the one node that carries every operation on them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from speedwell.compiler.ir.formulas import EVERY, ITEM, Formula, Intrinsic, Method, Support, X
 from speedwell.compiler.ir.nodes import Call, Const, Dim, Expr, Map, Var
 from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import Array, List, Scalar, Type
@@ -66,6 +66,12 @@ class Family(Enum):
     """Any other pure call. `torch.vmap` batches it."""
 
 
+READ, WRITE, ROWS = Intrinsic("read"), Intrinsic("write"), Intrinsic("rows")
+"""The formulas of a `READ`, of a `WRITE`, and of a `COLLECT` that a pass has made."""
+PLAIN_NUMBER = Support("plain_number")(X)
+TRUE_PLACES = ITEM(Method("nonzero")(X), EVERY, 0)
+AS_LEAF = Method("requires_grad_")(Method("detach")(X))
+
 PICKED_FROM = "picked from"
 """The `detail` of a `COLLECT` that the original does not do: it takes one item of the list, as `max` does."""
 
@@ -91,6 +97,10 @@ class Op(Call):
     """The original overwrote its first operand, which is the same only if nothing else holds that."""
     sample: Any = field(default=None, compare=False, repr=False)
     place: tuple[str, int] = field(default=("", 0), compare=False, repr=False)
+
+
+def moved_axis(axis: int, place: int) -> Formula:
+    return Method("contiguous")(Method("movedim")(X, axis, place))
 
 
 def picks_of(op: Op) -> list[tuple[Pick, tuple[Expr, ...]]]:
@@ -137,9 +147,3 @@ def sample_of(expr: Expr, definitions: Mapping[Var, Expr], inputs: Mapping[str, 
             except (OverflowError, ValueError):
                 pass
     return expr.scalar.dtype.type(1).item() if isinstance(expr.type, Scalar) else None
-
-
-def literal(value: object) -> str:
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    return f"({value!r})" if repr(value).startswith("-") else repr(value)

@@ -9,6 +9,7 @@ from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import plus, times
 from speedwell.compiler.ir.nodes import Alloc, Call, Const, Dim, Expr, Length, Load, Map, Reshape, Stride, Var, View
 from speedwell.compiler.ir.primitives import PRIMITIVES
+from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, List, Scalar, Type
 from speedwell.compiler.ir.walk import variables
 
@@ -89,8 +90,8 @@ class Printer:
                 return self._view(expr)
             case Reshape(array, shape):
                 return f"{array.name}.reshape({self._tuple(shape)})"
-            case Call(source, args):
-                return source.format(*map(self._text, args))
+            case Call(formula, args):
+                return call_source(formula, *map(self._text, args))
         raise AssertionError(f"{expr} should have been lowered")
 
     def _operation(self, expr: Map) -> str:

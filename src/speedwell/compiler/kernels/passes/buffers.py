@@ -24,11 +24,12 @@ from speedwell.compiler.analysis.effects import Aliases, is_host
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Attribute, Operator, X, Y
 from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Dim, For, If, Program, Reshape, Stmt, View, While
 from speedwell.compiler.ir.types import BOOL, Array
 from speedwell.compiler.ir.walk import Names, assigned, map_blocks, statements
 
-_SAME_BUFFER = "{0}.ctypes.data == {1}.ctypes.data"
+_SAME_BUFFER = Operator("eq")(*(Attribute("data")(Attribute("ctypes")(array)) for array in (X, Y)))
 
 
 def reuse_buffers(program: Program) -> Program:

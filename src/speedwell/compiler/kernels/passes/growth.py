@@ -30,12 +30,13 @@ from dataclasses import replace
 
 from speedwell.compiler.analysis.effects import Aliases
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Support
 from speedwell.compiler.ir.linear import plus
 from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Dim, Program, Return, Stmt, Stride, Var, View
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import Names, map_blocks
 
-EXTENDED = "extended({0}, {1})"
+_EXTENDED = Support("extended")
 
 
 def grow_in_place(program: Program) -> Program:
@@ -45,7 +46,7 @@ def grow_in_place(program: Program) -> Program:
     start: list[Stmt] = []
 
     def grown(stmt: Stmt) -> list[Stmt]:
-        if not isinstance(stmt, Assign) or not isinstance(stmt.value, Call) or stmt.value.source != EXTENDED:
+        if not isinstance(stmt, Assign) or not isinstance(stmt.value, Call) or stmt.value.callee != _EXTENDED:
             return [map_blocks(stmt, rewritten)]
         family, of = {stmt.target, *aliases.ever_with(stmt.target)}, stmt.target.type
         old, more = stmt.value.args
@@ -56,7 +57,7 @@ def grow_in_place(program: Program) -> Program:
         start.extend([Assign(room, Alloc((make.ZERO,) * of.rank, of=of)), Assign(used, make.ZERO)])
         picks = tuple(Stride(axis, make.ZERO, 1) for axis in range(of.rank))
         return [
-            Assign(room, Call("with_room({0}, {1}, {2}, {3})", (room, used, old, more), "effect", fails=False, of=of)),
+            Assign(room, make.call("with_room", room, used, old, more, kind="effect", fails=False, of=of)),
             Assign(used, plus(Dim(old, 0), Dim(more, 0))),
             Assign(stmt.target, View(room, picks, (used, *(Dim(room, axis) for axis in range(1, of.rank))), of=of)),
         ]

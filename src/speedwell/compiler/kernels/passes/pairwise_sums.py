@@ -25,6 +25,7 @@ from dataclasses import replace
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.analysis.sizes import LARGE_ARRAY, elements
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Support, X, Y, operands
 from speedwell.compiler.ir.linear import flat_position, minus, plus, product, times
 from speedwell.compiler.ir.nodes import (
     Alloc,
@@ -73,7 +74,7 @@ def is_tree(fold: Reduce, ranges: Ranges) -> bool:
 
 
 def _call(function: str, *args: Expr, of: Scalar) -> Call:
-    return Call(f"{function}({', '.join(f'{{{at}}}' for at in range(len(args)))})", args, fails=False, of=of)
+    return make.call(function, *args, fails=False, of=of)
 
 
 class TreeSum:
@@ -118,9 +119,9 @@ class TreeSum:
             terms, count = self.selected(runs, runs.order.where, scope)
             added = _call("plus_runs", self.total, terms, make.ZERO, count, self.run, of=self.of)
         elif steps:
-            fields = ", ".join(f"{{{4 + at}}}" for at in range(len(steps)))
+            gathered = Support("plus_gathered")(X, Y, operands(len(steps), 4), *operands(2, 2))
             args = (self.total, self.buffered(runs, scope), self.run, _LONGEST_RUN, *steps)
-            added = Call(f"plus_gathered({{0}}, {{1}}, ({fields}), {{2}}, {{3}})", args, fails=False, of=self.of)
+            added = Call(gathered, args, fails=False, of=self.of)
         elif lying := self.in_place(runs, scope):
             added = _call("plus_runs", self.total, *lying[:2], count, self.run, *lying[2:], of=self.of)
         elif elements(runs, self.ranges) >= LARGE_ARRAY:
@@ -213,8 +214,8 @@ class TreeSum:
 
 def with_longest_run(program: Program) -> Program:
     """Gives a program what its calls of `runtime.kernels.summation` rely on."""
-    sources = [expr.source for expr in expressions(program.body) if isinstance(expr, Call)]
-    if not any(source.startswith(("plus_runs(", "plus_gathered(")) for source in sources):
+    called = {expr.callee for expr in expressions(program.body) if isinstance(expr, Call)}
+    if called.isdisjoint({Support("plus_runs"), Support("plus_gathered")}):
         return program
     return replace(
         program,

@@ -9,7 +9,7 @@ import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import linear, minus, plus, product
-from speedwell.compiler.ir.nodes import Call, Const, Expr, Fill, Map
+from speedwell.compiler.ir.nodes import Const, Expr, Fill, Map
 from speedwell.compiler.ir.types import BOOL, INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.ops.core.arrays import (
@@ -292,7 +292,7 @@ def unravelled(position: Expr, shape: Shape) -> Index:
 def _flat_nonzero(s: Builder, a: Value) -> NdArray:
     array = as_array(s, a)
     mask = materialised(s, s.build(array.shape, lambda at: make.cast(array.at(at), BOOL)))
-    return whole(s.bind(Call("true_positions({0})", (mask,), of=Array(INT, 1))))
+    return whole(s.bind(make.call("true_positions", mask, of=Array(INT, 1))))
 
 
 @rule(np.nonzero, np.where, ".nonzero()")

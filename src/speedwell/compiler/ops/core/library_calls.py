@@ -9,20 +9,24 @@ import numpy as np
 
 from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import ITEM, Builtin, Constant, Formula, Items, Library, Method, Operand, Support, X
+from speedwell.compiler.ir.interpreter import result_of
 from speedwell.compiler.ir.nodes import Call, Const, Dim, Expr, Var
+from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.pure_functions import FOLD, HOST, listed, loaded
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import lifted
-from speedwell.compiler.stage.forms import display, materialised
+from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.outside import public_path
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.rules import OTHER_FUNCTION, attempt, rule
 from speedwell.compiler.stage.values import (
     NONE,
     Cell,
+    Kind,
     NdArray,
     Number,
     Slice,
@@ -38,6 +42,7 @@ _FOLDED = [function for module, _, name in listed(FOLD) for _, function in loade
 _HOSTED = {(module, name) for module, _, name in listed(HOST)}
 """These change nothing, unless a keyword below says otherwise."""
 _WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
+_SIZED_BY_CONTENT = {"unique", "argwhere", "bincount", "ediff1d", "setdiff1d", "intersect1d", "union1d"}
 
 
 @dataclass
@@ -78,16 +83,14 @@ def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Valu
     if s.jitted:
         s.refuse(f"@njit code calls Numba's own `{path[1]}`, which may differ from NumPy's")
     operands: list[NdArray | Number] = []
-    parts = [_spelled(s, arg, operands) for arg in args] + [
-        f"{k}={_spelled(s, v, operands)}" for k, v in keywords.items()
-    ]
-    owner = "np" + path[0].removeprefix("numpy") if path[0].startswith("numpy") else f"sys.modules[{path[0]!r}]"
-    source = f"{owner}.{path[1]}({', '.join(parts)})"
+    library = Library(*path)
+    positional = [_argument(s, arg, operands) for arg in args]
+    formula = library(*positional, **{name: _argument(s, value, operands) for name, value in keywords.items()})
     arguments = tuple(materialised(s, each) if isinstance(each, NdArray) else each.expr for each in operands)
-    trials = [_trial(s, source, operands, first_size) for first_size in (5, 11)]
+    trials = [_trial(s, library, formula, operands, first_size) for first_size in (5, 11)]
     if path[1] == "einsum" and len(operands) < 2:
         return None
-    return _received(s, Call(source, arguments, "library", of=Opaque("result")), trials)
+    return _received(s, library, Call(formula, arguments, "library", of=Opaque("result")), trials)
 
 
 def _is_given_an_output(callee: Any, args: tuple[Value, ...]) -> bool:
@@ -98,30 +101,36 @@ def _is_given_an_output(callee: Any, args: tuple[Value, ...]) -> bool:
         return any(isinstance(arg, NdArray) for arg in args[2:])
 
 
-def _spelled(s: Builder, value: Value, operands: list[NdArray | Number]) -> str:
-    """Source for an argument, with a numbered field for each array and each number that is not known yet."""
+def _class_of(kind: Kind) -> Builtin | Library:
+    return Builtin(type(kind.convert(0)).__name__) if kind.weak else Library("numpy", kind.scalar.name)
+
+
+def _argument(s: Builder, value: Value, operands: list[NdArray | Number]) -> Formula:
+    """Each array in it, and each number that is not known yet, becomes one more operand."""
     value = value.ready(s)
     if not isinstance(value, Tuple | Cell | NdArray | Number | Static):
         value = attempt(s, TO_ARRAY, value, NONE) or value
     if found := contents(s, value):
-        return display([_spelled(s, item, operands) for item in found.items], found.is_list)
+        return Items(tuple(_argument(s, item, operands) for item in found.items), found.is_list)
     if isinstance(value, Number) and (not value.kind or value.kind.scalar.name in ("bool",)):
         value = Static(s.static(value, "an argument of a library function"))
     if isinstance(value, NdArray | Number):
         operands.append(value)
-        field = f"{{{len(operands) - 1}}}"
-        return f"{value.kind.source}({field})" if isinstance(value, Number) and value.kind else field
+        operand = Operand(len(operands) - 1)
+        return _class_of(value.kind)(operand) if isinstance(value, Number) and value.kind else operand
     known = s.static(value, "an argument of a library function")
     if kind := kind_of(known):
-        return f"{kind.source}({str(known)!r})" if kind.scalar.is_inexact else f"{kind.source}({known})"
+        return _class_of(kind)(str(known) if kind.scalar.is_inexact else np.asarray(known).item())
     if isinstance(known, type | np.dtype):
-        return repr(np.dtype(known).name)
+        return Constant(np.dtype(known).name)
     if isinstance(value, Slice) or not (known is None or isinstance(known, str)):
         s.refuse(f"{value.describe()} is passed to a library function")
-    return repr(known).replace("{", "{{").replace("}", "}}")
+    return Constant(known)
 
 
-def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size: int) -> tuple[Any, dict[int, Expr]]:
+def _trial(
+    s: Builder, library: Library, formula: Formula, operands: list[NdArray | Number], first_size: int
+) -> tuple[Any, dict[int, Expr]]:
     """The real function's result on small operands, and the extent that each of their sizes stands for."""
     generator = np.random.default_rng(first_size)
     stand_ins: dict[int, int] = {}
@@ -130,7 +139,6 @@ def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size
     }
 
     extents: dict[int, Expr] = {size: make.const(size) for size in fixed}
-    by_content = any(name in source for name in ("unique", "argwhere", "bincount", "diff1d", "sect1d", "union"))
 
     def size(extent: Expr) -> int:
         extent = s.ranges.normal(extent)
@@ -151,35 +159,34 @@ def _trial(s: Builder, source: str, operands: list[NdArray | Number], first_size
     values = list(map(stand_in, operands))
     try:
         with warnings.catch_warnings(action="ignore"):
-            text = source.format(*(f"_operands[{at}]" for at in range(len(values))))
-            return eval(text, {**runtime_namespace(), "_operands": values}), {} if by_content else extents
+            return result_of(formula, values, runtime_namespace()), {} if library.name in _SIZED_BY_CONTENT else extents
     except Exception as error:  # Any library may raise anything on made-up operands.
-        s.refuse(f"the type of `{source.partition('(')[0]}` cannot be found: {error}")
+        s.refuse(f"the type of `{call_source(library)}` cannot be found: {error}")
 
 
-def _received(s: Builder, call: Call, trials: list[tuple[Any, dict[int, Expr]]]) -> Value:
+def _received(s: Builder, library: Library, call: Call, trials: list[tuple[Any, dict[int, Expr]]]) -> Value:
     """A library call's result, with a check that it is of the kind that the trials gave."""
     sample = trials[0][0]
 
-    def typed(check: str, of: Scalar | Array | Opaque) -> Var:
-        result = s.bind(Call(call.source.join(check.split("@")), call.args, "library", of=of))
+    def typed(checked: Formula, of: Scalar | Array | Opaque) -> Var:
+        result = s.bind(Call(checked, call.args, "library", of=of))
         s.notes(LibraryResults).held.add(result)
         return result
 
     if isinstance(sample, tuple):
-        held = typed("@", Opaque("tuple"))
-        parts = (Call(f"{{0}}[{at}]", (held,), "library", of=held.type) for at in range(len(sample)))
-        return Tuple(tuple(_received(s, part, [(r[at], e) for r, e in trials]) for at, part in enumerate(parts)))
+        held = typed(call.formula, Opaque("tuple"))
+        parts = (Call(ITEM(X, at), (held,), "library", of=held.type) for at in range(len(sample)))
+        items = (_received(s, library, part, [(r[at], e) for r, e in trials]) for at, part in enumerate(parts))
+        return Tuple(tuple(items))
     if kind := kind_of(sample):
-        return number(typed(f"expect_number(@, {kind.source})", kind.scalar), kind)
+        return number(typed(Support("expect_number")(call.formula, _class_of(kind)), kind.scalar), kind)
     if type(sample) is not np.ndarray or sample.dtype.name not in SCALAR_NAMES or not sample.ndim:
-        s.refuse(f"`{call.source.partition('(')[0]}` gives a {type(sample).__name__}, which is not supported")
+        s.refuse(f"`{call_source(library)}` gives a {type(sample).__name__}, which is not supported")
     order = tuple(sorted(range(sample.ndim), key=lambda axis: -abs(sample.strides[axis])))
     order = tuple(range(sample.ndim)) if sample.flags.c_contiguous else order
-    turned = "" if order == tuple(sorted(order)) else f".transpose{order}"
-    base = typed(
-        f"expect_array(@{turned}, np.{sample.dtype.name}, {sample.ndim})", Array(Scalar(sample.dtype.name), sample.ndim)
-    )
+    turned = call.formula if order == tuple(sorted(order)) else Method("transpose")(call.formula, *order)
+    of = Array(Scalar(sample.dtype.name), sample.ndim)
+    base = typed(Support("expect_array")(turned, Library("numpy", sample.dtype.name), sample.ndim), of)
     return whole(base, tuple(_extent(s, Dim(base, at), trials, axis) for at, axis in enumerate(order)), order)
 
 

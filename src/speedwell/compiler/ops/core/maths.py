@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Call, Const, Expr
+from speedwell.compiler.ir.nodes import Const, Expr
 from speedwell.compiler.ir.primitives import TRANSCENDENTAL
 from speedwell.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, SCALAR_NAMES, Scalar
 from speedwell.compiler.ops.core.arithmetic import by_kind, numbers, tagged
@@ -136,7 +136,7 @@ def _round_to_digits(s: Builder, value: Value, ndigits: Value) -> Value | None:
     if found.kind != PY_FLOAT or not 0 <= digits <= 15:
         return None
     scale = make.const(10.0**digits, FLOAT)
-    return result(s, s.bind(Call("round_decimal({0}, {1})", (found.expr, scale), of=FLOAT)), PY_FLOAT)
+    return result(s, s.bind(make.call("round_decimal", found.expr, scale, of=FLOAT)), PY_FLOAT)
 
 
 @rule(float)

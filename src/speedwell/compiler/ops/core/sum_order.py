@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import ITEM, Attribute, X
 from speedwell.compiler.ir.linear import product, times
 from speedwell.compiler.ir.nodes import Call, Expr, Pairwise, Stride
 from speedwell.compiler.ir.types import INT, Array
@@ -59,7 +60,8 @@ def _step(s: Builder, array: NdArray, axis: int) -> Expr:
         if isinstance(pick, Stride) and pick.axis == axis:
             if array.base.type.contiguous:
                 return s.ranges.normal(times(product(array.base_shape[at + 1 :]), pick.step))
-            return times(s.bind(Call(f"{{0}}.strides[{at}]", (array.base,), fails=False, of=INT)), pick.step)
+            stride = Call(ITEM(Attribute("strides")(X), at), (array.base,), fails=False, of=INT)
+            return times(s.bind(stride), pick.step)
     return make.ZERO
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from speedwell.compiler.analysis.sizes import estimate
-from speedwell.compiler.ir.nodes import Call
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
@@ -27,14 +27,14 @@ REAL, DOUBLE = ("float64", "float32", "int"), ("float64", "int64")
 
 @rule(stable_order)
 def _order(s: Builder, values: NdArray) -> Value:
-    made = s.bind(Call("stable_order({0})", (materialised(s, values),), fails=False, of=Array(INT, 1)))
+    made = s.bind(make.call("stable_order", materialised(s, values), fails=False, of=Array(INT, 1)))
     return whole(made, values.shape)
 
 
 @rule(select_rank)
 def _select(s: Builder, values: NdArray, rank: Value) -> Value:
     args = materialised(s, values), index_of(s, rank)
-    return number(s.bind(Call("select_rank({0}, {1})", args, "effect", fails=False, of=values.scalar)))
+    return number(s.bind(make.call("select_rank", *args, kind="effect", fails=False, of=values.scalar)))
 
 
 def in_kernels(

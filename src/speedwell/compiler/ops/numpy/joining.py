@@ -8,7 +8,7 @@ import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus, plus
-from speedwell.compiler.ir.nodes import Call, Dim, Expr
+from speedwell.compiler.ir.nodes import Dim, Expr
 from speedwell.compiler.ir.types import FLOAT, INT, Array
 from speedwell.compiler.ops.core.arrays import (
     Index,
@@ -41,9 +41,7 @@ def concatenated(s: Builder, arrays: Sequence[NdArray], axis: int) -> NdArray:
     if grows and axis == 0 and len(arrays) == 2 and of == first.scalar and is_contiguous(s, first):
         # Kept as a call, so that `kernels.passes.growth` can make a loop of these linear.
         more = copy_of(s, arrays[1], of, tuple(range(first.rank))).base
-        return whole(
-            s.bind(Call("extended({0}, {1})", (materialised(s, first), more), of=Array(of, first.rank))), shape
-        )
+        return whole(s.bind(make.call("extended", materialised(s, first), more, of=Array(of, first.rank))), shape)
 
     def element(at: Index, rest: Sequence[NdArray] = arrays, start: Expr = make.ZERO) -> Expr:
         here, end = (

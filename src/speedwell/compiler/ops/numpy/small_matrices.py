@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.ir.nodes import Call
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.types import FLOAT
 from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, in_kernels, suitable
 from speedwell.compiler.stage.builder import Builder
@@ -19,7 +19,7 @@ from speedwell.runtime.kernels.small_algorithms import eliminate
 
 @rule(eliminate)
 def _eliminate(s: Builder, rows: NdArray) -> Value:
-    return number(s.bind(Call("eliminate({0})", (materialised(s, rows),), "effect", of=FLOAT)))
+    return number(s.bind(make.call("eliminate", materialised(s, rows), kind="effect", of=FLOAT)))
 
 
 def _solved(a: Any, b: Any) -> Any:

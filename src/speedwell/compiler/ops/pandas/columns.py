@@ -10,6 +10,7 @@ import numpy as np
 
 from speedwell.compiler.analysis.effects import written_inputs
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Support, X, Y
 from speedwell.compiler.ir.linear import plus
 from speedwell.compiler.ir.nodes import Call, Expr, Load, Store
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, SCALAR_NAMES, Array, Scalar, Type
@@ -323,6 +324,6 @@ def position_of(s: Builder, table: Table, label: Value) -> Expr:
     position = index_of(s, label)
     if kind != "positions":
         index = s.prologue.input(f"key_index({name}.index.tolist(), 0)", f"{name}_rows", Array(INT, 2), private=True)
-        position = s.bind(Call("key_position({0}, ({1},))", (index, position), fails=False, of=INT))
+        position = s.bind(Call(Support("key_position")(X, (Y,)), (index, position), fails=False, of=INT))
     s.require(make.every([make.at_most(0, position), make.below(position, length)]), "no row has this label")
     return position

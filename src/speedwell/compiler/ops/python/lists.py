@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Formula, Method, X, Y
 from speedwell.compiler.ir.linear import plus, times
 from speedwell.compiler.ir.nodes import Alloc, Append, Call, Const, Expr, Length, Load, Store, Var
 from speedwell.compiler.ir.types import List
@@ -247,12 +248,12 @@ def store_slice(s: Builder, key: Slice, length: Expr, value: Value, put: Callabl
     return NONE
 
 
-def _in_each_column(s: Builder, items: GrowingList, source: str, *args: Expr) -> list[Var]:
+def _in_each_column(s: Builder, items: GrowingList, formula: Formula, *args: Expr) -> list[Var]:
     def item_type(column: Var) -> List:
         assert isinstance(column.type, List)
         return column.type
 
-    return [s.bind(Call(source, (column, *args), "effect", of=item_type(column).element)) for column in items.columns]
+    return [s.bind(Call(formula, (column, *args), "effect", of=item_type(column).element)) for column in items.columns]
 
 
 @rule(".pop()", on=LISTS)
@@ -262,7 +263,7 @@ def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None
     index = index_of(s, key) if key else make.const(-1)
     if isinstance(items, GrowingList):
         position = position_in(s, index, length_of(s, items))
-        return _item(s, items, list(_in_each_column(s, items, "{0}.pop({1})", position)))
+        return _item(s, items, list(_in_each_column(s, items, Method("pop")(X, Y), position)))
     if len(s.loops) > items.loop_depth and ("spell out", items.site) not in s.demands:
         grow_lists(s, frozenset({items.site}))
     found = contents(s, items)

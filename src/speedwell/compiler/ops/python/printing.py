@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Call, Expr
+from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ir.types import COMPLEX, FLOAT, INT, Array, Scalar, Type
 from speedwell.compiler.ops.core.arrays import copy_of
 from speedwell.compiler.ops.core.sequences import contents
@@ -208,7 +208,7 @@ def _print(
     for leaf in (make.const(prints.setdefault(form, len(prints))), *form.leaves(s, line)):
         function, of = _logged_as(leaf.type)
         logged = s.let(make.cast(leaf, of)) if isinstance(of, Scalar) else leaf
-        s.bind(Call(f"{function}({{0}}, {{1}})", (log, logged), "effect", of=INT))
+        s.bind(make.call(function, log, logged, kind="effect", of=INT))
     s.caveats.add(_CAVEAT)
     return NONE
 

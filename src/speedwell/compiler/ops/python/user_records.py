@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Support, X, operands
 from speedwell.compiler.ir.nodes import Call, Expr
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
@@ -24,7 +25,6 @@ from speedwell.compiler.ops.python.user_contents import (
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch
 from speedwell.compiler.stage.evaluate import boolean
-from speedwell.compiler.stage.forms import display
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.loops import UNROLL_LIMIT, integer
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, member_kind, outside
@@ -161,8 +161,8 @@ def _key_position(s: Builder, table: Member, key: Value) -> Expr:
     if first is None or width != len(parts) * isinstance(key, Tuple):
         s.refuse(f"`{table.population.label}` has no key like the one that is looked up")
     index = s.prologue.input(f"key_index({keys.name}, {width})", f"{keys.name}_index", Array(INT, 2), private=True)
-    source = f"key_position({{0}}, {display([f'{{{at + 1}}}' for at in range(len(parts))])})"
-    return s.bind(Call(source, (index, *(index_of(s, part, "a key") for part in parts)), fails=False, of=INT))
+    found = Support("key_position")(X, operands(len(parts), 1))
+    return s.bind(Call(found, (index, *(index_of(s, part, "a key") for part in parts)), fails=False, of=INT))
 
 
 def _place(s: Builder, table: Member, key: Value) -> tuple[Expr, Callable[[], tuple[Population, tuple[Expr, ...]]]]:

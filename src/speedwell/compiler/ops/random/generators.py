@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Builtin, Library, Support, X, Y
 from speedwell.compiler.ir.nodes import Call, Expr, Load, Store, Var
 from speedwell.compiler.ir.types import FLOAT, INT, Array, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
@@ -131,23 +132,24 @@ for _module, _spelling in ((random, "random"), (np.random, "np.random")):
             rule(getattr(_module, _name))(partial(_on_shared_generator, _spelling, _name))
 
 
-def _new_generator(family: type[RandomSource], maker: str, s: Builder, seed: Value) -> Value:
+def _new_generator(family: type[RandomSource], maker: Library, s: Builder, seed: Value) -> Value:
     """Seeding is rare and intricate, so it stays in Python."""
     _guard_use(s)
-    source = f"random_state_of({maker}(int({{0}})))"
-    return family(s.bind(Call(source, (index_of(s, seed, "a seed"),), "library", of=_STATE)))
+    state = Support("random_state_of")(maker(Builtin("int")(X)))
+    return family(s.bind(Call(state, (index_of(s, seed, "a seed"),), "library", of=_STATE)))
 
 
-rule(np.random.default_rng)(partial(_new_generator, ModernRandom, "np.random.default_rng"))
-rule(np.random.RandomState)(partial(_new_generator, LegacyRandom, "np.random.RandomState"))
-rule(random.Random)(partial(_new_generator, PythonRandom, "random.Random"))
+_LEGACY_MAKER, _PYTHON_MAKER = Library("numpy.random", "RandomState"), Library("random", "Random")
+rule(np.random.default_rng)(partial(_new_generator, ModernRandom, Library("numpy.random", "default_rng")))
+rule(np.random.RandomState)(partial(_new_generator, LegacyRandom, _LEGACY_MAKER))
+rule(random.Random)(partial(_new_generator, PythonRandom, _PYTHON_MAKER))
 
 
 @rule(".seed()", on=(LegacyRandom, PythonRandom))
 def _seed(s: Builder, source: RandomSource, seed: Value) -> Value:
-    maker = "random.Random" if isinstance(source, PythonRandom) else "np.random.RandomState"
+    maker = _PYTHON_MAKER if isinstance(source, PythonRandom) else _LEGACY_MAKER
     arguments = source.state, index_of(s, seed, "a seed")
-    moved = s.bind(Call(f"moved_to({{0}}, {maker}(int({{1}})))", arguments, "library", of=_STATE))
+    moved = s.bind(Call(Support("moved_to")(X, maker(Builtin("int")(Y))), arguments, "library", of=_STATE))
     # A library call counts as pure. This store is what keeps it between the draws around it.
     s.emit(Store(source.state, (make.const(HAS_SPARE),), Load(moved, (make.const(HAS_SPARE),))))
     return NONE
@@ -172,8 +174,7 @@ def draw(s: Builder, source: RandomSource, sampler: Sampler, of: Scalar, *parame
     args: tuple[Expr, ...] = (source.state, *parameters)
     if sampler.exported:
         args = (s.prologue.input(f"numpy_function({sampler.exported!r})", sampler.exported, INT), *args)
-    fields = ", ".join(f"{{{at}}}" for at in range(len(args)))
-    return s.bind(Call(f"{sampler.function}({fields})", args, "effect", fails=False, of=of))
+    return s.bind(make.call(sampler.function, *args, kind="effect", fails=False, of=of))
 
 
 def each_index(s: Builder, shape: Shape, body: Callable[[Index], object], order: tuple[int, ...] | None = None) -> None:

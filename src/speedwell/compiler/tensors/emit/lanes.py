@@ -1,5 +1,6 @@
 """Values with lanes, the scopes whose lanes they have, and the moving of values between scopes."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from speedwell.compiler.ir.nodes import For, Program, Var
 from speedwell.compiler.ir.types import Type
 from speedwell.compiler.ir.walk import Names
 from speedwell.compiler.tensors.emit.code import Code
-from speedwell.compiler.tensors.nodes import dtype_of, literal, rank_of
+from speedwell.compiler.tensors.nodes import dtype_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import Facts
 
 
@@ -74,6 +75,12 @@ class Lanes:
 
 NOTHING = Lanes("None")
 """A value that nothing will read, or a list in lanes that is still empty."""
+
+
+def literal(value: object) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return f"({value!r})" if repr(value).startswith("-") else repr(value)
 
 
 def subscripted(source: object, key: list[str]) -> str:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from speedwell.compiler.ir.nodes import Alloc, Const, Dim, Expr, Length, Load, Map, Var
 from speedwell.compiler.ir.primitives import PRIMITIVES, TRANSCENDENTAL
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array, List, Scalar
-from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Walk
-from speedwell.compiler.tensors.nodes import dtype_of, literal, rank_of
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Walk, literal
+from speedwell.compiler.tensors.nodes import dtype_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch
 
 _OPERATORS = {

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import torch
 
+from speedwell.compiler.ir.formulas import Applied, Formula, Library, Method, Support
 from speedwell.compiler.ir.nodes import Var
+from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import INT, Opaque, Scalar
 from speedwell.compiler.tensors.emit import subscripts
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, lengths_source
@@ -44,7 +46,7 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
             return _collected(b, op, stem)
         case Family.PART:
             whole = b.values[base_of(op)]
-            return replace(whole, source=b.let(op.source.format(whole), stem))
+            return replace(whole, source=b.let(call_source(op.formula, whole), stem))
     args = [b.lifted(value_of(b, arg)) for arg in op.args]
     if op.family == Family.HOLD and op.name == "number":
         found = args[0] if not args[0].varies else b.here(f"{args[0]}.to({dtype_of(op.type)})")
@@ -55,14 +57,14 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
                 dtype_of(op.type),
                 rank_of(op.type),
             )
-            tensor = isinstance(op.args[1 - at].type, TensorType) and "=" not in op.source
+            tensor = isinstance(op.args[1 - at].type, TensorType) and not op.has_keywords
             if args[at] == Lanes(unit, loose=True) and same and tensor and b.scope is not ROOT:
                 return args[1 - at]
     if any(arg.varies for arg in args):
         found = _RULES[op.family](b, op, args, target)
     else:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
-        found = Lanes(b.code.let(op.source.format(*args), stem, shared), loose=any(arg.loose for arg in args))
+        found = Lanes(b.code.let(call_source(op.formula, *args), stem, shared), loose=any(arg.loose for arg in args))
     if b.graph and makes_leaf(op):
         return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
     if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
@@ -105,8 +107,8 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     ranks = {rank_of(op.args[at].type) for at in tensors}
     if rank and len(tensors) > 1 and (b.scope.depth > 1 or len(ranks - {0}) > 1 or rank > 1):
         sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
-    found = b.here(op.source.format(*sources), target.stem, lengths)
-    rows = len(args) == 2 and "=" not in op.source and all(arg.row for arg in args)
+    found = b.here(call_source(op.formula, *sources), target.stem, lengths)
+    rows = len(args) == 2 and not op.has_keywords and all(arg.row for arg in args)
     pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
         found, pair=pair, loose=all(arg.loose or not arg.varies for arg in args) and any(a.loose for a in args)
@@ -152,26 +154,32 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
             if found := _by_kernel(b, kernel, x.pair[1], x.pair[2], op, stem):
                 return found
     if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
-        found = b.here(op.source.format(x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
-        if x.row and op.source.startswith("unit_length"):
-            return replace(found, row=(b.let(op.source.format(f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
+        found = b.here(call_source(op.formula, x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
+        if x.row and op.callee == Support("unit_length"):
+            return replace(found, row=(b.let(call_source(op.formula, f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
         return found
     if not touched:
         matters = has_grad(op.type) or isinstance(op.type, Opaque) or not dtype_of(op.args[0].type).is_floating_point
         source = b.padded(x, rank, 0) if matters else x.source
-        return b.here(op.source.format(source, *args[1:]), stem, _shifted(op, dict(x.lengths)))
+        return b.here(call_source(op.formula, source, *args[1:]), stem, _shifted(op, dict(x.lengths)))
     if op.name not in _PADDING or options.get("ord", options.get("p", 1)) <= 0 or len(args) > 1:
         return _any(b, op, args, target)
     if op.name in _NEED_ONE:
         for length in touched.values():
             b.require(b.here(f"{length} > 0"), "the best of nothing is wanted")
     left = {axis: length for axis, length in x.lengths.items() if axis not in touched or op.name in _KEEP_LENGTH}
-    source = op.source.format(b.padded(x, rank, _PADDING[op.name]))
+    formula = _as_sum(op.formula) if op.name == "mean" else op.formula
+    source = call_source(formula, b.padded(x, rank, _PADDING[op.name]))
     if op.name == "mean":
         count = b.here(" * ".join(extent_of(b, x, axis).source for axis in op.axes))
         # A lane with nothing in it gives NaN, as it did. The gradient of that ends in the padding.
-        source = f"{source.replace('mean(', 'sum(')} / {b.aligned(count, 0, rank_of(op.type))}"
+        source = f"{source} / {b.aligned(count, 0, rank_of(op.type))}"
     return b.here(source, stem, _shifted(op, left))
+
+
+def _as_sum(mean: Formula) -> Formula:
+    assert isinstance(mean, Applied) and isinstance(mean.callee, Library | Method)
+    return replace(mean, callee=replace(mean.callee, name="sum"))
 
 
 def _ranked(b: Batch, op: Op, x: Lanes, rest: list[Lanes], options: dict[str, object]) -> Lanes:
@@ -199,7 +207,7 @@ def _rows(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         for other in (each[axis] for each in lengths[1:] if each[axis].source != length.source):
             b.require(b.here(f"{length} == {other}"), "tensors of different lengths meet")
     names = [b.code.parameter(at) for at in range(count)]
-    function = f"lambda {', '.join(names)}: {op.source.format(*names, *args[count:])}"
+    function = f"lambda {', '.join(names)}: {call_source(op.formula, *names, *args[count:])}"
     function = re.sub(r"^lambda (\w+): (\w+)\(\1\)$", r"\2", function)
     sources = ", ".join(b.padded(arg, own, 0) for arg, own in zip(given, ranks, strict=True))
     kept = {axis - rank_of(op.type): length for axis, length in lengths[0].items()}
@@ -209,7 +217,7 @@ def _rows(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
 def _join(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     parts = [b.laned(arg, given.type) for arg, given in zip(args, op.args, strict=True)]
     if not any(part.lengths for part in parts):
-        return b.here(op.source.format(*(f"every_lane({part}, {b.scope.shape})" for part in parts)), target.stem)
+        return b.here(call_source(op.formula, *(f"every_lane({part}, {b.scope.shape})" for part in parts)), target.stem)
     first = -rank_of(op.type)
     if op.name == "cat" and op.axes == (first,):
         return concatenated(b, parts, first)
@@ -306,7 +314,7 @@ def _fill(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         b.require(b.here(f"{length} >= 0"), "a size is negative")
     sizes = [b.let(f"int({size}.max())") if size.varies else size.source for size in args]
     b.code.line(f"require_room({' * '.join(sizes[:rank])})")
-    longest = b.laned(Lanes(b.code.let(op.source.format(*sizes), target.stem, shared=False)), op.type)
+    longest = b.laned(Lanes(b.code.let(call_source(op.formula, *sizes), target.stem, shared=False)), op.type)
     return replace(longest, lengths=lengths)
 
 
@@ -314,11 +322,11 @@ def _any(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     """Leaves it to `torch.vmap`."""
     varying = [at for at, arg in enumerate(args) if arg.varies]
     if any(isinstance(op.args[at].type, Scalar) for at in varying):
-        raise CannotBatch(f"`{op.name or op.source}` gets a number that differs from trip to trip")
+        name = op.name or (op.callee.name if op.callee else "")
+        raise CannotBatch(f"`{name}` gets a number that differs from trip to trip")
     names = {at: b.code.parameter(position) for position, at in enumerate(varying)}
-    function = (
-        f"lambda {', '.join(names.values())}: {op.source.format(*(names.get(at, arg) for at, arg in enumerate(args)))}"
-    )
+    body = call_source(op.formula, *(names.get(at, arg) for at, arg in enumerate(args)))
+    function = f"lambda {', '.join(names.values())}: {body}"
     if not any(arg.lengths for arg in args):
         return b.here(
             f"each_lane({function}, {b.scope.depth}, {', '.join(args[at].source for at in varying)})", target.stem

@@ -11,11 +11,12 @@ import torch
 from torch.nn import functional
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Method, Operator, Support, X, Y, Z, operands
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply
 from speedwell.compiler.stage.values import NONE, Static, Tuple, Value, as_number
-from speedwell.compiler.tensors.nodes import Family
+from speedwell.compiler.tensors.nodes import TRUE_PLACES, Family
 from speedwell.compiler.tensors.ops.creation import created
 from speedwell.compiler.tensors.ops.indexing import item_of, plain, subscript, write
 from speedwell.compiler.tensors.ops.joining import joined
@@ -33,6 +34,7 @@ from speedwell.compiler.tensors.ops.values import (
     tensor_rule,
 )
 
+_Callee = Library | Method
 _HOMES = {
     "torch.fft": torch.fft, "torch.special": torch.special, "torch.linalg": torch.linalg,
     "torch.nn.functional": functional, "torch": torch,
@@ -41,7 +43,7 @@ _CREATORS = "zeros ones full empty eye arange linspace logspace zeros_like ones_
 _PURE = {function for group in torch.overrides.get_overridable_functions().values() for function in group}
 _PURE |= {getattr(torch, name) for name in _CREATORS} | {functional.one_hot}
 _SPELLINGS = {
-    id(function): f"{home}.{name}"
+    id(function): Library(home, name)
     for home, module in _HOMES.items()
     for name, function in vars(module).items()
     if inspect.isroutine(function) and function in _PURE and not name.startswith("_")
@@ -76,6 +78,7 @@ _CASTS = {
     "float": torch.float32, "double": torch.float64, "half": torch.float16, "long": torch.int64, "int": torch.int32,
     "bool": torch.bool, "byte": torch.uint8, "short": torch.int16, "bfloat16": torch.bfloat16,
 }  # fmt: skip
+_VECTOR_NORM = Library("torch.linalg", "vector_norm")
 _PRODUCTS = {(1, 1): "i,i->", (2, 1): "ij,j->i", (1, 2): "i,ij->j", (2, 2): "ij,jk->ik"}
 
 
@@ -84,7 +87,7 @@ def _named(parameters: tuple[str, ...], args: tuple[Value, ...], keywords: dict[
     return dict(zip(parameters, args, strict=False)) | renamed if len(args) <= len(parameters) else None
 
 
-def _along(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value], axes: tuple[int, ...]) -> Value:
+def _along(s: Builder, callee: _Callee, name: str, x: Tensor, named: dict[str, Value], axes: tuple[int, ...]) -> Value:
     dim = Static(axes[0]) if len(axes) == 1 else Tuple(tuple(map(Static, axes)))
     options = {key: value.value for key, value in named.items() if isinstance(value, Static) and key != "dim"}
     detail = tuple(options.items())
@@ -97,7 +100,7 @@ def _along(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value
     return replace(result, extents=left) if len(left) == result.rank else result
 
 
-def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+def _reduction(s: Builder, callee: _Callee, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
     dim = named.pop("dim", NONE)
     if isinstance(dim, Static) and type(dim.value) is bool:
         dim, named = NONE, named | {"unbiased": dim}
@@ -109,23 +112,23 @@ def _reduction(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, V
     return _along(s, callee, name, x, named, axes)
 
 
-def _norm(s: Builder, callee: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+def _norm(s: Builder, callee: _Callee, x: Tensor, named: dict[str, Value]) -> Value | None:
     order, dim = named.pop("p", NONE), named.get("dim", NONE)
     axes = x.rank if dim == NONE else len(axes_of(s, dim, x.rank))
     if order in (NONE, Static("fro")):
         order = Static(2)
-    elif not as_number(order) or (callee == "torch.linalg.norm" and axes != 1):
+    elif not as_number(order) or (callee == Library("torch.linalg", "norm") and axes != 1):
         return None
     power = Static(s.static(order, "the order of a norm"))
-    return _reduction(s, "torch.linalg.vector_norm", "norm", x, named | {"ord": power})
+    return _reduction(s, _VECTOR_NORM, "norm", x, named | {"ord": power})
 
 
-def _along_one(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
+def _along_one(s: Builder, callee: _Callee, name: str, x: Tensor, named: dict[str, Value]) -> Value | None:
     dim = named.pop("dim", NONE)
     if isinstance(dim, Tensor) and name in ("max", "min"):
-        return library_call(s, f"torch.{name}imum", x, dim)
+        return library_call(s, Library("torch", f"{name}imum"), x, dim)
     if dim == NONE and name in ("max", "min"):
-        return _reduction(s, f".a{name}", f"a{name}", x, named)
+        return _reduction(s, Method(f"a{name}"), f"a{name}", x, named)
     if dim == NONE and name.startswith("arg") and name != "argsort" and not named:
         x, dim = flattened(s, x), Static(0)
     dim = Static(_ALONG_ONE[name][1]) if dim == NONE else dim
@@ -136,11 +139,11 @@ def _along_one(s: Builder, callee: str, name: str, x: Tensor, named: dict[str, V
 
 def flattened(s: Builder, x: Tensor, first: int = 0, last: int = -1) -> Tensor:
     if not x.rank:
-        return tensor_from(s, "{0}.unsqueeze(-1)", [x], Family.ALONG, name="unsqueeze", axes=(-1,))
+        return tensor_from(s, Method("unsqueeze")(X, -1), [x], Family.ALONG, name="unsqueeze", axes=(-1,))
     first, last = first % x.rank - x.rank, last % x.rank - x.rank
     axes = tuple(range(first, last + 1))
-    source = f"{{0}}.flatten({first}, {last})"
-    return x if first == last else tensor_from(s, source, [x], Family.ALONG, name="flatten", axes=axes, aliases=True)
+    flat = Method("flatten")(X, first, last)
+    return x if first == last else tensor_from(s, flat, [x], Family.ALONG, name="flatten", axes=axes, aliases=True)
 
 
 def _squeezed(s: Builder, x: Tensor, dim: Value | None = None) -> Value:
@@ -158,12 +161,12 @@ def _squeezed(s: Builder, x: Tensor, dim: Value | None = None) -> Value:
 
 def _unsqueezed(s: Builder, x: Tensor, dim: Value) -> Value:
     axes = axes_of(s, dim, x.rank + 1)
-    return tensor_from(s, f"{{0}}.unsqueeze({axes[0]})", [x], Family.ALONG, name="unsqueeze", axes=axes)
+    return tensor_from(s, Method("unsqueeze")(X, axes[0]), [x], Family.ALONG, name="unsqueeze", axes=axes)
 
 
 def _transposed(s: Builder, x: Tensor, dim0: Value, dim1: Value) -> Value:
     axes = axes_of(s, Tuple((dim0, dim1)), x.rank)
-    return tensor_from(s, f"{{0}}.transpose{axes}", [x], Family.ALONG, name="transpose", axes=axes)
+    return tensor_from(s, Method("transpose")(X, *axes), [x], Family.ALONG, name="transpose", axes=axes)
 
 
 def _reshaped(s: Builder, x: Tensor, *shape: Value) -> Value | None:
@@ -173,8 +176,8 @@ def _reshaped(s: Builder, x: Tensor, *shape: Value) -> Value | None:
         return flattened(s, x)
     if not all(map(as_number, extents)):
         return None
-    source = f"{{0}}.reshape(({''.join(f'{{{at + 1}}}, ' for at in range(len(extents)))}))"
-    return tensor_from(s, source, [x, *extents], Family.RESHAPE, aliases=True)
+    formula = Method("reshape")(X, operands(len(extents), 1))
+    return tensor_from(s, formula, [x, *extents], Family.RESHAPE, aliases=True)
 
 
 def product(s: Builder, left: Tensor, right: Value) -> Value | None:
@@ -183,7 +186,8 @@ def product(s: Builder, left: Tensor, right: Value) -> Value | None:
     equation = _PRODUCTS.get((left.rank, right.rank))
     if equation:
         s.require(make.equal(left.shape[-1], right.shape[0]), "the operands of a product do not fit")
-    return operate(s, "{0} @ {1}", [left, right], Family.CONTRACT if equation else Family.OTHER, detail=equation)
+    family = Family.CONTRACT if equation else Family.OTHER
+    return operate(s, Operator("matmul")(X, Y), [left, right], family, detail=equation)
 
 
 def _cosine(s: Builder, x1: Tensor, x2: Value, dim: Value | None = None, eps: Value | None = None) -> Value | None:
@@ -193,7 +197,7 @@ def _cosine(s: Builder, x1: Tensor, x2: Value, dim: Value | None = None, eps: Va
     if not s.assume(make.equal(x1.shape[axis], x2.shape[axis])):
         s.check(make.equal(x1.shape[axis], x2.shape[axis]), "vectors of different lengths are compared")
     unit = (
-        operate(s, f"unit_length({{0}}, {axis}, {{1}})", [x, eps or Static(1e-8)], Family.ALONG, axes=(axis,))
+        operate(s, Support("unit_length")(X, axis, Y), [x, eps or Static(1e-8)], Family.ALONG, axes=(axis,))
         for x in (x1, x2)
     )
     return apply(s, ".sum()", apply(s, operator.mul, *unit), Static(axis))
@@ -208,8 +212,8 @@ def _moved(s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value | No
             x = converted(s, x, known)
         elif isinstance(value, Handle) or isinstance(known, str | torch.device):
             spelling = Spelling(s)
-            source = spelling.call(".to", (x, value), {})
-            x = tensor_from(s, source, spelling.values, Family.ALONG, name="to", aliases=True)
+            formula = spelling.call(Method("to"), (x, value), {})
+            x = tensor_from(s, formula, spelling.values, Family.ALONG, name="to", aliases=True)
         else:
             return None
     return x if args or keywords else None
@@ -222,7 +226,8 @@ def _dropout(s: Builder, x: Tensor, p: Value = NONE, training: Value | None = No
 
 
 def _linear(s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value:
-    return spelled(s, "torch.nn.functional.linear", (x, *args), keywords, Family.ALONG, name="linear", axes=(-1,))
+    callee = Library("torch.nn.functional", "linear")
+    return spelled(s, callee, (x, *args), keywords, Family.ALONG, name="linear", axes=(-1,))
 
 
 def _new(maker: Callable[..., Any], s: Builder, x: Tensor, *args: Value, **keywords: Value) -> Value:
@@ -234,7 +239,7 @@ def _filled(s: Builder, x: Tensor, mask: Value, value: Value) -> Value | None:
         return None
     fill = value if isinstance(value, Tensor) else apply(s, torch.tensor, value, Static(x.dtype))
     assert isinstance(fill, Tensor)
-    return mapped(s, "torch.where({0}, {1}, {2})", [mask, converted(s, fill, x.dtype), x], "where")
+    return mapped(s, Library("torch", "where")(X, Y, Z), [mask, converted(s, fill, x.dtype), x], "where")
 
 
 def _equal(s: Builder, x: Tensor, other: Value) -> Value | None:
@@ -267,14 +272,16 @@ _SPECIAL: dict[str, Callable[..., Value | None]] = {
     "cosine_similarity": _cosine,
     "linear": _linear,
     "equal": _equal,
-    "dist": lambda s, x, other, p=NONE: _norm(s, "", apply(s, operator.sub, x, other), {"p": p}),  # type: ignore[arg-type]
+    "dist": lambda s, x, other, p=NONE: _norm(s, _VECTOR_NORM, apply(s, operator.sub, x, other), {"p": p}),  # type: ignore[arg-type]
     "item": item_of,
     "masked_fill": _filled,
 }
 
 
-def _by_family(s: Builder, callee: str, x: Tensor, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
-    name = callee.rpartition(".")[2]
+def _by_family(
+    s: Builder, callee: _Callee, x: Tensor, args: tuple[Value, ...], keywords: dict[str, Value]
+) -> Value | None:
+    name = callee.name
     if name in _SPECIAL:
         try:
             inspect.signature(_SPECIAL[name]).bind(s, x, *args, **keywords)
@@ -290,15 +297,14 @@ def _by_family(s: Builder, callee: str, x: Tensor, args: tuple[Value, ...], keyw
         return _along_one(s, callee, name, x, named)
     if name in ("nonzero", "where") and x.rank == 1 and not args and set(keywords) <= {"as_tuple"}:
         mask = operand(s, converted(s, x, torch.bool))
-        places = tensor_from(s, "{0}.nonzero()[:, 0]", [mask], Family.PLACES, samples=[sample(s, mask) | True])
+        places = tensor_from(s, TRUE_PLACES, [mask], Family.PLACES, samples=[sample(s, mask) | True])
         apart = name == "where" or s.static(keywords.get("as_tuple", Static(False)), "a flag")
         return Tuple((places,)) if apart else _unsqueezed(s, places, Static(1))
     return None
 
 
-def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) -> Value | None:
-    """A call of a function by its full name, or of a method by `.name`."""
-    name = callee.rpartition(".")[2]
+def library_call(s: Builder, callee: _Callee, /, *args: Value, **keywords: Value) -> Value | None:
+    name = callee.name
     if "input" in keywords and not args:
         args = (keywords.pop("input"),)
     if keywords.get("inplace") == Static(False):
@@ -315,10 +321,11 @@ def library_call(s: Builder, callee: str, /, *args: Value, **keywords: Value) ->
         return _in_place(s, name[:-1], surely(s, first), args[1:], keywords)
     if isinstance(first, Tensor) and (found := _by_family(s, callee, surely(s, first), args[1:], dict(keywords))):
         return found
+    zeroing = replace(callee, name=name.replace("empty", "zeros"))
     if name in _CREATORS and not name.endswith("_like"):
-        return created(s, callee.replace("empty", "zeros"), args, keywords)
+        return created(s, zeroing, args, keywords)
     if name in ELEMENTWISE and (name != "where" or len(args) == 3):
-        return spelled(s, callee.replace("empty", "zeros"), args, keywords, Family.MAP, name=name)
+        return spelled(s, zeroing, args, keywords, Family.MAP, name=name)
     return spelled(s, callee, args, keywords, Family.OTHER, name=name)
 
 

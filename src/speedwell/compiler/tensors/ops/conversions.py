@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Support, X
 from speedwell.compiler.ir.nodes import Expr, Stride
 from speedwell.compiler.ir.types import SCALAR_NAMES, Array, Scalar
 from speedwell.compiler.ops.core.sequences import contents
@@ -56,6 +57,8 @@ from speedwell.compiler.tensors.ops.values import (
 
 _LEGACY = ("FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "BoolTensor", "ByteTensor")
 
+_TENSOR = Library("torch", "tensor")
+
 
 @tensor_rule(".numpy()", on=Tensor)
 def _as_array(s: Builder, tensor: Tensor) -> NdArray | Number | None:
@@ -68,7 +71,7 @@ def _as_array(s: Builder, tensor: Tensor) -> NdArray | Number | None:
     if not tensor.rank:
         return number(make.cast(item_of(s, tensor).expr, Scalar(name)), Kind(Scalar(name), zero_dimensional=True))
     of = Array(Scalar(name), tensor.rank, contiguous=False)
-    return whole(bind(s, Op("{0}", (operand(s, tensor),), family=Family.MAP, aliases=True, of=of)), tensor.shape)
+    return whole(bind(s, Op(X, (operand(s, tensor),), family=Family.MAP, aliases=True, of=of)), tensor.shape)
 
 
 def _from_array(s: Builder, array: NdArray) -> Tensor | None:
@@ -78,7 +81,7 @@ def _from_array(s: Builder, array: NdArray) -> Tensor | None:
     example = s.prologue.samples.get(array.base.name)
     if example is None:
         example = np.ones([max(1, sample(s, extent)) for extent in array.base_shape], array.scalar.name)
-    base = tensor_from(s, "array_as_tensor({0})", [array.base], Family.MAP, aliases=True, samples=[example])
+    base = tensor_from(s, Support("array_as_tensor")(X), [array.base], Family.MAP, aliases=True, samples=[example])
     base = replace(base, extents=array.base_shape)
     picks: list[Expr | Span | None] = [
         Span(pick.start, array.shape[pick.axis], pick.step, sample(s, array.shape[pick.axis]))
@@ -94,8 +97,8 @@ def _gathered(s: Builder, data: Value) -> tuple[Tensor, bool] | None:
     if isinstance(data, Outside | Member | Range):
         data = apply(s, list, indexed(s, data))
     if found := as_number(data):
-        source = f"torch.tensor({{0}}, dtype={dtype_of(found.expr.type)})"
-        return tensor_from(s, source, [found], Family.HOLD), PY_FLOAT in found.kinds
+        formula = _TENSOR(X, dtype=dtype_of(found.expr.type))
+        return tensor_from(s, formula, [found], Family.HOLD), PY_FLOAT in found.kinds
     if isinstance(data, Tensor):
         return detached(s, data), False
     if isinstance(data, NdArray):
@@ -110,7 +113,7 @@ def _gathered(s: Builder, data: Value) -> tuple[Tensor, bool] | None:
     if (items := contents(s, data)) is None:
         return None
     if not items.items:
-        return tensor_from(s, "torch.zeros(0)", [], Family.OTHER), True
+        return tensor_from(s, Library("torch", "zeros")(0), [], Family.OTHER), True
     given = [item.ready(s) for item in items.items]
     parts = [_gathered(s, item_of(s, x) if isinstance(x, Tensor) and x.rank else x) for x in given]
     if not all(parts):
@@ -137,7 +140,7 @@ def _tensor(
     if dtype == NONE and isinstance(data, GrowingList) and len(data.columns) > 1:
         _require_one_dtype(s, data)
     if number := as_number(data):
-        tensor = tensor_from(s, f"torch.tensor({{0}}, dtype={wanted})", [number], Family.HOLD)
+        tensor = tensor_from(s, _TENSOR(X, dtype=wanted), [number], Family.HOLD)
     fresh = wanted != tensor.dtype or (tensor.stored.owned and not tensor.picks and not isinstance(data, Tensor))
     result = converted(s, surely(s, tensor), wanted) if fresh else apply(s, ".clone()", tensor)
     return result if device == NONE else apply(s, ".clone()", apply(s, ".to()", result, device))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Callee, Library
 from speedwell.compiler.ir.linear import minus
 from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ir.types import INT
@@ -25,16 +26,16 @@ def _plain(s: Builder, value: Value) -> Value:
     return Tuple(tuple(plain(s, item) for item in found.items)) if found else plain(s, value)
 
 
-def _filled(s: Builder, callee: str, shape: tuple[Expr, ...], *rest: Value, **keywords: Value) -> Tensor:
+def _filled(s: Builder, callee: Callee, shape: tuple[Expr, ...], *rest: Value, **keywords: Value) -> Tensor:
     sizes = tuple(number(extent, PY_INT) for extent in shape)
-    made = spelled(s, callee, (*sizes,) if callee == "torch.arange" else (Tuple(sizes), *rest), keywords, Family.FILL)
+    made = spelled(s, callee, (*sizes,) if callee.name == "arange" else (Tuple(sizes), *rest), keywords, Family.FILL)
     assert isinstance(made, Tensor)
     return replace(made, extents=shape)
 
 
-def created(s: Builder, callee: str, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+def created(s: Builder, callee: Callee, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
     s.prologue.require(f"torch.get_default_dtype() == {torch.get_default_dtype()}", "the default dtype has changed")
-    name, args = callee.rpartition(".")[2], tuple(_plain(s, arg) for arg in args)
+    name, args = callee.name, tuple(_plain(s, arg) for arg in args)
     sizes = args[0].items if args and isinstance(args[0], Tuple) else args
     are_integers = bool(sizes) and all((found := as_number(size)) and found.expr.type == INT for size in sizes)
     if name == "arange" and are_integers and len(args) <= 2 and set(keywords) <= {"dtype", "device"}:
@@ -54,6 +55,6 @@ def created(s: Builder, callee: str, args: tuple[Value, ...], keywords: dict[str
         and isinstance(rest[0], Number)
         and (made.dtype.is_floating_point or (made.dtype == torch.int64 and rest[0].expr.type == INT))
     ):
-        ones = _filled(s, "torch.ones", shape, **(keywords | {"dtype": Static(made.dtype)}))
+        ones = _filled(s, Library("torch", "ones"), shape, **(keywords | {"dtype": Static(made.dtype)}))
         return apply(s, operator.mul, ones, rest[0])
     return made

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import EVERY, ITEM, Method, Operator, Support, X, Y, operands
 from speedwell.compiler.ir.linear import minus, plus, times
 from speedwell.compiler.ir.nodes import Const, Expr, Var
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Opaque
@@ -31,7 +32,7 @@ from speedwell.compiler.stage.values import (
     as_number,
     number,
 )
-from speedwell.compiler.tensors.nodes import Family, Op, TensorType
+from speedwell.compiler.tensors.nodes import PLAIN_NUMBER, TRUE_PLACES, WRITE, Family, Op, TensorType
 from speedwell.compiler.tensors.ops.values import (
     Listed,
     Picks,
@@ -52,6 +53,7 @@ from speedwell.compiler.tensors.ops.values import (
     tensor_rule,
 )
 
+_IN_RANGE = Support("in_range")(X, Y)
 _ALL = Slice(NONE, NONE, NONE)
 
 
@@ -61,7 +63,7 @@ def item_of(s: Builder, tensor: Tensor) -> Number:
         s.require(make.equal(extent, 1), "a tensor of several elements is used as a number")
     single = operand(s, viewed(s, tensor, [make.ZERO] * tensor.rank))
     kind = PY_FLOAT if tensor.dtype.is_floating_point else PY_BOOL if tensor.dtype == torch.bool else PY_INT
-    op = Op("plain_number({0})", (single,), family=Family.ITEM, sample=sample(s, single).item(), of=kind.scalar)
+    op = Op(PLAIN_NUMBER, (single,), family=Family.ITEM, sample=sample(s, single).item(), of=kind.scalar)
     return number(bind(s, op), kind)
 
 
@@ -79,7 +81,7 @@ def _position(s: Builder, index: Expr, extent: Expr) -> Expr:
     if from_start and s.assume(make.below(index, extent)):
         return known
     name = "bounded" if from_start else "wrap"
-    op = Op("in_range({0}, {1})", (known, extent), family=Family.POSITION, name=name, sample=sample(s, index), of=INT)
+    op = Op(_IN_RANGE, (known, extent), family=Family.POSITION, name=name, sample=sample(s, index), of=INT)
     checked = bind(s, op)
     return known if from_start else checked
 
@@ -150,10 +152,10 @@ def _listed(s: Builder, view: Tensor, left: list[Value]) -> Tensor | None:
         s.require(make.equal(index.shape[0], view.shape[at]), "a mask has the wrong length")
         mask = operand(s, index)
         full = [torch.ones_like(sample(s, mask))]
-        positions = tensor_from(s, "{0}.nonzero()[:, 0]", [mask], Family.PLACES, samples=full).base
+        positions = tensor_from(s, TRUE_PLACES, [mask], Family.PLACES, samples=full).base
     elif index.dtype in (torch.int64, torch.int32):
         wide = operand(s, converted(s, index, torch.int64))
-        op = Op("in_range({0}, {1})", (wide, view.shape[at]), family=Family.POSITION, name="wrap", of=wide.type)
+        op = Op(_IN_RANGE, (wide, view.shape[at]), family=Family.POSITION, name="wrap", of=wide.type)
         positions = bind(s, op)
     else:
         return None
@@ -172,7 +174,7 @@ def subscript(s: Builder, tensor: Tensor, key: Value) -> Value:
     indices = [part for part in left if isinstance(part, Tensor)]
     if not indices:
         for axis in (at - len(left) for at, part in reversed(list(enumerate(left))) if part == NONE):
-            view = tensor_from(s, f"{{0}}.unsqueeze({axis})", [view], Family.ALONG, name="unsqueeze", axes=(axis,))
+            view = tensor_from(s, Method("unsqueeze")(X, axis), [view], Family.ALONG, name="unsqueeze", axes=(axis,))
         return view
     if len(indices) == 1 and left[0] == indices[0] and indices[0].dtype == torch.bool and indices[0].rank > 1:
         for mine, theirs in zip(view.shape, indices[0].shape, strict=False):
@@ -180,9 +182,9 @@ def subscript(s: Builder, tensor: Tensor, key: Value) -> Value:
         flat = (apply(s, ".flatten()", each, Static(0), Static(indices[0].rank - 1)) for each in (view, indices[0]))
         if NONE not in left:
             return apply(s, operator.getitem, *flat)
-    numbers = iter(range(1, len(left) + 1))
-    text = ", ".join(":" if part == _ALL else "None" if part == NONE else f"{{{next(numbers)}}}" for part in left)
-    return tensor_from(s, f"{{0}}[{text}]", [view, *indices], Family.OTHER)
+    given = iter(operands(len(left), 1))
+    picks = (EVERY if part == _ALL else None if part == NONE else next(given) for part in left)
+    return tensor_from(s, ITEM(X, *picks), [view, *indices], Family.OTHER)
 
 
 def write(s: Builder, view: Tensor, value: Value, name: str = "set") -> None:
@@ -195,7 +197,7 @@ def write(s: Builder, view: Tensor, value: Value, name: str = "set") -> None:
         if value.stored.grad and not s.notes(TensorNotes).no_grad and not view.stored.grad:
             _joins_the_graph(s, view)
     args, kinds = encoded(view)
-    op = Op("write", (*args, operand(s, value)), "effect", family=Family.WRITE, name=name, detail=kinds, of=Opaque(""))
+    op = Op(WRITE, (*args, operand(s, value)), "effect", family=Family.WRITE, name=name, detail=kinds, of=Opaque(""))
     s.notes(TensorNotes).last_write = bind(s, op)
 
 
@@ -215,7 +217,7 @@ def _is_same_place(s: Builder, first: tuple[Expr, ...], view: Tensor, since: set
 def _increment(s: Builder, view: Tensor, value: Value) -> Value | None:
     """`x`, if the value was just computed as `view + x`. Sums can be batched where other updates cannot."""
     op, operations = definition(s, value), s.notes(TensorNotes).operations
-    if not op or op.source != "{0} + {1}" or not isinstance(value, Tensor) or value.dtype != view.dtype:
+    if not op or op.callee != Operator("add") or not isinstance(value, Tensor) or value.dtype != view.dtype:
         return None
     earlier, amount = op.args
     read = operations.get(earlier)

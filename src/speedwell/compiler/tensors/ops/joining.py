@@ -5,6 +5,7 @@ from functools import reduce
 
 import torch
 
+from speedwell.compiler.ir.formulas import Library, X, operands
 from speedwell.compiler.ir.nodes import Append, Expr, For, Stmt
 from speedwell.compiler.ir.types import List
 from speedwell.compiler.ir.walk import blocks, statements
@@ -12,7 +13,7 @@ from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.rules import apply
 from speedwell.compiler.stage.values import GrowingList, Indexed, Static, Value
-from speedwell.compiler.tensors.nodes import Family, TensorType, dtype_of, has_grad
+from speedwell.compiler.tensors.nodes import Family, TensorType, dtype_of, has_grad, moved_axis
 from speedwell.compiler.tensors.ops.indexing import item_of
 from speedwell.compiler.tensors.ops.spelling import axes_of
 from speedwell.compiler.tensors.ops.values import (
@@ -44,9 +45,9 @@ def joined(s: Builder, name: str, tensors: Value, dim: Value | None = None, axis
     rank = max(part.rank for part in parts)
     axes = axes_of(s, dim, rank + (name == "stack"))
     dtype = reduce(torch.promote_types, (part.dtype for part in parts))
-    source = f"torch.{name}([{', '.join(f'{{{at}}}' for at in range(len(parts)))}], {axes[0]})"
+    formula = Library("torch", name)(list(operands(len(parts))), axes[0])
     family = Family.JOIN if all(part.rank == rank for part in parts) else Family.OTHER
-    return operate(s, source, [converted(s, part, dtype) for part in parts], family, name=name, axes=axes)
+    return operate(s, formula, [converted(s, part, dtype) for part in parts], family, name=name, axes=axes)
 
 
 def _collected(s: Builder, name: str, items: GrowingList, dim: Value) -> Value | None:
@@ -63,8 +64,8 @@ def _collected(s: Builder, name: str, items: GrowingList, dim: Value) -> Value |
     result = stacked(s, items.columns[0])
     if axis == -result.rank:
         return result
-    source = f"{{0}}.movedim({-result.rank}, {axis}).contiguous()"
-    return tensor_from(s, source, [result], Family.ALONG, axes=tuple(range(-result.rank, 0)))
+    formula = moved_axis(-result.rank, axis)
+    return tensor_from(s, formula, [result], Family.ALONG, axes=tuple(range(-result.rank, 0)))
 
 
 def _appended(s: Builder, block: Sequence[Stmt], column: Expr) -> int:
@@ -94,7 +95,7 @@ def stacked(s: Builder, column: Expr, name: str = "stack", axis: int = 0, detail
     """One column of a growing list, as a tensor."""
     example = [[_item_sample(s, column)] * (_appended(s, s.block, column) or 2)]
     grad = has_grad(column.type) and not s.notes(TensorNotes).no_grad
-    source = f"torch.{name}({{0}}, {axis})"
+    formula = Library("torch", name)(X, axis)
     return tensor_from(
-        s, source, [column], Family.COLLECT, name=name, axes=(axis,), detail=detail, samples=example, grad=grad
+        s, formula, [column], Family.COLLECT, name=name, axes=(axis,), detail=detail, samples=example, grad=grad
     )

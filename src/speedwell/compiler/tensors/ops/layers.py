@@ -9,6 +9,8 @@ import torch
 from torch import nn
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Method, Operand, Support
+from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import Opaque
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.stage.builder import Builder
@@ -88,7 +90,8 @@ def _new_layer(s: Builder, cls: Static, /, *args: Value, **keywords: Value) -> V
     if not any(cls.value is layer for layer in _STATELESS):
         return None
     kind, spelling = cls.value.__name__, Spelling(s)
-    source = spelling.call(f"torch.nn.{kind}", args, keywords).format(*(_argument(s, each) for each in spelling.values))
+    formula = spelling.call(Library("torch.nn", kind), args, keywords)
+    source = call_source(formula, *(_argument(s, each) for each in spelling.values))
     s.prologue.run(f"{(name := unused_name(kind.lower(), s.prologue.taken))} = {source}")
     return adopt(s, name, name)
 
@@ -203,17 +206,18 @@ def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> V
         if not isinstance(first, Tensor) or not first.stored.owned or first.picks:
             s.refuse(f"`{module.name}` overwrites a tensor that others may hold")
     spelling = Spelling(s)
-    items = (*args, Handle(s.prologue.input(module.name, module.name, Opaque("layer"))))
-    parts = [*map(spelling.of, items), *(f"{name}={spelling.of(value)}" for name, value in keywords.items())]
-    callee = parts.pop(len(args))
-    learns = records_gradients(s)
-    source = f"{callee}({', '.join(parts)})" if learns else f"without_grad({callee}, {', '.join(parts)})"
+    layer = Handle(s.prologue.input(module.name, module.name, Opaque("layer")))
+    *given, callee = map(spelling.of, (*args, layer))
+    assert isinstance(callee, Operand)
+    named = {name: spelling.of(value) for name, value in keywords.items()}
     if in_place:
-        source = source.replace("{0}", "{0}.clone()")
+        given[0] = Method("clone")(given[0])
+    learns = records_gradients(s)
+    formula = callee(*given, **named) if learns else Support("without_grad")(callee, *given, **named)
     family, axes = _family(s, module, first) if len(args) + len(keywords) == 1 else (Family.OTHER, ())
     detail = 1 if family == Family.ROWS else None
     result = operate(
-        s, source, spelling.values, family, name="layer", axes=axes, detail=detail, grad=learns, consumes=in_place
+        s, formula, spelling.values, family, name="layer", axes=axes, detail=detail, grad=learns, consumes=in_place
     )
     if in_place:
         _replace_everywhere(s, first, result)

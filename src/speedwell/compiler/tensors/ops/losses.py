@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.rules import apply
@@ -30,6 +31,7 @@ LOSS_LAYERS: dict[type, tuple[Callable[..., Any], tuple[str, ...]]] = {
     nn.BCEWithLogitsLoss: (functional.binary_cross_entropy_with_logits, ("weight", "pos_weight", "reduction")),
 }
 """The function that each calls, and the attributes that it passes on."""
+_functional = partial(Library, "torch.nn.functional")
 _BY_CLASS = (functional.cross_entropy, functional.nll_loss)
 
 
@@ -50,7 +52,7 @@ def _loss(function: Callable[..., Any], s: Builder, /, *args: Value, **keywords:
     for mine, theirs in zip(x.shape, target.shape[: 1 if by_class else None], strict=False):
         s.require(make.equal(mine, theirs), "a loss gets tensors of different shapes")
     each = spelled(
-        s, f"torch.nn.functional.{function.__name__}", (x, target), options | {"reduction": Static("none")},
+        s, _functional(function.__name__), (x, target), options | {"reduction": Static("none")},
         Family.ROWS, name="rows" if by_class else "elementwise", axes=(-x.rank,) * (by_class and x.rank > 1), detail=2,
     )  # fmt: skip
     if reduction == "none" or not by_class or reduction == "sum":
@@ -70,7 +72,7 @@ def _spatial(name: str, axes: int, s: Builder, x: Tensor, /, *args: Value, **key
     if "return_indices" in keywords or len(args) > 5:
         return None
     rows = (-x.rank,) * (x.rank == axes + 2)
-    return spelled(s, f"torch.nn.functional.{name}", (x, *args), keywords, Family.ROWS, axes=rows, detail=1)
+    return spelled(s, _functional(name), (x, *args), keywords, Family.ROWS, axes=rows, detail=1)
 
 
 for _stem in ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_avg_pool"):
@@ -84,7 +86,7 @@ def _one_hot(s: Builder, tensor: Tensor, num_classes: Value) -> Value | None:
         return None
     # With -1 the number of classes would come from the data of all lanes.
     s.require(make.below(0, index_of(s, num_classes)), "`one_hot` counts the classes itself")
-    return spelled(s, "torch.nn.functional.one_hot", (tensor, num_classes), {}, Family.ALONG)
+    return spelled(s, _functional("one_hot"), (tensor, num_classes), {}, Family.ALONG)
 
 
 @tensor_rule(functional.pairwise_distance, on=Tensor)

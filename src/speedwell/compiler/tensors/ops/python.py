@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from speedwell.compiler.ir import make
+from speedwell.compiler.ir import formulas, make
+from speedwell.compiler.ir.formulas import Builtin, Operator, Support, X, Y
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.stage.builder import Builder
@@ -50,12 +51,12 @@ from speedwell.compiler.tensors.ops.values import (
     tensor_rule,
 )
 
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lt le gt ge eq ne".split()  # noqa: SIM905
 _OPERATORS = {
-    "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "truediv": "{0} / {1}", "floordiv": "{0} // {1}",
-    "mod": "{0} % {1}", "pow": "{0} ** {1}", "and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}",
-    "lt": "{0} < {1}", "le": "{0} <= {1}", "gt": "{0} > {1}", "ge": "{0} >= {1}", "eq": "{0} == {1}",
-    "ne": "{0} != {1}", "neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "abs": "abs({0})",
-}  # fmt: skip
+    **{name: Operator(name)(X, Y) for name in _BINARY},
+    **{name: Operator(name)(X) for name in ("neg", "pos", "invert")},
+    "abs": Builtin("abs")(X),
+}
 _WANT_NUMBERS = (range, *(f for f in vars(math).values() if callable(f) and f not in (math.prod, math.fsum, math.dist)))
 
 
@@ -158,7 +159,8 @@ def _extreme(name: str, s: Builder, items: Value) -> Value | None:
         return None
     if columns[0].rank != 1:
         return None
-    best = tensor_from(s, f"first_{name}({{0}})", columns[:1], Family.ALONG, name=f"arg{name}", axes=(-1,), detail=())
+    first = Support(f"first_{name}")(X)
+    best = tensor_from(s, first, columns[:1], Family.ALONG, name=f"arg{name}", axes=(-1,), detail=())
     chosen = [viewed(s, column, [item_of(s, best).expr]) for column in columns]
     if isinstance(items, Tensor):
         return chosen[0]
@@ -263,7 +265,8 @@ def _without_gradients(s: Builder, manager: Value, body: Static) -> Value:
 
 
 def _method(name: str, s: Builder, /, *args: Value, **keywords: Value) -> Value:
-    return library_call(s, f".{name}", *args, **keywords) or s.refuse(f"`.{name}()` of a tensor is not supported here")
+    found = library_call(s, formulas.Method(name), *args, **keywords)
+    return found or s.refuse(f"`.{name}()` of a tensor is not supported here")
 
 
 # Last, so that the rules above come first, and by name, so that NumPy's rules for the same names never see a tensor.

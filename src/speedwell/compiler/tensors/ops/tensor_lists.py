@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Support, X
 from speedwell.compiler.ir.nodes import Expr, Load, Var
 from speedwell.compiler.ir.types import INT, Array, Opaque
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
@@ -87,10 +88,10 @@ def _pieces(s: Builder, name: str, sample: Any, label: str) -> Pieces | None:
     lengths = None
     if len({each.shape for each in sample}) > 1:
         lengths = s.prologue.input(f"np.array(list(map(len, {name})))", f"{label}_lengths", Array(INT, 1), private=True)
-    source = "padded_stack({0})" if lengths else "torch.stack({0})"
+    stack = Support("padded_stack") if lengths else Library("torch", "stack")
     with s.at_start():
         held = s.prologue.input(name, label, Opaque("tensors"))
-        return Pieces(tensor_from(s, source, [held], Family.OTHER, aliases=True, grad=first.requires_grad), lengths)
+        return Pieces(tensor_from(s, stack(X), [held], Family.OTHER, aliases=True, grad=first.requires_grad), lengths)
 
 
 ADOPTERS.insert(0, when_active(_adopt))

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import ITEM, Formula, Method, Support, X
+from speedwell.compiler.ir.interpreter import result_of
 from speedwell.compiler.ir.nodes import Const, Dim, Expr, Map, Var
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Opaque, Type
 from speedwell.compiler.stage.builder import Builder
@@ -19,7 +21,7 @@ from speedwell.compiler.stage.forms import NumberForm
 from speedwell.compiler.stage.prologue import RUNTIME_FOLDERS, runtime_namespace
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import Form, Number, Tuple, Value, as_number
-from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, has_grad, sample_of
+from speedwell.compiler.tensors.nodes import AS_LEAF, READ, Family, Op, Pick, TensorType, has_grad, sample_of
 
 RUNTIME_FOLDERS.append("tensors")
 
@@ -160,7 +162,7 @@ class TensorForm(Form):
             return [materialised(s, value), value.real][: 1 + self.mixed]
         found = as_number(value)
         assert found
-        return [s.bind(Op("{0}", (found.expr,), family=Family.HOLD, name="number", of=self.type)), make.FALSE]
+        return [s.bind(Op(X, (found.expr,), family=Family.HOLD, name="number", of=self.type)), make.FALSE]
 
     def value(self, leaves: Iterator[Expr]) -> Value:
         base = next(leaves)
@@ -222,7 +224,7 @@ def recipe(s: Builder, expr: Expr, since: set[Var]) -> Hashable:
     found = s.notes(TensorNotes).operations.get(expr) or s.ranges.definitions.get(expr, expr)  # type: ignore[call-overload]
     if isinstance(found, Op) and found.family in (Family.READ, Family.ITEM, Family.POSITION):
         since.add(expr)  # type: ignore[arg-type]
-        return found.source, found.detail, tuple(recipe(s, arg, since) for arg in found.args)
+        return found.formula, found.detail, tuple(recipe(s, arg, since) for arg in found.args)
     return (found.op, tuple(recipe(s, arg, since) for arg in found.args)) if isinstance(found, Map) else expr
 
 
@@ -248,7 +250,7 @@ def materialised(s: Builder, tensor: Tensor) -> Var:
     args, kinds = encoded(tensor)
     copies = Pick.LISTED in kinds
     of = replace(tensor.stored, rank=tensor.rank, owned=copies, sample=_viewed(tensor, lambda expr: sample(s, expr)))
-    return bind(s, Op("read", args, family=Family.READ, detail=kinds, aliases=not copies, of=of))
+    return bind(s, Op(READ, args, family=Family.READ, detail=kinds, aliases=not copies, of=of))
 
 
 def surely(s: Builder, tensor: Tensor) -> Tensor:
@@ -267,7 +269,7 @@ def detached(s: Builder, tensor: Tensor) -> Tensor:
     if not tensor.stored.grad:
         return tensor
     of = replace(tensor.stored, grad=False, owned=False)
-    op = Op("without_graph({0})", (tensor.base,), family=Family.MAP, name="detach", aliases=True, of=of)
+    op = Op(Support("without_graph")(X), (tensor.base,), family=Family.MAP, name="detach", aliases=True, of=of)
     return replace(tensor, base=bind(s, op), extents=Tensor(tensor.base, extents=tensor.extents).shape)
 
 
@@ -282,16 +284,15 @@ def operand(s: Builder, value: Value) -> Expr:
     return found.expr
 
 
-def _ask(s: Builder, source: str, samples: list[Any]) -> Any:
+def _ask(s: Builder, formula: Formula, samples: list[Any]) -> Any:
     """What PyTorch gives. Made-up integers may be out of range, so zeros get a second try."""
-    code = source.format(*(f"given[{at}]" for at in range(len(samples))))
     tensors = [each for each in samples if isinstance(each, torch.Tensor)]
     before = torch.get_rng_state(), [each._version for each in tensors if not each.is_inference()]
     tame = [x * 0 if isinstance(x, torch.Tensor) and x.dtype == torch.int64 else x for x in samples]
     for given in (samples, tame):
         try:
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                result = eval(code, {**runtime_namespace(), "given": given})
+                result = result_of(formula, given, runtime_namespace())
         except Exception as error:
             problem = str(error).partition("\n")[0]
             continue
@@ -304,11 +305,11 @@ def _ask(s: Builder, source: str, samples: list[Any]) -> Any:
     s.refuse(f"PyTorch turns down a trial of this operation: {problem}")
 
 
-def operate(s: Builder, source: str, values: Sequence[Value | Expr], family: Family, **fields: Any) -> Value:
-    """Stages a pure operation. `source` has `{0}`, `{1}` for the values. `grad` overrides what they imply."""
+def operate(s: Builder, formula: Formula, values: Sequence[Value | Expr], family: Family, **fields: Any) -> Value:
+    """Stages a pure operation. The values are the formula's operands. `grad` overrides what they imply."""
     args = tuple(value if isinstance(value, Expr) else operand(s, value) for value in values)
     samples = fields.pop("samples", None) or [sample(s, arg) for arg in args]
-    result = _ask(s, source, samples)
+    result = _ask(s, formula, samples)
     grad = fields.pop("grad", any(has_grad(arg.type) for arg in args))
     grad |= ("all gradients", None) in s.demands and not s.notes(TensorNotes).no_grad
 
@@ -324,19 +325,19 @@ def operate(s: Builder, source: str, values: Sequence[Value | Expr], family: Fam
 
     if not isinstance(result, tuple | list):
         fields["aliases"] = shared = is_shared(result)
-        return Tensor(bind(s, Op(source, args, family=family, of=type_of(result, shared), **fields)))
+        return Tensor(bind(s, Op(formula, args, family=family, of=type_of(result, shared), **fields)))
     fields["aliases"] = shared = any(map(is_shared, result))
-    whole = bind(s, Op(source, args, family=family, of=Opaque("results"), sample=result, **fields))
+    whole = bind(s, Op(formula, args, family=family, of=Opaque("results"), sample=result, **fields))
     parts = (
-        Op(f"{{0}}[{at}]", (whole,), family=Family.PART, detail=at, aliases=shared, of=type_of(part, shared))
+        Op(ITEM(X, at), (whole,), family=Family.PART, detail=at, aliases=shared, of=type_of(part, shared))
         for at, part in enumerate(result)
     )
     items = tuple(Tensor(bind(s, part)) for part in parts)
     return Fields(items, names=getattr(type(result), "__match_args__", ()))
 
 
-def tensor_from(s: Builder, source: str, values: Sequence[Value | Expr], family: Family, **fields: Any) -> Tensor:
-    result = operate(s, source, values, family, **fields)
+def tensor_from(s: Builder, formula: Formula, values: Sequence[Value | Expr], family: Family, **fields: Any) -> Tensor:
+    result = operate(s, formula, values, family, **fields)
     assert isinstance(result, Tensor)
     return result
 
@@ -345,11 +346,11 @@ def as_leaf(s: Builder, tensor: Tensor) -> Tensor:
     """A new tensor with `requires_grad=True`, as is often written for the start of a sum."""
     if s.loops:
         s.refuse("each trip makes a tensor that collects gradients of its own")
-    return tensor_from(s, "{0}.detach().requires_grad_()", [tensor], Family.OTHER, grad=True, aliases=True)
+    return tensor_from(s, AS_LEAF, [tensor], Family.OTHER, grad=True, aliases=True)
 
 
 def converted(s: Builder, tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor if tensor.dtype == dtype else tensor_from(s, f"{{0}}.to({dtype})", [tensor], Family.MAP, name="to")
+    return tensor if tensor.dtype == dtype else tensor_from(s, Method("to")(X, dtype), [tensor], Family.MAP, name="to")
 
 
 def device_of(s: Builder) -> Handle:

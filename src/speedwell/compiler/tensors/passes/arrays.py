@@ -12,7 +12,7 @@ Example: `arrays_as_tensors`, given x=torch.rand(5, 3)
 Result:
 
     - out = [0.0 for k < x.shape[0]]
-    + out = pure torch.full((x.shape[0], ), 0.0, dtype=torch.float64)
+    + out = pure torch.full((x.shape[0],), 0.0, dtype=torch.float64)
       i = False
       i2 = 0
       ...
@@ -28,6 +28,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Method, Support, X, operands
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -63,7 +64,7 @@ from speedwell.compiler.ir.walk import (
     subexpressions,
     substitute,
 )
-from speedwell.compiler.tensors.nodes import Family, Op, Pick, dtype_of, literal
+from speedwell.compiler.tensors.nodes import READ, ROWS, Family, Op, Pick, dtype_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, Facts
 from speedwell.compiler.tensors.passes.stores import with_writes
 from speedwell.compiler.tensors.passes.writing import Writer, tensor_like
@@ -113,7 +114,7 @@ class _Lowering:
         of = tensor_like(value.type)
         match value:
             case Var() if value in self.read_only:
-                return self.w.bind(Op("array_as_tensor({0})", (value,), family=Family.MAP, aliases=True, of=of))
+                return self.w.bind(Op(Support("array_as_tensor")(X), (value,), family=Family.MAP, aliases=True, of=of))
             case Alloc(shape):
                 return self.filled(shape, 0, value.type)
             case Build(axes, Const(fill)):
@@ -125,12 +126,13 @@ class _Lowering:
                 return self.view(value)
             case Reshape(array, shape):
                 args = (self.array(array), *map(self.number, shape))
-                return Op(f"{{0}}.reshape({_slots(1, len(shape))})", args, family=Family.RESHAPE, aliases=True, of=of)
+                formula = Method("reshape")(X, operands(len(shape), 1))
+                return Op(formula, args, family=Family.RESHAPE, aliases=True, of=of)
         return replace(value, of=of) if isinstance(value, Op) else value
 
     def filled(self, shape: tuple[Expr, ...], fill: object, of: Type) -> Op:
-        source = f"torch.full({_slots(0, len(shape))}, {literal(fill)}, dtype={dtype_of(of)})"
-        return Op(source, tuple(map(self.number, shape)), family=Family.FILL, of=tensor_like(of))
+        formula = Library("torch", "full")(operands(len(shape)), fill, dtype=dtype_of(of))
+        return Op(formula, tuple(map(self.number, shape)), family=Family.FILL, of=tensor_like(of))
 
     def view(self, view: View) -> Op:
         walks = [pick for pick in view.picks if isinstance(pick, Stride)]
@@ -141,7 +143,7 @@ class _Lowering:
             parts = (pick.start, view.shape[pick.axis], make.const(pick.step)) if isinstance(pick, Stride) else (pick,)
             args += map(self.number, parts)
         kinds = tuple(Pick.SPAN if isinstance(pick, Stride) else Pick.AT for pick in view.picks)
-        return Op("read", tuple(args), family=Family.READ, detail=kinds, aliases=True, of=tensor_like(view.type))
+        return Op(READ, tuple(args), family=Family.READ, detail=kinds, aliases=True, of=tensor_like(view.type))
 
     def each(self, axes: tuple[Axis, ...], step: Callable[[dict[Var, Expr]], object], at: dict[Var, Expr]) -> None:
         if not axes:
@@ -155,13 +157,13 @@ class _Lowering:
     def collected(self, axes: tuple[Axis, ...], element: Expr) -> Op:
         items = self.w.new_list(element.type)
         self.each(axes, lambda at: self.statement(Append(items, substitute(element, at))), {})
-        return Op("rows", (items,), family=Family.COLLECT, name="rows", of=tensor_like(items.type))
+        return Op(ROWS, (items,), family=Family.COLLECT, name="rows", of=tensor_like(items.type))
 
     def number(self, expr: Expr) -> Expr:
         if isinstance(expr, Reduce):
             name, values = _REDUCTIONS.get(expr.op, expr.op), self.w.bind(self.collected(expr.axes, expr.body))
             folded = Op(
-                f"{{0}}.{name}(-1)", (values,), family=Family.ALONG, name=name, axes=(-1,), of=tensor_like(expr.type)
+                Method(name)(X, -1), (values,), family=Family.ALONG, name=name, axes=(-1,), of=tensor_like(expr.type)
             )
             return self.w.number(self.w.bind(folded), expr.scalar)
         if isinstance(expr, Map) and expr.op in ("select", "and", "or"):
@@ -192,7 +194,3 @@ class _Lowering:
             self.statement(done if where == make.TRUE else If(substitute(where, at), (done,)))
 
         self.each(fill.axes, point, {})
-
-
-def _slots(first: int, count: int) -> str:
-    return f"({''.join(f'{{{first + at}}}, ' for at in range(count))})"

@@ -159,7 +159,7 @@ def _fold_of(value: Expr, chain: set[Var]) -> str | None:
         return "any" if value.value else "all"
     if isinstance(value, Op) and value.family == Family.JOIN and value.name == "cat":
         return "cat" if value.args[0] in chain and not chain & set(value.args[1:]) else None
-    if isinstance(value, Op) and value.family == Family.MAP and len(value.args) == 2 and "=" not in value.source:
+    if isinstance(value, Op) and value.family == Family.MAP and len(value.args) == 2 and not value.has_keywords:
         name, fold = value.name, _TENSOR_FOLDS.get(value.name)
         if fold in ("amax", "amin") and has_grad(value.type):
             return None  # tied values would share the gradient differently

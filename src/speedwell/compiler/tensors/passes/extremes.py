@@ -30,7 +30,7 @@ from speedwell.compiler.ir.nodes import Assign, Block, Expr, If, Map, Stmt, Var
 from speedwell.compiler.ir.types import Scalar
 from speedwell.compiler.ir.walk import assigned, map_blocks
 from speedwell.compiler.passes.dead_code import pruned
-from speedwell.compiler.tensors.nodes import Family, Op, Pick, dtype_of, has_grad
+from speedwell.compiler.tensors.nodes import PLAIN_NUMBER, Family, Op, Pick, dtype_of, has_grad
 from speedwell.compiler.tensors.passes.dependence import Facts, base_of, writes
 from speedwell.compiler.tensors.passes.prepare import is_effect
 
@@ -76,7 +76,7 @@ class _Walk:
     def _number(self, expr: Expr) -> Expr:
         """A tensor and the number in it are alike to a comparison and to a store."""
         made = self.made.get(expr := self._original(expr))
-        return self._original(made.args[0]) if isinstance(made, Op) and made.source == "plain_number({0})" else expr
+        return self._original(made.args[0]) if isinstance(made, Op) and made.formula == PLAIN_NUMBER else expr
 
     def _note(self, stmt: Assign) -> bool:
         """Whether it only repeats what was computed before."""

@@ -23,6 +23,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library, Method
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -41,7 +42,7 @@ from speedwell.compiler.ir.nodes import (
 )
 from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import assigned, blocks, children, statements, variables
-from speedwell.compiler.tensors.nodes import PICKED_FROM, Family, Op, has_grad, sample_of
+from speedwell.compiler.tensors.nodes import AS_LEAF, PICKED_FROM, Family, Op, has_grad, sample_of
 from speedwell.compiler.tensors.passes.dependence import Facts, base_of, operations, used
 
 _PIECES = Opaque("tensors")
@@ -94,7 +95,7 @@ def is_source(var: Var) -> bool:
 
 
 def makes_leaf(op: Op) -> bool:
-    return op.source.endswith(".requires_grad_()")
+    return op.formula == AS_LEAF
 
 
 def _only_adds(op: Op) -> bool:
@@ -147,7 +148,7 @@ def _picks_one(value: Expr) -> bool:
 
 def _takes_numbers(op: Op) -> bool:
     """As Python's operators do. A call of PyTorch has made sure that it gets tensors."""
-    is_call = "." in op.source and op.name not in ("to", "clone")
+    is_call = isinstance(op.callee, Library | Method) and op.name not in ("to", "clone")
     return op.family in (Family.READ, Family.COLLECT) or (op.family == Family.MAP and not is_call)
 
 

@@ -9,7 +9,7 @@ Example: `collect_rows`, given x=torch.rand(5, 3)
 
 Result:
 
-      out = pure torch.zeros((0, ))
+      out = pure torch.zeros((0,))
       out2 = out
     + out_rows = alloc()
     + out_rows.extend(out2)
@@ -50,7 +50,7 @@ from speedwell.compiler.ir.types import BOOL, INT, List, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, blocks, children, map_blocks, rename, statements, variables
 from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.stage.exits import Exit, without_exits
-from speedwell.compiler.tensors.nodes import Family, Op, TensorType, rank_of
+from speedwell.compiler.tensors.nodes import ROWS, Family, Op, TensorType, moved_axis, rank_of
 from speedwell.compiler.tensors.passes.dependence import Facts, Sequential, base_of, chain_of, operations, used, writes
 
 
@@ -197,12 +197,12 @@ def _rows_of(of: TensorType) -> List:
 
 
 def _stack_of(rows: Var, of: TensorType) -> Op:
-    return Op("rows", (rows,), family=Family.COLLECT, name="rows", of=of)
+    return Op(ROWS, (rows,), family=Family.COLLECT, name="rows", of=of)
 
 
 def _moved(tensor: Expr, axis: int, place: int) -> Op:
-    source, axes = f"{{0}}.movedim({axis}, {place}).contiguous()", tuple(range(-rank_of(tensor.type), 0))
-    return Op(source, (tensor,), family=Family.ALONG, axes=axes, of=tensor.type)
+    axes = tuple(range(-rank_of(tensor.type), 0))
+    return Op(moved_axis(axis, place), (tensor,), family=Family.ALONG, axes=axes, of=tensor.type)
 
 
 def collect_rows(body: Block, names: Names) -> Block:

@@ -28,6 +28,7 @@ Result:
 
 from dataclasses import replace
 
+from speedwell.compiler.ir.formulas import Method, Support, X, Y
 from speedwell.compiler.ir.nodes import Append, Assign, Block, Call, Check, Expr, Program, Stmt
 from speedwell.compiler.ir.types import BOOL, INT
 from speedwell.compiler.ir.walk import Names
@@ -36,9 +37,11 @@ from speedwell.compiler.tensors.passes.dependence import CannotBatch
 from speedwell.compiler.tensors.passes.prepare import rewritten
 from speedwell.compiler.tensors.passes.writing import Writer
 
+_LOGGERS = frozenset(map(Support, ("log_integer", "log_float", "log_complex", "log_array")))
+
 
 def is_logging(expr: Expr) -> bool:
-    return type(expr) is Call and expr.source.startswith("log_")
+    return type(expr) is Call and expr.callee in _LOGGERS
 
 
 def with_printed_words(program: Program) -> Program:
@@ -51,8 +54,8 @@ def with_printed_words(program: Program) -> Program:
         log, value = call.args
         logs.add(log)
         with w.nested() as result:
-            if call.source.startswith("log_float"):
-                value = w.bind(Op("float_bits({0})", (value,), family=Family.MAP, of=INT))
+            if call.callee == Support("log_float"):
+                value = w.bind(Op(Support("float_bits")(X), (value,), family=Family.MAP, of=INT))
             elif value.type != INT:
                 raise CannotBatch("it prints an array or a complex number")
             result.append(Append(words, value))
@@ -62,5 +65,5 @@ def with_printed_words(program: Program) -> Program:
     if not logs:
         return program
     w.block += body
-    fits = w.bind(Op("log_words({0}, {1}.tolist())", (logs.pop(), words), of=BOOL))
+    fits = w.bind(Op(Support("log_words")(X, Method("tolist")(Y)), (logs.pop(), words), of=BOOL))
     return replace(program, body=(*w.block, Check(fits, "the loop prints too much"), last))

@@ -26,7 +26,7 @@ from speedwell.compiler.analysis.effects import influenced
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Block, Check, Const, Expr, If, Map, Var
 from speedwell.compiler.ir.walk import assigned, blocks, children, statements, variables
-from speedwell.compiler.tensors.nodes import Family, Op, rank_of
+from speedwell.compiler.tensors.nodes import PLAIN_NUMBER, Family, Op, rank_of
 
 _ORDERS = {"greater": "gt", "less": "lt", "greater_equal": "ge", "less_equal": "le"}
 _MOST_CONDITIONS = 8
@@ -167,7 +167,7 @@ def _only_computes(stmt: object) -> bool:
 
 
 def _is_item(value: Expr) -> bool:
-    return isinstance(value, Op) and value.source == "plain_number({0})"
+    return isinstance(value, Op) and value.formula == PLAIN_NUMBER
 
 
 def _same(first: Expr, second: Expr, definitions: Mapping[Var, Expr]) -> bool:

@@ -44,6 +44,7 @@ import torch
 
 from speedwell.compiler.analysis.effects import breaks_out, influenced
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Method, Support, X
 from speedwell.compiler.ir.linear import minus
 from speedwell.compiler.ir.nodes import Append, Assign, Block, Break, Check, Dim, Expr, For, Stmt, Store, Var
 from speedwell.compiler.ir.types import FLOAT, INT, Scalar
@@ -103,7 +104,7 @@ def _with_totals(loop: For, outer: set[Var], facts: Facts, names: Names) -> Bloc
     for var, found in totals.items():
         last: Expr = w.read(found, (minus(Dim(found, 0), 1),), var.type)
         if isinstance(var.type, TensorType):
-            last = Op("{0}.clone()", (last,), family=Family.MAP, name="clone", of=var.type)
+            last = Op(Method("clone")(X), (last,), family=Family.MAP, name="clone", of=var.type)
         w.block.append(Assign(var, last))
     return tuple(w.block)
 
@@ -113,15 +114,13 @@ def _running_totals(w: Writer, total: Var, loop: For) -> Var:
     of, steps = total.type, w.new_list(total.type, f"{total.stem}_steps")
     w.block.append(Append(steps, total))
     nothing = (
-        make.const(0, of)
-        if isinstance(of, Scalar)
-        else Op("{0}", (make.ZERO,), family=Family.HOLD, name="number", of=of)
+        make.const(0, of) if isinstance(of, Scalar) else Op(X, (make.ZERO,), family=Family.HOLD, name="number", of=of)
     )
     shares = replace(loop, body=(Assign(total, nothing), *loop.body, Append(steps, total)))
     w.block += rename((shares,), {var: w.names.like(var) for var in assigned((shares,))})
     axis = -1 - rank_of(of)
-    source = f"{'small_integers({0})' if of == INT else '{0}'}.cumsum({axis})"
+    sums = Method("cumsum")(Support("small_integers")(X) if of == INT else X, axis)
     running = Op(
-        source, (w.stacked(steps),), family=Family.ALONG, name="cumsum", axes=(axis,), of=tensor_like(steps.type)
+        sums, (w.stacked(steps),), family=Family.ALONG, name="cumsum", axes=(axis,), of=tensor_like(steps.type)
     )
     return w.bind(running, f"{total.stem}_totals")

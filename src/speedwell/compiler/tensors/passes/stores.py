@@ -40,6 +40,7 @@ from dataclasses import replace
 import torch
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Support, X
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -186,7 +187,7 @@ def _around(loop: For, visible: set[Var], facts: Facts, names: Names) -> Block |
     for items in lists:
         base = w.stacked(items)
         if dtype_of(base.type) == torch.int64:
-            base = w.bind(Op("small_integers({0})", (base,), family=Family.MAP, of=base.type))
+            base = w.bind(Op(Support("small_integers")(X), (base,), family=Family.MAP, of=base.type))
         places[items] = base, ()
         for row in facts.sharing(items) - {items}:
             if isinstance(made := facts.definitions.get(row), Load) and made.array == items:

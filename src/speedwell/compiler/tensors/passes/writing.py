@@ -8,7 +8,19 @@ import torch
 from speedwell.compiler.ir.nodes import Alloc, Assign, Expr, Stmt, Var
 from speedwell.compiler.ir.types import Array, List, Opaque, Scalar, Type
 from speedwell.compiler.ir.walk import Names
-from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, rank_of
+from speedwell.compiler.tensors.nodes import (
+    PLAIN_NUMBER,
+    READ,
+    ROWS,
+    WRITE,
+    Family,
+    Op,
+    Pick,
+    TensorType,
+    dtype_of,
+    has_grad,
+    rank_of,
+)
 
 
 def tensor_like(of: Type, rank: int | None = None) -> TensorType:
@@ -38,17 +50,17 @@ class Writer:
         return self.bind(Alloc((), of=List(tensor_like(item) if isinstance(item, Array) else item)), stem)
 
     def stacked(self, items: Var) -> Var:
-        return self.bind(Op("rows", (items,), family=Family.COLLECT, name="rows", of=tensor_like(items.type)))
+        return self.bind(Op(ROWS, (items,), family=Family.COLLECT, name="rows", of=tensor_like(items.type)))
 
     def read(self, base: Var, index: tuple[Expr, ...], of: Type) -> Var:
         """A view, or the number in it if `of` is a scalar."""
         picks = (Pick.AT,) * len(index) + (Pick.ALL,) * rank_of(of)
-        view = Op("read", (base, *index), family=Family.READ, detail=picks, aliases=True, of=tensor_like(of))
+        view = Op(READ, (base, *index), family=Family.READ, detail=picks, aliases=True, of=tensor_like(of))
         return self.number(self.bind(view), of) if isinstance(of, Scalar) else self.bind(view)
 
     def number(self, tensor: Var, of: Scalar) -> Var:
-        return self.bind(Op("plain_number({0})", (tensor,), family=Family.ITEM, of=of))
+        return self.bind(Op(PLAIN_NUMBER, (tensor,), family=Family.ITEM, of=of))
 
     def write(self, base: Var, index: tuple[Expr, ...], value: Expr, name: str) -> None:
         args, picks = (base, *index, value), (Pick.AT,) * len(index)
-        self.bind(Op("write", args, "effect", family=Family.WRITE, name=name, detail=picks, of=Opaque("")))
+        self.bind(Op(WRITE, args, "effect", family=Family.WRITE, name=name, detail=picks, of=Opaque("")))
