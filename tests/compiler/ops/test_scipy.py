@@ -165,3 +165,16 @@ def test_a_scipy_with_other_defaults_is_noticed(call, home, guard, monkeypatch):
 )
 def test_what_only_python_can_run_stays_in_python(call, word):
     assert word in refusal(load(f"def f(a):\n    return [{call} for k in a]", HEADER).f, np.ones(20)).reason
+
+
+def test_a_callback_in_an_independent_loop_keeps_its_variables():
+    function = load("""
+        from scipy.optimize import brentq
+        def f(means, bend):
+            found = np.empty(len(means))
+            for i, mean in enumerate(means):
+                found[i] = brentq(lambda angle: angle - bend * math.sin(angle) - mean, 0.0, 7.0)
+            return found
+    """).f
+    args = np.linspace(0.1, 6.0, 50), 0.3
+    assert agrees(function, runnable(propose(function, *args)[0].code, function), args)

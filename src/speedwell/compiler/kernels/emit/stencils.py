@@ -8,6 +8,7 @@ u[i, j - 1] + u[i, j] + u[i, j + 1]    ->    u[i, j - unit] + u[i, j] + u[i, j +
 from collections import defaultdict
 from dataclasses import replace
 
+from speedwell.compiler.ir.callbacks import callback_of
 from speedwell.compiler.ir.linear import linear, plus, times
 from speedwell.compiler.ir.nodes import Expr, For, Load, Stmt, Store, Var, While
 from speedwell.compiler.ir.types import INT, Array
@@ -17,6 +18,8 @@ UNIT = Var("unit", of=INT)
 
 
 def with_hidden_offsets(stmt: Stmt) -> Stmt:
+    if isinstance(stmt, While) and callback_of(stmt):
+        return stmt  # The emitter looks up what this very node reads, to hand that to the callback.
     is_innermost = not any(isinstance(inner, For | While) for inner in list(statements([stmt]))[1:])
     if not (isinstance(stmt, For) and is_innermost and stmt.any_order):
         return map_blocks(stmt, lambda body: map(with_hidden_offsets, body))
