@@ -110,7 +110,7 @@ def outcome(kind, seed, numba):
             if type(error).__name__ != "Fallback" and not change:
                 raise
             if numba:
-                pass_on_programs_error(error)
+                pass_on_programs_error(error.with_traceback(error.__traceback__.tb_next))  # less this frame
             return GAVE_UP
 
     ran = []
