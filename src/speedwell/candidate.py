@@ -108,6 +108,10 @@ class Candidate:
     """Whether each call first copies many items out of the user's containers."""
 
 
+Span = tuple[int, int, int, int]
+"""A first line and column, and a last line and column, as `ast` counts them."""
+
+
 @dataclass(frozen=True)
 class Refusal:
     """Why a region is left alone. The place may be inside a helper that the region calls."""
@@ -117,6 +121,8 @@ class Refusal:
     reason: str
     statement: int | None = None
     """The position in `Region.body` of the statement that led there, so that the runs around it can be tried."""
+    span: Span | None = None
+    """The expression or statement at fault, if it is not the region as a whole."""
 
 
 Proposer = Callable[[Region, Sequence[Entry], str], list[Candidate] | Refusal]

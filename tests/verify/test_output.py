@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from speedwell.verify.facts import Tolerance
+from speedwell.verify.facts import Tolerance, difference, facts_of
 from speedwell.verify.output import Output, output_difference
 
 
@@ -47,3 +47,10 @@ def test_arrays_in_files_are_compared_as_numbers(tmp_path):
     assert "result.npz" in output_difference(original, saved("near", 2 + 1e-15))
     assert "2.0 became 2.1" in output_difference(original, saved("far", 2.1), Tolerance())
     assert "only one of the runs wrote" in output_difference(original, printed(""))
+
+
+def test_a_difference_inside_dicts_is_placed_by_their_keys():
+    def facts(last):
+        return facts_of({"model": {"bias": np.array([1.0, last])}, "epoch": 3}, "state")
+
+    assert difference(facts(2.0), facts(2.5)) == "state['model']['bias'][1]: 2.0 became 2.5"

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from speedwell.candidate import Entry, Inlined, Refusal, Region
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.region import Staged
+from speedwell.compiler.stage.wording import span_of
 
 INDENT = "    "
 _VARIANT_LIMIT = 3
@@ -44,7 +45,8 @@ def turned_away(
 def refusal_for(region: Region, problem: Exception) -> Refusal:
     """The stager names the line at fault. What a back end cannot do is put down to the whole region."""
     if isinstance(problem, Unsupported):
-        return Refusal(problem.path, problem.line, problem.reason, problem.statement)
+        span = span_of(problem.node) if problem.node else None
+        return Refusal(problem.path, problem.line, problem.reason, problem.statement, span)
     return Refusal(region.path, region.first_line, str(problem))
 
 

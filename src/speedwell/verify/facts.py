@@ -103,8 +103,7 @@ class Describer:
         elif is_table(value):
             self._add_table(label, value)
         elif isinstance(value, dict):
-            self.add_items(f"the keys of {label}", list(value))
-            self.add_items(f"the values of {label}", list(value.values()))
+            self._add_dict(label, value)
         elif isinstance(value, list | tuple | collections.deque):
             self.add_items(label, list(value))
         elif isinstance(value, set | frozenset):
@@ -118,6 +117,15 @@ class Describer:
                     self.add(f"{label}.{name}", attribute)
         elif " at 0x" not in (text := repr(value)):
             self.facts[label] = text
+
+    def _add_dict(self, label: str, table: dict[Any, Any]) -> None:
+        """Labels are spelled as Python would reach the values: `state['bias'][0]`."""
+        self.add_items(f"list({label})", list(table))
+        if {str, int}.issuperset(map(type, table)) and not ATOMS.issuperset(map(type, table.values())):
+            for key, value in table.items():
+                self.add(f"{label}[{key!r}]", value)
+        else:
+            self.add_items(f"list({label}.values())", list(table.values()))
 
     def _add_table(self, label: str, table: Any) -> None:
         frame = table.to_frame() if table.ndim == 1 else table

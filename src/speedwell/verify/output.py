@@ -139,14 +139,14 @@ def _contents(name: str, path: Path) -> Facts:
     """The numbers in a file of a known format, or else its bytes. No pickle is ever run."""
     try:
         if name.endswith(".npy"):
-            return facts_of(np.load(path), "the array")
+            return facts_of(np.load(path), "np.load(...)")
         if name.endswith(".npz"):
             with np.load(path) as arrays:
-                return facts_of(dict(arrays), "the arrays")
+                return facts_of(dict(arrays), "np.load(...)")
         if name.endswith((".pt", ".pth", ".ckpt")) and zipfile.is_zipfile(path):
             import torch
 
-            return facts_of(torch.load(path, map_location="cpu", weights_only=True), "the tensors")
+            return facts_of(torch.load(path, map_location="cpu", weights_only=True), "torch.load(...)")
     except Exception:  # whatever the library objects to, the bytes can still be compared
         pass
     return {"the bytes": copy_to_keep(np.fromfile(path, np.uint8))}

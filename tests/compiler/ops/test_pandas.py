@@ -114,4 +114,4 @@ def test_a_column_that_is_kept_and_written_is_refused():
 
 def test_rows_that_pandas_would_line_up_by_label_are_refused():
     function = function_of("return [(df.n[i : i + 2] - df.n[i + 1 : i + 3]).sum() for i in range(9)]")
-    assert "sub" in refusal(function, mixed()).reason
+    assert "`-` has no compiled form" in refusal(function, mixed()).reason

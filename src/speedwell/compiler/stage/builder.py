@@ -1,5 +1,6 @@
 """The state of one attempt at staging a region, and the emitting of its statements."""
 
+import ast
 import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from speedwell.compiler.stage.values import (
     Value,
     whole,
 )  # fmt: skip
+from speedwell.compiler.stage.wording import no_compiled_form
 
 Notes = TypeVar("Notes")
 Slot = Hashable
@@ -45,6 +47,7 @@ class Unsupported(Exception):
     reason: str
     fatal: bool = False
     statement: int | None = None
+    node: ast.stmt | ast.expr | None = None
 
 
 class Restart(Exception):
@@ -70,6 +73,8 @@ class Builder:
     """Outlives a restart."""
     path: str = ""
     line: int = 0
+    node: ast.stmt | ast.expr | None = None
+    """The user's expression or statement in hand, which a refusal quotes."""
     site: Site = ()
     statement: int | None = None
     """Which of the region's own statements is being staged."""
@@ -118,7 +123,11 @@ class Builder:
         return cast(Notes, self._notes[owner])
 
     def refuse(self, reason: str, fatal: bool = False) -> NoReturn:
-        raise Unsupported(self.path, self.line, reason, fatal, self.statement)
+        raise Unsupported(self.path, self.line, reason, fatal, self.statement, self.node)
+
+    def lacks_rule(self, *operands: str) -> NoReturn:
+        """Refuses the operation in hand, which it names in the user's spelling."""
+        self.refuse(no_compiled_form(self.node, operands))
 
     def demand(self, *demands: Demand, otherwise: str) -> NoReturn:
         """Starts over with the first of these that is not yet in force."""
@@ -216,7 +225,7 @@ class Builder:
             self.check(condition, reason)
 
     def give_up(self, reason: str) -> NoReturn:
-        self.side_exit(Unsupported(self.path, self.line, reason, statement=self.statement))
+        self.side_exit(Unsupported(self.path, self.line, reason, statement=self.statement, node=self.node))
         raise Diverged
 
     def side_exit(self, problem: Unsupported) -> None:

@@ -120,7 +120,7 @@ def branch(
     ends: dict[int, State] = {}
     for position, stage in enumerate((then, otherwise)):
         s.state = dict(before)
-        place = s.path, s.line, s.site
+        place = s.path, s.line, s.node, s.site
         with s.nested() as block:
             s.ranges.learn(conditions[position])
             try:
@@ -132,7 +132,7 @@ def branch(
                 if problem.fatal or s.ranges.sample(conditions[position]):
                     raise
                 s.side_exit(problem)
-        s.path, s.line, s.site = place
+        s.path, s.line, s.node, s.site = place
         arms.append(block)
     if len(ends) == 1:
         # The arm that goes on is not nested, so that what it defines is still in scope.

@@ -63,6 +63,13 @@ def locate(s: Builder, frame: Frame, node: ast.AST) -> None:
     s.site = (id(node), frame.caller)
     if frame.path and hasattr(node, "lineno"):
         s.path, s.line = frame.path, node.lineno
+        blame(s, frame, node)
+
+
+def blame(s: Builder, frame: Frame, node: ast.AST) -> None:
+    """Makes it the construct that a refusal quotes, once its parts have been evaluated."""
+    if frame.path and isinstance(node, ast.stmt | ast.expr) and hasattr(node, "col_offset"):
+        s.node = node
 
 
 def truth(s: Builder, value: Value) -> Expr:
@@ -128,8 +135,8 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
             return operate(operator_of(op), operand)
         case ast.BoolOp(op, operands):
             return _short_circuit(s, frame, isinstance(op, ast.And), operands)
-        case ast.Compare(left, ops, comparators):
-            return _compare(s, frame, evaluate(s, frame, left), ops, comparators)
+        case ast.Compare(left):
+            return _compare(s, frame, node, evaluate(s, frame, left))
         case ast.IfExp(test, body, orelse):
             chosen = condition(s, frame, test)
             locate(s, frame, node)
@@ -176,7 +183,7 @@ def evaluate(s: Builder, frame: Frame, node: ast.expr) -> Value:
             return Poison("it uses the value of `yield from`")
         case ast.Call():
             return _call(s, frame, node)
-    s.refuse(f"`{ast.unparse(node)[:40]}` is a kind of expression that is not supported")
+    s.refuse("this kind of expression has no compiled form")
 
 
 def as_jitted(value: Value) -> Value:
@@ -224,8 +231,9 @@ def _short_circuit(s: Builder, frame: Frame, is_and: bool, operands: list[ast.ex
     return branch(s, _decision(s, frame, first), *(arms if is_and else arms[::-1]))
 
 
-def _compare(s: Builder, frame: Frame, left: Value, ops: list[ast.cmpop], others: list[ast.expr]) -> Value:
-    right = evaluate(s, frame, others[0])
+def _compare(s: Builder, frame: Frame, node: ast.Compare, left: Value, at: int = 0) -> Value:
+    ops, right = node.ops[at:], evaluate(s, frame, node.comparators[at])
+    blame(s, frame, node)
     match ops[0]:
         case ast.Is() | ast.IsNot():
             result = apply(s, operator.is_, left, right)
@@ -237,7 +245,7 @@ def _compare(s: Builder, frame: Frame, left: Value, ops: list[ast.cmpop], others
         result = boolean(make.negate(truth(s, result)))
     if len(ops) == 1:
         return result
-    return branch(s, truth(s, result), lambda: _compare(s, frame, right, ops[1:], others[1:]), lambda: result)
+    return branch(s, truth(s, result), lambda: _compare(s, frame, node, right, at + 1), lambda: result)
 
 
 def unpack(s: Builder, frame: Frame, target: ast.expr, value: Value) -> None:
@@ -246,9 +254,13 @@ def unpack(s: Builder, frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             assign(s, frame, frame.mangled(name), value)
         case ast.Attribute(owner, name):
-            apply(s, setattr, evaluate(s, frame, owner), Static(frame.mangled(name)), value.kept(s))
+            holder = evaluate(s, frame, owner)
+            blame(s, frame, target)
+            apply(s, setattr, holder, Static(frame.mangled(name)), value.kept(s))
         case ast.Subscript(container, key):
-            apply(s, operator.setitem, evaluate(s, frame, container), evaluate(s, frame, key), value)
+            place = evaluate(s, frame, container), evaluate(s, frame, key)
+            blame(s, frame, target)
+            apply(s, operator.setitem, *place, value)
         case ast.Tuple(targets) | ast.List(targets):
             for inner, item in zip(targets, _share_out(s, targets, value), strict=True):
                 unpack(s, frame, inner.value if isinstance(inner, ast.Starred) else inner, item)
@@ -293,6 +305,7 @@ def _generator(s: Builder, outer: Frame, node: ast.GeneratorExp | ast.ListComp |
 
             iterable = evaluate(s, frame, clause.iter) if at else first
             locate(s, frame, clause)
+            blame(s, frame, clause.iter)
             return each(s, iterable, trip, unroll_up_to=8)
 
         clauses(0)

@@ -74,7 +74,7 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
         case ast.FunctionDef(name, decorator_list=[]):
             assign(s, frame, name, make_closure(s, frame, node))
         case _:
-            s.refuse(f"`{ast.unparse(node).splitlines()[0][:40]}` is a kind of statement that is not supported")
+            s.refuse("this kind of statement has no compiled form")
 
 
 def _imported(s: Builder, name: str) -> Value:

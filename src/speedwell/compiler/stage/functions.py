@@ -226,13 +226,13 @@ def _run(s: Builder, frame: Frame, node: Definition, bound: dict[str, Value]) ->
 
     if frame.jitted:
         _refuse_narrow_types(s, node, list(bound.values()))
-    place, calls = (s.path, s.line, s.site), s.calls
+    place, calls = (s.path, s.line, s.node, s.site), s.calls
     s.calls = [*calls, (node, frame)]
     try:
         result = labelled(s, body, drop_locals).kept(s)
     finally:
         s.calls = calls
-    s.path, s.line, s.site = place
+    s.path, s.line, s.node, s.site = place
     return _leaving_numba(result) if frame.jitted else result
 
 

@@ -82,6 +82,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
 
     returned = labelled(s, body)
     s.path, s.line, s.statement = region.path, region.last_line, len(region.body) - 1
+    s.node = None
     results = Results(s)
     outputs = {name: slot_of(s, frame, frame.mangled(name)) for name in region.outputs}
     handed = [_output(s, results, name, slot) for name, slot in outputs.items()]

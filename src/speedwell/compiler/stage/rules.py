@@ -1,5 +1,6 @@
 """The op table, which `ops` fills in. A callee is found by identity, so its spelling never matters."""
 
+import ast
 import inspect
 import operator
 import sys
@@ -7,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch_on
-from speedwell.compiler.stage.values import Choice, Static, Value
+from speedwell.compiler.stage.values import Choice, NdArray, Static, Value, as_number
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Classes = type[Value] | tuple[type[Value], ...]
@@ -99,15 +100,21 @@ def apply(s: Builder, key: Any, /, *args: Value, **keywords: Value) -> Value:
     result = attempt(s, key, *args, **keywords)
     if result is None:
         result = attempt(s, OTHER_FUNCTION, Static(key), *args, **keywords)
-    if result is None and key is operator.call:
-        s.refuse(f"calling {args[0].describe()} is not supported")
-    if result is None and key is iter:
-        s.refuse(f"a loop over {args[0].describe()} is not supported")
-    if result is None:
-        given = [*(arg.describe() for arg in args), *(f"{name}=" for name in keywords)]
-        name = key if isinstance(key, str) else getattr(key, "__name__", type(key).__name__)
-        s.refuse(f"`{name}` is not supported" + (f" with {', '.join(given)}" if given else ""))
-    return result
+    return _refuse(s, key, args, keywords) if result is None else result
+
+
+def _refuse(s: Builder, key: Any, args: Sequence[Value], keywords: dict[str, Value]) -> NoReturn:
+    """Names the operands only where they can be the reason: a function without rules is refused whatever it gets."""
+    if key is operator.call:
+        s.refuse(f"calling {args[0].describe()} has no compiled form")
+    if key is iter:
+        s.refuse(f"a loop over {args[0].describe()} has no compiled form")
+    if key is ENTER:
+        s.refuse("this `with` block has no compiled form")
+    if not isinstance(s.node, ast.Call):
+        s.lacks_rule(*("a number" if as_number(arg) else arg.describe() for arg in args))
+    unusual = [arg.describe() for arg in args if not as_number(arg) and not isinstance(arg, NdArray)]
+    s.lacks_rule(*[*unusual, *(f"`{name}=`" for name in keywords)] if rules_for(key) else ())
 
 
 def load_rules(package: str, modules: Sequence[str]) -> None:

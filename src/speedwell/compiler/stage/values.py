@@ -23,7 +23,7 @@ Demand = tuple[str, Site]
 
 class Value:
     def describe(self) -> str:
-        return f"a {type(self).__name__.lower()}"
+        return "an object"
 
     def kept(self, s: Staging) -> "Value":
         """The value to put in a variable or a container."""
@@ -274,6 +274,9 @@ class Slice(Value):
     stop: Value
     step: Value
 
+    def describe(self) -> str:
+        return "a slice"
+
 
 class Own:
     """Stands for any class that is no library's. What it holds has to be asked of the prologue."""
@@ -306,6 +309,9 @@ class Method(Value):
     receiver: Value
     name: str
 
+    def describe(self) -> str:
+        return f"the method `.{self.name}`"
+
 
 @dataclass(frozen=True)
 class Partial(Value):
@@ -315,6 +321,9 @@ class Partial(Value):
     args: tuple[Value, ...]
     keywords: tuple[tuple[str, Value], ...] = ()
 
+    def describe(self) -> str:
+        return self.function.describe()
+
 
 @dataclass(frozen=True)
 class Maybe(Value):
@@ -323,6 +332,9 @@ class Maybe(Value):
     value: Value
     present: Expr
     absent: Static
+
+    def describe(self) -> str:
+        return self.value.describe() + " or None" * (self.absent == NONE)
 
     def ready(self, s: Staging) -> Value:
         s.check(self.present, "a value is None" if self.absent == NONE else "a variable has no value yet")
@@ -336,6 +348,9 @@ class Choice(Value):
     options: tuple[Value, ...]
     tag: Expr
 
+    def describe(self) -> str:
+        return " or ".join(list(dict.fromkeys(option.describe() for option in self.options))[:3])
+
 
 @dataclass(frozen=True)
 class Poison(Value):
@@ -343,6 +358,9 @@ class Poison(Value):
 
     reason: str
     remedies: tuple[Demand, ...] = ()
+
+    def describe(self) -> str:
+        return "a value whose type varies"
 
     def kept(self, s: Staging) -> Value:
         return cast(Value, s.demand(*self.remedies, otherwise=self.reason))
@@ -380,6 +398,9 @@ class Range(Value):
     start: Expr
     stop: Expr
     step: int
+
+    def describe(self) -> str:
+        return "a range"
 
 
 def one(noun: str) -> str:

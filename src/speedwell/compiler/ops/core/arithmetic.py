@@ -110,7 +110,7 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
 
     def stage(given: Sequence[Number], types: tuple[Scalar, Scalar] | None) -> Value:
         if types is None:
-            s.refuse(f"`{name}` is not supported on {' and '.join(value.expr.scalar.name for value in given)}")
+            s.lacks_rule(*(value.expr.scalar.name for value in given))
         computed, result = types
         if is_operator and all(any(kind.weak for kind in value.kinds) for value in given):
             # Python's checks also serve for NumPy operands, which at worst give up where they need not.

@@ -60,7 +60,7 @@ def ufunc_call(s: Builder, ufunc: np.ufunc, values: Sequence[Value], is_operator
 
     def stage(given: Sequence[Number], types: tuple[Scalar, Scalar] | None) -> Value:
         if types is None:
-            s.refuse(f"`{ufunc.__name__}` is not supported on {' and '.join(each.describe() for each in operands)}")
+            s.lacks_rule(*(each.describe() for each in operands))
         computed, of = types
         args = merged([operand_as(s, value, computed) for value in given], lambda array: array)
         if ufunc is np.power and computed.is_integer:

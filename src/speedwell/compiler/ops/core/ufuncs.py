@@ -142,7 +142,7 @@ def element(s: Builder, ufunc: np.ufunc, args: Sequence[Expr], result: Scalar, i
         case "fmod" if of.is_float:
             return make.apply(name, x, y)
     if name not in _DIRECT:
-        s.refuse(f"`{name}` is not supported on {of.name}")
+        s.lacks_rule(of.name)
     return make.apply(name, *args, of=result)
 
 
