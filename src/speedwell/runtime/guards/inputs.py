@@ -136,23 +136,29 @@ def expect_number(result: Any, kind: type) -> Any:
 
 
 class restored_on_failure:
-    """Puts arrays and random generators back if a kernel gives up after changing them."""
+    """Puts arrays back if a kernel gives up after changing them."""
 
     def __init__(self, *written: Any) -> None:
         require(not has_other_threads(), "another thread could write to an array that may have to be put back")
-        self.saved = [
-            (each, each.copy() if isinstance(each, np.ndarray) else each.bit_generator.state) for each in written
-        ]
+        self.saved = [(array, array.copy()) for array in written]
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        for each, contents in self.saved if error is not None else ():
-            if isinstance(each, np.ndarray):
-                each[...] = contents
-            else:
-                each.bit_generator.state = contents
+        if error is not None:
+            for array, contents in self.saved:
+                array[...] = contents
+
+
+def parts_of(array: Any, *boxes: list[tuple[int, int]]) -> list[Any]:
+    """Views of what lies within these lowest and highest indices, or the array if that is no more to copy."""
+    parts, size = [], 0
+    for box in boxes:
+        index = [slice(low if low > 0 else 0, high + 1 if high >= 0 else 0) for low, high in box]
+        parts.append(part := array[tuple(index)])
+        size += part.size
+    return parts if size < array.size else [array]
 
 
 def is_plain_class(cls: Any) -> bool:

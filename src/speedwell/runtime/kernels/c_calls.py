@@ -38,6 +38,16 @@ def call_instruction(context: Any, address: Any, like: Any, arguments: Any) -> A
     return like(numba.int64, like, arguments), generate
 
 
+@intrinsic
+def words_at(context: Any, address: Any) -> Any:
+    """The int64s from an address on. Unlike an array, it has no references to count."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.inttoptr(operands[0], operands[0].type.as_pointer())
+
+    return numba.types.CPointer(numba.int64)(numba.int64), generate
+
+
 def compiled_c_call(address: Any, like: Any, arguments: Any) -> Any:
     return call_instruction(address, like, arguments)
 

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import cast
 
-from speedwell.compiler.analysis.effects import fails_after_writing, written_inputs
 from speedwell.compiler.analysis.sizes import deepest_nest, ranges_of
 from speedwell.compiler.ir.nodes import Const, Dim, Program, Return, Var, placeholder
-from speedwell.compiler.ir.types import Array, Opaque
 from speedwell.compiler.kernels.emit.expressions import Printer
 from speedwell.compiler.kernels.emit.kernels import Writer
 from speedwell.compiler.kernels.emit.naming import with_identifiers
 from speedwell.compiler.kernels.emit.stencils import UNIT
 from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
+from speedwell.compiler.kernels.emit.undo import with_undo
 from speedwell.compiler.variants import indented
 
 _PROMPT_TRIPS = 300_000_000
@@ -20,19 +19,14 @@ _PROMPT_TRIPS = 300_000_000
 
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
     """The kernels of one program, and the function `name` that runs it."""
+    program, undoing = with_undo(program)
     program = with_identifiers(program, {*taken, *THREAD_NAMES, UNIT.name})
     *body, last = program.body
     assert isinstance(last, Return)
     writer = Writer(program, name)
     run = list(writer.in_python(tuple(body)))
-    written = written_inputs(program.body, program.inputs)
-    visible = [
-        v
-        for v in program.inputs
-        if v in written and v.name not in program.private and isinstance(v.type, Array | Opaque)
-    ]
-    if fails_after_writing(program.body, set(visible)):
-        run = [f"with restored_on_failure({Printer().listed(visible)}):", *indented(run)]
+    if undoing:
+        run = [f"with {', '.join(undoing)}:", *indented(run)]
     guards = [f"require({text}, {f'{text} no longer holds'!r})" for text in map(Printer().source, program.guards)]
     epilogue = "\n".join(program.epilogue)
     for position, value in enumerate(last.values):

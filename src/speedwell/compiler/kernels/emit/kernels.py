@@ -68,10 +68,10 @@ def _is_plain(node: Stmt) -> bool:
     """Bookkeeping on sizes and references, which Python does just as a kernel would."""
     if any(isinstance(stmt, For | While) or writes(stmt) for stmt in statements([node])):
         return False
-    return all(map(_is_plain_part, expressions([node])))
+    return all(map(is_plain_part, expressions([node])))
 
 
-def _is_plain_part(expr: Expr) -> bool:
+def is_plain_part(expr: Expr) -> bool:
     if isinstance(expr, Map):
         return expr.op in _SAME_IN_PYTHON and expr.args[-1].type in (INT, BOOL)
     return not isinstance(expr, Load | Call)
@@ -125,7 +125,7 @@ class Writer:
 
     def operand(self, expr: Expr, printer: Printer, python: bool) -> str:
         """A condition or a loop bound. If Python would compute it differently, a kernel does."""
-        if not python or all(map(_is_plain_part, subexpressions(expr))):
+        if not python or all(map(is_plain_part, subexpressions(expr))):
             return printer.source(expr)
         name, parameters = self.new_name("test"), sorted(variables(expr), key=lambda var: var.name)
         self.define(name, parameters, [f"return {Printer().source(expr)}"])
