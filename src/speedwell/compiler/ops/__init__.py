@@ -9,7 +9,7 @@ from speedwell.compiler.stage.rules import load_rules
 ORDER = {
     "core": "callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing library_calls",
     "python": """builtin_sum lists deques number_helpers ordering records settings objects user_contents user_columns
-        user_lists hashed instances iterators strings printing user_records""",
+        user_lists hashed instances iterators strings printing user_records comparisons mixed""",
     "random": "generators choices",
     "numpy": """creation inner_loop_calls array_helpers joining shaping reductions products small_matrices
         vectorize_and_windows""",

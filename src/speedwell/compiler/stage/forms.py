@@ -19,6 +19,8 @@ from speedwell.compiler.stage.values import (
     UNSET,
     Cell,
     Choice,
+    Demand,
+    Either,
     Form,
     GrowingList,
     Kind,
@@ -32,10 +34,14 @@ from speedwell.compiler.stage.values import (
     Tuple,
     Value,
     as_number,
+    parts_of,
     whole,
 )  # fmt: skip
 
 OBJECTS_MADE = "_objects"
+MIX: Demand = ("mix", "values that have no form in common become an `Either`")
+COULD_MIX: Demand = ("note", "such values have met")
+_MIX_LIMIT = 4
 
 
 def one_object(serial: str, source: str) -> str:
@@ -265,6 +271,10 @@ def _widen_lists(s: Builder, sites: frozenset[Site], item: Form | None) -> None:
     for site in sites:
         known = s.demands.get(("grow", site))
         wanted["grow", site] = unite(s, known, item) if known and item else known or item
+    for part in parts_of(tuple(wanted.values())):
+        # Once noted, a clash between items would outlive its remedy.
+        if isinstance(part, Poison) and not s.demands.keys() >= set(part.remedies):
+            part.kept(s)
     if any(demand not in s.demands or s.demands[demand] != form for demand, form in wanted.items()):
         s.demands |= wanted
         raise Restart
@@ -323,6 +333,56 @@ class ChoiceForm(Form):
         return ChoiceForm(tuple(dict.fromkeys(self.options + other.options))) if isinstance(other, ChoiceForm) else None
 
 
+@dataclass(frozen=True)
+class EitherForm(Form):
+    """Its leaves are a tag, and then those of every option. No two options have a union."""
+
+    options: tuple[Form, ...]
+
+    def types(self) -> list[Type]:
+        return [INT, *(leaf for option in self.options for leaf in option.types())]
+
+    def _position(self, s: Builder, form: Form) -> int | None:
+        return next((at for at, option in enumerate(self.options) if option.union(s, form)), None)
+
+    def leaves(self, s: Builder, value: Value) -> list[Expr]:
+        parts, tag = (value.options, value.tag) if isinstance(value, Either) else ((value,), make.ZERO)
+        held = {self._position(s, _opened(s, Same(part))): part for part in parts}
+        positions = [at for at in held if at is not None]
+        if len(positions) < len(parts):
+            s.refuse(f"{value.describe()} meets values of other types")
+        leaves = [tag if positions == list(range(len(parts))) else make.apply("pick", tag, *positions)]
+        for at, option in enumerate(self.options):
+            leaves += option.leaves(s, held[at]) if at in held else [_placeholder(s, leaf) for leaf in option.types()]
+        return leaves
+
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        tag = next(leaves)
+        return Either(tuple(option.value(leaves) for option in self.options), tag)
+
+    def source(self, leaves: Iterator[str]) -> str | None:
+        tag = next(leaves)
+        *others, last = parts = [option.source(leaves) for option in self.options]
+        tests = "".join(f"{part} if {tag} == {at} else " for at, part in enumerate(others))
+        return None if None in parts else f"({tests}{last})"
+
+    def union(self, s: Builder, other: Form) -> Form | None:
+        options = list(self.options)
+        for form in other.options if isinstance(other, EitherForm) else (other,):
+            if (at := self._position(s, form)) is not None:
+                options[at] = unite(s, options[at], form)
+            elif _can_mix(form):
+                options.append(form)
+            else:
+                return None
+        return loosened(s, EitherForm(tuple(options))) if len(options) <= _MIX_LIMIT else None
+
+
+def _can_mix(form: Form) -> bool:
+    """The leaves of an option that is not the one held need stand-ins, which only these types have."""
+    return not isinstance(form, Same) and all(isinstance(leaf, Scalar | Array | List) for leaf in form.types())
+
+
 def _opened(s: Builder, form: Form) -> Form:
     """One level of a `Same`, made general."""
     if not isinstance(form, Same):
@@ -342,6 +402,8 @@ def _opened(s: Builder, form: Form) -> Form:
             return MaybeForm(Same(inner), absent)
         case Choice(options):
             return ChoiceForm(options)
+        case Either(options):
+            return EitherForm(tuple(_opened(s, Same(option)) for option in options))
         case Static() | Outside() if value not in (NONE, UNSET):
             return ChoiceForm((value,))
     return value.form() or form
@@ -359,6 +421,8 @@ def loosened(s: Builder, form: Form) -> Form:
             return replace(form, items=tuple(loosened(s, item) for item in items))
         case MaybeForm(inner):
             return replace(form, inner=loosened(s, inner))
+        case EitherForm(options):
+            return EitherForm(tuple(loosened(s, option) for option in options))
         case Same(value):
             return Same(Poison(f"{value.describe()} is kept from one trip of a loop to another"))
     return form
@@ -380,9 +444,14 @@ def item_form(s: Builder, value: Value, sites: frozenset[Site]) -> Form:
                 return replace(form, items=tuple(map(portable, items)))
             case MaybeForm(inner):
                 return replace(form, inner=portable(inner))
+            case EitherForm(options):
+                return EitherForm(tuple(map(portable, options)))
+            case Same(Outside() as held) | ChoiceForm((Outside() as held, *_)) if MIX in s.demands and held.cls is list:
+                s.demand(("items", held.identity), otherwise=f"{value.describe()} goes into a list that grows")
             case Same(Cell(site=site)):
                 grow_lists(s, frozenset({site}))
             case Same(Outside() | Poison()) | ChoiceForm() if form.source(iter("_")) is None or _has_outside(form):
+                s.demands[COULD_MIX] = None
                 spelled_out = (("spell out", site) for site in sites)
                 s.demand(*spelled_out, otherwise=f"{value.describe()} goes into a list that grows")
         return form
@@ -438,9 +507,26 @@ def unite(s: Builder, first: Form, second: Form) -> Form:
             and not any(("spell out", site) in s.demands for site in other.sites)
         ):
             return other
-        held = one.options[0] if isinstance(one, ChoiceForm) else None
-        if isinstance(held, Outside) and _list_sites(other) and _is_flat_list(s, held):
-            return Same(Poison("a list from outside meets one made here", (("rebuild", held.identity),)))
     if (left := _list_sites(first)) and (right := _list_sites(second)):
         return Same(Poison("lists of different lengths meet here", tuple(("grow", site) for site in left | right)))
+    s.demands[COULD_MIX] = None
+    if remedies := _adoptions(s, first, second) or _adoptions(s, second, first):
+        return Same(Poison("a list from outside meets one made here", remedies))
+    if MIX in s.demands:
+        if _can_mix(first) and not isinstance(first, EitherForm) and (both := EitherForm((first,)).union(s, second)):
+            return both
+        for form in (first, second):
+            if isinstance(form, Same) and isinstance(form.only, Cell):
+                return Same(Poison("a list that changes meets another type", (("grow", form.only.site),)))
     return Same(Poison("it holds values of different types or ranks, depending on the path taken"))
+
+
+def _adoptions(s: Builder, theirs: Form, ours: Form) -> tuple[Demand, ...]:
+    """What would give a list of the user's the form of one made here."""
+    held = theirs.options[0] if isinstance(theirs, ChoiceForm) else None
+    if not isinstance(held, Outside) or not _list_sites(ours) or not _is_flat_list(s, held):
+        return ()
+    if isinstance(ours, TupleForm) and ours.items:
+        if s.prologue.ask(f"len({held.name}) == {len(ours.items)}", f"the length of `{held.name}` has changed"):
+            return (("items", held.identity),)
+    return () if MIX in s.demands else (("rebuild", held.identity),)

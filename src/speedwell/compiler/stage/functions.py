@@ -40,7 +40,7 @@ def call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Value
 
 
 @rule(operator.call, raw=True)
-def _call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Value | None:
+def call_function(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Value | None:
     match callee := callee.ready(s):
         case Static(FunctionType() as function) if function.__module__.startswith("speedwell."):
             return inline_prelude(s, function, *args, **keywords)

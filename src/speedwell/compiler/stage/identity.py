@@ -7,26 +7,22 @@ the demand to "number" the lists of its site, and the epilogue makes one object 
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import fields, is_dataclass
 
 from speedwell.compiler.analysis.effects import Aliases
 from speedwell.compiler.ir.nodes import Block, Expr, Var, placeholder
 from speedwell.compiler.ir.types import Array, List, Type
 from speedwell.compiler.stage.builder import Builder, Restart
 from speedwell.compiler.stage.forms import OBJECTS_MADE, ListForm, TupleForm
-from speedwell.compiler.stage.values import Form, GrowingList, Site, Tuple, Value
+from speedwell.compiler.stage.values import GrowingList, Site, Tuple, Value, parts_of
 
 Listed = Tuple | GrowingList | TupleForm | ListForm
 
 
 def lists_in(thing: object) -> Iterator[Listed]:
     """In a value or a form, at any depth."""
-    if isinstance(thing, GrowingList | ListForm) or (isinstance(thing, Tuple | TupleForm) and thing.is_list):
-        yield thing
-    if isinstance(thing, Value | Form) and is_dataclass(thing):
-        thing = tuple(getattr(thing, each.name) for each in fields(thing))
-    for part in thing if type(thing) is tuple else ():
-        yield from lists_in(part)
+    for part in parts_of(thing):
+        if isinstance(part, GrowingList | ListForm) or (isinstance(part, Tuple | TupleForm) and part.is_list):
+            yield part
 
 
 def _is_new(s: Builder, key: Hashable) -> bool:

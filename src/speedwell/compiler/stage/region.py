@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from speedwell.compiler.stage.builder import Builder, Diverged, External, Restar
 from speedwell.compiler.stage.concurrency import guard_concurrency
 from speedwell.compiler.stage.control import Target, labelled
 from speedwell.compiler.stage.execute import execute
-from speedwell.compiler.stage.forms import OBJECTS_MADE, display
+from speedwell.compiler.stage.forms import COULD_MIX, MIX, OBJECTS_MADE, display
 from speedwell.compiler.stage.frames import Frame, slot_of
 from speedwell.compiler.stage.functions import class_name_of
 from speedwell.compiler.stage.identity import number_shared_lists, with_arrays_once
@@ -48,8 +49,27 @@ class Staged:
 
 
 def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
-    """Raises `Unsupported` if it cannot be done."""
+    """Raises `Unsupported` if it cannot be done. Only with nothing `wanted` may a value's type depend on the data."""
     demands: dict[Demand, Any] = dict.fromkeys(wanted)
+    if demands:
+        return _settled(region, module, inputs, demands)
+    mixing = {MIX: None}
+    # Peeling, unrolling and deciding branches give faster code than tags do, so tags come second.
+    try:
+        plain = _settled(region, module, inputs, demands)
+    except Unsupported:
+        if COULD_MIX not in demands:
+            raise
+        return _settled(region, module, inputs, mixing)
+    if COULD_MIX in demands and plain.side_exits:
+        with suppress(Unsupported):
+            mixed = _settled(region, module, inputs, mixing)
+            before, after = ({(e.path, e.line) for e in each.side_exits.values()} for each in (plain, mixed))
+            return mixed if before - after else plain
+    return plain
+
+
+def _settled(region: Region, module: dict[str, Any], inputs: dict[str, Any], demands: dict[Demand, Any]) -> Staged:
     for _ in range(_RESTART_LIMIT):
         s = Builder(Prologue(module, inputs), demands, region.path, region.first_line)
         try:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch_on
-from speedwell.compiler.stage.values import Choice, NdArray, Static, Value, as_number
+from speedwell.compiler.stage.values import Choice, Either, NdArray, Static, Value, as_number
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Classes = type[Value] | tuple[type[Value], ...]
@@ -75,11 +75,11 @@ def rules_for(key: Any) -> list[Rule]:
 
 def attempt(s: Builder, key: Any, /, *args: Value, **keywords: Value) -> Value | None:
     for entry in rules_for(key):
-        if Choice in (entry.on, entry.among) and entry.fits(args, keywords):
+        if {Choice, Either} & {entry.on, entry.among} and entry.fits(args, keywords):
             if (result := entry.stage(s, *args, **keywords)) is not None:
                 return result
     for position, arg in enumerate(args):
-        if isinstance(arg, Choice):
+        if isinstance(arg, Choice | Either):
             before, after = args[:position], args[position + 1 :]
             options = [
                 lambda o=option, b=before, a=after: apply(s, key, *b, o, *a, **keywords) for option in arg.options
@@ -89,6 +89,8 @@ def attempt(s: Builder, key: Any, /, *args: Value, **keywords: Value) -> Value |
         if not raw:
             args = tuple(arg.ready(s) for arg in args)
             keywords = {name: value.ready(s) for name, value in keywords.items()}
+            if any(isinstance(arg, Choice | Either) for arg in args):
+                return attempt(s, key, *args, **keywords)
         for entry in rules_for(key):
             if entry.raw == raw and entry.fits(args, keywords):
                 if (result := entry.stage(s, *args, **keywords)) is not None:

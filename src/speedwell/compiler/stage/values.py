@@ -1,7 +1,7 @@
 """What a Python value is while a region is being staged. All are immutable: what changes lives in `Builder.state`."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -353,6 +353,17 @@ class Choice(Value):
 
 
 @dataclass(frozen=True)
+class Either(Value):
+    """Option number `tag`, of values that have no form in common, such as `0` and an array. The others mean nothing."""
+
+    options: tuple[Value, ...]
+    tag: Expr
+
+    def describe(self) -> str:
+        return " or ".join(dict.fromkeys(option.describe() for option in self.options))
+
+
+@dataclass(frozen=True)
 class Poison(Value):
     """What paths with irreconcilable values leave in a variable. Only reading it is a problem."""
 
@@ -401,6 +412,15 @@ class Range(Value):
 
     def describe(self) -> str:
         return "a range"
+
+
+def parts_of(thing: object) -> Iterator[Value | Form]:
+    """A value or a form, and those that it holds, at any depth."""
+    if isinstance(thing, Value | Form):
+        yield thing
+        thing = tuple(getattr(thing, each.name) for each in fields(thing)) if is_dataclass(thing) else ()
+    for part in thing if type(thing) is tuple else ():
+        yield from parts_of(part)
 
 
 def one(noun: str) -> str:

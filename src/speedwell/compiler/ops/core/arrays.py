@@ -20,7 +20,7 @@ from speedwell.compiler.ops.core.ufuncs import converted
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import Target, branch, jump, labelled
 from speedwell.compiler.stage.evaluate import truth
-from speedwell.compiler.stage.forms import ArrayForm, ListForm, NumberForm, TupleForm
+from speedwell.compiler.stage.forms import ArrayForm, EitherForm, ListForm, NumberForm, TupleForm
 from speedwell.compiler.stage.loops import each, indexed, integer, items_of
 from speedwell.compiler.stage.rules import apply, attempt, rule
 from speedwell.compiler.stage.values import (
@@ -187,6 +187,10 @@ def _layout(s: Builder, form: Form | None) -> tuple[list[Scalar], int]:
             return [kind.scalar for kind in kinds], 0
         case ArrayForm(of):
             return [of.element], of.rank
+        case EitherForm(options):
+            layouts = [_layout(s, option) for option in options]
+            if len({rank for _, rank in layouts}) == 1:
+                return [scalar for scalars, _ in layouts for scalar in scalars], layouts[0][1]
         case TupleForm(items) if items:
             layouts = [_layout(s, item) for item in items]
             return [scalar for scalars, _ in layouts for scalar in scalars], 1 + layouts[0][1]

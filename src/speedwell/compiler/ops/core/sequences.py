@@ -13,11 +13,11 @@ from speedwell.compiler.ir.nodes import Const, Expr
 from speedwell.compiler.ir.types import INT, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.control import branch, read
+from speedwell.compiler.stage.control import branch, branch_on, read
 from speedwell.compiler.stage.evaluate import NEW_LIST, boolean, lifted, one_shot, single_use, truth
-from speedwell.compiler.stage.forms import common_form, grow_lists, loosened
+from speedwell.compiler.stage.forms import COULD_MIX, MIX, common_form, grow_lists, loosened
 from speedwell.compiler.stage.functions import call
-from speedwell.compiler.stage.loops import at_least_zero, each, indexed, integer, items_of, walk_of
+from speedwell.compiler.stage.loops import UNROLL_LIMIT, at_least_zero, each, indexed, integer, items_of, walk_of
 from speedwell.compiler.stage.rules import apply, rule
 from speedwell.compiler.stage.values import (
     NONE,
@@ -25,7 +25,6 @@ from speedwell.compiler.stage.values import (
     Dictionary,
     GrowingList,
     Indexed,
-    Number,
     Range,
     Slice,
     Static,
@@ -67,6 +66,10 @@ def item_at(s: Builder, items: tuple[Value, ...], position: Expr) -> Value:
             found = form.value(iter([s.let(make.apply("pick", position, *column)) for column in columns]))
             sites = frozenset().union(*(item.sites for item in items if isinstance(item, Tuple)))
             return replace(found, sites=sites) if isinstance(found, Tuple) else found
+    if s.ranges.sample(position) is None and len(items) <= UNROLL_LIMIT:
+        s.demands[COULD_MIX] = None
+        if MIX in s.demands:
+            return branch_on(s, position, [partial(item.kept, s) for item in items])
     return items[int(s.fixed(position, "a position among items of different types"))]
 
 
@@ -154,8 +157,7 @@ def _repeat(s: Builder, left: Value, right: Value) -> Value | None:
 def _compare(function: Any, s: Builder, left: Value, right: Value) -> Value | None:
     first, second = contents(s, left), contents(s, right)
     if not first or not second:
-        lone = function in (operator.eq, operator.ne) and (isinstance(right, Static | Number))
-        return Static(function is operator.ne) if lone and all(k.weak for k in getattr(right, "kinds", ())) else None
+        return None
     if first.is_list != second.is_list:
         return Static(function is operator.ne) if function in (operator.eq, operator.ne) else None
 

@@ -251,6 +251,16 @@ def refuse_if_kept(s: Builder, results: Results, copy: GrowingList, name: str) -
         s.refuse(f"`{name}` is changed, and kept under another name")
 
 
+def _serial(s: Builder, items: Outside) -> Expr | None:
+    """Where a list of this site comes back, the epilogue has to know whether it is the user's own."""
+    s.sharing.repeated.add(site := _site(items.identity))
+    if not is_numbered(s, site):
+        return None
+    serial = -next(s.identities)
+    s.finishers.append(lambda results: results.lines.insert(0, one_object(str(serial), items.name)))
+    return make.const(serial)
+
+
 def _rebuilt(s: Builder, items: Outside) -> GrowingList:
     with s.at_start():
         made, walk = growing_list(s, _site(items.identity)), _walk(s, root_member(items))
@@ -262,7 +272,6 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
             s.prologue.require(f"not {items.name}", f"`{items.name}` is no longer empty")
 
     def commit(results: Results) -> None:
-        refuse_if_kept(s, results, made, items.name)
         results.lists += lists_in(made.item_form)
         source = ListForm(made.item_form, made.sites).source(map(results.leaf, made.columns))
         if source is None:
@@ -270,7 +279,7 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
         results.commits.append(f"{items.name}[:] = {results.named(source, f'{items.name}_now')}")
 
     s.finishers.append(commit)
-    return made
+    return replace(made, serial=_serial(s, items))
 
 
 def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
@@ -281,11 +290,7 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
     parts = tuple(adopt(s, f"{name}[{at}]", f"{label}[{at}]") for at in range(count))
     found = Tuple(parts, True, frozenset({site}), next(s.identities))
     if ("change", site) not in s.demands:
-        s.sharing.repeated.add(site)
-        if not is_numbered(s, site):
-            return found
-        s.finishers.append(lambda results: results.lines.insert(0, one_object(str(-found.identity), name)))
-        return replace(found, serial=make.const(-found.identity))
+        return replace(found, serial=_serial(s, items))
     cell = Cell(found.identity, site)
 
     def keeps_its_length(results: Results) -> None:
