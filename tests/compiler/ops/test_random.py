@@ -22,8 +22,14 @@ SHARED = [
     "geometric(0.6)", "poisson(3.5)", "poisson(a * 80)", "binomial(10, 0.3)", "binomial(0, 0.3)", "binomial(900, 0.8)",
     "permutation(5)", "permutation(a)", "choice(7)", "choice(a)", "choice([-1, 1], size=3)", "choice(3, p=a)",
     "choice(a, size=(2, 2), p=[0.1, 0.0, 0.9])", "choice(9, 4, replace=False)",
+    "choice(3, 2, False, a)", "choice(a, (1, 3), False, [0.9, 0.05, 0.05])", "choice(5, replace=False)",
+    "choice([at for at, chance in enumerate(a) if chance > rng.random() / 3])", "choice(list({3: 0, 5: 1}))",
+    "multinomial(1, a)", "multinomial(500, [0.5, 0, 0.5, 0], 2)", "dirichlet(a)", "dirichlet([1, 2], (2, 1))",
+    "rayleigh()", "pareto(2.0)", "logistic()", "gumbel(1, 2)", "vonmises(0, 1)", "negative_binomial(3, 0.5)",
+    "binomial(n / 2, 0.5)", "binomial(a[1] * 9, 0.5)",
 ]  # fmt: skip
 LEGACY = ["rand()", "rand(2, 2)", "randn()", "randn(3)", "randint(10)", "randint(-5, 2**40)", "randint(0, 7, 3)"]
+LEGACY += ["randint(n / 2)", "randint(0.5, a[1] * 9, 2)", "randint(4, dtype=int)", "random_integers(3)"]
 MODERN = ["integers(10)", "integers(-5, 2**40)", "integers(0, 7, 3)", "integers(1, 6, endpoint=True)", "integers(1)"]
 PYTHON = [
     "random()", "uniform(1, 3.5)", "randint(-3, 3)", "randrange(2**40)", "randrange(2, 30, 3)", "choice([1, 2.5, 3])",
@@ -60,7 +66,10 @@ def compare(function, make_generator, *args, numba=False):
     + [(np.random.default_rng, call) for call in SHARED + MODERN]
     + [(random.Random, call) for call in PYTHON],
 )
+@pytest.mark.filterwarnings("ignore:This function is deprecated")
 def test_draws(maker, call):
+    if "multinomial" in call and known_answers.needs_known_multinomials.problem(maker is np.random.RandomState):
+        pytest.skip("this NumPy draws them in another way")
     module = load(f"def f(rng, a, n):\n    return [rng.{call} for _ in range(n)]", HEADER)
     compare(module.f, lambda: maker(5), CHANCES, 21)
 
@@ -129,6 +138,19 @@ def test_seeding_inside_the_region():
             return total
     """)
     compare(module.f, lambda: np.random.RandomState(0), 3)
+
+
+def test_the_hidden_generator_is_seeded_and_a_draw_of_one_element_is_a_condition(same):
+    module = load("""
+        def f(n):
+            np.random.seed(n)
+            level = 0.0
+            for _ in range(n):
+                if np.random.uniform(0, 1, 1) < 0.5:
+                    level += np.random.ranf()
+            return level
+    """)
+    same(module.f, 9)
 
 
 def test_giving_up_leaves_the_generator_alone():

@@ -45,6 +45,7 @@ from speedwell.compiler.ir.nodes import (
     Load,
     Map,
     Pairwise,
+    Part,
     Reduce,
     Reshape,
     Return,
@@ -267,6 +268,8 @@ class Interpreter:
                 return np.zeros([self.evaluate(extent) for extent in shape], expr.scalar.name)
             case View():
                 return self._view(expr)
+            case Part(array, _, name):
+                return getattr(self.evaluate(array), name)
             case Reshape(array, shape):
                 return self.evaluate(array).reshape([self.evaluate(extent) for extent in shape])
             case Call(formula, args):

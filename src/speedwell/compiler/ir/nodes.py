@@ -207,6 +207,17 @@ class Reshape(Expr):
         return Array(self.array.scalar, len(self.shape))
 
 
+@dataclass(frozen=True)
+class Part(Reshape):
+    """The real or the imaginary parts of a complex `array` of this shape, in its memory."""
+
+    name: Literal["real", "imag"]
+
+    @property
+    def type(self) -> Type:
+        return Array(Scalar("float32" if self.array.scalar.name == "complex64" else "float64"), len(self.shape), False)
+
+
 CallKind = Literal["pure", "effect", "library"]
 
 

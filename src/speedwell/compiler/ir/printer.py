@@ -36,6 +36,7 @@ from speedwell.compiler.ir.nodes import (
     Length,
     Load,
     Map,
+    Part,
     Program,
     Reduce,
     Reshape,
@@ -141,6 +142,8 @@ def show_expression(expr: Expr) -> str:
                 for p in picks
             )
             return f"view({array.name}[{', '.join(parts)}]; {_all(shape)})"
+        case Part(array, _, name):
+            return f"{array.name}.{name}"
         case Reshape(array, shape):
             return f"reshape({array.name}; {_all(shape)})"
         case Call(formula, args, kind):

@@ -113,7 +113,7 @@ def map_children(expr: Expr, change: Rewrite) -> Expr:
             picks = tuple(replace(p, start=change(p.start)) if isinstance(p, Stride) else change(p) for p in expr.picks)
             return View(_variable(change(expr.array)), picks, tuple(map(change, expr.shape)), of=expr.of)
         case Reshape():
-            return Reshape(_variable(change(expr.array)), tuple(map(change, expr.shape)))
+            return replace(expr, array=_variable(change(expr.array)), shape=tuple(map(change, expr.shape)))
     return expr
 
 

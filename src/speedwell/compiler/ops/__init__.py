@@ -12,7 +12,7 @@ ORDER = {
         user_lists hashed instances iterators strings printing user_records comparisons mixed""",
     "random": "generators choices",
     "numpy": """creation inner_loop_calls array_helpers joining shaping reductions products small_matrices
-        vectorize_and_windows""",
+        vectorize_and_windows spellings""",
     "scipy": "integrals per_item_calls roots special stats",
     "pandas": "columns rows series selections times",
 }

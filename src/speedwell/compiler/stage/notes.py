@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from speedwell.compiler.ir.nodes import Var
-from speedwell.compiler.stage.values import Outside, Site, Value
+from speedwell.compiler.stage.values import Demand, Outside, Site, Value
 
 
 @dataclass
@@ -30,6 +30,8 @@ class Copies:
     """For each input that holds copies of the user's arrays, the name of the list of them."""
     views: list[tuple[Var, Var]] = field(default_factory=list)
     """Each array that NumPy would make as a view, with its base."""
+    true_views: list[Demand] = field(default_factory=list)
+    """What would make views of some of those."""
     read_only: set[Var] = field(default_factory=set)
     """Those that stand for a view which cannot be written."""
     columns: set[str] = field(default_factory=set)

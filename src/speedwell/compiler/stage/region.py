@@ -182,7 +182,7 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
         prologue.require(f"all_apart({', '.join(names)})", "arrays that are written overlap")
     for copy, source in s.copies.views:
         if changes_after(block, copy, source):
-            s.refuse("a view that a kernel has to copy is kept, or is written through")
+            s.demand(*s.copies.true_views, otherwise="a view that a kernel has to copy is kept, or is written through")
     returned = block[-1].values if isinstance(block[-1], Return) else ()
     if may_share(block, set(copied)) & set(returned):
         s.refuse("an array from a list of arrays is kept afterwards")

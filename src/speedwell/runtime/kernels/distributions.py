@@ -267,3 +267,19 @@ def legacy_binomial(function: Any, state: Any, n: Any, p: Any) -> Any:
             if left <= chance:
                 return count if p <= 0.5 else n - count
             left, chance = left - chance, (n - count) * rare * chance / ((count + 1) * common)
+
+
+@also_in_kernels
+def legacy_rayleigh(state: Any, scale: Any) -> Any:
+    return scale * math.sqrt(-2.0 * math.log1p(-random_fraction(state)))
+
+
+@also_in_kernels
+def legacy_pareto(state: Any, a: Any) -> Any:
+    return math.exp(inverse_exponential(state) / a) - 1.0
+
+
+@also_in_kernels
+def legacy_negative_binomial(poisson: Any, state: Any, n: Any, p: Any) -> Any:
+    """A Poisson count whose mean is a gamma variate."""
+    return numpy_count(poisson, state, legacy_gamma(state, n, (1.0 - p) / p))

@@ -6,6 +6,7 @@ checksum of the answers with that of the releases that the methods were tested a
 
 import heapq
 import random
+import warnings
 import zlib
 from typing import Any
 
@@ -39,20 +40,29 @@ def numpy_choices(source: Any, distinct: list[tuple[int, int]]) -> int:
     answers = [rows, items, source.permutation(9), source.choice(9), source.choice(9, 5)]
     answers += [source.choice(3, size, p=[0.2, 0.5, 0.3]) for size in (None, 9)]
     answers += [source.choice(n, k, replace=False) for n, k in distinct]
+    answers += [source.choice(4, 3, False, [0.85, 0.1, 0.0, 0.05]), source.dirichlet([0.1, 0.05], 2)]
     return answers_checksum([*answers, source.random()])
 
 
 @requirement
 def needs_known_legacy_choices() -> str:
     checksum = numpy_choices(np.random.RandomState(1), [(9, 4)])
-    return "" if checksum == 0x4921C4A9 else "this NumPy's `RandomState` makes other choices"
+    return "" if checksum == 0xBFED992B else "this NumPy's `RandomState` makes other choices"
 
 
 @requirement
 def needs_known_generator_choices() -> str:
     source = np.random.Generator(np.random.PCG64(1))
     checksum = numpy_choices(source, [(9, 4), (10000, 201), (10001, 200), (10001, 201)])
-    return "" if checksum == 0x6F667959 else "this NumPy's `Generator` makes other choices"
+    return "" if checksum == 0x6577F046 else "this NumPy's `Generator` makes other choices"
+
+
+@requirement
+def needs_known_multinomials(is_legacy: bool) -> str:
+    bits = np.random.PCG64(1)
+    source = np.random.RandomState(bits) if is_legacy else np.random.Generator(bits)
+    answers = [source.multinomial(n, [0.3, 0.0, 0.6, 0.1], 3) for n in (0, 1, 9)]
+    return "" if answers_checksum([*answers, source.random()]) == 0x4EC84C22 else "this NumPy draws other multinomials"
 
 
 @requirement
@@ -66,3 +76,10 @@ def needs_known_heaps() -> str:
             answers.append(heapq.heappop(heap) if step % 2 else heapq.heapreplace(heap, step % 4))
     checksum = zlib.crc32(repr(answers + heap).encode())
     return "" if checksum == 0xD02D681F else "this Python's `heapq` orders its lists in another way"
+
+
+@requirement
+def needs_plane_crosses() -> str:
+    """NumPy 2.0 deprecated `cross` for vectors of length 2."""
+    with warnings.catch_warnings(action="ignore"):
+        return "" if type(np.cross([1, 0], [0, 1])) is np.ndarray else "this NumPy's `cross` gives another type"

@@ -7,7 +7,21 @@ from dataclasses import dataclass
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import plus, times
-from speedwell.compiler.ir.nodes import Alloc, Call, Const, Dim, Expr, Length, Load, Map, Reshape, Stride, Var, View
+from speedwell.compiler.ir.nodes import (
+    Alloc,
+    Call,
+    Const,
+    Dim,
+    Expr,
+    Length,
+    Load,
+    Map,
+    Part,
+    Reshape,
+    Stride,
+    Var,
+    View,
+)
 from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, List, Scalar, Type
@@ -88,6 +102,8 @@ class Printer:
                 return _example(expr.type)
             case View():
                 return self._view(expr)
+            case Part(array, _, name):
+                return f"{array.name}.{name}"
             case Reshape(array, shape):
                 return f"{array.name}.reshape({self._tuple(shape)})"
             case Call(formula, args):

@@ -99,6 +99,14 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
             s.refuse("a number that may be complex meets one that may be NumPy's")
         operands = [operands[0], number(operands[1].expr, PY_FLOAT)]
 
+    if is_operator and name == "power" and not s.jitted and _may_give_a_float(s, *operands):
+        base, exponent = operands
+
+        def reciprocal() -> Value:
+            return scalar_ufunc(s, ufunc, [number(s.let(widened(base.expr, FLOAT)), PY_FLOAT), exponent], True)
+
+        return branch(s, make.below(exponent.expr, 0), reciprocal, lambda: _whole_power(s, base, exponent))
+
     def is_python(kinds: tuple[Kind, ...]) -> bool:
         return is_operator and all(kind.weak for kind in kinds)
 
@@ -126,6 +134,21 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
         return tagged(s, expr, given, lambda kinds: Kind(result, is_python(kinds)))
 
     return by_kind(s, operands, plan, stage)
+
+
+def _may_give_a_float(s: Builder, base: Number, exponent: Number) -> bool:
+    """Python's `int ** int` does for a negative exponent. That is staged only where there is a sign of one."""
+    if not base.kind == exponent.kind == PY_INT or isinstance(exponent.expr, Const):
+        return False
+    if (sample := s.ranges.sample(exponent.expr)) is not None:
+        return bool(sample < 0)
+    if s.ranges.holds(make.at_most(0, exponent.expr)):
+        return False
+    return base.expr == make.const(-1) or s.ranges.holds(make.at_most(exponent.expr, 0))
+
+
+def _whole_power(s: Builder, base: Number, exponent: Number) -> Value:
+    return number(s.let(_python_operation(s, np.power, [base.expr, exponent.expr], INT)), PY_INT)
 
 
 def _python_types(name: str, kinds: tuple[Kind, ...], last: Expr) -> tuple[Scalar, Scalar] | None:

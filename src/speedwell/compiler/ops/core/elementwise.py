@@ -4,12 +4,12 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr, Reduce
+from speedwell.compiler.ir.nodes import Expr, Part, Reduce
 from speedwell.compiler.ir.types import BOOL, FLOAT, Scalar
 from speedwell.compiler.ops.core.arithmetic import by_kind, numbers, operand_as, refuse_narrow_when_jitted, scalar_ufunc
 from speedwell.compiler.ops.core.arrays import (
@@ -35,8 +35,8 @@ from speedwell.compiler.ops.core.ufuncs import (
     real_part,
 )
 from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import NONE, Kind, NdArray, Number, Static, Value, as_number, number
+from speedwell.compiler.stage.rules import apply, attempt, rule
+from speedwell.compiler.stage.values import NONE, Demand, Kind, NdArray, Number, Static, Value, as_number, number
 
 
 def everywhere(s: Builder, array: NdArray, test: Callable[[Expr], Expr]) -> Expr:
@@ -98,8 +98,15 @@ def write_into(s: Builder, target: NdArray, value: Value, where: Value | None = 
 
 
 def _ufunc(
-    ufunc: np.ufunc, s: Builder, /, *values: Value, out: Value = NONE, where: Value | None = None
+    ufunc: np.ufunc, s: Builder, /, *values: Value, out: Value = NONE, where: Value | None = None, dtype: Value = NONE
 ) -> Value | None:
+    if dtype != NONE:
+        if scalar_type(s, dtype) != FLOAT or "d" * ufunc.nin + "->d" not in ufunc.types:
+            return None
+        given = [operand(s, value) for value in values[: ufunc.nin]]
+        if any(_type_of(each).is_complex for each in given):
+            return None
+        values = (*(apply(s, np.float64, each) for each in given), *values[ufunc.nin :])
     if len(values) == ufunc.nin + 1 and out == NONE:
         values, out = values[:-1], values[-1]
     if len(values) != ufunc.nin or not (isinstance(out, NdArray) or (out == NONE and not where)):
@@ -114,6 +121,34 @@ def _operator(ufunc: np.ufunc, s: Builder, /, *values: Value) -> Value | None:
 
 def _in_place(ufunc: np.ufunc, s: Builder, target: NdArray, value: Value) -> Value:
     return write_into(s, target, ufunc_call(s, ufunc, (target, value), is_operator=True))
+
+
+def _is_sequence(s: Builder, value: Value) -> bool:
+    if isinstance(value, Static | Number | NdArray):
+        return False
+    return attempt(s, type, value) in (Static(list), Static(tuple))
+
+
+def _with_sequence(ufunc: np.ufunc, s: Builder, left: Value, right: Value) -> Value | None:
+    """NumPy's operand goes first, even in `items += array`, and makes an array of the list."""
+    for own, other in ((left, right), (right, left)):
+        # A scalar leaves `*` to the list, which repeats itself.
+        is_scalar = ufunc is not np.multiply and is_numpys(own)
+        if (is_scalar or isinstance(own, NdArray)) and _is_sequence(s, other):
+            require_numpys(s, own)
+            return ufunc_call(s, ufunc, (left, right), is_operator=True)
+    return None
+
+
+def is_numpys(value: Value) -> bool:
+    """Whether it is a number that may be one of NumPy's."""
+    return bool((found := as_number(value)) and not all(kind.weak for kind in found.kinds))
+
+
+def require_numpys(s: Builder, value: Value) -> None:
+    if (found := as_number(value)) and any(kind.weak for kind in found.kinds):
+        own = sorted(kind.code for kind in found.kinds if not kind.weak)
+        s.check(make.some(make.equal(found.tag, code) for code in own), "a number is Python's, and not NumPy's")
 
 
 def _outer(ufunc: np.ufunc, s: Builder, left: Value, right: Value) -> Value:
@@ -142,6 +177,9 @@ for _function, _each in OPERATOR_UFUNCS.items():
     rule(_function, among=NdArray)(partial(_operator, _each))
 for _updating, _function in IN_PLACE.items():
     rule(_updating, on=NdArray)(partial(_in_place, OPERATOR_UFUNCS[_function]))
+for _function in (*IN_PLACE, *IN_PLACE.values(), operator.lt, operator.le, operator.gt, operator.ge):
+    _each = OPERATOR_UFUNCS[IN_PLACE.get(_function, _function)]
+    rule(_function, among=(Number, Static, NdArray))(partial(_with_sequence, _each))
 for _key in (*UFUNCS, *OPERATOR_UFUNCS, *IN_PLACE):
     rule(_key, among=Masked, raw=True)(partial(_under_mask, _key))
 
@@ -203,17 +241,38 @@ def _as_type(s: Builder, value: NdArray | Number, dtype: Value, copy: Value | No
     return value if copy and not s.static(copy, "copy") and to == value.scalar else copy_of(s, value, to)
 
 
-def _part(part: str, s: Builder, array: NdArray) -> Value:
+_PARTS_AS_VIEWS: Demand = ("view", "the real and imaginary parts of arrays")
+
+
+def _view_of_part(s: Builder, array: NdArray, part: Literal["real", "imag"]) -> NdArray:
+    if array.base in s.copies.read_only:
+        s.refuse("a view is taken of the parts of a read-only array")
+    return replace(array, base=s.bind(Part(array.base, array.base_shape, part)))
+
+
+def _part(part: Literal["real", "imag"], s: Builder, array: NdArray) -> Value:
     if part == "real" and not array.scalar.is_complex:
         return array
-    # NumPy gives a view. A copy is the same as long as neither it nor the whole is written afterwards.
+    if _PARTS_AS_VIEWS in s.demands and array.scalar.is_complex:
+        return _view_of_part(s, array, part)
+    # NumPy gives a view. A copy fuses, and is the same as long as it is not kept and neither is written afterwards.
     made = mapped(s, [array], lambda value: real_part(value, part))
     s.copies.views.append((made.base, array.base))
+    s.copies.true_views.append(_PARTS_AS_VIEWS)
     return made
 
 
 rule(".real", np.real, on=NdArray)(partial(_part, "real"))
 rule(".imag", np.imag, on=NdArray)(partial(_part, "imag"))
+
+
+@rule(setattr, on=NdArray)
+def _set_part(s: Builder, array: NdArray, name: Static, value: Value) -> Value | None:
+    if name.value not in ("real", "imag") or not array.scalar.is_complex:
+        return None
+    # A copy first, since the value may be the other part of the same memory.
+    source = value if as_number(value) else copy_of(s, as_array(s, value))
+    return apply(s, operator.setitem, _view_of_part(s, array, name.value), Static(...), source)
 
 
 @rule(".conj()", ".conjugate()", on=NdArray)
@@ -232,12 +291,10 @@ def _round(s: Builder, a: Value, decimals: Value | None = None) -> Value | None:
     digits, of = s.static(decimals, "the number of decimals") if decimals else 0, _type_of(operand(s, a))
     if of.is_integer and digits >= 0 and (found := as_number(a)) and found.kind and not s.jitted:
         return number(found.expr)
-    if not of.is_float or not 0 <= digits <= 15 or (s.jitted and digits):
+    if not of.is_float or abs(digits) > 15 or (s.jitted and digits):
         return None
-    scale = make.const(10.0**digits, of)
-    return _each_element(
-        s, a, lambda x: make.apply("divide", make.apply("rint", make.apply("multiply", x, scale)), scale)
-    )
+    scale, (there, back) = make.const(10.0 ** abs(digits), of), ("multiply", "divide")[:: 1 if digits >= 0 else -1]
+    return _each_element(s, a, lambda x: make.apply(back, make.apply("rint", make.apply(there, x, scale)), scale))
 
 
 @rule(np.nan_to_num)

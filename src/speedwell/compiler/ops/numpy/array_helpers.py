@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, in_kernels
+from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, REAL, in_kernels
 from speedwell.compiler.stage.functions import defined_as
 from speedwell.compiler.stage.values import Cell, NdArray, Number, Tuple
 
@@ -59,9 +59,26 @@ def _diagonal(a: Any, offset: Any = 0) -> Any:
     return np.diag(a[:, offset:] if offset >= 0 else a[-offset:])
 
 
-@defined_as(np.diag, on=NdArray)
+@defined_as(np.diag)
 def _other_diagonal(v: Any, k: Any) -> Any:
-    return _diagonal(v, k)
+    values = np.asarray(v)
+    if values.ndim != 1:
+        return _diagonal(values, k)
+    square = np.zeros((len(values) + abs(k),) * 2, values.dtype)
+    for at, value in enumerate(values):
+        square[at + max(-k, 0), at + max(k, 0)] = value
+    return square
+
+
+@defined_as(np.diag_indices)
+def _diagonal_positions(n: Any) -> Any:
+    return (np.arange(n),) * 2
+
+
+@defined_as(np.diag_indices_from, on=NdArray)
+def _diagonal_positions_of(arr: Any) -> Any:
+    assert arr.shape == (len(arr),) * 2
+    return _diagonal_positions(len(arr))
 
 
 @defined_as(np.array_split, on=NdArray)
@@ -81,9 +98,21 @@ def _equal_parts(ary: Any, indices_or_sections: Any) -> Any:
 
 @in_kernels(np.delete, ranks=((1, 2), (0,)))
 def _without(arr: Any, obj: Any, axis: Any = None) -> Any:
+    assert axis == 0 or (axis is None and arr.ndim == 1) or (axis == 1 and arr.ndim == 2)
+    count = arr.shape[axis or 0]
+    assert -count <= obj < count
+    if axis:
+        return np.concatenate((arr[:, :obj], arr[:, obj % count + 1 :]), 1)
+    return np.concatenate((arr[:obj], arr[obj % count + 1 :]))
+
+
+@in_kernels(np.delete, ranks=((1, 2), (1, 2)), types=(*REAL, "bool"))
+def _without_several(arr: Any, obj: Any, axis: Any = None) -> Any:
     assert axis == 0 or (axis is None and arr.ndim == 1)
-    assert -len(arr) <= obj < len(arr)
-    return np.concatenate((arr[:obj], arr[obj % len(arr) + 1 :]))
+    assert obj.dtype == np.int64 or (obj.dtype == bool and obj.ndim == 1)
+    stays = np.ones(len(arr), bool)
+    stays[obj] = False
+    return np.copy(arr[stays])
 
 
 @in_kernels(np.insert, ranks=((1,), (0,), (0,)))
@@ -226,7 +255,7 @@ def _argmin_without_nan(a: Any) -> Any:
     return _extreme_without_nan(a, np.argmin, np.inf)
 
 
-@in_kernels(np.trapezoid, ranks=((1,), (1,)), types=DOUBLE)
+@in_kernels(np.trapezoid, ranks=((1,), (1,)), types=(*DOUBLE, "complex128"))
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
     return ((dx if x is None else np.diff(x)) * (y[1:] + y[:-1]) / 2.0).sum()
 
@@ -271,8 +300,25 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -
     return counts / np.diff(edges) / counts.sum() if density else counts, edges
 
 
-@in_kernels(np.isin, ranks=((0, 1), (1,)), types=DOUBLE, limit=256)
-def _is_in(element: Any, test_elements: Any) -> Any:
+@in_kernels(np.isin, ranks=((0, 1, 2), (1,)), types=DOUBLE, limit=256)
+def _is_in(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     if is_scalar(element):
-        return np.asarray((test_elements == element).any())
-    return (element[:, None] == test_elements).any(axis=1)
+        return np.asarray((test_elements == element).any() != bool(invert))
+    return (element.copy()[..., None] == test_elements).any(axis=-1) != bool(invert)
+
+
+@in_kernels(np.setdiff1d, ranks=((1,), (1,)), types=("int64",), limit=256)
+def _difference(ar1: Any, ar2: Any) -> Any:
+    distinct = np.unique(ar1)
+    return distinct[_is_in(distinct, ar2, invert=True)]
+
+
+@defined_as(np.ravel_multi_index, on=(Tuple, Cell))
+def _flat_position(multi_index: Any, dims: Any) -> Any:
+    assert len(multi_index) == len(dims) > 0
+    position = np.int64(0)
+    for at, extent in zip(multi_index, dims):  # noqa: B905
+        assert np.asarray(at).dtype == np.asarray(extent).dtype == np.int64
+        assert np.all((at >= 0) & (at < extent))
+        position = position * extent + at
+    return position

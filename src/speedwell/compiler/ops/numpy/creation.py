@@ -1,20 +1,23 @@
 """Making arrays, and asking them about themselves."""
 
+import math
 import operator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus, plus, product, times
 from speedwell.compiler.ir.nodes import Expr
-from speedwell.compiler.ir.types import FLOAT, INT, Scalar
+from speedwell.compiler.ir.types import COMPLEX, FLOAT, INT, SCALAR_NAMES, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of, numbers
 from speedwell.compiler.ops.core.arrays import (
     Index,
     Shape,
     allocate,
     as_array,
+    axis_of,
     copy_of,
     elements_for,
     fill,
@@ -23,16 +26,20 @@ from speedwell.compiler.ops.core.arrays import (
     scalar_type,
     shape_of,
     sizes,
+    with_axis,
 )  # fmt: skip
 from speedwell.compiler.ops.core.maths import reals, stored_as
 from speedwell.compiler.ops.core.ufuncs import converted
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import NEW_LIST
 from speedwell.compiler.stage.forms import is_contiguous
+from speedwell.compiler.stage.functions import inline_prelude
 from speedwell.compiler.stage.loops import at_least_zero, indexed, integer
 from speedwell.compiler.stage.rules import apply, rule
 from speedwell.compiler.stage.values import (
     NONE,
+    Cell,
+    GrowingList,
     Indexed,
     Kind,
     NdArray,
@@ -65,7 +72,9 @@ def _filled(value: Value | None, s: Builder, shape: Value, dtype: Value = NONE, 
     return _new(s, extents, scalar_type(s, dtype), value, tuple(range(len(extents)))[:: -1 if reverse else 1])
 
 
-def _filled_like(value: Value | None, s: Builder, a: Value, dtype: Value = NONE) -> Value:
+def _filled_like(value: Value | None, s: Builder, a: Value, dtype: Value = NONE) -> Value | None:
+    if as_number(a):
+        return _as_array(s, value, apply(s, ".dtype", apply(s, np.asarray, a, dtype))) if value else None
     model = as_array(s, a)
     return _new(s, model.shape, model.scalar if dtype == NONE else scalar_type(s, dtype), value, model.order)
 
@@ -73,6 +82,7 @@ def _filled_like(value: Value | None, s: Builder, a: Value, dtype: Value = NONE)
 for _name, _value in (("zeros", Static(0)), ("ones", Static(1)), ("empty", None)):
     rule(getattr(np, _name))(partial(_filled, _value))
     rule(getattr(np, f"{_name}_like"))(partial(_filled_like, _value))
+rule(np.ndarray)(lambda s, shape, dtype=NONE: _filled(None, s, shape, dtype))
 
 
 @rule(np.full)
@@ -83,7 +93,7 @@ def _full(s: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> V
 
 
 @rule(np.full_like)
-def _full_like(s: Builder, a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+def _full_like(s: Builder, a: Value, fill_value: Value, dtype: Value = NONE) -> Value | None:
     return _filled_like(fill_value, s, a, dtype)
 
 
@@ -119,6 +129,23 @@ def _array(s: Builder, object: Value, dtype: Value = NONE, copy: Value | None = 
         return _as_array(s, object, dtype)
     array = as_array(s, object, dtype)
     return copy_of(s, array) if array is object else array
+
+
+@rule(np.array)
+def _array_of_rank(s: Builder, object: Value, dtype: Value = NONE, *, ndmin: Value) -> Value | None:
+    rank = s.static(ndmin, "ndmin")
+    made = _array(s, Tuple((object,)) if rank > 0 and as_number(object) else object, dtype)
+    while isinstance(made, NdArray) and made.rank < rank:
+        made = with_axis(made, 0)
+    return made
+
+
+def _converted_to(dtype: np.dtype[Any], s: Builder, values: Value) -> Value:
+    return as_array(s, values, Static(dtype))
+
+
+for _name in sorted(SCALAR_NAMES):
+    rule(np.dtype(_name).type, on=(NdArray, Tuple, Cell, GrowingList))(partial(_converted_to, np.dtype(_name)))
 
 
 @rule(".copy()", on=NdArray)
@@ -166,10 +193,25 @@ def _arange(
     )
 
 
+@rule(np.arange)
+def _arange_by_name(
+    s: Builder, start: Value | None = None, stop: Value | None = None, step: Value | None = None, dtype: Value = NONE
+) -> Value | None:
+    return _arange(s, start or Static(0), stop, step, dtype) if stop else None
+
+
 @rule(np.linspace)
 def _linspace(
-    s: Builder, start: Value, stop: Value, num: Value | None = None, endpoint: Value | None = None
+    s: Builder,
+    start: Value,
+    stop: Value,
+    num: Value | None = None,
+    endpoint: Value | None = None,
+    retstep: Value | None = None,
+    dtype: Value = NONE,
 ) -> Value | None:
+    if scalar_type(s, dtype) != FLOAT:
+        return None
     ends, count = reals(start, stop), index_of(s, num or Static(50))
     if not ends or any(bound.expr.type not in (INT, FLOAT) for bound in numbers(start, stop) or ()):
         return None
@@ -184,7 +226,8 @@ def _linspace(
         value = make.apply("add", make.apply("multiply", make.cast(at[0], FLOAT), step), ends[0])
         return make.select(make.equal(at[0], last), ends[1], value) if closed else value
 
-    return s.build((count,), point)
+    points = s.build((count,), point)
+    return Tuple((points, number(step))) if retstep and s.static(retstep, "retstep") else points
 
 
 @rule(np.eye)
@@ -230,22 +273,34 @@ def _indices(s: Builder, dimensions: Value, *, sparse: Value | None = None) -> V
     return _stacked_grid(s, lines)
 
 
+def _grid_line(start: Any, stop: Any, step: Any) -> Any:
+    """An imaginary step is a number of points, the last of which is `stop`."""
+    if isinstance(step, complex):
+        count = int(abs(step))
+        assert count > 1
+        return np.arange(count) * (float(stop - start) / (count - 1)) + start
+    count = math.ceil((stop - start) / step)
+    assert count >= 0
+    return np.arange(count) * float(step) + start
+
+
 @rule(operator.getitem, on=Static)
 def _grid(s: Builder, maker: Static, key: Value) -> Value | None:
     if (maker.value is not np.mgrid and maker.value is not np.ogrid) or not isinstance(key, Tuple):
         return None
-    lines = []
-    for piece in key.items:
-        if not isinstance(piece, Slice):
-            return None
-        bounds = (
-            Static(0) if piece.start == NONE else piece.start,
-            piece.stop,
-            Static(1) if piece.step == NONE else piece.step,
-        )
-        lines.append(
-            as_array(s, apply(s, np.arange, *(integer(index_of(s, bound, "a grid's bound")) for bound in bounds)))
-        )
+    pieces = [piece for piece in key.items if isinstance(piece, Slice)]
+    bounds = [
+        numbers(Static(0) if p.start == NONE else p.start, p.stop, Static(1) if p.step == NONE else p.step) or []
+        for p in pieces
+    ]
+    if len(pieces) < len(key.items) or not all(bounds):
+        return None
+    if all(bound.expr.type == INT for each in bounds for bound in each):
+        lines = [as_array(s, apply(s, np.arange, *(integer(index_of(s, bound)) for bound in each))) for each in bounds]
+    elif all(bound.kind and bound.expr.type in (INT, FLOAT, COMPLEX) for each in bounds for bound in each):
+        lines = [as_array(s, inline_prelude(s, _grid_line, *each)) for each in bounds]
+    else:
+        return None
     return (
         _stacked_grid(s, lines)
         if maker.value is np.mgrid
@@ -268,8 +323,9 @@ def _rank(s: Builder, a: Value) -> Value:
 
 @rule(".size", on=NdArray)
 @rule(np.size)
-def _size(s: Builder, a: Value) -> Value:
-    return integer(s.ranges.normal(product(getattr(operand(s, a), "shape", ()))))
+def _size(s: Builder, a: Value, axis: Value = NONE) -> Value:
+    shape = getattr(operand(s, a), "shape", ())
+    return integer(s.ranges.normal(product(shape) if axis == NONE else shape[axis_of(s, axis, len(shape))]))
 
 
 @rule(".dtype", on=(NdArray, Number))

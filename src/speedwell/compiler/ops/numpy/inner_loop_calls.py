@@ -13,7 +13,7 @@ from speedwell.compiler.ir import make
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
-from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.builder import Builder, Diverged
 from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import attempt, rule
@@ -55,13 +55,23 @@ def in_kernels(
                     return None
                 given |= {name: found} if name in given else {}
             s.rounding.update({rounding} - {""})
-            return inline_prelude(s, function, **given)
+            return if_it_applies(s, lambda: inline_prelude(s, function, **given))
 
         for key in keys:
             rule(key, on=NdArray if isinstance(key, str) else None)(stage)
         return function
 
     return register
+
+
+def if_it_applies(s: Builder, stage: Callable[[], Value]) -> Value | None:
+    """A definition whose assertions can never hold for these arguments leaves the call to the next rule."""
+    start, state, exits, place = len(s.block), dict(s.state), dict(s.side_exits), (s.path, s.line, s.site)
+    try:
+        return stage()
+    except Diverged:
+        s.block[start:], s.state, s.side_exits, (s.path, s.line, s.site) = [], state, exits, place
+        return None
 
 
 def suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str, ...], limit: float) -> Value | None:
@@ -175,7 +185,7 @@ def _running(a: Any, combine: Any) -> Any:
     return totals
 
 
-@in_kernels(np.cumsum, ".cumsum()", types=(*REAL, "bool"))
+@in_kernels(np.cumsum, ".cumsum()", types=(*REAL, "bool", "complex"))
 def _running_sum(a: Any) -> Any:
     return _running(a, operator.add)
 
@@ -220,6 +230,18 @@ def _rewritten(function: Any, a: Any, axis: Any) -> Any:
 @in_kernels(np.sort, ranks=((1, 2),), limit=_SORTED_IN_KERNELS)
 def _sort_rows(a: Any, axis: Any = -1) -> Any:
     return _rewritten(_sort, a, axis)
+
+
+@in_kernels(np.argsort, ".argsort()", ranks=((1, 2),), limit=_SORTED_IN_KERNELS)
+def _argsort_rows(a: Any, axis: Any = -1, kind: Any = None) -> Any:
+    assert axis is not None
+    assert -a.ndim <= axis < a.ndim
+    if a.ndim == 1:
+        return _argsort(a, kind=kind)
+    orders = np.empty(a.shape, np.int64)
+    for order, row in zip(*((orders, a) if axis % 2 else (orders.T, a.T))):  # noqa: B905
+        order[:] = _argsort(row, kind=kind)
+    return orders
 
 
 @in_kernels(np.cumsum, ".cumsum()", ranks=((1, 2),), limit=5000)
@@ -336,6 +358,11 @@ def _average(a: Any, *, weights: Any = None) -> Any:
     assert len(a) == len(weights)
     assert total != 0
     return (a.astype(np.float64) * weights).sum() / total
+
+
+@in_kernels(np.average, ranks=((1, 2, 3),))
+def _plain_average(a: Any, axis: Any = None) -> Any:
+    return a.mean(axis)
 
 
 @in_kernels(np.nansum, ranks=((1, 2, 3),), types=("float",))

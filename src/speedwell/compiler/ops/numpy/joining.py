@@ -22,6 +22,7 @@ from speedwell.compiler.ops.core.arrays import (
     with_axis,
     with_doubtful_layout,
 )
+from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import ArrayForm, is_contiguous, materialised
 from speedwell.compiler.stage.functions import inline_prelude
@@ -79,8 +80,10 @@ def _end_to_end(arrays: Any) -> Any:
 def _concatenate(s: Builder, arrays: Value, axis: Value = _FIRST) -> Value | None:
     if _rank_of_items(arrays) and axis == _FIRST:
         return inline_prelude(s, _end_to_end, arrays)
+    if axis == NONE:
+        return _concatenate(s, Tuple(tuple(apply(s, np.ravel, part) for part in items_of(s, arrays))))
     parts = [as_array(s, part) for part in items_of(s, arrays)]
-    return concatenated(s, parts, axis_of(s, axis, parts[0].rank)) if parts and axis != NONE else None
+    return concatenated(s, parts, axis_of(s, axis, parts[0].rank)) if parts else None
 
 
 @rule(np.stack)
@@ -116,6 +119,19 @@ def _column_stack(s: Builder, tup: Value) -> Value:
     if _rank_of_items(tup) == 1:
         return copy_of(s, as_array(s, tup).transposed((1, 0)), order=(0, 1))
     return concatenated(s, [raised(s, part, 2, trailing=True) for part in items_of(s, tup)], 1)
+
+
+@rule(np.block)
+def _block(s: Builder, arrays: Value) -> Value | None:
+    """For rows of blocks that have at most two axes, in C order."""
+    rows = [contents(s, row) for row in found.items] if (found := contents(s, arrays)) and found.is_list else []
+    blocks = [row.items for row in rows if row and row.is_list and row.items]
+    if not rows or len(blocks) < len(rows):
+        return None
+    for block in (block for row in blocks for block in row):
+        if not as_number(block) and not (isinstance(block, NdArray) and block.order in ((0,), (0, 1))):
+            return None
+    return concatenated(s, [concatenated(s, [raised(s, block, 2) for block in row], 1) for row in blocks], 0)
 
 
 @rule(np.append)

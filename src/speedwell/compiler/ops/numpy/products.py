@@ -10,14 +10,16 @@ import numpy as np
 from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
-from speedwell.compiler.ops.core.arrays import Index, as_array, common_type, mapped, one_of, row_of
+from speedwell.compiler.ops.core.arrays import Index, as_array, common_type, mapped, one_of, operand, row_of
 from speedwell.compiler.ops.core.library_calls import LibraryResults, library_call
 from speedwell.compiler.ops.core.maths import result
 from speedwell.compiler.ops.core.ufuncs import element
 from speedwell.compiler.ops.numpy.reductions import summed
 from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.evaluate import truth
+from speedwell.compiler.stage.loops import items_of
 from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import NONE, NdArray, Static, Value, as_number
+from speedwell.compiler.stage.values import NONE, Kind, NdArray, Number, Static, Value, as_number, number
 
 BLAS_PRODUCTS = 20_000
 """From about this many multiplications, BLAS beats a plain loop by more than a trip to Python costs."""
@@ -67,15 +69,42 @@ def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
 @rule(".dot()", on=NdArray)
 def _dot(s: Builder, a: Value, b: Value) -> Value | None:
     if as_number(a) or as_number(b):
-        return None
+        return None if s.jitted else _scaled(s, operand(s, a), operand(s, b))
     left, right = as_array(s, a), as_array(s, b)
     is_the_same = right.rank <= 2 and (left.rank <= 2 or left.order == tuple(range(left.rank)))
     return _matmul(s, left, right) if is_the_same else None
 
 
+def _scaled(s: Builder, a: NdArray | Number, b: NdArray | Number) -> Value | None:
+    """Even a Python number keeps its own precision here."""
+    if any(isinstance(part, NdArray) and (part.rank > 2 or part.order == (1, 0)) for part in (a, b)):
+        return None
+    of = common_type(s, (a, b), weak=False)
+    scaled = apply(s, np.multiply, *(apply(s, of.dtype.type, part) for part in (a, b)))
+    if not of.is_inexact:
+        return scaled
+    # BLAS adds the products to zeros, and takes 0 times anything for 0.
+    s.rounding.add("BLAS adds up in its own way")
+    s.check(truth(s, apply(s, np.all, apply(s, np.isfinite, scaled))), "a product with a number is not finite")
+    return apply(s, np.add, scaled, Static(0)) if isinstance(scaled, NdArray) else scaled
+
+
 @rule(np.inner)
 def _inner(s: Builder, a: Value, b: Value) -> Value | None:
-    return _dot(s, a, b) if not as_number(b) and as_array(s, b).rank == 1 else None
+    right = operand(s, b)
+    if isinstance(right, NdArray) and right.rank > 1:
+        return _dot(s, a, right.transposed((1, 0))) if right.rank == 2 and not as_number(a) else None
+    return _dot(s, a, right)
+
+
+@rule(np.linalg.multi_dot)
+def _chain(s: Builder, arrays: Value) -> Value | None:
+    parts = [as_array(s, each) for each in items_of(s, arrays)]
+    if len(parts) < 2 or any(part.rank > 2 for part in parts) or any(part.rank < 2 for part in parts[1:-1]):
+        return None
+    if any(_is_large(s, part.shape * 2) for part in parts):
+        return None  # NumPy finds the cheapest order.
+    return reduce(lambda left, right: apply(s, np.dot, left, right), parts[1:], parts[0].kept(s))
 
 
 @rule(np.vdot)
@@ -111,9 +140,15 @@ def _cross(s: Builder, a: Value, b: Value, *, axis: Value = NONE) -> Value | Non
     arrays = as_array(s, a), as_array(s, b)
     if axis != NONE and any(s.static(axis, "an axis") % array.rank != array.rank - 1 for array in arrays):
         return None
-    if any(s.fixed(array.shape[-1], "the length of a cross product's vectors") != 3 for array in arrays):
-        return None
+    lengths = {s.fixed(array.shape[-1], "the length of a cross product's vectors") for array in arrays}
     of = common_type(s, arrays, weak=False)
+    if lengths == {2} and arrays[0].rank == arrays[1].rank == 1 and not s.jitted:
+        x, y, u, v = (make.cast(array.at((make.const(k),)), of) for array in arrays for k in range(2))
+        terms = [element(s, np.multiply, pair, of, True) for pair in ((x, v), (y, u))]
+        s.prologue.run("needs_plane_crosses()")
+        return number(s.let(element(s, np.subtract, terms, of, True)), Kind(of, zero_dimensional=True))
+    if lengths != {3}:
+        return None
     parts = [row_of(array, make.const(k), array.rank - 1) for array in arrays for k in range(3)]
 
     def component(k: int, *values: Expr) -> Expr:

@@ -247,6 +247,9 @@ def _norm(s: Builder, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims:
             return apply(s, np.sqrt, folding.total(_inexact(folding.array.scalar), _squared_size))
         s.rounding.add("BLAS adds up in its own way")
         return apply(s, np.sqrt, folding.fold("sum", _squared_size))
+    if folding.array.rank == 2 and axis == NONE and not folding.keep and power in (1, np.inf):
+        sizes = apply(s, np.absolute, as_array(s, folding.array, Static(_inexact(folding.array.scalar).dtype)))
+        return apply(s, np.max, apply(s, np.sum, sizes, Static(int(power != 1))))
     if not of_vectors or not isinstance(power, int | float) or power < 1:
         return None
     sizes = apply(s, np.absolute, as_array(s, folding.array, Static(_inexact(folding.array.scalar).dtype)))

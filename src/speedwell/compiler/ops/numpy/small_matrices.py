@@ -65,10 +65,14 @@ def _root(a: Any) -> Any:
 @_small_matrices(np.linalg.matrix_power, ranks=((2,),))
 def _power(a: Any, n: Any) -> Any:
     assert a.shape[0] == a.shape[1]
-    assert 2 <= n <= 8
-    power = a @ a
-    for _ in range(n - 2):
-        power = power @ a
+    assert n == 0 or n >= 2  # The first power is the very same array.
+    if n == 0:
+        return np.eye(len(a), dtype=a.dtype)
+    power, square, left = a.copy(), a.copy(), n - 1
+    while left:
+        if left % 2:
+            power = power @ square
+        square, left = square @ square, left // 2
     return power
 
 
@@ -76,6 +80,11 @@ def _power(a: Any, n: Any) -> Any:
 def _kronecker(a: Any, b: Any) -> Any:
     blocks = a.copy()[:, None, :, None] * b.copy()[None, :, None, :]
     return blocks.reshape(a.shape[0] * b.shape[0], a.shape[1] * b.shape[1])
+
+
+@in_kernels(np.kron, ranks=((1,), (1,)), types=(*DOUBLE, "complex128"), limit=99)
+def _kronecker_of_vectors(a: Any, b: Any) -> Any:
+    return (a[:, None] * b).flatten()
 
 
 _of_series = partial(in_kernels, ranks=((2,),), types=DOUBLE, limit=5000, rounding="the order of a covariance's sums")

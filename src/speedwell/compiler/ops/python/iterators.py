@@ -171,7 +171,5 @@ def _flat(array: Any) -> Iterator[Any]:
         yield array[index]
 
 
-@rule(".flat", on=NdArray)
-def _elements(s: Builder, array: NdArray) -> Value:
-    """Good for a loop only: indexing it is refused."""
+def elements_of(s: Builder, array: NdArray) -> Value:
     return inline_prelude(s, _flat, array)

@@ -135,7 +135,7 @@ def _first_above(totals: Any, wanted: Any, high: Any) -> Any:
     return low
 
 
-def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
+def _running_chances(count: Any, p: Any) -> Any:
     chances, totals, total = np.asarray(p, np.float64), np.empty(count), 0.0
     assert chances.shape == (count,)
     for at in range(count):
@@ -144,6 +144,11 @@ def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
         totals[at] = total
     assert abs(total - 1.0) < _CHANCE_TOLERANCE or (np.asarray(p).dtype == np.float32 and abs(total - 1.0) < 3e-4)
     totals /= total
+    return totals
+
+
+def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
+    totals = _running_chances(count, p)
     if size is None:
         return _first_above(totals, source.random(), count)
     positions = np.empty(size, np.int64)
@@ -151,6 +156,37 @@ def _weighted_positions(source: Any, count: Any, size: Any, p: Any) -> Any:
     for at in range(len(flat)):
         flat[at] = _first_above(totals, source.random(), count)
     return positions
+
+
+def _distinct_weighted(source: Any, count: Any, size: Any, p: Any) -> Any:
+    """In rounds. Each draws as many as are missing, among those that earlier rounds left, and drops the repeats."""
+    totals, left = _running_chances(count, p), np.array(p, np.float64)
+    assert 0 < size <= np.count_nonzero(left)
+    positions, found = np.empty(size, np.int64), 0
+    while True:
+        for _ in range(size - found):
+            drawn = _first_above(totals, source.random(), count)
+            if left[drawn]:
+                positions[found], left[drawn] = drawn, 0.0
+                found += 1
+        if found == size:
+            return positions
+        total = 0.0
+        for at in range(count):
+            total += float(left[at])
+            totals[at] = total
+        totals /= total
+
+
+def _without_replacement(source: Any, count: Any, size: Any, p: Any, evenly: Any) -> Any:
+    wanted: Any = 1 if size is None else size if np.isscalar(size) else math.prod(size)
+    assert 0 < wanted <= count
+    positions = evenly(source, count, wanted) if p is None else _distinct_weighted(source, count, wanted, p)
+    return positions[0] if size is None else positions if np.isscalar(size) else positions.reshape(size)
+
+
+def _head_of_a_shuffle(source: Any, count: Any, size: Any) -> Any:
+    return source.permutation(count)[:size]
 
 
 def _picked(a: Any, positions: Any) -> Any:
@@ -165,19 +201,17 @@ def _legacy_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p
     count = _count(a)
     assert _holds_strings(a) or np.ndim(a) < 2
     if not replace:
-        assert p is None
-        assert 0 < size <= count
-        return _picked(a, source.permutation(count)[:size])
+        return _picked(a, _without_replacement(source, count, size, p, _head_of_a_shuffle))
     return _picked(a, source.randint(0, count, size) if p is None else _weighted_positions(source, count, size, p))
 
 
 @defined_as(".choice()", on=ModernRandom)
-def _modern_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+def _modern_choice(source: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: Any = 0) -> Any:
     source._as_published()
     count = _count(a)
+    assert axis == 0
     if not replace:
-        assert p is None
-        return _picked(a, _distinct_positions(source, count, size))
+        return _picked(a, _without_replacement(source, count, size, p, _distinct_positions))
     return _picked(a, source.integers(0, count, size) if p is None else _weighted_positions(source, count, size, p))
 
 
@@ -188,7 +222,6 @@ def _shuffle_tail(source: Any, positions: Any, first: Any) -> None:
 
 
 def _distinct_positions(source: Any, count: Any, size: Any) -> Any:
-    assert 0 < size <= count
     positions = np.empty(size, np.int64)
     if count > 10000 and size > count // 50:
         everything = np.arange(count)
@@ -201,6 +234,53 @@ def _distinct_positions(source: Any, count: Any, size: Any) -> Any:
         positions[at] = count - size + at if (positions[:at] == drawn).any() else drawn
     _shuffle_tail(source, positions, 1)
     return positions
+
+
+def _rows_for(size: Any, length: Any, dtype: Any) -> Any:
+    return np.zeros((length,) if size is None else (size, length) if np.isscalar(size) else (*size, length), dtype)
+
+
+@defined_as(".multinomial()", on=NUMPY_SOURCES)
+def _multinomial(source: Any, n: Any, pvals: Any, size: Any = None) -> Any:
+    """Each count is binomial, given those before it."""
+    chances = np.asarray(pvals, np.float64)
+    assert chances.ndim == 1
+    assert 0 < len(chances) < 4000  # so that this sum is as good as NumPy's compensated one
+    assert ((chances >= 0) & (chances <= 1)).all() and chances[:-1].sum() <= 1 + 5e-13
+    assert np.ndim(n) == 0 and 0 <= n < 2**31
+    counts = _rows_for(size, len(chances), np.int64)
+    for row in counts.reshape(-1, len(chances)):
+        left, rest = np.int64(len(range(n))), np.float64(1)
+        for at in range(len(chances) - 1):
+            row[at] = source._multinomial_share(left, chances[at] / rest)
+            left, rest = left - row[at], rest - chances[at]
+            if left <= 0:
+                break
+        row[-1] = max(left, 0)
+    return counts
+
+
+@defined_as(".dirichlet()", on=NUMPY_SOURCES)
+def _dirichlet(source: Any, alpha: Any, size: Any = None) -> Any:
+    """Gamma variates, as shares of their sum. A `Generator` has another way where all the shapes are small."""
+    source._as_published()
+    shapes = np.asarray(alpha, np.float64)
+    assert shapes.ndim == 1
+    assert shapes.min() > 0 and shapes.max() >= 0.1
+    shares = _rows_for(size, len(shapes), np.float64)
+    for row in shares.reshape(-1, len(shapes)):
+        total = 0.0
+        for at, shape in enumerate(shapes):
+            row[at] = drawn = source.standard_gamma(shape)
+            total += drawn
+        row *= 1.0 / total
+    return shares
+
+
+@defined_as(".random_integers()", on=LegacyRandom)
+def _closed_integers(source: Any, low: Any, high: Any = None, size: Any = None) -> Any:
+    first, last = (1, low) if high is None else (low, high)
+    return np.int64(source.randint(first, int(last) + 1, size))
 
 
 @defined_as(".uniform()", on=PythonRandom)

@@ -18,12 +18,26 @@ from speedwell.compiler.ir.types import FLOAT, INT, Array, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import Index, Shape, allocate, broadcast, broadcast_shape, operand, shape_of
 from speedwell.compiler.ops.core.elementwise import everywhere
+from speedwell.compiler.ops.core.ufuncs import converted
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.loops import each
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, library_attribute
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import apply, attempt, rule, rules_for
-from speedwell.compiler.stage.values import NONE, Kind, Method, NdArray, Outside, Range, Static, Tuple, Value, number
+from speedwell.compiler.stage.values import (
+    NONE,
+    Kind,
+    Method,
+    NdArray,
+    Number,
+    Outside,
+    Range,
+    Static,
+    Tuple,
+    Value,
+    as_number,
+    number,
+)
 from speedwell.runtime.kernels.distributions import SMALL_MEAN, needs_shared_binomials
 from speedwell.runtime.kernels.random_bits import HAS_SPARE
 
@@ -130,6 +144,17 @@ for _module, _spelling in ((random, "random"), (np.random, "np.random")):
     for _name in _module.__all__:
         if getattr(getattr(_module, _name), "__self__", None) is _module.random.__self__:
             rule(getattr(_module, _name))(partial(_on_shared_generator, _spelling, _name))
+
+
+def _on_numpys_own(method: str, s: Builder, /, *args: Value, **keywords: Value) -> Value | None:
+    """For the functions that call a method of the hidden generator, without being one."""
+    generator = adopt(s, "np.random.random.__self__", "np.random_generator")
+    assert isinstance(generator, Outside)
+    return attempt(s, f".{method}()", _source_of(s, generator), *args, **keywords)
+
+
+rule(np.random.ranf, np.random.sample)(partial(_on_numpys_own, "random_sample"))
+rule(np.random.seed)(partial(_on_numpys_own, "seed"))
 
 
 def _new_generator(family: type[RandomSource], maker: Library, s: Builder, seed: Value) -> Value:
@@ -286,6 +311,21 @@ DISTRIBUTIONS = (
     Distribution("standard_cauchy", Sampler("legacy_cauchy"), _real("standard_cauchy")),
     Distribution("weibull", Sampler("legacy_weibull"), _real("weibull"), {"a": _POSITIVE}, ((1.7,),)),
     Distribution("laplace", _real("laplace"), _real("laplace"), *_PLACED),
+    Distribution("logistic", _real("logistic"), _real("logistic"), *_PLACED),
+    Distribution("gumbel", _real("gumbel"), _real("gumbel"), *_PLACED),
+    Distribution(
+        "rayleigh", Sampler("legacy_rayleigh"), _real("rayleigh"),
+        {"scale": _SCALE}, ((1.7,),), {"scale": 1.0},
+    ),
+    Distribution("pareto", Sampler("legacy_pareto"), _real("pareto"), {"a": Domain(0.1)}, ((1.7,),)),
+    Distribution(
+        "vonmises", _real("vonmises"), _real("vonmises"),
+        {"mu": _FINITE, "kappa": Domain(0, 1e5)}, ((0.3, 0.0), (0.3, 1e-6), (-4.0, 1.7), (0.3, 1e5)),
+    ),
+    Distribution(
+        "negative_binomial", Sampler("legacy_negative_binomial", "random_poisson"), _count("negative_binomial"),
+        {"n": Domain(1e-6, 1e6), "p": Domain(1e-6, 1)}, ((0.4, 0.3), (3.0, 0.5), (30.0, 0.1)), of=INT,
+    ),
     Distribution(
         "triangular", _real("triangular"), _real("triangular"),
         dict.fromkeys(("left", "mode", "right"), _FINITE), ((0.3, 1.0, 1.7),), consistent=_is_triangle,
@@ -310,7 +350,7 @@ _INTEGERS = Distribution(
 )
 
 
-def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
+def _parameter(s: Builder, value: Value, domain: Domain, among_numbers: bool) -> NdArray | Expr:
     found, reason = operand(s, value), "a parameter of a random draw is out of range"
     if isinstance(found, NdArray):
         if not np.can_cast(found.scalar.name, domain.of.name):
@@ -319,6 +359,9 @@ def _parameter(s: Builder, value: Value, domain: Domain) -> NdArray | Expr:
         return found
     if found.expr.scalar.is_complex:
         s.refuse("a parameter of a random draw is complex")
+    if domain.of == INT and found.expr.scalar.is_float and among_numbers:  # NumPy cuts off the fraction.
+        s.check(make.at_most(make.const(max(domain.low, 0), FLOAT), make.cast(found.expr, FLOAT)), reason)
+        found = number(s.let(converted(found.expr, INT)))
     expr = index_of(s, found, "a count") if domain.of == INT else s.let(make.cast(found.expr, FLOAT))
     s.require(domain.holds(expr), reason)
     return expr
@@ -339,7 +382,8 @@ def _sample(
     s: Builder, source: RandomSource, law: Distribution, values: list[Value], size: Value, weak: bool = True
 ) -> Value:
     domains, sampler = law.parameters.values(), law.sampler(s, source)
-    given = [_parameter(s, value, domain) for value, domain in zip(values, domains, strict=True)]
+    among_numbers = all(map(as_number, values))
+    given = [_parameter(s, value, domain, among_numbers) for value, domain in zip(values, domains, strict=True)]
     shapes = [each.shape for each in given if isinstance(each, NdArray)]
     shape = shape_of(s, size) if size != NONE else broadcast_shape(s, shapes) if shapes else ()
     if (size != NONE and not shape) or any(len(each) > len(shape) for each in shapes):
@@ -396,7 +440,7 @@ rule(".randn()", on=LegacyRandom)(partial(_with_extents, ".standard_normal()"))
 def _integers(law: Distribution, s: Builder, source: RandomSource, ends: tuple[Value, Value], size: Value) -> Value:
     found = _sample(s, source, law, list(ends), size, weak=law is _RANDINT)
     if not isinstance(found, NdArray):
-        low, high, drawn = (index_of(s, value) for value in (*ends, found))
+        low, high, drawn = (index_of(s, apply(s, int, value)) for value in (*ends, found))
         s.ranges.learn(make.every([make.at_most(low, drawn), make.below(drawn, high)]))
     return found
 
@@ -409,9 +453,20 @@ def _is_default_dtype(s: Builder, dtype: Value | None) -> bool:
 def _legacy_integers(
     s: Builder, source: RandomSource, low: Value, high: Value = NONE, size: Value = NONE, dtype: Value | None = None
 ) -> Value | None:
-    if not _is_default_dtype(s, dtype) or (dtype and size == NONE) or np.dtype("long") != np.int64:
+    is_typed_scalar = dtype not in (None, Static(int)) and size == NONE
+    if not _is_default_dtype(s, dtype) or is_typed_scalar or np.dtype("long") != np.int64:
         return None
     return _integers(_RANDINT, s, source, (Static(0), low) if high == NONE else (low, high), size)
+
+
+@rule("._multinomial_share()", on=NUMPY_SOURCES)
+def _multinomial_share(s: Builder, source: RandomSource, n: Value, p: Number) -> Value:
+    """Both families draw these with the exported function, which takes a chance that rounding has put past 1."""
+    count, chance = index_of(s, n), s.let(p.expr)
+    s.prologue.run(f"needs_known_multinomials({isinstance(source, LegacyRandom)})")
+    if isinstance(source, LegacyRandom):
+        _guard_large_binomial(s, count, chance)
+    return number(draw(s, source, Sampler("numpy_binomial", "random_binomial"), INT, count, chance))
 
 
 @rule(".integers()", on=ModernRandom)
