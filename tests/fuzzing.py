@@ -6,8 +6,10 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
+from batching import Batched, Refused
 from generators import array_program, scalar_program
 from harness import GAVE_UP, assert_same, fresh, interpreted, load, runnable, staged
+from open_loops import open_loop_program
 from worlds import CHANGES, world_program
 
 from speedwell.compiler.ir import checker
@@ -17,7 +19,7 @@ from speedwell.compiler.kernels.passes.schedules import rounding_reasons
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.runtime.guards.failures import pass_on_programs_error
 
-KINDS = ("worlds", "arrays", "scalars")
+KINDS = ("worlds", "arrays", "scalars", "loops")
 LEAST_SHARE = 0.7
 """Of the programs that have to reach the fast path, since a refusal shows nothing."""
 
@@ -88,8 +90,23 @@ def original(function, args):
         return f"raises {type(error).__name__}"
 
 
+def _loop_outcome(seed, numba):
+    source = open_loop_program(seed)
+    try:
+        subject = Batched(source, numba, seed)
+        hits = subject.agrees().hits
+        subject.agrees(TRIPS=seed % 58, GAIN=2)
+    except Refused as refusal:
+        return f"refused: {refusal}"
+    except AssertionError as error:
+        raise AssertionError(f"{error}\n{source[source.index('def helper(') :]}") from None
+    return "same" if hits else "gave up"
+
+
 def outcome(kind, seed, numba):
     """`same` if the fast path ran, `refused` or `gave up`. Any difference from the original is an AssertionError."""
+    if kind == "loops":
+        return _loop_outcome(seed, numba)
     subject = Subject(kind, seed)
     module, args = subject.world()
     try:

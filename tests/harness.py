@@ -88,14 +88,24 @@ def staged(function, *args):
 
 
 def interpreted(program, parameters, function, args):
-    namespace = {**runtime_namespace(), "module": function.__globals__, **dict(zip(parameters, args, strict=True))}
+    results = interpreted_results(program, parameters, function.__globals__, args)
+    return results if results is GAVE_UP else results[0]
+
+
+def interpreted_results(program, parameters, module, args):
+    namespace = {**runtime_namespace(), "module": module, **dict(zip(parameters, args, strict=True))}
+    saved = []
     try:
         exec("\n".join(program.prologue), namespace)
+        given = (namespace[var.name] for var in program.inputs if var.name not in program.private)
+        saved = [(each, each.copy()) for each in given if type(each) is np.ndarray and each.flags.writeable]
         interpreter = Interpreter({var.name: namespace[var.name] for var in program.inputs}, namespace)
         if not all(map(interpreter.evaluate, program.guards)):
             return GAVE_UP
         values = interpreter.run(program.body)
     except (Fallback, CheckFailed):
+        for array, contents in saved:
+            array[...] = contents
         return GAVE_UP
     text = "\n".join(program.epilogue).replace("return ", "_returned = ")
     for position, value in enumerate(values):
@@ -103,7 +113,7 @@ def interpreted(program, parameters, function, args):
         namespace[f"_value{position}"] = value if is_input and type(value) is np.ndarray else _as_from_a_kernel(value)
         text = text.replace(placeholder(position), f"_value{position}")
     exec(text, namespace)
-    return namespace["_returned"][0]
+    return namespace["_returned"]
 
 
 def _as_from_a_kernel(value):

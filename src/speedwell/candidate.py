@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, Protocol
 
+RegionKind = Literal["run", "tail", "expression", "trips"]
+AHEAD, ENDED = "_trips_ahead", "_loop_ended"
+"""The input of a batch of trips that says which they are, and the output that says whether the loop is over."""
+
 
 @dataclass(frozen=True)
 class Region:
@@ -16,12 +20,14 @@ class Region:
     tail        The statements up to a function's end, or up to a `return`; a whole body is one.
                 if _fast := call: return _fast[0], and then the original statements.
     expression  (call or [<the original>])[0]. `body` is a single `return <the original>`.
+    trips       At the top of a loop's body: if _fast := call: <outputs> = _fast; continue.
+                `body` runs the trips that lie `AHEAD`, and is otherwise like a run.
     """
 
     path: str
     scope: str
     """The qualified name of the enclosing function, or `<module>`."""
-    kind: Literal["run", "tail", "expression"]
+    kind: RegionKind
     first_line: int
     last_line: int
     first_column: int
@@ -35,6 +41,11 @@ class Region:
     """All local and free variables of the scope. Any other name is a global or a builtin."""
     shared_names: frozenset[str] = field(compare=False, default=frozenset())
     """The local names that a function defined outside the region closes over."""
+
+    @property
+    def gives_a_value(self) -> bool:
+        """As opposed to assigning its outputs."""
+        return self.kind in ("tail", "expression")
 
 
 class Entry(Protocol):
@@ -78,6 +89,13 @@ class Inlined:
 
 
 @dataclass(frozen=True)
+class Lines:
+    path: str
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
 class Candidate:
     """One way to make a region faster.
 
@@ -106,6 +124,11 @@ class Candidate:
     """For one that remembers results: the share of calls that still run the original, which a replay does not show."""
     copies_inputs: bool = False
     """Whether each call first copies many items out of the user's containers."""
+    exits: tuple[Lines, ...] = ()
+    """The branches and handlers that it leaves to the original. They may do anything, so no replay may reach them."""
+    prints: bool = False
+    fails_late: bool = False
+    """Whether it may decline from inside a loop."""
 
 
 Span = tuple[int, int, int, int]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from speedwell.candidate import Entry, Inlined, Refusal, Region
+from speedwell.candidate import Entry, Inlined, Lines, Refusal, Region
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.stage.wording import span_of
@@ -54,19 +54,26 @@ def inlined_in(variants: Iterable[Staged]) -> tuple[Inlined, ...]:
     return tuple(dict.fromkeys(each for staged in variants for each in staged.inlined))
 
 
+def exits_in(variants: Iterable[Staged]) -> tuple[Lines, ...]:
+    return tuple(dict.fromkeys(each for staged in variants for each in staged.exits))
+
+
 def indented(lines: Iterable[str]) -> list[str]:
     return [INDENT + line if line else line for line in lines] or [INDENT + "pass"]
 
 
-def emit_variants(name: str, parameters: Sequence[str], writers: Sequence[Writer]) -> str:
-    """The variants, and if there are several, an entry that tries each in turn. One that declines changes nothing."""
+def emit_variants(name: str, parameters: Sequence[str], writers: Sequence[Writer], is_final: str = "") -> str:
+    """The variants, and if there are several, an entry that tries each in turn. One that declines changes nothing.
+
+    `is_final` is a condition under which the next would fare no better.
+    """
     if len(writers) == 1:
         return writers[0](name)
     names = [f"{name}_variant_{at + 1}" for at in range(len(writers))]
     arguments = ", ".join(["module", *parameters])
-    lines = []
+    lines, giving_up = [], [f"if {is_final}:", *indented(["raise"])] if is_final else []
     for variant in names[:-1]:
-        lines += ["try:", *indented([f"return {variant}({arguments})"]), "except Fallback:", *indented([])]
+        lines += ["try:", *indented([f"return {variant}({arguments})"]), "except Fallback:", *indented(giving_up)]
     lines.append(f"return {names[-1]}({arguments})")
     entry = "\n".join([f"def {name}({arguments}):", *indented(lines)]) + "\n"
     return "\n\n".join([*(write(each) for write, each in zip(writers, names, strict=True)), entry])

@@ -30,6 +30,8 @@ class Verified:
     perturbed: int
     """How many inputs of each kind it took, rather than falling back, and got right."""
     precision: int
+    handed_over: float = 0.0
+    """For a batch of trips: the share of them that need Python."""
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ class _Fixer:
 
     def _search(self, files: Files, profile: Profile, heat: Heat, seconds: float, settled: list[Examined]) -> _Attempt:
         examined = self._examine(files, profile, heat, seconds, settled)
-        plan = best_plan(first_picks(examined), heat)
+        plan = best_plan(first_picks(examined, heat), heat)
         if "numba" not in profile.packages and not self.settings.ignore_startup:
             plan = without_idle_numba(plan, heat)
         return _Attempt(examined, plan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from speedwell.candidate import Grade, Refusal, Region
 from speedwell.fixing.events import Examined, Usage, Verified
@@ -11,6 +12,7 @@ from speedwell.observe.regions import last_line
 _MOST_RETRIES = 3
 _NUMBA_LOADING_SECONDS = 0.4
 _COSTLY_SHARE = 0.2
+_COST_OF_HANDING_OVER, _COST_OF_LIVE_OUTPUT = 1.1, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +69,24 @@ def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
     return light if light and saving < min(_NUMBA_LOADING_SECONDS, rest / 4) else plan
 
 
-def first_picks(examined: Sequence[Examined]) -> list[Pick]:
-    return [Pick(region, region.passed[0]) for region in examined if region.passed]
+def first_picks(examined: Sequence[Examined], heat: Heat) -> list[Pick]:
+    picks = [Pick(region, region.passed[0]) for region in examined if region.passed]
+    return [pick for pick in picks if not any(_is_better_in_batches(pick, other, heat) for other in picks)]
+
+
+def _is_better_in_batches(whole: Pick, batches: Pick, heat: Heat) -> bool:
+    """Output that is live, and a failure that starts nothing again, are worth a little speed."""
+    candidate, inner, outer = whole.verified.candidate, batches.examined.cover, whole.examined.cover
+    if batches.examined.region.kind != "trips" or whole.examined.region.kind == "trips" or inner.keys() - outer.keys():
+        return False
+    slower = heat.of(inner) / batches.verified.speedup + heat.of(outer.keys() - inner.keys())
+    allowed = _COST_OF_LIVE_OUTPUT if candidate.prints else _COST_OF_HANDING_OVER if candidate.fails_late else 0
+    return slower < allowed * heat.of(outer) / whole.verified.speedup
 
 
 def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Iterator[Plan]:
     """For a patch that changed the output: with one suspect made identical or left out, or with all identical."""
-    picks = first_picks(examined)
+    picks = first_picks(examined, heat)
     plans = []
     for suspect in failed:
         others = [pick for pick in picks if pick.examined is not suspect.examined]
@@ -124,4 +137,12 @@ def _overlap(first: Region, second: Region) -> bool:
         ((region.first_line, region.first_column), (last_line(region.body[-1]), region.body[-1].end_col_offset or 0))
         for region in (first, second)
     )
-    return first.path == second.path and start < other_end and other_start < end
+    is_nested = _is_in_trips(first, second) or _is_in_trips(second, first)
+    return first.path == second.path and start < other_end and other_start < end and not is_nested
+
+
+def _is_in_trips(inner: Region, outer: Region) -> bool:
+    """Such a guard adds lines to the top of a loop's body, and leaves room for others in the rest."""
+    loop: Any = outer.body[-1]
+    own = [node.lineno for node in loop.body if node.lineno > loop.lineno] if outer.kind == "trips" else []
+    return bool(own) and inner.first_line >= own[0]

@@ -10,7 +10,8 @@ from speedwell.errors import UserError
 BATCHER = "speedwell.compiler.tensors:propose"
 FEEDING = "speedwell.recipes.feeding:propose"
 REUSE = "speedwell.recipes.reuse:propose"
-PROPOSERS = (BATCHER, "speedwell.compiler.kernels.propose:propose", FEEDING, REUSE)
+KERNELS = "speedwell.compiler.kernels.propose:propose"
+PROPOSERS = (BATCHER, KERNELS, FEEDING, REUSE)
 
 
 @dataclass(frozen=True)

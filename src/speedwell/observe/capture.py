@@ -8,14 +8,23 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
+from speedwell.candidate import AHEAD
 from speedwell.observe.checkpoint import Checkpoint, Store, Uncapturable
 from speedwell.observe.glimpses import Glimpse, glimpse_of
 from speedwell.observe.regions import Block
+from speedwell.observe.trip_regions import Loop, names_in_trips
+from speedwell.runtime.guards.trips import first_trips, trips_in, trips_over
+
+Place = tuple[Block, int]
 
 _DUE = "__speedwell_due__"
 _ARRIVE = "__speedwell_arrive__"
+_WATCH = "__speedwell_watch__"
+_TRIPS = "__speedwell_trips_{}__"
+_MOST_WATCHED = 400
+_MOST_AHEAD = 1 << 22
 MOST_SIGNATURES = 3
 MOST_SIZES = 5
 MOST_GLIMPSES = 120
@@ -47,33 +56,53 @@ class Point:
     """Of the first arrivals."""
     late_glimpses: list[Glimpse] = field(default_factory=list)
     """Of a few from all through the rest of the run."""
+    of_trips: bool = False
+    """The statement is a loop, and the place is instead the top of its body."""
+    starts: int = 0
+    """How often that loop's iterable was evaluated."""
 
     def __post_init__(self) -> None:
-        self.names = sorted(self.block.names_at(self.index))
+        node: Any = self.block.body[self.index]
+        self.node = node
+        self.names = sorted(names_in_trips(self.block, node) if self.of_trips else self.block.names_at(self.index))
 
 
 class Probes:
-    def __init__(self, places: Sequence[tuple[Block, int]], memory_limit: float) -> None:
+    def __init__(self, places: Sequence[Place], memory_limit: float, loops: Sequence[Place] = ()) -> None:
         self.points = {block.body[index]: Point(block, index) for block, index in places}
-        self._numbered = list(self.points.values())
-        self._due = [0] * len(places)
+        self.trips = {block.body[index]: Point(block, index, of_trips=True) for block, index in loops}
+        self._numbered = [*self.points.values(), *self.trips.values()]
+        self._due = [0] * len(self._numbered)
         self.store = Store(memory_limit)
         self._lock = threading.Lock()
         self._process = os.getpid()
-        vars(builtins).update({_DUE: self._due, _ARRIVE: self._arrive})
+        vars(builtins).update({_DUE: self._due, _ARRIVE: self._arrive, _WATCH: self._watch})
 
     def insert(self, path: str, tree: ast.Module) -> ast.Module:
         """Add the probes to a fresh tree of the file. Every line keeps its number."""
-        numbers = {
-            (node.lineno, node.col_offset): number
-            for number, (node, point) in enumerate(self.points.items())
-            if point.block.scope.path == path
-        }
+        numbers, loops = (
+            {
+                (point.node.lineno, point.node.col_offset): number
+                for number, point in enumerate(self._numbered)
+                if point.block.scope.path == path and point.of_trips == of_trips
+            }
+            for of_trips in (False, True)
+        )
         for parent in list(ast.walk(tree)):
             for _, body in ast.iter_fields(parent):
                 if isinstance(body, list) and body and isinstance(body[0], ast.stmt):
                     body[:] = [new for old in body for new in (*_probe(numbers, old), old)]
+            if isinstance(parent, Loop) and (probe := _probe(loops, parent)):
+                parent.body[:0] = probe
+                if isinstance(parent, ast.For):
+                    parent.iter = _watched(loops[parent.lineno, parent.col_offset], parent.iter)
         return tree
+
+    def _watch(self, number: int, iterable: Any) -> Any:
+        """A loop that starts very often is watched only at first, since that takes time."""
+        point = self._numbered[number]
+        point.starts += 1
+        return trips_over(iterable) if point.starts <= _MOST_WATCHED else iterable
 
     def close(self) -> None:
         """Stop capturing, so that replays run at their own speed and leave the captures alone."""
@@ -91,7 +120,9 @@ class Probes:
         if self._lock.acquire(blocking=False):
             frame = sys._getframe(1)
             try:
-                self._look(point, weight, frame.f_locals, frame.f_globals)
+                variables = frame.f_locals
+                ahead = _ahead(point, variables.get(_TRIPS.format(number))) if point.of_trips else {}
+                self._look(point, weight, {**variables, **ahead} if ahead else variables, frame.f_globals)
             except Uncapturable as reason:
                 point.failure = str(reason)
             except Exception as error:  # an odd object of the user's must not stop the program
@@ -111,15 +142,34 @@ class Probes:
             (point.glimpses if is_early else point.late_glimpses).append(glimpse)
         signature = tuple(map(_signature, shown))
         size = sum(map(_size, shown))
+        values |= {AHEAD: variables[AHEAD]} if point.of_trips else {}
         group = _group_for(point, signature, size)
         if group is None:
             return
         group.count += weight
         group.looked_at += 1
-        if group.looked_at in (1, 2, 30):
-            del group.checkpoints[1:]
+        if group.looked_at in ((1, 2, 30, 290) if point.of_trips else (1, 2, 30)):
+            # How far a batch gets depends on where it starts, so a loop keeps one more.
+            del group.checkpoints[1 + point.of_trips :]
             if group.looked_at == 1 or (group.checkpoints and self.store.used < self.store.limit / 3):
                 group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store))
+
+
+def _ahead(point: Point, trips: Any) -> dict[str, Any]:
+    if isinstance(point.node, ast.While):
+        return {AHEAD: range(_MOST_AHEAD)}
+    if not isinstance(trips, trips_over) or not trips.look:
+        raise Uncapturable("its items come one at a time")
+    ahead = trips.ahead()
+    return {AHEAD: first_trips(ahead, min(trips_in(ahead), _MOST_AHEAD))}
+
+
+def _watched(number: int, iterable: ast.expr) -> ast.expr:
+    watched: Any = ast.parse(f"({_TRIPS.format(number)} := {_WATCH}({number}))", mode="eval").body
+    for part in ast.walk(watched):
+        ast.copy_location(part, iterable)
+    watched.value.args.append(iterable)
+    return cast(ast.expr, watched)
 
 
 def _group_for(point: Point, signature: tuple[object, ...], size: int) -> Arrivals | None:

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
-from speedwell.candidate import Region
+from speedwell.candidate import Region, RegionKind
 from speedwell.observe.liveness import NO_NAMES, Liveness, Names, declared, names_captured, names_read, surely_assigned
 from speedwell.runtime.guards.stamps import (
     COMPREHENSION_NODES,
@@ -155,16 +154,16 @@ class Block:
         returns = any(isinstance(node, ast.Return) for node in walk_scope(body))
         if not returns:
             live = self.scope.liveness.after[body[-1]] | self.scope.always_live
-            return self._region("run", body, bound & live)
+            return self.region("run", body, bound & live)
         ends = stop == len(self.body) and (self.body is self.scope.node.body or isinstance(body[-1], ast.Return))
         # What a tail assigns is lost, so nothing may be left that could read it.
         seen_later = self.scope.outer_names | names_captured(self.scope.node.body, skip=body)
         if ends and not self.in_try and not bound & seen_later and isinstance(self.scope.node, ast.FunctionDef):
-            return self._region("tail", body, NO_NAMES)
+            return self.region("tail", body, NO_NAMES)
         return None
 
     def expression(self, node: ast.expr) -> Region:
-        return self._region("expression", [ast.copy_location(ast.Return(node), node)], NO_NAMES)
+        return self.region("expression", [ast.copy_location(ast.Return(node), node)], NO_NAMES)
 
     def can_guard(self, index: int) -> bool:
         """Whether a statement has its lines to itself, and can move under an `if`."""
@@ -198,7 +197,7 @@ class Block:
     def _last_mentions(self) -> dict[str, int]:
         return {name: at for at, node in enumerate(self.body) for name in names_read([node]) | names_bound([node])}
 
-    def _region(self, kind: Literal["run", "tail", "expression"], body: list[ast.stmt], outputs: Names) -> Region:
+    def region(self, kind: RegionKind, body: list[ast.stmt], outputs: Names) -> Region:
         scope = self.scope
         inside: list[ast.AST] = list(ast.iter_child_nodes(body[0])) if kind == "expression" else list(body)
         return Region(

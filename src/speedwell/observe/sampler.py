@@ -1,5 +1,6 @@
 """A wall-clock sampler: where each thread is, about once a millisecond, weighted by the time that has passed."""
 
+import dis
 import os
 import sys
 import threading
@@ -154,11 +155,21 @@ class Sampler(Tool):
         code, path = self._codes[code_id]
         if offset < 0:
             return StackFrame(path or "", code.co_qualname, -1 - offset, 0, -1 - offset, 0)
-        # A loop's jump back has no position of its own, so it takes that of the instruction before.
+        # A loop's jump back may have no position. It takes that of the first branch to it, which skips a last `if`.
+        if not list(code.co_positions())[offset // 2][0]:
+            jumps = (each for each in dis.get_instructions(code) if each.opcode in dis.hasjrel)
+            offset = min([offset, *(each.offset for each in jumps if each.argval == _with_prefix(code, offset))])
         for line, end_line, column, end_column in reversed(list(code.co_positions())[: offset // 2 + 1]):
             if line:
                 return StackFrame(path or "", code.co_qualname, line, column or 0, end_line or line, end_column or 0)
         return StackFrame(path or "", code.co_qualname, code.co_firstlineno, 0, code.co_firstlineno, 0)
+
+
+def _with_prefix(code: CodeType, offset: int) -> int:
+    """Where a jump to this instruction lands."""
+    while offset and code.co_code[offset - 2] == dis.EXTENDED_ARG:
+        offset -= 2
+    return offset
 
 
 def _name(frame: FrameType) -> str:

@@ -8,10 +8,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from speedwell.candidate import Candidate
+from speedwell.candidate import ENDED, Candidate
 from speedwell.errors import UserError
-from speedwell.observe.regions import blocks_of, first_line, last_line, split_lines
-from speedwell.runtime.guards.stamps import UnguardedSource, function_digest, guard_call, names_bound
+from speedwell.observe.liveness import Names
+from speedwell.observe.regions import Block, blocks_of, first_line, last_line, split_lines
+from speedwell.observe.trip_regions import Loop, jumps_of
+from speedwell.runtime.guards.stamps import UnguardedSource, function_digest, guard_call, names_bound, watched_iterable
 
 MARK = "# added by speedwell"
 
@@ -39,13 +41,22 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
     in_strings = _lines_in_strings(tree)
     places = {(node.lineno, node.col_offset): (block, node) for block in blocks_of("", text) for node in block.body}
     result = unused_name("_fast", text)
+    taken = text
     for candidate in sorted(candidates, key=lambda c: (c.region.first_line, c.region.first_column), reverse=True):
         region = candidate.region
         start = region.body[0].lineno, region.first_column
         block, statement = places[max(position for position in places if position <= start)]
+        if region.kind == "trips":
+            assert isinstance(statement, Loop)
+            taken += " " + (trips := unused_name("_trips", taken))
+            inner = _indent_of(lines[first_line(statement.body[0]) - 1])
+            head = _trips_guard(candidate, block, statement, module, result, trips, _indent_step(lines, tree, inner))
+            lines.insert(first_line(statement.body[0]) - 1, "".join(inner + line + newline for line in head))
+            if isinstance(statement, ast.For):
+                _surround(lines, statement.iter, f"({trips} := {module}.trips_over(", "))")
+            continue
         known = block.scope.assigned[statement]
-        arguments = (name if name in known else f'locals().get("{name}", {module}.UNBOUND)' for name in region.inputs)
-        call = f"{module}.{candidate.entry}({', '.join(arguments)})"
+        call = f"{module}.{candidate.entry}({', '.join(_arguments(region.inputs, known, module))})"
         if region.kind == "expression":
             _surround(lines, region.body[0], f"({call} or [", "])[0]")
             continue
@@ -56,12 +67,8 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
         elif not region.outputs:
             head = [f"if not ({result} := {call}):"]
         else:
-            targets = f"({region.outputs[0]},)" if len(region.outputs) == 1 else ", ".join(region.outputs)
-            head = [f"if {result} := {call}:", f"{step}{targets} = {result}"]
-            for name in sorted(set(region.outputs) - known - _always_assigned(region.body)):
-                if "UNBOUND" in candidate.code:
-                    head += [f"{step}if {name} is {module}.UNBOUND:", f"{step}{step}del {name}"]
-            head.append("else:")
+            taking = _taking(candidate, known | _always_assigned(region.body), module, result, step)
+            head = [f"if {result} := {call}:", *taking, "else:"]
         if region.kind == "run":
             for index in range(region.first_line - 1, region.last_line):
                 if lines[index].strip() and lines[index].startswith(indent) and index not in in_strings:
@@ -70,6 +77,34 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
     first = min(candidate.region.first_line for candidate in candidates)
     lines.insert(_place_for_import(tree, first), "".join(line + newline for line in imports))
     return "".join(lines)
+
+
+def _arguments(inputs: Sequence[str], known: Names, module: str) -> list[str]:
+    return [name if name in known else f'locals().get("{name}", {module}.UNBOUND)' for name in inputs]
+
+
+def _taking(candidate: Candidate, known: Names, module: str, result: str, step: str) -> list[str]:
+    """The lines that assign the outputs. Those that are not `known` to have a value may come back without one."""
+    outputs = candidate.region.outputs
+    targets = f"({outputs[0]},)" if len(outputs) == 1 else ", ".join(outputs)
+    lines = [f"{step}{targets} = {result}"] if outputs else []
+    for name in sorted(set(outputs) - known) if "UNBOUND" in candidate.code else ():
+        lines += [f"{step}if {name} is {module}.UNBOUND:", f"{step}{step}del {name}"]
+    return lines
+
+
+def _trips_guard(
+    candidate: Candidate, block: Block, loop: Loop, module: str, result: str, trips: str, step: str
+) -> list[str]:
+    region, known = candidate.region, block.scope.assigned[loop.body[0]]
+    arguments = [trips] * isinstance(loop, ast.For) + _arguments(region.inputs[1:], known, module)
+    is_whole = isinstance(loop, ast.For) and not jumps_of(loop)
+    return [
+        f"if {result} := {module}.{candidate.entry}({', '.join(arguments)}):",
+        *_taking(candidate, known | {ENDED} | _always_assigned(loop.body * is_whole), module, result, step),
+        *[f"{step}if {ENDED}:", f"{step}{step}break"] * (ENDED in region.outputs),
+        f"{step}continue",
+    ]
 
 
 def _always_assigned(body: Sequence[ast.stmt]) -> set[str]:
@@ -137,7 +172,7 @@ def remove_guards(text: str, path: str) -> str:
     expected = UnguardedSource(text).tree
     expected.body = [node for node in expected.body if not _imports_only(node, modules)]
     try:
-        while guards := [node for node in ast.walk(ast.parse(text)) if guard_call(node)]:
+        while guards := [node for node in ast.walk(ast.parse(text)) if guard_call(node) or watched_iterable(node)]:
             text = _without(text, guards[-1])
         lines = split_lines(text)
         for node in reversed(ast.parse(text).body):
@@ -160,14 +195,16 @@ def _imports_only(node: ast.stmt, modules: set[str]) -> bool:
 
 def _without(text: str, guard: Any) -> str:
     lines = split_lines(text)
-    if isinstance(guard, ast.Subscript):
-        original = guard.value.values[1].elts[0]  # type: ignore[attr-defined]
+    if isinstance(guard, ast.Subscript | ast.NamedExpr):
+        original: Any = watched_iterable(guard) or guard.value.values[1].elts[0]  # type: ignore[attr-defined]
 
         def offset(line: Any, column: Any) -> int:
             return sum(map(len, lines[: line - 1])) + len(_cut(lines[line - 1], column)[0])
 
         kept = text[offset(original.lineno, original.col_offset) : offset(original.end_lineno, original.end_col_offset)]
         start, end = offset(guard.lineno, guard.col_offset), offset(guard.end_lineno, guard.end_col_offset)
+        if isinstance(guard, ast.NamedExpr):
+            start, end = text.rindex("(", 0, start), text.index(")", end) + 1
         return text[:start] + kept + text[end:]
     body = guard.orelse if isinstance(guard.test, ast.NamedExpr) else guard.body
     if not body:

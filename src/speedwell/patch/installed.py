@@ -88,8 +88,8 @@ def _problem(entry: str, source: UnguardedSource, files: Sequence[FastFile]) -> 
             continue
         if source.region_stamps(entry) != {tables["STAMPS"][entry]}:
             return "the original code was edited"
-        # An early patch was not made with these reads in mind, so a mere doubt does not count against it.
-        if missed := source.missed_names(entry, surely=b"def missed_names(" not in fast.path.read_bytes()):
+        # Format 1 was not made with these reads in mind, so a mere doubt does not count against it.
+        if missed := source.missed_names(entry, surely=fast.format == 1):
             return f"it leaves `{missed[0]}` unassigned, which other code may read without naming it"
         for name, stamp in tables["INLINED"][entry]:
             qualname, _, digest = stamp.rpartition(":")

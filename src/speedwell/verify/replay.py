@@ -2,13 +2,15 @@
 
 import ast
 import copy
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from speedwell.candidate import Candidate, Region
+from speedwell.candidate import AHEAD, Candidate, Region
 from speedwell.observe.checkpoint import MISSING
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.stamps import names_bound
+from speedwell.runtime.guards.stamps import names_bound, walk_scope
+from speedwell.runtime.guards.trips import items_ahead
 from speedwell.verify.outcome import Call
 
 RESULT = "the result"
@@ -31,6 +33,17 @@ class _OutOfClass(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
+@dataclass
+class _Unsuspended(ast.NodeTransformer):
+    """Takes out a generator's own `yield`s. They stand in trips that need Python, which no replay reaches."""
+
+    own: set[ast.AST]
+
+    def visit(self, node: ast.AST) -> Any:
+        is_suspension = isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) and node in self.own
+        return ast.Constant(None) if is_suspension else self.generic_visit(node)
+
+
 def original_call(region: Region, namespace: dict[str, Any], instance: str = "self") -> Call:
     """`instance` is the first parameter of the method that holds the region."""
     shared = sorted(names_bound(region.body) - region.local_names)
@@ -40,7 +53,8 @@ def original_call(region: Region, namespace: dict[str, Any], instance: str = "se
     tree = ast.parse("\n    ".join([f"def replay({parameters}):", *head, "return __locals__()"]))
     function: Any = tree.body[0]
     body = [_without_annotations(node) for node in copy.deepcopy(region.body)]
-    function.body[-1:] = body + (function.body[-1:] if region.kind == "run" else [])
+    body = [_Unsuspended(set(walk_scope(body))).visit(node) for node in body]
+    function.body[-1:] = body + ([] if region.gives_a_value else function.body[-1:])
     if (owner := region.scope.partition(".<locals>")[0].rpartition(".")[0]) != "":
         tree = _OutOfClass(owner, instance).visit(tree)
     module = compile(ast.fix_missing_locations(tree), "<replay>", "exec", dont_inherit=True)
@@ -49,9 +63,10 @@ def original_call(region: Region, namespace: dict[str, Any], instance: str = "se
     def call(values: dict[str, Any]) -> dict[str, Any]:
         # The globals that it assigns are set back, or each replay's results would stay in memory during the next.
         earlier = {name: namespace[name] for name in shared if name in namespace}
+        values = {**values, AHEAD: items_ahead(values[AHEAD])} if region.kind == "trips" else values
         try:
             result = replay(MISSING, locals, *(values.get(name, MISSING) for name in region.inputs))
-            if region.kind != "run":
+            if region.gives_a_value:
                 return {RESULT: result}
             return {name: (namespace if name in shared else result).get(name, MISSING) for name in region.outputs}
         finally:
@@ -75,7 +90,7 @@ def candidate_call(candidate: Candidate, module: ModuleType, namespace: dict[str
     region = candidate.region
     entry = getattr(module, candidate.entry)
     unbound = getattr(module, "UNBOUND", UNBOUND)
-    names = region.outputs if region.kind == "run" else (RESULT,)
+    names = (RESULT,) if region.gives_a_value else region.outputs
 
     def call(values: dict[str, Any]) -> dict[str, Any]:
         results = entry(namespace, *[values.get(name, unbound) for name in region.inputs])

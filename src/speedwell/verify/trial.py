@@ -28,8 +28,20 @@ class Finding:
     """Why a difference says nothing, if it does not: what the user's own compiled code does on this made-up input."""
 
 
+@dataclass
+class Declined(Exception):
+    """The scout did not take an input, so the original may do anything on it."""
+
+    reason: str
+    wrong: str = ""
+
+
 class Trial:
-    """Raises `TimeUp` if the original takes longer than `limit` seconds."""
+    """Raises `TimeUp` if the original takes longer than `limit` seconds.
+
+    A `scout` is a fast path that leaves some branches to the original. It goes first, and where it declines,
+    `Declined` is raised and the original does not run: no checkpoint takes back a figure or a line in a log.
+    """
 
     def __init__(
         self,
@@ -38,9 +50,10 @@ class Trial:
         perturbation: Perturbation = AS_CAPTURED,
         limit: float | None = None,
         assigned: Collection[str] = (),
+        scout: Call | None = None,
     ) -> None:
         self.original, self.checkpoint, self.perturbation = original, checkpoint, perturbation
-        self.limit, self.assigned = limit, assigned
+        self.limit, self.assigned, self.scout = limit, assigned, scout
         self._jitters: dict[int, dict[str, float]] = {}
         self.expected = self._replay(perturbation)
 
@@ -50,19 +63,28 @@ class Trial:
         return perturbation.apply(self.checkpoint)
 
     def _replay(self, perturbation: Perturbation) -> Outcome:
+        if self.scout:
+            limit = None if perturbation is AS_CAPTURED else self.limit  # its first call compiles it
+            scouted = outcome_of(self.scout, self.checkpoint, self._varied(perturbation), self.assigned, limit)
+            if scouted.error:
+                finding = self._fell_back(scouted)
+                raise Declined(finding.declined, "" if perturbation.nudge else finding.wrong)
         return outcome_of(self.original, self.checkpoint, self._varied(perturbation), self.assigned, self.limit)
 
     def judge(self, fast: Call, grade: Grade) -> Finding:
         """A fast path may raise anything, provided that it leaves all as it was."""
         actual = outcome_of(fast, self.checkpoint, self._varied(self.perturbation), self.assigned)
         if actual.error:
-            problem = difference(self._untouched, actual.state)
-            reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
-            return Finding(actual.seconds, reason or "declined", f"after falling back, {problem}" if problem else "")
+            return self._fell_back(actual)
         problem = self._difference(actual, grade)
         if problem and self._undefined:
             return Finding(actual.seconds, undefined=self._undefined)
         return Finding(actual.seconds, wrong=problem or "")
+
+    def _fell_back(self, actual: Outcome) -> Finding:
+        problem = difference(self._untouched, actual.state)
+        reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
+        return Finding(actual.seconds, reason or "declined", f"after falling back, {problem}" if problem else "")
 
     @cached_property
     def _undefined(self) -> str:
@@ -108,7 +130,7 @@ class Trial:
         """
         try:
             moved = floats_in(self._replay(replace(self.perturbation, nudge=seed)).facts)
-        except TimeUp:
+        except (TimeUp, Declined):
             return {}
         floats = floats_in(self.expected.facts)
         tolerance = Tolerance(precision_of(self.expected.facts))

@@ -4,11 +4,13 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 import numpy as np
 
 import speedwell.compiler.ops  # noqa: F401  (fills the op table)
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.compiler.analysis.effects import may_fail
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
 from speedwell.compiler.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
 from speedwell.compiler.ir.types import Array, List, Opaque, Scalar, Type
@@ -23,12 +25,14 @@ from speedwell.compiler.passes.simplify import simplify
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import Staged, stage
-from speedwell.compiler.variants import emit_variants, inlined_in, inputs_of, refusal_for, turned_away
+from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inputs_of, refusal_for, turned_away
 from speedwell.runtime.guards.dispatch import Fallback
 
 _TRIAL_STEPS = 20_000
+_FEW_TRIPS = 2
 _MOST_STATEMENTS = 4000
 _LARGE_COPY = 200
+_HAS_RUN = "TRIP_IN_HAND[0] >= 0"
 
 
 def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
@@ -48,14 +52,21 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
 def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
     """Stages the largest entry, and then each one that the guards so far turn away."""
     variants: list[Staged] = []
+    problems: list[Unsupported] = []
     for entry in turned_away(entries, variants, partial(_admits, region), _elements):
         try:
             staged = stage(region, entry.globals, inputs_of(region, entry))
-            _refuse_if_it_gives_up(staged)
+        except Unsupported as refused:
+            problems.append(refused)
+            if not variants and (region.kind != "trips" or len(problems) > 1):
+                break  # a loop may do until, say, an integer has outgrown 64 bits
+            continue
+        if problem := _giving_up(staged, _FEW_TRIPS if region.kind == "trips" else inf):
+            problems.append(problem)
+        else:
             variants.append(staged)
-        except Unsupported:
-            if not variants:
-                raise
+    if not variants:
+        raise problems[0]
     return variants
 
 
@@ -73,19 +84,18 @@ def _admits(region: Region, staged: Staged, entry: Entry) -> bool:
     return all(map(Interpreter(namespace).evaluate, staged.program.guards))
 
 
-def _refuse_if_it_gives_up(staged: Staged) -> None:
-    """Runs the start of the program, in case the captured run takes a branch that could not be staged."""
+def _giving_up(staged: Staged, within: float) -> Unsupported | None:
+    """Runs the start of the program, in case it takes a branch that could not be staged, `within` so many trips."""
     if not staged.side_exits:
-        return
+        return None
+    values = copy.deepcopy(dict(staged.program.samples))
     try:
-        Interpreter(copy.deepcopy(dict(staged.program.samples)), runtime_namespace(), _TRIAL_STEPS).run(
-            staged.program.body
-        )
+        Interpreter(values, runtime_namespace(), _TRIAL_STEPS).run(staged.program.body)
     except CheckFailed as failure:
-        if problem := staged.side_exits.get(str(failure)):
-            raise problem from None
+        return staged.side_exits.get(str(failure)) if values.get("TRIP_IN_HAND", [0])[0] < within else None
     except (OutOfSteps, Fallback):
         pass
+    return None
 
 
 def _is_for_numba(program: Program) -> bool:
@@ -122,7 +132,7 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
         yield Candidate(
             region,
             entry,
-            emit_variants(entry, variants[0].parameters, writers),
+            emit_variants(entry, variants[0].parameters, writers, _HAS_RUN if region.kind == "trips" else ""),
             label,
             _describe(variants[0].program, main),
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
@@ -131,7 +141,15 @@ def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[
             caveats=(*variants[0].caveats, *flips, *reordered_sums(program for _, program in built)),
             copies_inputs=variants[0].copied_items > _LARGE_COPY,
             inlined=inlined_in(variants),
+            exits=exits_in(variants),
+            prints=bool(variants[0].first_print),
+            fails_late=_fails_in_a_loop(main),
         )
+
+
+def _fails_in_a_loop(program: Program) -> bool:
+    loops = (stmt for stmt in program.body if isinstance(stmt, For | While))
+    return any(map(may_fail, statements(loops)))
 
 
 def _describe(before: Program, after: Program) -> str:

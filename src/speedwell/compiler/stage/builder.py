@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NoReturn, TypeVar, cast
 
-from speedwell.candidate import Inlined
+from speedwell.candidate import Inlined, Lines
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Axis, Build, Check, Const, Dim, Expr, Load, Stmt, Var
@@ -48,6 +48,8 @@ class Unsupported(Exception):
     fatal: bool = False
     statement: int | None = None
     node: ast.stmt | ast.expr | None = None
+    rest: Lines | None = None
+    """From the statement that led there to the end of its block."""
 
 
 class Restart(Exception):
@@ -56,6 +58,21 @@ class Restart(Exception):
 
 class Diverged(Exception):
     """The path being staged goes no further: it has jumped, or it gives up."""
+
+
+@dataclass
+class Arms:
+    """What became of the arms of the user's `if` statements, each under the demand to leave it to the original."""
+
+    refused: dict[Demand, Unsupported] = field(default_factory=dict)
+    staged: set[Demand] = field(default_factory=set)
+    demanding: tuple[Demand, Lines] | None = None
+    """The innermost one in which staging had to start over."""
+
+    @property
+    def hopeless(self) -> dict[Demand, Unsupported]:
+        """One arm may be staged several times, as a loop's types settle."""
+        return {leave: problem for leave, problem in self.refused.items() if leave not in self.staged}
 
 
 @dataclass(frozen=True)
@@ -93,6 +110,9 @@ class Builder:
     controllers: dict[Var, Demand] = field(default_factory=dict)
     """What would make each variable static."""
     side_exits: dict[str, Unsupported] = field(default_factory=dict)
+    arms: Arms = field(default_factory=Arms)
+    handlers: dict[Lines, None] = field(default_factory=dict)
+    """The `except` clauses, which only the original runs."""
     origins: Origins = field(default_factory=Origins)
     caveats: set[str] = field(default_factory=set)
     finishers: list[Callable[[Any], None]] = field(default_factory=list)

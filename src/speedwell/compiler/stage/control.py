@@ -249,13 +249,16 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
         finally:
             s.loops.pop()
         edges = [target.edges[edge] for target in (onward, out) for edge in _edges_in(block, target)]
+        jumps_beyond = sum(isinstance(stmt, Exit) for stmt in statements(block)) > len(edges)
         wider, leaving = dict(forms), dict[Slot, Form]()
         for edge in edges:
             for slot, value in edge.items():
                 if value is header.get(slot) or value == _held(s, header, slot):
                     continue
-                # What the body never reads before assigning it cannot change how the body is staged.
-                found = wider if slot in entry or slot in s.initial else leaving
+                # What the body never reads before assigning it cannot change how the body is staged. But a jump out
+                # of the loop has to take along what earlier trips assigned.
+                is_taken_along = jumps_beyond and slot in s.externals
+                found = wider if slot in entry or slot in s.initial or is_taken_along else leaving
                 found[slot] = unite(s, found.get(slot) or Same(_held(s, entry, slot)), Same(value))
         is_optional = span and any(isinstance(form, MaybeForm) for form in wider.values())
         if is_optional and PEEL_OPTIONAL in s.demands and ("peel", site) not in s.demands:

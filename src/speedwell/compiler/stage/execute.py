@@ -4,12 +4,14 @@ import ast
 import operator
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
+from speedwell.candidate import Lines
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.types import BOOL
-from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.builder import Builder, Diverged, Restart, Unsupported
 from speedwell.compiler.stage.control import Target, branch, branch_on, jump, labelled, loop
 from speedwell.compiler.stage.evaluate import condition, evaluate, locate, make_closure, operator_of, unpack
 from speedwell.compiler.stage.frames import Frame, assign, look_up, slot_of
@@ -22,7 +24,15 @@ from speedwell.compiler.stage.values import NONE, Choice, Poison, Static, Value
 def execute(s: Builder, frame: Frame, body: Sequence[ast.stmt]) -> None:
     for node in body:
         locate(s, frame, node)
-        _statement(s, frame, node)
+        try:
+            _statement(s, frame, node)
+        except Unsupported as problem:
+            problem.rest = _lines(frame, node, body[-1]) if frame.path else problem.rest
+            raise
+
+
+def _lines(frame: Frame, first: ast.stmt | ast.excepthandler, last: ast.stmt | ast.excepthandler) -> Lines:
+    return Lines(frame.path, first.lineno, getattr(last, "end_lineno", None) or last.lineno)
 
 
 def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
@@ -42,7 +52,7 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
         case ast.If(test, body, orelse):
             chosen = condition(s, frame, test)
             locate(s, frame, node)
-            branch(s, chosen, lambda: execute(s, frame, body), lambda: execute(s, frame, orelse))
+            branch(s, chosen, lambda: _arm(s, frame, body), lambda: _arm(s, frame, orelse))
         case ast.For() | ast.While() if node.orelse:
             labelled(s, lambda out: _loop(s, frame, node, out))
         case ast.For() | ast.While():
@@ -51,13 +61,16 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
             jump(s, frame.loops[-1][isinstance(node, ast.Break)])
         case ast.Return(result) if frame.returns:
             jump(s, frame.returns, evaluate(s, frame, result) if result else NONE)
+        case ast.Return():
+            s.give_up("the function returns from inside the loop")
         case ast.Raise():
             s.give_up("the code raises an exception")
         case ast.Assert(test):
             s.check(condition(s, frame, test), "an assertion fails")
-        case ast.Try(body, _, orelse, []):
-            # Whatever would raise makes the fast path give up instead, so no handler can run.
-            execute(s, frame, [*body, *orelse])
+        case ast.Try(body, handlers, orelse, finalbody) if not (finalbody and _may_jump(node)):
+            # Whatever would raise makes the fast path give up instead, and the original runs the handler.
+            s.handlers |= {_lines(frame, handler, handler): None for handler in handlers}
+            execute(s, frame, [*body, *orelse, *finalbody])
         case ast.With(items, body) if not any(item.optional_vars for item in items):
             inner = [ast.With(items[1:], body, lineno=node.lineno)] if items[1:] else body
             apply(s, ENTER, evaluate(s, frame, items[0].context_expr), Static(lambda: execute(s, frame, inner)))
@@ -75,6 +88,33 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
             assign(s, frame, name, make_closure(s, frame, node))
         case _:
             s.refuse("this kind of statement has no compiled form")
+
+
+def _arm(s: Builder, frame: Frame, body: Sequence[ast.stmt]) -> None:
+    """Notes what became of an arm of the user's `if`, so that the next attempt can leave it to the original."""
+    if not body or not frame.path:
+        return execute(s, frame, body)
+    leave, arms = ("leave", (id(body[0]), frame.caller)), s.arms
+    if leave in s.demands:
+        raise s.demands[leave]
+    try:
+        execute(s, frame, body)
+    except Unsupported as problem:
+        arms.refused.setdefault(leave, replace(problem, fatal=False))
+        raise
+    except Restart:
+        arms.demanding = arms.demanding or (leave, _lines(frame, body[0], body[-1]))
+        raise
+    except Diverged:
+        arms.staged.add(leave)
+        raise
+    arms.staged.add(leave)
+    return None
+
+
+def _may_jump(node: ast.stmt) -> bool:
+    jumps = ast.Return | ast.Break | ast.Continue | ast.Yield | ast.YieldFrom
+    return any(isinstance(part, jumps) for part in ast.walk(node))
 
 
 def _imported(s: Builder, name: str) -> Value:

@@ -98,7 +98,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
     if kind := kind_of(sample):
         var = prologue.input(source, label, kind.scalar)
         fits = f" and abs({var.name}) < 2**63" if kind == PY_INT else ""
-        if kind.scalar == INT and -(2**27) < sample < 2**27:
+        if kind.scalar == INT and -(2**27) < sample < 2**27 and ("may grow", var.name) not in s.demands:
             prologue.small.add(var.name)
             fits = f" and -2**31 < {var.name} < 2**31"
         prologue.require(

@@ -2,33 +2,32 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from speedwell.candidate import Inlined, Region
+from speedwell.candidate import AHEAD, Inlined, Lines, Region
 from speedwell.compiler.analysis.effects import changes_after, may_share, written_inputs
 from speedwell.compiler.ir.nodes import Block, Program, Return, Var
 from speedwell.compiler.ir.types import Array
 from speedwell.compiler.ir.walk import rename
-from speedwell.compiler.stage.builder import Builder, Diverged, External, Restart, Slot, Unsupported
+from speedwell.compiler.stage.attempts import Attempts, Demands
+from speedwell.compiler.stage.builder import Builder, External, Slot, Unsupported
 from speedwell.compiler.stage.concurrency import guard_concurrency
 from speedwell.compiler.stage.control import Target, labelled
 from speedwell.compiler.stage.execute import execute
-from speedwell.compiler.stage.forms import COULD_MIX, MIX, OBJECTS_MADE, display
+from speedwell.compiler.stage.forms import OBJECTS_MADE, display
 from speedwell.compiler.stage.frames import Frame, slot_of
 from speedwell.compiler.stage.functions import class_name_of
 from speedwell.compiler.stage.identity import number_shared_lists, with_arrays_once
 from speedwell.compiler.stage.outside import adopt, namespace_of
 from speedwell.compiler.stage.prologue import Prologue
 from speedwell.compiler.stage.results import Results
+from speedwell.compiler.stage.trips import suit_later_batches, trips_ahead
 from speedwell.compiler.stage.values import NONE, UNSET, Cell, Demand, NdArray, Tuple, Value
-from speedwell.runtime.guards.dispatch import Fallback
 from speedwell.runtime.guards.stamps import names_bound
-
-_RESTART_LIMIT = 60
 
 
 @dataclass(frozen=True)
@@ -46,41 +45,19 @@ class Staged:
     """For an emitter that cannot print, to raise."""
     copied_items: int = 0
     """How many items of Python containers the prologue copied into arrays."""
+    exits: tuple[Lines, ...] = ()
+    """The user's lines that only the original runs."""
 
 
 def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
     """Raises `Unsupported` if it cannot be done. Only with nothing `wanted` may a value's type depend on the data."""
-    demands: dict[Demand, Any] = dict.fromkeys(wanted)
-    if demands:
-        return _settled(region, module, inputs, demands)
-    mixing = {MIX: None}
-    # Peeling, unrolling and deciding branches give faster code than tags do, so tags come second.
-    try:
-        plain = _settled(region, module, inputs, demands)
-    except Unsupported:
-        if COULD_MIX not in demands:
-            raise
-        return _settled(region, module, inputs, mixing)
-    if COULD_MIX in demands and plain.side_exits:
-        with suppress(Unsupported):
-            mixed = _settled(region, module, inputs, mixing)
-            before, after = ({(e.path, e.line) for e in each.side_exits.values()} for each in (plain, mixed))
-            return mixed if before - after else plain
-    return plain
+    wanted, is_batch = list(wanted), region.kind == "trips"
 
+    def new_builder(demands: Demands) -> Builder:
+        return Builder(Prologue(module, inputs), demands, region.path, region.first_line)
 
-def _settled(region: Region, module: dict[str, Any], inputs: dict[str, Any], demands: dict[Demand, Any]) -> Staged:
-    for _ in range(_RESTART_LIMIT):
-        s = Builder(Prologue(module, inputs), demands, region.path, region.first_line)
-        try:
-            return _attempt(s, region)
-        except Restart:
-            continue
-        except Fallback as error:
-            s.refuse(str(error))
-        except Diverged:
-            raise next(reversed(s.side_exits.values()), Unsupported(s.path, s.line, "it never ends")) from None
-    s.refuse("its types do not settle")
+    attempts = Attempts(new_builder, partial(_attempt, region=region), may_mix=not wanted, may_leave_more=is_batch)
+    return attempts.best([*wanted, *(("may grow", name) for name in region.outputs if is_batch)])
 
 
 def _attempt(s: Builder, region: Region) -> Staged:
@@ -88,13 +65,15 @@ def _attempt(s: Builder, region: Region) -> Staged:
     frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
     frame.class_name = class_name_of(region.scope)
     s.assigned_shared_names = region.shared_names & names_bound(region.body)
-    if lost := sorted(s.assigned_shared_names - set(region.outputs)) if region.kind != "run" else ():
+    if lost := sorted(s.assigned_shared_names - set(region.outputs)) if region.gives_a_value else ():
         s.refuse(f"it assigns `{lost[0]}`, which another function can see")
     for name, parameter in s.prologue.parameters.items():
         s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
+    if region.kind == "trips":
+        s.state[frame.identity, AHEAD] = trips_ahead(s, s.prologue.parameters[AHEAD])
 
     def body(returns: Target) -> Value:
-        frame.returns = returns
+        frame.returns = returns if region.gives_a_value else None
         for s.statement, node in enumerate(region.body):
             execute(s, frame, [node])
         s.statement = None
@@ -103,13 +82,15 @@ def _attempt(s: Builder, region: Region) -> Staged:
     returned = labelled(s, body)
     s.path, s.line, s.statement = region.path, region.last_line, len(region.body) - 1
     s.node = None
+    if region.kind == "trips":
+        suit_later_batches(s, (id(region.body[-1]), frame.caller))
     results = Results(s)
     outputs = {name: slot_of(s, frame, frame.mangled(name)) for name in region.outputs}
     handed = [_output(s, results, name, slot) for name, slot in outputs.items()]
-    if region.kind != "run":
+    if region.gives_a_value:
         handed = [results.source(returned, "result")]
     dropped = {slot_of(s, frame, name) for name in names_bound(region.body)} if region.scope == "<module>" else set()
-    _write_back(s, results, dropped | (set(outputs.values()) if region.kind == "run" else set()))
+    _write_back(s, results, dropped | set(outputs.values()))
     for finish in s.finishers:
         finish(results)
     number_shared_lists(s, results.lists)
@@ -136,7 +117,8 @@ def _attempt(s: Builder, region: Region) -> Staged:
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.inlined)
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
     copied = sum(s.prologue.samples[column].size for column in s.copies.columns)
-    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.first_print, copied)
+    exits = (*(each.rest or Lines(each.path, each.line, each.line) for each in s.side_exits.values()), *s.handlers)
+    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.first_print, copied, exits)
 
 
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:

@@ -25,7 +25,7 @@ from speedwell.compiler.tensors.nodes import Family, Op
 from speedwell.compiler.tensors.ops.values import staging_tensors
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, operations
 from speedwell.compiler.tensors.passes.prints import is_logging
-from speedwell.compiler.variants import emit_variants, inlined_in, inputs_of, refusal_for, turned_away
+from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inputs_of, refusal_for, turned_away
 from speedwell.runtime.guards.dispatch import Fallback
 
 _RETRIES = 3
@@ -159,4 +159,5 @@ def _candidate(region: Region, entry: str, label: str, variants: list[_Variant])
         assumptions=("the inputs have the dtypes and ranks that were captured", "sums are taken in another order"),
         caveats=(*variants[0].staged.caveats, *possible_flips_in((v.staged.program for v in variants), _adds_up)),
         inlined=inlined_in(each.staged for each in variants),
+        exits=exits_in(each.staged for each in variants),
     )

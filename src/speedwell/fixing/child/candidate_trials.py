@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 from speedwell.candidate import Candidate, Grade
 from speedwell.fixing.child.hot_regions import Offer
@@ -24,7 +25,7 @@ from speedwell.verify.outcome import Call, seconds_of
 from speedwell.verify.perturb import AS_CAPTURED, PERTURBATIONS, SHORTENINGS, Perturbation, shortened
 from speedwell.verify.replay import assigned_globals, candidate_call, original_call
 from speedwell.verify.timing import Timer, race
-from speedwell.verify.trial import Trial
+from speedwell.verify.trial import Declined, Finding, Trial
 
 LEAST_SPEEDUP = 1.15
 _GUARD_SECONDS = 0.5e-6
@@ -48,6 +49,7 @@ Risk = Callable[[str, float], AbstractContextManager[None]]
 class Contender:
     candidate: Candidate
     call: Call
+    module: ModuleType
     compile_seconds: float = 0.0
     captured: int = 0
     perturbed: int = 0
@@ -77,6 +79,7 @@ class CandidateTrials:
         instance = parameters[0].arg if parameters else ""
         self._original = self.exercise(original_call(self.offer.region, self._namespace, instance))
         self._original_seconds = 0.0
+        self._ran_too_long = False
         self._precision = 8
         self._hits: list[tuple[float, Arrivals, Checkpoint]] = []
 
@@ -88,10 +91,10 @@ class CandidateTrials:
         self._try_captured()
         if not self.contenders:
             return f"its rewrite was dropped: {self.rejected[0]}"
-        if not self._original_seconds:
+        if self._ran_too_long and not self._original_seconds:
             return f"one call takes over {self.replay_limit:.0f} s, which is too long to verify"
         declined = self.contenders[0].declined
-        self.contenders = [contender for contender in self.contenders if contender.captured]
+        self.contenders = [contender for contender in self.contenders if contender.captured and contender.seconds]
         if not self.contenders:
             return f"its rewrite declined the real inputs: {declined}"
         best = max(map(self._speedup, self.contenders))
@@ -124,7 +127,7 @@ class CandidateTrials:
             with self.risk(candidate.label, 0):
                 spec.loader.exec_module(module)
             call = self.exercise(candidate_call(candidate, module, self._namespace))
-            self.contenders.append(Contender(candidate, call))
+            self.contenders.append(Contender(candidate, call, module))
         except Exception as error:
             self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
 
@@ -141,11 +144,37 @@ class CandidateTrials:
                 contender.compile_seconds = seconds
 
     def _trial(self, checkpoint: Checkpoint, perturbation: Perturbation, limit: float, actor: str) -> Trial | None:
+        """None if time is up. Raises `Declined` for an input on which the original might have outside effects."""
+        first, start = self.contenders[0], time.perf_counter()
+        scout = first.call if self._must_scout() else None
+        if scout and not first.compile_seconds:
+            with self.risk(first.candidate.label, limit):
+                seconds_of(scout, checkpoint)
+            first.compile_seconds = time.perf_counter() - start
         with self.risk(actor, limit):
             try:
-                return Trial(self._original, checkpoint, perturbation, limit, assigned_globals(self.offer.region))
+                assigned = assigned_globals(self.offer.region)
+                return Trial(self._original, checkpoint, perturbation, limit, assigned, scout)
             except TimeUp:
                 return None
+            except Declined as declined:
+                self._note(first, Finding(0, declined.reason, declined.wrong), perturbation)
+                raise
+
+    def _must_scout(self) -> bool:
+        return any(contender.candidate.exits for contender in self.contenders)
+
+    def _note(self, contender: Contender, finding: Finding, perturbation: Perturbation) -> bool:
+        """Drops a contender that was wrong, and tells whether it took the input."""
+        if finding.wrong:
+            self.contenders.remove(contender)
+            label = contender.candidate.label
+            self.rejected.append(f"the {label} version differs on an input {perturbation.name}: {finding.wrong}")
+        elif finding.undefined:
+            contender.undefined = finding.undefined
+        elif finding.declined:
+            contender.declined = contender.declined or finding.declined.strip().partition("\n")[0][:200]
+        return not (finding.wrong or finding.undefined or finding.declined)
 
     def _judge(self, trial: Trial) -> list[Contender]:
         """Drop the contenders that get this trial wrong, and give those that took it."""
@@ -156,30 +185,29 @@ class CandidateTrials:
                 finding = trial.judge(contender.call, contender.candidate.grade)
                 if contender.candidate.misses and not finding.wrong:  # this time, from its cache
                     finding = trial.judge(contender.call, contender.candidate.grade)
-            if finding.wrong:
-                self.contenders.remove(contender)
-                self.rejected.append(
-                    f"the {label} version differs on an input {trial.perturbation.name}: {finding.wrong}"
-                )
-            elif finding.undefined:
-                contender.undefined = finding.undefined
-            elif finding.declined:
-                contender.declined = contender.declined or finding.declined.strip().partition("\n")[0][:200]
-            else:
+            if self._note(contender, finding, trial.perturbation):
                 contender.compile_seconds = contender.compile_seconds or finding.seconds
                 took.append(contender)
         return took
 
     def _try_captured(self) -> None:
         """Every group once, and then each again from its first arrival, for as long as the budget lasts."""
-        spent = 0.0
         later = [(group, group.checkpoints[-1], True) for group in self.groups]
         first = [(group, group.checkpoints[0], False) for group in self.groups if len(group.checkpoints) > 1]
-        for group, checkpoint, timed in later + first:
+        self._try_each(later + first)
+
+    def _try_each(self, arrivals: Sequence[tuple[Arrivals, Checkpoint, bool]]) -> None:
+        """Each with whether to race on it."""
+        spent = 0.0
+        for group, checkpoint, timed in arrivals:
             if not self.contenders or spent > _REPLAY_BUDGET:
                 return
-            trial = self._trial(checkpoint, AS_CAPTURED, self.replay_limit, ORIGINAL)
+            try:
+                trial = self._trial(checkpoint, AS_CAPTURED, self.replay_limit, ORIGINAL)
+            except Declined:
+                continue
             if trial is None:
+                self._ran_too_long = True
                 return
             spent += trial.expected.seconds
             self._precision = min(self._precision, precision_of(trial.expected.facts))
@@ -188,8 +216,12 @@ class CandidateTrials:
                 contender.captured += 1
             if took:
                 self._hits.append((trial.expected.seconds, group, checkpoint))
-            if timed and self.contenders:
+            if (timed or self._lacks_a_race()) and self.contenders:
                 self._race(trial, took, group.count)
+
+    def _lacks_a_race(self) -> bool:
+        """Whether the scout turned away every arrival that was to be timed."""
+        return not self._original_seconds
 
     def _race(self, trial: Trial, took: Sequence[Contender], weight: int) -> None:
         def timer(actor: str, call: Call) -> float:
@@ -244,7 +276,11 @@ class CandidateTrials:
                 return
             if perturbation.needs_checks and checkpoint.reaches_compiled_code:
                 continue
-            if trial := self._trial(checkpoint, perturbation, 3 * seconds + 0.3, PERTURBED):
+            try:
+                trial = self._trial(checkpoint, perturbation, 3 * seconds + 0.3, PERTURBED)
+            except Declined:
+                continue
+            if trial:
                 for contender in self._judge(trial):
                     contender.perturbed += 1
             elif perturbation.shortening and not number:

@@ -16,15 +16,16 @@ from pathlib import Path
 from typing import Any
 
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.fixing.child.batch_trials import BatchTrials
 from speedwell.fixing.child.candidate_trials import CandidateTrials
-from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in
+from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in, trips_offers
 from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
 from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
 from speedwell.fixing.child.search import Search
-from speedwell.fixing.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step
-from speedwell.fixing.heat import Heat
-from speedwell.fixing.settings import BATCHER, FEEDING, REUSE, Settings
-from speedwell.observe.capture import Arrivals, Point, Probes
+from speedwell.fixing.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
+from speedwell.fixing.heat import Cover, Heat
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE, Settings
+from speedwell.observe.capture import Arrivals, Place, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
 from speedwell.observe.interrupts import POLITE
@@ -41,6 +42,7 @@ from speedwell.verify.outcome import Call
 
 _SECONDS_FOR_SMALL_REGIONS = 40
 """After this long, only a region with a large share of what remains is examined; after twice as long, none."""
+_FEWEST_TRIPS = 3
 _USUAL_RECURSION_LIMIT = 1000
 _SPEEDUP_THAT_SETTLES = 10
 """Code that a cache speeds up by less is offered to the compiler too."""
@@ -73,10 +75,22 @@ class _Brief:
     exercise: Callable[[Call], Call] = lambda call: call
 
 
+def _position(place: Place) -> tuple[str, int, int]:
+    node = place[0].body[place[1]]
+    return place[0].scope.path, node.lineno, node.col_offset
+
+
 def _groups_at(point: Point) -> list[Arrivals]:
     """Heaviest first."""
     groups = [group for group in point.groups.values() if group.checkpoints]
     return sorted(groups, key=lambda group: -group.count * (group.size + 100))
+
+
+def _usual_groups(trips: Point, starts: int) -> list[Arrivals]:
+    """A loop's first trip often has other types, as after `total = 0`. One of many is not worth a kernel."""
+    groups, has_many = _groups_at(trips), trips.count > 100 * starts
+    usual = [group for group in groups if not has_many or group.count > starts] or groups
+    return [replace(group, checkpoints=group.checkpoints[has_many:] or group.checkpoints) for group in usual]
 
 
 def _entries_at(point: Point, region: Region) -> list[CapturedEntry]:
@@ -113,7 +127,9 @@ class Examination(Tool):
         self._onlookers = Onlookers.among(self._text_of(path) for path in self.profile.modules if path.endswith(".py"))
         self._blocks = self._blocks_in(self._heat.paths)
         places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
-        self._probes = Probes(places, self.settings.capture_megabytes * 2**20)
+        self._loops = [offer for block in self._blocks for offer in trips_offers(block, self._heat)]
+        loops = [(offer.block, offer.start) for offer in self._loops]
+        self._probes = Probes(sorted({*places, *loops}, key=_position), self.settings.capture_megabytes * 2**20, loops)
         self.overlay.probed.append(self._probes)
         self._last_step: Step | None = None
         watches = FEEDING in self.settings.proposers and "torch" in self.profile.packages
@@ -139,6 +155,7 @@ class Examination(Tool):
         self._probes.close()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
+        offers += filter(self._has_batches, self._loops)
         search = Search(self._heat, offers, lambda offer: self._point(offer).count)
         self._feed(search)
         doubts = self._remember(search)
@@ -150,6 +167,13 @@ class Examination(Tool):
         self._advise(doubts, search)
         journal.write(Finished(failed))
         os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
+
+    def _has_batches(self, offer: Offer) -> bool:
+        trips = self._trips(offer)
+        return bool(trips.groups) and trips.count >= _FEWEST_TRIPS * self._point(offer).count
+
+    def _trips(self, offer: Offer) -> Point:
+        return self._probes.trips[offer.block.body[offer.start]]
 
     @property
     def _compilers(self) -> list[str]:
@@ -210,6 +234,10 @@ class Examination(Tool):
 
     def _brief_for(self, offer: Offer, proposers: Sequence[str]) -> _Brief:
         point = self._point(offer)
+        if offer.region.kind == "trips":
+            groups = _usual_groups(self._trips(offer), point.count)
+            entries = [CapturedEntry(each, offer.region) for group in groups for each in reversed(group.checkpoints)]
+            return _Brief([name for name in proposers if name == KERNELS], entries, groups, point.count)
         return _Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count)
 
     @contextlib.contextmanager
@@ -229,9 +257,8 @@ class Examination(Tool):
         examined = Examined(
             offer.region, offer.cover, offer.block.depth, brief.arrivals, proposers=tuple(brief.proposers)
         )
-        same = (
-            e for e in self.known if (e.region, e.cover, e.proposers) == (offer.region, offer.cover, examined.proposers)
-        )
+        alike = (e for e in self.known if (e.region, e.proposers) == (offer.region, examined.proposers))
+        same = (e for e in alike if e.cover == (self._outside_exits(offer, e.passed)))
         try:
             examined = next(same, None) or self._examine(offer, brief, examined)
         except Exception as error:
@@ -259,10 +286,28 @@ class Examination(Tool):
         folder = Path(self._journal.path).parent
         risk = partial(self._risk, region)
         trials = CandidateTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
+        if region.kind == "trips":
+            trip = self._heat.of(offer.cover) / self._trips(offer).count
+            trials = BatchTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, trip_seconds=trip)
         trials.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
         passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal])
         examined = replace(examined, rejected=tuple(trials.rejected), was_no_faster=trials.was_no_faster)
-        return refused(passed) if isinstance(passed, str) else replace(examined, passed=tuple(passed))
+        if isinstance(passed, str):
+            return refused(passed)
+        return replace(examined, passed=tuple(passed), cover=self._outside_exits(offer, passed))
+
+    def _outside_exits(self, offer: Offer, passed: Sequence[Verified]) -> Cover:
+        """What only the original runs stays as slow as it was, and may have regions of its own."""
+        exits = passed[0].candidate.exits if passed else ()
+        return {
+            number: depth
+            for number, depth in offer.cover.items()
+            if not any(
+                frame.path == lines.path and lines.first <= frame.line <= lines.last
+                for frame in self._heat.stacks[number].frames[depth:]
+                for lines in exits
+            )
+        } or offer.cover
 
     def _propose(self, offer: Offer, brief: _Brief) -> list[Candidate] | Refusal:
         region = offer.region

@@ -10,9 +10,11 @@ from speedwell.candidate import Refusal, Region
 from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
 from speedwell.observe.liveness import names_read
 from speedwell.observe.regions import Block, expressions_in, last_line
+from speedwell.observe.trip_regions import Loop, trips_of
 from speedwell.runtime.guards.stamps import names_bound
 
 _WARM_SHARE = 0.001
+_LOOP_SHARE = 0.01
 _MOST_LEAD_IN = 8
 
 
@@ -39,6 +41,13 @@ def probe_places(block: Block, heat: Heat) -> list[int]:
     return sorted({index for at in hot for index in range(max(heading, at - _MOST_LEAD_IN), at + 1)})
 
 
+def trips_offers(block: Block, heat: Heat) -> Iterator[Offer]:
+    for index, node in enumerate(block.body):
+        if isinstance(node, Loop) and heat.of(cover := heat.statements(block, [node])) >= _LOOP_SHARE * heat.total:
+            if region := trips_of(block, index):
+                yield Offer(block, index, index + 1, region, cover)
+
+
 def _must_come_first(node: ast.stmt) -> bool:
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
@@ -51,6 +60,8 @@ def first_offers(block: Block, heat: Heat) -> Iterator[Offer]:
 def offers_around(offer: Offer, refused: int | None, heat: Heat) -> Iterator[Offer]:
     """What is left of an offer without its statement number `refused`; or, if none is to blame, its parts."""
     block, start, stop = offer.block, offer.start, offer.stop
+    if offer.region.kind == "trips":
+        return
     if offer.region.kind == "expression":
         yield from _expressions(block, start, next(ast.iter_child_nodes(offer.region.body[0])), heat)
     elif stop - start == 1:

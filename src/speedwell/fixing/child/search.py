@@ -14,6 +14,8 @@ _NEAR_TIE = 0.003
 _RARE_CALL_SECONDS = 0.005
 """From here on, a guard's cost is lost in a call's even after a hundredfold gain."""
 _LEAST_CALL_SECONDS = 2e-6
+_LONG_CALL_SECONDS = 0.1
+_PREFERENCE = {"trips": -1, "expression": -2}
 
 
 class Search:
@@ -58,7 +60,7 @@ class Search:
         near = [o for o in stakes if shared in o.cover and stakes[o] >= stakes[best] - _NEAR_TIE * self._heat.total]
         fewest = min(map(self._arrivals, near))
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
-        return max(rare, key=lambda o: (o.cover[shared], o.block.depth, o.region.kind != "expression", stakes[o]))
+        return max(rare, key=lambda o: (o.cover[shared], o.block.depth, _PREFERENCE.get(o.region.kind, 0), stakes[o]))
 
     def _look_outward(self, offer: Offer) -> None:
         """A kernel that copies the user's lists on each call does better further out, where it is called less often."""
@@ -68,13 +70,27 @@ class Search:
             self._urgent.append(outer := self._innermost_of_best({o: self._heat.of(offer.cover) for o in around}))
             self._waiting.remove(outer)
 
+    def _look_for_batches(self, offer: Offer, examined: Examined) -> None:
+        """A long call holds back what it prints, and starts again if it fails. Batches of its trips do neither."""
+        candidate, seconds = examined.passed[0].candidate, self._heat.of(offer.cover)
+        if (candidate.prints or candidate.fails_late) and seconds > _LONG_CALL_SECONDS * self._arrivals(offer):
+            least = seconds * (0.8 if candidate.prints else 0.98)
+            loops = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
+            if loops := [o for o in loops if self._heat.of(o.cover) >= least]:
+                self._urgent.append(outermost := min(loops, key=self._arrivals))
+                self._waiting.remove(outermost)
+
     def credit(self, cover: Cover, speedup: float) -> None:
         for number in cover:
             self._speedups[number] = max(speedup, self._speedups.get(number, 1))
 
     def record(self, offer: Offer, examined: Examined) -> None:
         speedup = examined.passed[0].speedup if examined.passed else 1.0
-        self.credit(offer.cover, speedup)
+        # Where most of the time that is left goes to trips in Python, the code inside them may do better.
+        is_held_back = examined.passed and examined.passed[0].handed_over * speedup > 0.5
+        self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
+        if examined.passed and offer.region.kind != "trips":
+            self._look_for_batches(offer, examined)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
         if examined.passed and examined.passed[0].candidate.copies_inputs:
             self._look_outward(offer)

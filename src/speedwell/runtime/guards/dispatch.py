@@ -88,8 +88,10 @@ class PathRecord:
             print(f"speedwell:   {count} x {reason}", file=sys.stderr)
 
 
-def unknown_path(name: str) -> Callable[..., None]:
+def unknown_path(name: str) -> Callable[..., Any]:
     """A fast module's `__getattr__`. IPython's second `%run` still has the module from before a new patch."""
+    if name == "trips_over":
+        return lambda iterable: iterable
     if not name.rpartition("_")[2].isdigit():
         raise AttributeError(name)
     warn_once("the fast paths have changed since they were imported, so the original code runs. Restart Python.")

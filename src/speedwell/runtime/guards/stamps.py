@@ -1,6 +1,7 @@
 """Digests of the user's source, so that a fast path never outlives the code that it stands in for."""
 
 import ast
+import functools
 import hashlib
 import linecache
 import re
@@ -38,14 +39,28 @@ def guard_call(node: ast.AST) -> tuple[str, str] | None:
         case ast.If(ast.NamedExpr(ast.Name(result), call), [first, *rest]):
             if result.rstrip("_") != "_fast":
                 return None
-            hand_over = rf"return {result}\[0\]|[\w, ()]+ = {result}(\nif (\w+) is \w+\.UNBOUND:\n +del \2)*"
-            if not re.fullmatch(hand_over, "\n".join(map(ast.unparse, [first, *rest]))):
+            outputs = rf"[\w, ()]+ = {result}(\nif \w+ is \w+\.UNBOUND:\n +del \w+)*"
+            hand_over = rf"return {result}\[0\]|{outputs}|({outputs}\n)?(if _loop_ended:\n +break\n)?continue"
+            text = "\n".join(map(ast.unparse, [first, *rest]))
+            if not re.fullmatch(hand_over, text) or re.findall(r"if (\w+) is", text) != re.findall(r"del (\w+)", text):
                 return None
         case _:
             return None
     match call:
         case ast.Call(ast.Attribute(ast.Name(module), entry)) if module.rstrip("_").endswith("_fast"):
             return (module, entry) if result.rstrip("_") == "_fast" else None
+    return None
+
+
+def guards_trips(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and isinstance(node.body[-1], ast.Continue) and bool(guard_call(node))
+
+
+def watched_iterable(node: ast.AST) -> ast.expr | None:
+    """The loop's own iterable, if `node` is what speedwell puts around one."""
+    match node:
+        case ast.NamedExpr(_, ast.Call(ast.Attribute(ast.Name(module), "trips_over"), [iterable], [])):
+            return iterable if module.rstrip("_").endswith("_fast") else None
     return None
 
 
@@ -63,6 +78,10 @@ class UnguardedSource:
         self._region_stamps: dict[str, set[str]] = {}
         self._unnamed: UnnamedReads | None = None
 
+    @functools.cached_property
+    def functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, FUNCTION_NODES)]
+
     def _strip(self, node: ast.AST, around: list[ast.AST]) -> Descent:
         for field, value in ast.iter_fields(node):
             if isinstance(value, list):
@@ -73,10 +92,18 @@ class UnguardedSource:
     def _stripped(self, nodes: Sequence[Any], around: list[ast.AST]) -> Descent:
         kept: list[Any] = []
         for node in reversed(nodes):
+            node = watched_iterable(node) or node
+            if isinstance(node, ast.For | ast.While) and guards_trips(node.body[0]) and node.body[1:]:
+                guard: Any = node.body.pop(0)
+                node.body[:0] = guard.orelse
+                self.regions.append((guard.test.value.func.attr, [node], names_bound(guard.body[:1]), around))
             if not (called := guard_call(node)):
                 if isinstance(node, ast.AST) and node._fields:
                     yield self._strip(node, [*around, node] if isinstance(node, FUNCTION_NODES) else around)
                 kept.insert(0, node)
+            elif guards_trips(node):  # it is no longer the first thing in its loop
+                kept[:0] = yield self._stripped(node.orelse, around)
+                self.regions.append((called[1], [], None, around))
             elif isinstance(node, ast.Subscript):
                 original: Any = node.value
                 kept[:0] = yield self._stripped(original.values[1].elts, around)
@@ -214,9 +241,8 @@ def definition_of(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | as
     """The syntax of a function or lambda, without guards."""
     found = [
         node
-        for node in ast.walk(unguarded_source(code.co_filename).tree)
-        if isinstance(node, FUNCTION_NODES)
-        and getattr(node, "name", "<lambda>") == code.co_name
+        for node in unguarded_source(code.co_filename).functions
+        if getattr(node, "name", "<lambda>") == code.co_name
         and min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno
     ]
     if len(found) > 1:  # lambdas that share a line: take the innermost that holds every instruction
