@@ -49,7 +49,7 @@ def explore(stacks, speedup):
             verdict = {"refusal": Refusal("p.py", answer, "no", at)}
         examined.append(Examined(region, offer.cover, offer.block.depth, 1, **verdict))
         search.record(offer, examined[-1])
-    plan = best_plan(first_picks(examined), heat)
+    plan = best_plan(first_picks(examined, heat), heat)
     return asked, sorted(
         (p.examined.region.first_line, p.examined.region.last_line, p.examined.region.kind) for p in plan
     )
