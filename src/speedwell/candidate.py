@@ -117,6 +117,8 @@ class Candidate:
     assumptions: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     """Packages that the code imports and the program may not have: `numba`."""
+    callbacks: tuple[str, ...] = ()
+    """For one that stands in for a solver: the places, among its arguments, of the functions that are compiled."""
     caveats: tuple[str, ...] = ()
     """What the user should know before merging it."""
     inlined: tuple[Inlined, ...] = ()

@@ -8,10 +8,11 @@ from pathlib import Path, PurePath
 from speedwell.errors import UserError
 
 BATCHER = "speedwell.compiler.tensors:propose"
+SOLVERS = "speedwell.compiler.kernels.solvers:propose"
 FEEDING = "speedwell.recipes.feeding:propose"
 REUSE = "speedwell.recipes.reuse:propose"
 KERNELS = "speedwell.compiler.kernels.propose:propose"
-PROPOSERS = (BATCHER, KERNELS, FEEDING, REUSE)
+PROPOSERS = (BATCHER, KERNELS, SOLVERS, FEEDING, REUSE)
 
 
 @dataclass(frozen=True)

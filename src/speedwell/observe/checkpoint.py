@@ -105,7 +105,7 @@ class Checkpoint:
         names: Iterable[str] = (),
         store: Store | None = None,
     ) -> None:
-        self.values = {name: value.copy() if _is_borrowed(value) else value for name, value in values.items()}
+        self.values = {name: value.copy() if is_borrowed(value) else value for name, value in values.items()}
         self.globals = {} if namespace is None else namespace
         self.slots: list[Slot] = []
         self.buffers: list[Buffer] = []
@@ -390,7 +390,7 @@ class Checkpoint:
             self._save_attribute(f"{label}.{name}", value, name)
 
 
-def _is_borrowed(value: Any) -> bool:
+def is_borrowed(value: Any) -> bool:
     """An array over a solver's workspace, as SciPy hands to a callback. Holding the array does not keep the memory."""
     owner = value
     while isinstance(owner, np.ndarray) and not owner.flags.owndata:

@@ -16,15 +16,17 @@ from pathlib import Path
 from typing import Any
 
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.compiler.solver_calls import SolverEntry
 from speedwell.fixing.child.batch_trials import BatchTrials
 from speedwell.fixing.child.candidate_trials import CandidateTrials
 from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in, trips_offers
 from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
 from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
 from speedwell.fixing.child.search import Search
+from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
 from speedwell.fixing.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
 from speedwell.fixing.heat import Cover, Heat
-from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE, Settings
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE, SOLVERS, Settings
 from speedwell.observe.capture import Arrivals, Place, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
@@ -34,6 +36,7 @@ from speedwell.observe.loaders import LoaderWatch
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.regions import Block, Onlookers, blocks_of
 from speedwell.observe.sampler import Profile
+from speedwell.observe.solver_watch import QUESTIONS, SolverWatch
 from speedwell.patch.source import Source
 from speedwell.recipes.feeding import LoaderEntry
 from speedwell.recipes.reuse import RepeatedEntry
@@ -73,6 +76,8 @@ class _Brief:
     groups: Sequence[Arrivals]
     arrivals: int
     exercise: Callable[[Call], Call] = lambda call: call
+    failure: str = ""
+    """Why nothing was captured, if it is not the probe before the statement that failed."""
 
 
 def _position(place: Place) -> tuple[str, int, int]:
@@ -103,12 +108,14 @@ def _repeated_entries(point: Point, region: Region) -> list[RepeatedEntry]:
 
 @dataclass(frozen=True)
 class ProbedOverlay(Overlay):
-    probed: list[Probes] = field(default_factory=list)
+    probed: list[Probes | SolverWatch] = field(default_factory=list)
     """Filled in by the examination in its own process, and so empty in a spawned worker."""
 
     def tree_for(self, path: str, text: str) -> ast.Module:
         tree = super().tree_for(path, text)
-        return self.probed[0].insert(path, tree) if self.probed else tree
+        for probes in self.probed:
+            tree = probes.insert(path, tree)
+        return tree
 
 
 @dataclass
@@ -132,6 +139,9 @@ class Examination(Tool):
         self._probes = Probes(sorted({*places, *loops}, key=_position), self.settings.capture_megabytes * 2**20, loops)
         self.overlay.probed.append(self._probes)
         self._last_step: Step | None = None
+        solves = SOLVERS in self.settings.proposers and "scipy" in self.profile.packages
+        self._solvers = SolverWatch(solver_sites(self._blocks, self._heat) if solves else [], self._probes.store)
+        self.overlay.probed.insert(0, self._solvers)
         watches = FEEDING in self.settings.proposers and "torch" in self.profile.packages
         self._loaders = LoaderWatch(self._probes.store) if watches and feeding_is_hot(self._heat) else None
 
@@ -157,10 +167,12 @@ class Examination(Tool):
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
         offers += filter(self._has_batches, self._loops)
         search = Search(self._heat, offers, lambda offer: self._point(offer).count)
+        self._solvers.close()
         self._feed(search)
         doubts = self._remember(search)
         allowed = _SECONDS_FOR_SMALL_REGIONS + 2 * self._heat.total
         start = time.perf_counter()
+        self._solve(search)
         while (offer := search.next()) and (spent := time.perf_counter() - start) < 2 * allowed:
             if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
                 search.record(offer, self._settle(offer, self._brief_for(offer, self._compilers)))
@@ -178,7 +190,7 @@ class Examination(Tool):
     @property
     def _compilers(self) -> list[str]:
         """The proposers for any hot region. Those of the recipes have offers of their own."""
-        unfit = {FEEDING, REUSE} | (set() if "torch" in sys.modules else {BATCHER})
+        unfit = {FEEDING, REUSE, SOLVERS} | (set() if "torch" in sys.modules else {BATCHER})
         return [name for name in self.settings.proposers if name not in unfit]
 
     def _feed(self, search: Search) -> None:
@@ -194,6 +206,20 @@ class Examination(Tool):
             examined = self._settle(offer, _Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise))
             if examined.passed:
                 search.credit(offer.cover, examined.passed[0].speedup)
+
+    def _solve(self, search: Search) -> None:
+        for site in self._solvers.sites:
+            offer = solver_offer(site)
+            if not site.solver or search.uncovered(offer) < search.least_stake:
+                continue
+            entries = [
+                SolverEntry(CapturedEntry(each, offer.region), site.solver, dict(each.values[QUESTIONS]))
+                for group in site.captured
+                for each in reversed(group.checkpoints)
+            ]
+            brief = _Brief([SOLVERS], entries, site.captured, site.count, failure=site.failure)
+            if passed := self._settle(offer, brief).passed:
+                search.credit(offer.cover, passed[0].speedup)
 
     def _remember(self, search: Search) -> list[Doubt]:
         repeats = Repeats(self._heat, self._point_at, _repeated_entries)
@@ -274,7 +300,7 @@ class Examination(Tool):
             return replace(examined, refusal=Refusal(region.path, region.first_line, reason))
 
         if not brief.groups:
-            return refused(f"it was not captured, because {point.failure}")
+            return refused(f"it was not captured, because {brief.failure or point.failure}")
         if crashed := fatal & {ORIGINAL, PROPOSING}:
             return refused(f"{min(crashed)} crashed or hung on its captured inputs")
         candidates = recursion_in(offer, self._heat) or self._propose(offer, brief)
@@ -285,7 +311,8 @@ class Examination(Tool):
         limit = self.settings.budget or 10 + 5 * self._heat.of(offer.cover)
         folder = Path(self._journal.path).parent
         risk = partial(self._risk, region)
-        trials = CandidateTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
+        kind = SolverTrials if SOLVERS in brief.proposers else CandidateTrials
+        trials = kind(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
         if region.kind == "trips":
             trip = self._heat.of(offer.cover) / self._trips(offer).count
             trials = BatchTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, trip_seconds=trip)

@@ -42,10 +42,15 @@ class Search:
         """The seconds that the program would take with what has been found so far."""
         return sum(seconds / self._speedups.get(number, 1) for number, seconds in enumerate(self._heat.seconds))
 
+    @property
+    def least_stake(self) -> float:
+        """The uncovered seconds below which an offer is not worth examining."""
+        return max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
+
     def next(self) -> Offer | None:
         if self._urgent:
             return self._urgent.pop()
-        least = max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
+        least = self.least_stake
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
         if not stakes:
             return None
