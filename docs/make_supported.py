@@ -9,7 +9,7 @@ from speedwell.compiler.ops.scipy.integrals import INTEGRALS
 from speedwell.compiler.ops.scipy.per_item_calls import DEFINITIONS
 from speedwell.compiler.ops.scipy.roots import ROOT_FINDERS
 from speedwell.compiler.ops.scipy.special import SPECIAL
-from speedwell.compiler.pure_functions import HOST, listed
+from speedwell.compiler.pure_packages import PACKAGES
 from speedwell.compiler.stage.outside import library_path
 from speedwell.compiler.stage.rules import TABLE
 
@@ -60,14 +60,13 @@ def page() -> str:
     for key in TABLE:
         if (path := library_path(key)) and not path[1].startswith("_"):
             functions[path[0].lstrip("_")].add(path[1])  # `heappush` is defined in `_heapq`
-    hosted = {f"{home.replace('numpy', 'np')}.{name}" for home, _, name in listed(HOST)}
     members = {key for key in TABLE if isinstance(key, str) and key.startswith(".") and not key.startswith("._")}
     sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
     integrals, special = (f"scipy.integrate.{n}" for n in INTEGRALS), (f"scipy.special.{n}" for n in SPECIAL)
     sections += [
         _listing("SciPy", {*DEFINITIONS, *integrals, *special, *ROOT_FINDERS}),
         _listing("Methods and attributes", members),
-        _listing("Left to the library, with kernels around them", hosted),
+        _listing("Packages whose other functions a kernel calls through Python", set(PACKAGES)),
     ]
     return INTRODUCTION + "".join(sections)
 

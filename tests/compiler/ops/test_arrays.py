@@ -59,7 +59,7 @@ def test_operations(expression):
     check(load(f"def f(a, b, v):\n return {expression}").f, A, B, V, numba=False)
 
 
-def test_kernels_run_around_library_calls():
+def test_a_kernel_has_python_make_library_calls():
     module = load("""
         def f(a, steps):
             for step in range(steps):
@@ -68,7 +68,7 @@ def test_kernels_run_around_library_calls():
                     break
             return a.astype(np.float32).sum(), step
     """)
-    assert "np.fft.fft(" in check(module.f, A, 9).code.partition("def entry(")[2]
+    assert "np.fft.fft(" in check(module.f, A, 9).code.partition("def entry_kernel(")[0]
 
 
 def test_views_come_back_as_views():

@@ -160,7 +160,6 @@ def test_a_scipy_with_other_defaults_is_noticed(call, home, guard, monkeypatch):
     [
         ("integrate.solve_ivp(lambda t, y: -k * y, (0, 1), a).y[0, -1]", "solve_ivp"),
         ("optimize.newton(lambda x: x * x - k, 1.0)", "newton"),
-        ("quad(lambda x: np.median(np.sort(np.fft.fft(a * x).real)), 0, k)[0]", "needs Python"),
     ],
 )
 def test_what_only_python_can_run_stays_in_python(call, word):

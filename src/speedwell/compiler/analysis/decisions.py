@@ -36,7 +36,10 @@ from speedwell.compiler.ir.walk import children, statements, subexpressions, var
 
 _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "fmod", "float_floor_divide", "float_remainder"}
 """These give floats, and yet jump."""
-_STEPPING_CALLS = {"round_decimal", "unique", "union1d", "intersect1d", "setdiff1d"}
+_STEPPING_CALLS = {
+    "round_decimal", "unique", "union1d", "intersect1d", "setdiff1d", "setxor1d", "rankdata", "mode",
+    "spearmanr", "kendalltau", "around", "round", "fix", "modf", "divmod", "unwrap",
+}  # fmt: skip
 _OF_RANGE = {"isnan", "isinf", "isfinite"}
 _ENDING_AT_ONE = {"acos", "acosh", "arccos", "arccosh", "arcsin", "arctanh", "asin", "atanh"}
 _ENDING_AT_ZERO = {"log", "log10", "log2", "sqrt"}

@@ -26,7 +26,7 @@ from speedwell.compiler.ir.nodes import (
     While,
 )  # fmt: skip
 from speedwell.compiler.ir.primitives import PRIMITIVES
-from speedwell.compiler.ir.types import Scalar
+from speedwell.compiler.ir.types import Opaque, Scalar
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions, variables
 
 Pairs = frozenset[tuple[Var, Var]]
@@ -153,7 +153,7 @@ def _sources(value: Expr) -> list[Var]:
             return [value]
         case View(array) | Reshape(array) | Load(array):
             return [array]
-        case Call(_, args, "effect"):
+        case Call(_, args, "effect") | Call(_, args, "library", of=Opaque(parts=())):
             return [arg for arg in args if isinstance(arg, Var) and is_memory(arg)]
     return []
 

@@ -81,6 +81,14 @@ def _in_numpy_order(points: Any, taken: Any, walked: int, folded: int) -> Any:
     return totals
 
 
+def read_only(operand: Any) -> Any:
+    """As a library call gets it."""
+    if type(operand) is np.ndarray:
+        operand = operand.view()
+        operand.flags.writeable = False
+    return operand
+
+
 def result_of(formula: Formula, operands: Sequence[Any], namespace: Mapping[str, Any]) -> Any:
     """Runs a call's formula on real values. `namespace` has the support functions."""
 
@@ -237,6 +245,12 @@ class Interpreter:
                 strides[pick.axis] = stride * pick.step
         return np.lib.stride_tricks.as_strided(base[tuple(corner)], shape, strides)
 
+    def _library(self, call: Call, operands: list[Any]) -> Any:
+        try:
+            return result_of(call.formula, list(map(read_only, operands)), self.namespace)
+        except Exception as error:
+            raise CheckFailed(f"a library call fails: {error}") from None
+
     def evaluate(self, expr: Expr) -> Any:
         match expr:
             case Const(value):
@@ -272,8 +286,10 @@ class Interpreter:
                 return getattr(self.evaluate(array), name)
             case Reshape(array, shape):
                 return self.evaluate(array).reshape([self.evaluate(extent) for extent in shape])
-            case Call(formula, args):
+            case Call(formula, args, kind):
                 operands = list(map(self.evaluate, args))
                 self._spend(sum(operand.size for operand in operands if isinstance(operand, np.ndarray)) / 500)
+                if kind == "library":
+                    return self._library(expr, operands)
                 return result_of(formula, operands, self.namespace)
         raise AssertionError(f"cannot evaluate {expr}")

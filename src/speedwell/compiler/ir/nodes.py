@@ -227,7 +227,7 @@ class Call(Typed):
 
     pure     Runs in a kernel, and an array that it gives is new.
     effect   Also changes its arguments: a random draw, a shuffle, a pop.
-    library  Pure, but stays in Python: a host statement, with kernels around it.
+    library  Pure, but the kernel has Python make it. It gets read-only arrays.
     """
 
     formula: Formula

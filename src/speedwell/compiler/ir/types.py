@@ -66,9 +66,11 @@ class List(Type):
 
 @dataclass(frozen=True)
 class Opaque(Type):
-    """An object that is only handed to calls, such as a random generator."""
+    """An object that is only handed to calls, such as a library's object, or a tuple of results."""
 
     name: str
+    parts: tuple[Type, ...] = ()
+    """The types of a tuple's items."""
 
 
 BOOL = Scalar("bool")

@@ -7,7 +7,8 @@ by the order of the modules below, and within a module from top to bottom. The s
 from speedwell.compiler.stage.rules import load_rules
 
 ORDER = {
-    "core": "callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing library_calls",
+    "core": """callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing library_trials
+        library_results library_calls library_objects""",
     "python": """builtin_sum lists deques number_helpers ordering records settings objects user_contents user_columns
         user_lists hashed instances iterators strings printing user_records comparisons mixed""",
     "random": "generators choices",

@@ -102,6 +102,8 @@ class Builder:
     identities: Iterator[int] = field(default_factory=lambda: count(1))
     block: list[Stmt] = field(default_factory=list)
     preamble: list[Stmt] = field(default_factory=list)
+    lead_in: list[Callable[[], list[Stmt]]] = field(default_factory=list)
+    """Each gives some of what runs before `block` first does, outermost first."""
     state: dict[Slot, Value] = field(default_factory=dict)
     externals: dict[Slot, External] = field(default_factory=dict)
     initial: dict[Slot, Value] = field(default_factory=dict)
@@ -167,10 +169,12 @@ class Builder:
     def nested(self) -> Iterator[list[Stmt]]:
         """Collects what is emitted inside."""
         outer, self.block = self.block, []
+        self.lead_in.append(lambda: outer)
         try:
             with self.ranges.scope():
                 yield self.block
         finally:
+            self.lead_in.pop()
             self.block = outer
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn, TypeGuard
 
 from speedwell.compiler.ir import make
@@ -241,6 +242,7 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
         s.state = dict(header)
         s.loops.append(site)
         onward, out = new_target(s), new_target(s)
+        s.lead_in.append(partial(_first_trip, s, carried, entry, position, span))
         try:
             with s.ranges.scope():
                 if span:
@@ -248,6 +250,7 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
                 block = _run(s, onward, lambda: body(position, onward, out))  # noqa: B023
         finally:
             s.loops.pop()
+            s.lead_in.pop()
         edges = [target.edges[edge] for target in (onward, out) for edge in _edges_in(block, target)]
         jumps_beyond = sum(isinstance(stmt, Exit) for stmt in statements(block)) > len(edges)
         wider, leaving = dict(forms), dict[Slot, Form]()
@@ -294,6 +297,10 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
     s.state = entry | _values(joints)
     if span and edges:
         _forget_starting_kinds(s, span, {slot: [edge[slot] for edge in edges] for slot in carried})
+
+
+def _first_trip(s: Builder, carried: dict[Slot, _Joint], entry: State, position: Var, span: Range | None) -> list[Stmt]:
+    return [*_copies(s, carried, entry), Assign(position, span.start if span else make.ZERO)]
 
 
 def _forget_starting_kinds(s: Builder, span: Range, at_edges: dict[Slot, list[Value]]) -> None:

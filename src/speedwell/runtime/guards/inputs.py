@@ -125,16 +125,6 @@ def is_settable(owner: object, name: str) -> bool:
     return plain and takes_field(type(owner), name)
 
 
-def expect_array(result: Any, dtype: type, rank: int) -> Any:
-    require(result.dtype == dtype and result.ndim == rank, "a library gave another kind of array")
-    return np.ascontiguousarray(result)
-
-
-def expect_number(result: Any, kind: type) -> Any:
-    require(type(result) is kind, "a library gave another kind of number")
-    return result
-
-
 class restored_on_failure:
     """Puts arrays back if a kernel gives up after changing them."""
 

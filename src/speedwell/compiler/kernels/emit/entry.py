@@ -9,6 +9,7 @@ from speedwell.compiler.ir.nodes import Const, Dim, Program, Return, Var, placeh
 from speedwell.compiler.kernels.emit.expressions import Printer
 from speedwell.compiler.kernels.emit.kernels import Writer
 from speedwell.compiler.kernels.emit.naming import with_identifiers
+from speedwell.compiler.kernels.emit.python_calls import with_python_calls
 from speedwell.compiler.kernels.emit.stencils import UNIT
 from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
 from speedwell.compiler.kernels.emit.undo import with_undo
@@ -20,10 +21,11 @@ _PROMPT_TRIPS = 300_000_000
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
     """The kernels of one program, and the function `name` that runs it."""
     program, undoing = with_undo(program)
+    program, python_calls = with_python_calls(program, name)
     program = with_identifiers(program, {*taken, *THREAD_NAMES, UNIT.name})
     *body, last = program.body
     assert isinstance(last, Return)
-    writer = Writer(program, name)
+    writer = Writer(program, name, python_calls)
     run = list(writer.in_python(tuple(body)))
     if undoing:
         run = [f"with {', '.join(undoing)}:", *indented(run)]

@@ -27,6 +27,7 @@ from speedwell.compiler.ir.nodes import (
     Dim,
     Expr,
     For,
+    Load,
     Map,
     Program,
     Reshape,
@@ -36,7 +37,8 @@ from speedwell.compiler.ir.nodes import (
     View,
     While,
 )
-from speedwell.compiler.ir.types import INT, Array
+from speedwell.compiler.ir.primitives import COMPARISONS
+from speedwell.compiler.ir.types import BOOL, INT, Array
 from speedwell.compiler.ir.walk import (
     Names,
     blocks,
@@ -47,7 +49,6 @@ from speedwell.compiler.ir.walk import (
     subexpressions,
 )
 from speedwell.compiler.kernels.emit.expressions import Printer
-from speedwell.compiler.kernels.emit.kernels import is_plain_part
 
 UNDO_LOG = Var("log_page", of=INT)
 """No input has this name, since the support code does."""
@@ -55,6 +56,9 @@ UNDO_LOG = Var("log_page", of=INT)
 _QUICKLY_COPIED = 1 << 15
 """In bytes. It takes about a microsecond."""
 _SHORT_AXIS = 16
+_SAME_IN_PYTHON = COMPARISONS | {
+    "add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum", "select", "and", "or", "not",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class _Planner:
         for write in self.at_start_of(self.program.body, sealed=False):
             box = write.box.mapped(lambda low, high: (_for_python(low), _for_python(high)))
             ends = [end for span in box.bounds for end in span]
-            if not all(is_plain_part(part) or _is_remainder(part) for end in ends for part in subexpressions(end)):
+            if not all(_is_same_in_python(part) for end in ends for part in subexpressions(end)):
                 self.settle(write)
             elif all(self.is_most_of(Dim(box.array, axis), span) for axis, span in enumerate(box.bounds)):
                 self.whole.add(box.array)
@@ -191,8 +195,10 @@ def _add_part(parts: list[list[Span]], new: list[Span]) -> None:
     parts.append(new)
 
 
-def _is_remainder(expr: Expr) -> bool:
-    return isinstance(expr, Map) and expr.op == "remainder" and expr.type == INT
+def _is_same_in_python(expr: Expr) -> bool:
+    if isinstance(expr, Map):
+        return expr.op in _SAME_IN_PYTHON and expr.args[-1].type in (INT, BOOL)
+    return not isinstance(expr, Load | Call)
 
 
 def _for_python(expr: Expr) -> Expr:

@@ -20,7 +20,7 @@ Result:
 from collections import Counter
 from dataclasses import replace
 
-from speedwell.compiler.analysis.effects import Aliases, is_host
+from speedwell.compiler.analysis.effects import Aliases
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
@@ -49,7 +49,7 @@ class _Reuser:
     def outside_loops(self, block: Block) -> Block:
         result: list[Stmt] = []
         for stmt in block:
-            if isinstance(stmt, For | While) and not any(map(is_host, statements([stmt]))):
+            if isinstance(stmt, For | While):
                 before: list[Stmt] = []
                 loop = self.inside((stmt,), before, False)
                 result += [*before, *loop]

@@ -23,13 +23,12 @@ Result:
 from collections import Counter
 from dataclasses import replace
 
-from speedwell.compiler.analysis.effects import is_host
 from speedwell.compiler.analysis.sizes import cost, ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus
 from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Expr, For, If, Load, Program, Stmt, Store, Var, While
 from speedwell.compiler.ir.types import Array
-from speedwell.compiler.ir.walk import Names, assigned, map_blocks, rename, statements, variables
+from speedwell.compiler.ir.walk import Names, assigned, map_blocks, rename, variables
 from speedwell.compiler.kernels.passes.hoist import is_pure
 
 _LEAST_COST, _LARGEST_TABLE = 20, 100_000
@@ -85,7 +84,7 @@ def tabulate(program: Program) -> Program:
     body: list[Stmt] = []
     fixed = set(program.inputs)
     for stmt in program.body:
-        if isinstance(stmt, For | While) and not any(map(is_host, statements([stmt]))):
+        if isinstance(stmt, For | While):
             early: list[Stmt] = []
             stmt = map_blocks(stmt, lambda block: (inside(inner, fixed, early) for inner in block))  # noqa: B023
             body += early

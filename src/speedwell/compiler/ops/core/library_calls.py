@@ -1,55 +1,50 @@
-"""Library functions with no rule of their own. Known pure ones are folded, or stay in Python as host statements."""
+"""Library functions that have no rule, or whose rule declines. The kernel has Python make those that only compute."""
 
 import inspect
-import warnings
+import operator
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.analysis.sizes import estimate
-from speedwell.compiler.ir import make
-from speedwell.compiler.ir.formulas import ITEM, Builtin, Constant, Formula, Items, Library, Method, Operand, Support, X
-from speedwell.compiler.ir.interpreter import result_of
-from speedwell.compiler.ir.nodes import Call, Const, Dim, Expr, Var
-from speedwell.compiler.ir.printer import call_source
-from speedwell.compiler.ir.types import SCALAR_NAMES, Array, Opaque, Scalar
+from speedwell.compiler.ir import formulas, make
+from speedwell.compiler.ir.formulas import Attribute, Builtin, Callee, Constant, Formula, Items, Library, Operand
+from speedwell.compiler.ir.nodes import Expr
+from speedwell.compiler.ops.core.arithmetic import by_kind
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
+from speedwell.compiler.ops.core.library_results import class_of, received
+from speedwell.compiler.ops.core.library_trials import Argument, LibraryObject, trials_of
 from speedwell.compiler.ops.core.sequences import contents
-from speedwell.compiler.pure_functions import FOLD, HOST, listed, loaded
-from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.pure_functions import FOLD, listed, loaded
+from speedwell.compiler.pure_packages import effect_of_arguments, effect_of_name, is_pure_class, is_pure_package
+from speedwell.compiler.stage.builder import Builder, Diverged, Unsupported
 from speedwell.compiler.stage.evaluate import lifted
 from speedwell.compiler.stage.forms import materialised
+from speedwell.compiler.stage.loops import indexed
 from speedwell.compiler.stage.outside import public_path
-from speedwell.compiler.stage.prologue import runtime_namespace
-from speedwell.compiler.stage.rules import OTHER_FUNCTION, attempt, rule
+from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply, attempt, rule
 from speedwell.compiler.stage.values import (
     NONE,
-    Cell,
-    Kind,
+    Maybe,
+    Method,
     NdArray,
     Number,
     Slice,
     Static,
-    Tuple,
     Value,
+    as_number,
     kind_of,
-    number,
-    whole,
-)  # fmt: skip
+)
 
+AS_LIBRARY_OBJECT = "use as a library's object"
+"""Its rules give a `LibraryObject` for a value that is one."""
 _FOLDED = [function for module, _, name in listed(FOLD) for _, function in loaded(module, name)]
-_HOSTED = {(module, name) for module, _, name in listed(HOST)}
-"""These change nothing, unless a keyword below says otherwise."""
-_WRITING_KEYWORDS = {"out", "output", "overwrite_input"}
-_SIZED_BY_CONTENT = {"unique", "argwhere", "bincount", "ediff1d", "setdiff1d", "intersect1d", "union1d"}
-
-
-@dataclass
-class LibraryResults:
-    """The arrays that are in Python already, so that another library call on them splits no kernel."""
-
-    held: set[Var] = field(default_factory=set)
+_MOST_MIXTURES = 8
 
 
 @rule(OTHER_FUNCTION)
@@ -64,135 +59,178 @@ def _fold(s: Builder, function: Static, /, *args: Value) -> Value | None:
         s.give_up(f"the code raises {type(error).__name__}")
 
 
+@dataclass(frozen=True)
+class Target:
+    """What is called."""
+
+    name: str
+    callee: Callee
+    function: Any = None
+    """The real one, for its signature."""
+    owner: Formula | None = None
+    """Of a method, unless that is the first argument."""
+    takes_arrays: bool = True
+    """It makes an array of any list of numbers anyway."""
+
+
+def _path_of(s: Builder, thing: Any) -> tuple[str, list[str]] | None:
+    """The pure package that offers it, and the attributes that lead from there to it."""
+    for module, path, *_ in filter(None, (public_path(thing), s.adopted.library_paths.get(id(thing)))):
+        module, names = module.partition("._")[0], path.split(".")
+        if is_pure_package(module) and hasattr(sys.modules[module], names[0]):
+            return module, names
+    # A bound method is a new object each time.
+    owner = getattr(thing, "__self__", None) if inspect.isroutine(thing) else None
+    if owner is not None and (found := _path_of(s, owner)):
+        return found[0], [*found[1], thing.__name__]
+    return None
+
+
+def _spelled(module: str, names: list[str]) -> Formula:
+    return reduce(lambda owner, name: Attribute(name)(owner), names[1:], Library(module, names[0]))  # type: ignore[arg-type,return-value]
+
+
+def _target_of(s: Builder, key: Any, args: tuple[Value, ...]) -> Target | None:
+    if isinstance(key, str):
+        name, is_method = key[1:-2], key.startswith(".") and key.endswith("()")
+        if is_method and args and isinstance(args[0], NdArray) and hasattr(np.ndarray, name):
+            return Target(name, formulas.Method(name), getattr(np.ndarray, name))
+        return None
+    if not (path := _path_of(s, key)):
+        return None
+    module, (*owners, name) = path
+    if owners:
+        owner = reduce(getattr, owners, sys.modules[module])
+        is_known = isinstance(owner, np.ufunc) or is_pure_class(owner if isinstance(owner, type) else type(owner))
+        return Target(name, formulas.Method(name), key, _spelled(module, owners)) if is_known else None
+    return Target(name, Library(module, name), key, takes_arrays=module.startswith(("numpy", "scipy")))
+
+
 @rule(OTHER_FUNCTION)
 def library_call(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> Value | None:
-    callee = function.value
-    if (
-        isinstance(callee, str)
-        and args
-        and isinstance(args[0], NdArray)
-        and callee in (".argsort()", ".cumsum()", ".cumprod()")
-    ):
-        callee = getattr(np, callee[1:-2])
-    path = public_path(callee)
-    is_ufunc = isinstance(callee, np.ufunc) and len(args) == callee.nin and not keywords
-    if not path or not (is_ufunc or path in _HOSTED) or _WRITING_KEYWORDS & set(keywords):
+    target = _target_of(s, function.value, args)
+    return through_python(s, target, args, keywords) if target else None
+
+
+@rule(operator.call, on=(Static, Method), raw=True)
+def _rule_or_library(s: Builder, callee: Static | Method, /, *args: Value, **keywords: Value) -> Value | None:
+    """Where a rule finds only midway that it does not cover the arguments, staging starts over without it."""
+    key, args = (callee.value, args) if isinstance(callee, Static) else (f".{callee.name}()", (callee.receiver, *args))
+    if not s.in_users_code or s.jitted or not (target := _target_of(s, key, args)):
         return None
-    if not is_ufunc and _is_given_an_output(callee, args):
-        return None
+    demand = "library", (s.site, tuple(arg.describe() for arg in (*args, *keywords.values())))
+    if demand in s.demands:
+        return through_python(s, target, args, keywords)
+    before = s.path, s.line, s.site, dict(s.state)
+    try:
+        return apply(s, key, *args, **keywords)
+    except (Unsupported, Diverged) as problem:
+        after = s.path, s.line, s.site, s.state
+        s.path, s.line, s.site, s.state = before
+        is_possible = False
+        with suppress(Unsupported, Diverged), s.nested():
+            is_possible = not getattr(problem, "fatal", False) and bool(through_python(s, target, args, keywords))
+        if is_possible:
+            s.demand(demand, otherwise="")
+        s.path, s.line, s.site, s.state = after
+        raise
+
+
+def through_python(s: Builder, target: Target, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    """A call that the kernel has Python make."""
+    name, site = target.name, s.site
     if s.jitted:
-        s.refuse(f"@njit code calls Numba's own `{path[1]}`, which may differ from NumPy's")
-    operands: list[NdArray | Number] = []
-    library = Library(*path)
-    positional = [_argument(s, arg, operands) for arg in args]
-    formula = library(*positional, **{name: _argument(s, value, operands) for name, value in keywords.items()})
-    arguments = tuple(materialised(s, each) if isinstance(each, NdArray) else each.expr for each in operands)
-    trials = [_trial(s, library, formula, operands, first_size) for first_size in (5, 11)]
-    if path[1] == "einsum" and len(operands) < 2:
-        return None
-    return _received(s, library, Call(formula, arguments, "library", of=Opaque("result")), trials)
+        s.refuse(f"@njit code calls Numba's own `{name}`, which may differ from NumPy's")
+    effect = effect_of_name(name, isinstance(target.callee, formulas.Method))
+    if effect := effect or effect_of_arguments(target.function, tuple(args), keywords, _is_off):
+        s.refuse(f"`{name}` {effect}")
+    if isinstance(target.function, np.ufunc) and len(args) > target.function.nin:
+        s.refuse(f"`{name}` changes an argument")
+    mixed = list(dict.fromkeys(each for arg in (*args, *keywords.values()) for each in _mixed_numbers(s, arg)))
+    if prod(len(each.kinds) for each in mixed) > _MOST_MIXTURES:
+        s.refuse(f"the types of the numbers that `{name}` gets depend on the path taken")
+
+    def stage(narrowed: Sequence[Number], kinds: object) -> Value:
+        s.site, given = site, _Arguments(s, target, dict(zip(mixed, narrowed, strict=True)))
+        positional = [*filter(None, [target.owner]), *map(given.formula, args)]
+        formula = target.callee(*positional, **{key: given.formula(value) for key, value in keywords.items()})
+        s.site, exprs = site, tuple(_expr_of(s, each) for each in given.operands)
+        trials = trials_of(s, formula, given.operands, exprs)
+        if trials.problem:
+            s.refuse(f"`{name}` {trials.problem}")
+        return received(s, name, formula, given.operands, exprs, trials)
+
+    return by_kind(s, mixed, lambda kinds: kinds, stage)
 
 
-def _is_given_an_output(callee: Any, args: tuple[Value, ...]) -> bool:
-    """By position. Where the signature is hidden, a third array is taken for one."""
-    try:
-        return bool(_WRITING_KEYWORDS & set(inspect.signature(callee).bind_partial(*args).arguments))
-    except (TypeError, ValueError):
-        return any(isinstance(arg, NdArray) for arg in args[2:])
+def _is_off(value: Value) -> bool:
+    return isinstance(value, Static) and (value.value is None or value.value is False)
 
 
-def _class_of(kind: Kind) -> Builtin | Library:
-    return Builtin(type(kind.convert(0)).__name__) if kind.weak else Library("numpy", kind.scalar.name)
-
-
-def _argument(s: Builder, value: Value, operands: list[NdArray | Number]) -> Formula:
-    """Each array in it, and each number that is not known yet, becomes one more operand."""
-    value = value.ready(s)
-    if not isinstance(value, Tuple | Cell | NdArray | Number | Static):
-        value = attempt(s, TO_ARRAY, value, NONE) or value
+def _mixed_numbers(s: Builder, value: Value) -> list[Number]:
+    """Those in it whose class depends on the path taken."""
     if found := contents(s, value):
-        return Items(tuple(_argument(s, item, operands) for item in found.items), found.is_list)
-    if isinstance(value, Number) and (not value.kind or value.kind.scalar.name in ("bool",)):
-        value = Static(s.static(value, "an argument of a library function"))
-    if isinstance(value, NdArray | Number):
-        operands.append(value)
-        operand = Operand(len(operands) - 1)
-        return _class_of(value.kind)(operand) if isinstance(value, Number) and value.kind else operand
-    known = s.static(value, "an argument of a library function")
-    if kind := kind_of(known):
-        return _class_of(kind)(str(known) if kind.scalar.is_inexact else np.asarray(known).item())
-    if isinstance(known, type | np.dtype):
-        return Constant(np.dtype(known).name)
-    if isinstance(value, Slice) or not (known is None or isinstance(known, str)):
-        s.refuse(f"{value.describe()} is passed to a library function")
-    return Constant(known)
+        return [each for item in found.items for each in _mixed_numbers(s, item)]
+    value = value.value if isinstance(value, Maybe) else value
+    return [value] if isinstance(value, Number) and not value.kind else []
 
 
-def _trial(
-    s: Builder, library: Library, formula: Formula, operands: list[NdArray | Number], first_size: int
-) -> tuple[Any, dict[int, Expr]]:
-    """The real function's result on small operands, and the extent that each of their sizes stands for."""
-    generator = np.random.default_rng(first_size)
-    stand_ins: dict[int, int] = {}
-    fixed = {
-        e.value for each in operands for e in map(s.ranges.normal, getattr(each, "shape", ())) if isinstance(e, Const)
-    }
-
-    extents: dict[int, Expr] = {size: make.const(size) for size in fixed}
-
-    def size(extent: Expr) -> int:
-        extent = s.ranges.normal(extent)
-        if isinstance(extent, Const) or estimate(extent, s.ranges) in fixed:
-            return estimate(extent, s.ranges)
-        free = next(n for n in range(first_size, 99) if n not in fixed and n not in stand_ins.values())
-        extents.setdefault(stand_ins.setdefault(estimate(extent, s.ranges), free), extent)
-        return stand_ins[estimate(extent, s.ranges)]
-
-    def stand_in(operand: NdArray | Number) -> Any:
-        if isinstance(operand, Number):
-            sample = s.ranges.sample(operand.expr)
-            return 1 if sample is None else sample
-        shape = tuple(map(size, operand.shape))
-        values = generator.random(shape) + (np.eye(shape[-1]) * 20 if shape[-2:] == shape[-1:] * 2 else 0)
-        return values.astype(operand.scalar.name)
-
-    values = list(map(stand_in, operands))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return result_of(formula, values, runtime_namespace()), {} if library.name in _SIZED_BY_CONTENT else extents
-    except Exception as error:  # Any library may raise anything on made-up operands.
-        s.refuse(f"the type of `{call_source(library)}` cannot be found: {error}")
+def _expr_of(s: Builder, operand: Argument) -> Expr:
+    if isinstance(operand, NdArray):
+        return materialised(s, operand)
+    return operand.expr if isinstance(operand, Number) else operand.handle
 
 
-def _received(s: Builder, library: Library, call: Call, trials: list[tuple[Any, dict[int, Expr]]]) -> Value:
-    """A library call's result, with a check that it is of the kind that the trials gave."""
-    sample = trials[0][0]
+@dataclass
+class _Arguments:
+    """Each array, each object and each number that is not known yet becomes an operand."""
 
-    def typed(checked: Formula, of: Scalar | Array | Opaque) -> Var:
-        result = s.bind(Call(checked, call.args, "library", of=of))
-        s.notes(LibraryResults).held.add(result)
-        return result
+    s: Builder
+    target: Target
+    narrowed: dict[Number, Number]
+    operands: list[Argument] = field(default_factory=list)
 
-    if isinstance(sample, tuple):
-        held = typed(call.formula, Opaque("tuple"))
-        parts = (Call(ITEM(X, at), (held,), "library", of=held.type) for at in range(len(sample)))
-        items = (_received(s, library, part, [(r[at], e) for r, e in trials]) for at, part in enumerate(parts))
-        return Tuple(tuple(items))
-    if kind := kind_of(sample):
-        return number(typed(Support("expect_number")(call.formula, _class_of(kind)), kind.scalar), kind)
-    if type(sample) is not np.ndarray or sample.dtype.name not in SCALAR_NAMES or not sample.ndim:
-        s.refuse(f"`{call_source(library)}` gives a {type(sample).__name__}, which is not supported")
-    order = tuple(sorted(range(sample.ndim), key=lambda axis: -abs(sample.strides[axis])))
-    order = tuple(range(sample.ndim)) if sample.flags.c_contiguous else order
-    turned = call.formula if order == tuple(sorted(order)) else Method("transpose")(call.formula, *order)
-    of = Array(Scalar(sample.dtype.name), sample.ndim)
-    base = typed(Support("expect_array")(turned, Library("numpy", sample.dtype.name), sample.ndim), of)
-    return whole(base, tuple(_extent(s, Dim(base, at), trials, axis) for at, axis in enumerate(order)), order)
+    def operand(self, value: Argument) -> Operand:
+        self.operands.append(value)
+        return Operand(len(self.operands) - 1)
 
+    def formula(self, value: Value) -> Formula:
+        s, value = self.s, value.ready(self.s)
+        if found := contents(s, value):
+            return Items(tuple(map(self.formula, found.items)), found.is_list)
+        match value:
+            case NdArray():
+                return self.operand(value)
+            case Number() if kind := (value := self.narrowed.get(value, value)).kind:
+                converted = class_of(kind)(self.operand(value))
+                return Library("numpy", "array")(converted) if kind.zero_dimensional else converted
+            case Slice(start, stop, step):
+                return Builtin("slice")(*map(self.formula, (start, stop, step)))
+            case Static(known) if constant := self._constant(known):
+                return constant
+        if isinstance(thing := attempt(s, AS_LIBRARY_OBJECT, value), LibraryObject):
+            return Attribute("thing")(self.operand(thing))
+        if isinstance(array := attempt(s, TO_ARRAY, value, NONE), NdArray) and (items := self._list(value, array)):
+            return items
+        s.refuse(f"`{self.target.name}` is not supported with {value.describe()}")
 
-def _extent(s: Builder, actual: Expr, trials: list[tuple[Any, dict[int, Expr]]], axis: int) -> Expr:
-    first, second = (known.get(result.shape[axis], actual) for result, known in trials)
-    if first != second or first == actual:
-        return actual
-    s.check(make.equal(actual, first), "a library's result has another shape")
-    return first
+    def _list(self, value: Value, array: NdArray) -> Formula | None:
+        """A list that the kernel has made an array of. Some functions tell a list of rows from an array."""
+        if self.target.takes_arrays:
+            return self.operand(array) if array.rank == 1 else Builtin("list")(self.operand(array))
+        with self.s.nested():
+            item = as_number(indexed(self.s, value).item(make.ZERO))
+        if not item or not item.kind or item.kind.zero_dimensional or item.kind.scalar != array.scalar:
+            return None
+        return (formulas.Method("tolist") if item.kind.weak else Builtin("list"))(self.operand(array))
+
+    def _constant(self, known: Any) -> Formula | None:
+        if known is None or known is Ellipsis or type(known) in (bool, int, float, str):
+            return Constant(known)
+        if kind := kind_of(known):
+            plain = np.asarray(known).item()
+            return class_of(kind)(repr(plain) if kind.scalar.is_complex else plain)
+        if isinstance(known, np.dtype) or known in (bool, int, float, complex):
+            return Constant(np.dtype(known).name) if np.dtype(known).isnative else None
+        path = _path_of(self.s, known)
+        return _spelled(*path) if path and not effect_of_name(path[1][-1], is_method=False) else None

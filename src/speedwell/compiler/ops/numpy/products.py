@@ -11,7 +11,7 @@ from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.arrays import Index, as_array, common_type, mapped, one_of, operand, row_of
-from speedwell.compiler.ops.core.library_calls import LibraryResults, library_call
+from speedwell.compiler.ops.core.library_calls import library_call
 from speedwell.compiler.ops.core.maths import result
 from speedwell.compiler.ops.core.ufuncs import element
 from speedwell.compiler.ops.numpy.reductions import summed
@@ -57,9 +57,8 @@ def _is_large(s: Builder, extents: Sequence[Expr]) -> bool:
 def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
     left, right = as_array(s, a), as_array(s, b)
     in_blas = left.scalar.is_inexact and left.rank + right.rank > 2 and _is_large(s, (*left.shape, *right.shape[1:]))
-    in_python_already = {left.base, right.base} <= s.notes(LibraryResults).held
     is_stack = left.rank > 2 and (left.rank > 4 or left.order != tuple(range(left.rank)))
-    if right.rank > 2 or is_stack or in_blas or in_python_already:
+    if right.rank > 2 or is_stack or in_blas:
         return library_call(s, Static(np.matmul), left, right)
     labels = "ghik"[4 - left.rank :], "kj"[: right.rank]
     return contracted(s, (left, right), labels, "".join(labels).replace("k", ""))

@@ -39,7 +39,7 @@ from speedwell.compiler.stage.values import (
     number,
 )
 from speedwell.runtime.kernels.distributions import SMALL_MEAN, needs_shared_binomials
-from speedwell.runtime.kernels.random_bits import HAS_SPARE
+from speedwell.runtime.kernels.random_bits import HAS_SPARE, SPARE
 
 _STATE = Array(INT, 1)
 
@@ -174,9 +174,11 @@ rule(random.Random)(partial(_new_generator, PythonRandom, _PYTHON_MAKER))
 def _seed(s: Builder, source: RandomSource, seed: Value) -> Value:
     maker = _PYTHON_MAKER if isinstance(source, PythonRandom) else _LEGACY_MAKER
     arguments = source.state, index_of(s, seed, "a seed")
-    moved = s.bind(Call(Support("moved_to")(X, maker(Builtin("int")(Y))), arguments, "library", of=_STATE))
-    # A library call counts as pure. This store is what keeps it between the draws around it.
-    s.emit(Store(source.state, (make.const(HAS_SPARE),), Load(moved, (make.const(HAS_SPARE),))))
+    formula = Support("moved_to")(Library("numpy", "copy")(X), maker(Builtin("int")(Y)))
+    moved = s.bind(Call(formula, arguments, "library", of=_STATE))
+    # A library call counts as pure. These stores are what keeps it between the draws around it.
+    for at in (HAS_SPARE, SPARE):
+        s.emit(Store(source.state, (make.const(at),), Load(moved, (make.const(at),))))
     return NONE
 
 

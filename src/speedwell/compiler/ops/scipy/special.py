@@ -1,19 +1,77 @@
-"""The functions of `scipy.special` that kernels work out themselves."""
+"""`scipy.special` on numbers, through SciPy's own C functions, and the few functions that fuse into array loops."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr
-from speedwell.compiler.ir.types import FLOAT
+from speedwell.compiler.ir.formulas import Support, X, operands
+from speedwell.compiler.ir.nodes import Call, Expr
+from speedwell.compiler.ir.types import FLOAT, INT
+from speedwell.compiler.ops.core.arithmetic import by_kind, numbers
 from speedwell.compiler.ops.core.arrays import mapped
 from speedwell.compiler.ops.core.elementwise import everywhere
+from speedwell.compiler.ops.core.library_calls import library_call
 from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, suitable
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.outside import library_path
-from speedwell.compiler.stage.rules import OTHER_FUNCTION, rule
-from speedwell.compiler.stage.values import NdArray, Number, Static, Value, as_number, number
+from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply, rule
+from speedwell.compiler.stage.values import Kind, NdArray, Number, Static, Value, number
+from speedwell.runtime.kernels.special_functions import needs_special_function
+
+_LETTERS = {"float64": "d", "int64": "l"}
+
+special: Any = object()
+"""For our own definitions, which do not import SciPy: `special("ndtr", x)`."""
+
+
+@rule(special)
+def _by_name(s: Builder, name: Static, *args: Value) -> Value:
+    return apply(s, getattr(sys.modules["scipy.special"], name.value), *args)
+
+
+def _name_of(function: Any) -> str:
+    home, name = library_path(function) or ("", "")
+    return name if home == "scipy.special" and isinstance(function, np.ufunc) else ""
+
+
+@cache
+def _c_types(ufunc: np.ufunc, kinds: tuple[Kind, ...]) -> str:
+    """Those of the C function that does just what the ufunc does with such numbers, or "" if there is none."""
+    given = [kind.convert(1) for kind in kinds]
+    with warnings.catch_warnings(record=True, action="always") as complaints, np.errstate(all="ignore"):
+        try:
+            *taken, result = ufunc.resolve_dtypes((*(getattr(each, "dtype", type(each)) for each in given), None))
+            types = "".join(_LETTERS[dtype.name] for dtype in taken)
+            is_double = result == np.float64 and type(ufunc(*given)) is np.float64
+        except (KeyError, TypeError):
+            return ""
+        problem = not is_double or needs_special_function.problem.__wrapped__(ufunc.__name__, types)  # type: ignore[attr-defined]
+    return "" if problem or complaints else types
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _on_numbers(s: Builder, function: Static, /, *args: Value) -> Value | None:
+    ufunc, name, given = function.value, _name_of(function.value), numbers(*args)
+    if not name or not given or s.jitted or (ufunc.nin, ufunc.nout) != (len(args), 1):
+        return None
+
+    def stage(values: Sequence[Number], types: str) -> Value:
+        if not types:
+            return library_call(s, function, *values) or s.refuse(f"`{name}` is not supported on these numbers")
+        s.prologue.require("special_errors_are_ignored()", "`scipy.special` is set to warn or raise")
+        s.prologue.run(f"needs_special_function({name!r}, {types!r})")
+        entry = s.prologue.input(f"special_function({name!r}, {types!r})", name, INT)
+        typed = (make.cast(each.expr, FLOAT if to == "d" else INT) for each, to in zip(values, types, strict=True))
+        formula = Support("c_call")(X, 0.0, (*operands(len(types), first=1), 0))
+        return number(s.bind(Call(formula, (entry, *map(s.let, typed)), of=FLOAT)))
+
+    return by_kind(s, given, partial(_c_types, ufunc), stage)
 
 
 def _is_positive(x: Expr) -> Expr:
@@ -41,16 +99,10 @@ SPECIAL: dict[str, Callable[[Expr], Expr]] = {
 
 
 @rule(OTHER_FUNCTION, on=Static)
-def _special(s: Builder, function: Static, x: Value) -> Value | None:
-    home, name = library_path(function.value) or ("", "")
-    if home != "scipy.special" or name not in SPECIAL or not (found := suitable(s, x, (0, 1, 2), DOUBLE, 5000)):
+def _on_small_arrays(s: Builder, function: Static, x: Value) -> Value | None:
+    name = _name_of(function.value)
+    if name not in SPECIAL or not isinstance(array := suitable(s, x, (1, 2), DOUBLE, 5000), NdArray):
         return None
-    operand = as_number(found) or found
-    assert isinstance(operand, NdArray | Number)
     if name.startswith("gamma"):
-        holds = everywhere(s, operand, _is_positive) if isinstance(operand, NdArray) else _is_positive(operand.expr)
-        s.check(holds, f"`{name}` gets a number that is not positive")
-    if isinstance(operand, NdArray):
-        return mapped(s, [operand], lambda value: SPECIAL[name](make.cast(value, FLOAT)))
-    s.rounding.add(f"another version of {name}")
-    return number(s.let(SPECIAL[name](make.cast(operand.expr, FLOAT))))
+        s.check(everywhere(s, array, _is_positive), f"`{name}` gets a number that is not positive")
+    return mapped(s, [array], lambda value: SPECIAL[name](make.cast(value, FLOAT)))

@@ -8,6 +8,7 @@ import numpy as np
 from speedwell.compiler.ops.core.prelude import bundle
 from speedwell.compiler.ops.numpy.array_helpers import is_scalar
 from speedwell.compiler.ops.scipy.per_item_calls import defines, doubles, vector
+from speedwell.compiler.ops.scipy.special import special
 
 _ROOT_OF_TWO_PI = math.sqrt(2 * math.pi)
 
@@ -27,20 +28,20 @@ def _log_density(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return -(_standardised(x, loc, scale) ** 2) / 2.0 - math.log(_ROOT_OF_TWO_PI) - np.log(scale)
 
 
-def _share_below(z: Any) -> Any:
-    if is_scalar(z):
-        return np.float64(0.5 * math.erfc(-z * math.sqrt(0.5)))
-    return np.vectorize(_share_below, otypes=(float,))(z)
-
-
 @defines("scipy.stats.norm.cdf")
 def _below(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return _share_below(_standardised(x, loc, scale))
+    return special("ndtr", _standardised(x, loc, scale))
 
 
 @defines("scipy.stats.norm.sf")
 def _above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return _share_below(-_standardised(x, loc, scale))
+    return special("ndtr", -_standardised(x, loc, scale))
+
+
+@defines("scipy.stats.norm.ppf")
+def _quantile(q: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    assert scale > 0 if is_scalar(scale) else (scale > 0).all()
+    return special("ndtri", doubles(q)) * doubles(scale) + doubles(loc)
 
 
 @defines("scipy.stats.norm")
@@ -51,6 +52,7 @@ def _frozen(loc: Any = 0, scale: Any = 1) -> Any:
         "logpdf": lambda x: _log_density(x, loc, scale),
         "cdf": lambda x: _below(x, loc, scale),
         "sf": lambda x: _above(x, loc, scale),
+        "ppf": lambda q: _quantile(q, loc, scale),
     }
     return bundle(None, methods)
 
@@ -89,30 +91,9 @@ def _entropy(pk: Any, *, base: Any = None) -> Any:
     return total if base is None else total / math.log(base)
 
 
-def _beta_fraction(a: Any, b: Any, x: Any) -> Any:
-    """The continued fraction of the incomplete beta function (DLMF 8.17.22), by Lentz's method."""
-    value, upper, lower = 1.0, 1.0, 0.0
-    for step in range(1, 2000):
-        half = step // 2
-        term = (-(a + half) * (a + b + half) if step % 2 else half * (b - half)) * x / ((a + step - 1) * (a + step))
-        upper, lower = 1.0 + term / upper, 1.0 / (1.0 + term * lower)
-        value *= upper * lower
-        if abs(upper * lower - 1.0) < 1e-15:
-            return 1.0 / value
-    raise RuntimeError
-
-
 def _two_tails(t: Any, freedom: Any) -> Any:
-    """The chance that Student's t lies further from 0. Past the limit, the logarithms lose too many digits."""
-    assert 0 < freedom <= 3000
-    a, square = freedom / 2, float(t * t)
-    if not square:
-        return np.float64(1.0)
-    x, rest = freedom / (freedom + square), square / (freedom + square)
-    size = math.lgamma(a + 0.5) - math.lgamma(a) - math.lgamma(0.5) - a * math.log1p(square / freedom)
-    front, is_far = math.exp(size) * math.sqrt(rest), x < (a + 1) / (a + 2.5)
-    fraction = _beta_fraction(a if is_far else 0.5, 0.5 if is_far else a, x if is_far else rest)
-    return np.float64(front * fraction / a if is_far else 1.0 - 2.0 * front * fraction)
+    """The chance that Student's t lies further from 0."""
+    return 2.0 * special("stdtr", float(freedom), -abs(t))
 
 
 def _correlation(x: Any, y: Any) -> Any:

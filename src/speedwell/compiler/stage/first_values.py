@@ -1,0 +1,60 @@
+"""What some expressions are likely to be when the captured run first comes to the code in hand.
+
+Only what leads to them is run, and a long loop only in part. So the values may steer a guess, and prove nothing.
+"""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from speedwell.compiler.analysis.effects import writes
+from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter
+from speedwell.compiler.ir.nodes import Call, Check, Expr, Return, Stmt, Var
+from speedwell.compiler.ir.walk import assigned, expressions, statements, variables
+from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.prologue import runtime_namespace
+
+_STEPS_EACH = 1000
+
+
+def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
+    """None for each that cannot be found."""
+    earlier = [*s.preamble, *(stmt for part in list(s.lead_in) for stmt in part()), *s.block]
+    needed = {var for expr in wanted for var in variables(expr)}
+    kept = _leading_to(needed, earlier)
+    values = {var.name: s.prologue.samples[var.name] for var in needed if var.name in s.prologue.samples}
+    values = copy.deepcopy(values) if any(map(writes, statements(kept))) else values
+
+    def run(*block: Stmt) -> tuple[Any, ...]:
+        return Interpreter(values, runtime_namespace(), _STEPS_EACH).run(block)
+
+    def value_of(expr: Expr) -> Any:
+        with suppress(Exception):
+            return run(Return((expr,)))[0]
+
+    with warnings.catch_warnings(action="ignore"):
+        for stmt in kept:
+            try:
+                run(stmt, Return(()))
+            except CheckFailed:
+                break
+            except Exception:  # The branch may be one that is not taken, with any index in it.
+                continue
+        return list(map(value_of, wanted))
+
+
+def _leading_to(needed: set[Var], block: Sequence[Stmt]) -> list[Stmt]:
+    """Adds to `needed` all that those statements read. A call of compiled code keeps the checks before it."""
+    kept: list[Stmt] = []
+    is_checked = False
+    for stmt in reversed(block):
+        inner = list(statements([stmt]))
+        if needed & {*assigned([stmt]), *(var for each in inner for var in writes(each))} or (
+            is_checked and isinstance(stmt, Check)
+        ):
+            kept.append(stmt)
+            needed.update(*map(variables, inner))
+            is_checked |= any(isinstance(each, Call) and each.kind != "library" for each in expressions([stmt]))
+    return kept[::-1]
