@@ -125,11 +125,12 @@ class _Writer:
         lines = [
             f"x = float({value}) / 64", f"x = float({value}) / 64", "k += 1", "k += 1", "count += 1", "wall.hits += 1",
             f"a[i % 5] = ({value}) / 64", f"items[i % 5] = float({value}) / 64", "print('step', i, k)",
-            "big = big * 7 + 1",
+            "big = big * 7 + 1", "QUIET.debug('at %d', i)", "sys.stdout.write('%d,' % i)",
         ]  # fmt: skip
         own = [
             "history.append(x)", "vector = vector + x", "rows[i] = vector", "x, k = helper(i, x, k, a, items, wall)",
-            "x, k = helper(i, x, k, a, items, wall)",
+            "x, k = helper(i, x, k, a, items, wall)", "out.write(f'{i} {x:.6f};')", "print(k, file=out)",
+            "bar.update()", "table.writerow([i, k, 'a b'])",
         ]  # fmt: skip
         return [rng.choice(lines + own * self.in_main)]
 

@@ -1,5 +1,6 @@
 """A loop whose trips run in batches, with the original taking each one that needs Python."""
 
+import csv
 import io
 import itertools
 import json
@@ -12,11 +13,14 @@ import pytest
 from batching import Batched, Refused
 from tqdm import tqdm, trange
 
+from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.trip_regions import trips_of
 from speedwell.runtime.guards.batches import Pace
 from speedwell.runtime.guards.stamps import UnguardedSource
 from speedwell.runtime.guards.trips import first_trips, items_ahead, trips_in, trips_over
+from speedwell.verify.facts import difference
+from speedwell.verify.outcome import outcome_of
 
 OPAQUE = """
 SEEN, TRIPS = [], 300
@@ -316,3 +320,49 @@ def test_fix_patches_such_a_loop_and_repeats_no_effect(tmp_path):
     python("-m", "speedwell", "check")
     python("-m", "speedwell", "undo")
     assert (folder / "main.py").read_text() == PROGRAM
+
+
+OUTLETS = """
+import csv, io, logging, sys
+from tqdm import tqdm
+LOG, LEVEL = logging.getLogger("outlets"), logging.INFO
+def main():
+    LOG.setLevel(LEVEL)
+    LOG.handlers[:] = [logging.StreamHandler(sys.stdout)]
+    text, bar, x = io.StringIO(), tqdm(file=io.StringIO()), 0.5
+    table = csv.writer(text)
+    for t in range(TRIPS):  # this loop
+        x = 3.5 * x * (1 - x)
+        text.write(f"{t} {x:.3f}\\n")
+        table.writerow([t, x, "a,b"])
+        print(t, np.float32(x), sep=";", file=text)
+        sys.stdout.write("%d " % t)
+        LOG.debug("x is %f", x)
+        bar.update(2)
+        bar.set_postfix(x=x)
+    return text.getvalue(), bar.n, bar.postfix
+"""
+
+
+def test_writing_on_every_trip_costs_no_trip_in_python():
+    subject = batched(OUTLETS, numba=True)
+    assert in_python(subject.agrees()) == 0
+    assert subject.agrees(LEVEL=10).hits == 0
+
+
+def test_a_replay_writes_to_stand_ins(tmp_path):
+    with open(tmp_path / "log", "w") as file:
+        values = {"file": file, "table": csv.writer(file), "bar": silent(range(3))}
+        checkpoint = Checkpoint(values, mutes=True)
+
+        def writing(text):
+            def call(given):
+                given["file"].write(text)
+                given["table"].writerow([text])
+                given["bar"].update(len(text))
+                return {}
+
+            return outcome_of(call, checkpoint, checkpoint.restore()).state
+
+        assert not difference(writing("a"), writing("a")) and difference(writing("a"), writing("b"))
+    assert (tmp_path / "log").read_text() == "" and values["bar"].n == 0

@@ -179,4 +179,4 @@ def test_a_guards_own_error_falls_back_even_inside_an_except_clause(guarded):
 
 def test_the_original_does_not_run_again_when_printing_fails(guarded):
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")), pytest.raises(UnicodeEncodeError):
-        guarded("show_lines([(['é'], None, None, False)])")()
+        guarded("show_lines([(print, (['é'], {}))])")()

@@ -71,17 +71,17 @@ def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
 
 def first_picks(examined: Sequence[Examined], heat: Heat) -> list[Pick]:
     picks = [Pick(region, region.passed[0]) for region in examined if region.passed]
-    return [pick for pick in picks if not any(_is_better_in_batches(pick, other, heat) for other in picks)]
+    batches = [pick for pick in picks if pick.examined.region.kind == "trips"]
+    return [pick for pick in picks if pick in batches or not _is_better_in_batches(pick, batches, heat)]
 
 
-def _is_better_in_batches(whole: Pick, batches: Pick, heat: Heat) -> bool:
+def _is_better_in_batches(whole: Pick, batches: Sequence[Pick], heat: Heat) -> bool:
     """Output that is live, and a failure that starts nothing again, are worth a little speed."""
-    candidate, inner, outer = whole.verified.candidate, batches.examined.cover, whole.examined.cover
-    if batches.examined.region.kind != "trips" or whole.examined.region.kind == "trips" or inner.keys() - outer.keys():
-        return False
-    slower = heat.of(inner) / batches.verified.speedup + heat.of(outer.keys() - inner.keys())
+    candidate, cover = whole.verified.candidate, whole.examined.cover
+    inside = tuple(pick for pick in batches if pick.examined.cover.keys() <= cover.keys())
+    slower = predicted_seconds(inside, heat) - (heat.total - heat.of(cover))
     allowed = _COST_OF_LIVE_OUTPUT if candidate.prints else _COST_OF_HANDING_OVER if candidate.fails_late else 0
-    return slower < allowed * heat.of(outer) / whole.verified.speedup
+    return bool(inside) and slower < allowed * heat.of(cover) / whole.verified.speedup
 
 
 def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Iterator[Plan]:

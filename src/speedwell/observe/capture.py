@@ -152,7 +152,7 @@ class Probes:
             # How far a batch gets depends on where it starts, so a loop keeps one more.
             del group.checkpoints[1 + point.of_trips :]
             if group.looked_at == 1 or (group.checkpoints and self.store.used < self.store.limit / 3):
-                group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store))
+                group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store, mutes=True))
 
 
 def _ahead(point: Point, trips: Any) -> dict[str, Any]:

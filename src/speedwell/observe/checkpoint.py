@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from speedwell.observe.copies import copy_to_keep, pieces, same_bytes
+from speedwell.observe.outlets import StandIn, stand_in_maker
 from speedwell.observe.program import is_users, user_path
 
 ATOMS = frozenset(
@@ -104,7 +105,9 @@ class Checkpoint:
         namespace: dict[str, Any] | None = None,
         names: Iterable[str] = (),
         store: Store | None = None,
+        mutes: bool = False,
     ) -> None:
+        """If it `mutes`, every `restore` puts new stand-ins in the place of open files and progress bars, for good."""
         self.values = {name: value.copy() if is_borrowed(value) else value for name, value in values.items()}
         self.globals = {} if namespace is None else namespace
         self.slots: list[Slot] = []
@@ -119,6 +122,9 @@ class Checkpoint:
         self._places: set[object] = set()
         self._tensors: list[tuple[str, Any, Any, bool, bool]] = []
         self._stand_ins: dict[int, Any] = {}
+        self._mutes = mutes
+        self._outlets: list[tuple[str, Any, Callable[[], StandIn]]] = []
+        self._written: dict[int, Callable[[], object]] = {}
         self._pending = collections.deque(self.values.items())
         self._save_ambient()
         for name in sorted(names):
@@ -135,6 +141,9 @@ class Checkpoint:
             for at in pieces(buffer.live) if buffer.live.flags.writeable else ():
                 np.copyto(buffer.live[at], buffer.saved[at])
         self._restore_tensors()
+        for label, outlet, make in self._outlets:
+            self._stand_ins[id(outlet)], self._written[id(outlet)] = make()
+            self.labels[id(self._stand_ins[id(outlet)])] = label
         swap = self._swapper(replace) if replace or self._stand_ins else None
         for slot in self.slots:
             slot.write([swap(item) for item in slot.saved] if swap and slot.holds else slot.saved)
@@ -248,6 +257,9 @@ class Checkpoint:
             self._visit_array(label, value)
         elif is_instance(value, "torch", "Tensor"):
             self._visit_tensor(label, value)
+        elif self._mutes and (make := stand_in_maker(value)):
+            self._outlets.append((label, value, make))
+            self._private(f"what {label} was given", lambda: self._written.get(id(value), str)(), lambda _: None)
         elif is_table(value):
             self._visit_table(label, value)
         elif not self._visit_generator(label, value) and not self._visit_code(label, value):

@@ -113,6 +113,7 @@ class Builder:
     """What would make each variable static."""
     side_exits: dict[str, Unsupported] = field(default_factory=dict)
     arms: Arms = field(default_factory=Arms)
+    in_try: bool = False
     handlers: dict[Lines, None] = field(default_factory=dict)
     """The `except` clauses, which only the original runs."""
     origins: Origins = field(default_factory=Origins)

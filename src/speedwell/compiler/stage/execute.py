@@ -70,7 +70,12 @@ def _statement(s: Builder, frame: Frame, node: ast.stmt) -> None:
         case ast.Try(body, handlers, orelse, finalbody) if not (finalbody and _may_jump(node)):
             # Whatever would raise makes the fast path give up instead, and the original runs the handler.
             s.handlers |= {_lines(frame, handler, handler): None for handler in handlers}
-            execute(s, frame, [*body, *orelse, *finalbody])
+            outer, s.in_try = s.in_try, s.in_try or bool(handlers)
+            try:
+                execute(s, frame, body)
+            finally:
+                s.in_try = outer
+            execute(s, frame, [*orelse, *finalbody])
         case ast.With(items, body) if not any(item.optional_vars for item in items):
             inner = [ast.With(items[1:], body, lineno=node.lineno)] if items[1:] else body
             apply(s, ENTER, evaluate(s, frame, items[0].context_expr), Static(lambda: execute(s, frame, inner)))

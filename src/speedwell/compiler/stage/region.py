@@ -115,6 +115,8 @@ def _attempt(s: Builder, region: Region) -> Staged:
         origins=s.origins,
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.inlined)
+    if s.first_print and region.kind != "trips":
+        s.caveats.add("what one call prints or writes appears, in the same order, only when that call has finished")
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
     copied = sum(s.prologue.samples[column].size for column in s.copies.columns)
     exits = (*(each.rest or Lines(each.path, each.line, each.line) for each in s.side_exits.values()), *s.handlers)

@@ -79,11 +79,13 @@ class Search:
         """A long call holds back what it prints, and starts again if it fails. Batches of its trips do neither."""
         candidate, seconds = examined.passed[0].candidate, self._heat.of(offer.cover)
         if (candidate.prints or candidate.fails_late) and seconds > _LONG_CALL_SECONDS * self._arrivals(offer):
-            least = seconds * (0.8 if candidate.prints else 0.98)
-            loops = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
-            if loops := [o for o in loops if self._heat.of(o.cover) >= least]:
-                self._urgent.append(outermost := min(loops, key=self._arrivals))
-                self._waiting.remove(outermost)
+            inside = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
+            outermost: list[Offer] = []
+            for loop in sorted(inside, key=lambda o: (self._arrivals(o), o.block.depth)):
+                outermost += [loop] if all(loop.cover.keys().isdisjoint(o.cover) for o in outermost) else []
+            if sum(self._heat.of(o.cover) for o in outermost) >= seconds * (0.9 if candidate.prints else 0.98):
+                self._urgent += outermost
+                self._waiting = [o for o in self._waiting if o not in outermost]
 
     def credit(self, cover: Cover, speedup: float) -> None:
         for number in cover:

@@ -1,5 +1,7 @@
-"""A kernel logs the values that it would print, and they are printed once it has succeeded."""
+"""A kernel logs the values that it would print or write, and those calls are made once it has succeeded."""
 
+import gc
+import io
 import threading
 from math import prod
 from typing import Any
@@ -9,6 +11,11 @@ from speedwell.runtime.guards.failures import Committed
 
 PRINT_LOG_WORDS = 1 << 22
 PRINT_LOGS = threading.local()
+OUTLET_METHODS = {
+    "file": ("write", "flush"),
+    "CSV writer": ("writerow",),
+    "progress bar": ("update", "refresh", "set_description", "set_postfix", "set_postfix_str"),
+}
 
 
 def empty_print_log() -> Any:
@@ -54,23 +61,33 @@ def log_array(log: Any, array: Any) -> Any:
     return 0
 
 
-def printed_lines(log: Any, prints: dict[int, Any]) -> list[Any]:
-    """`prints` has, for each print, the dtype and rank of each value, and the function that formats them."""
-    pieces, at = [], 1
-    while at < log[0]:
-        types, render = prints[log[at]]
+def printed_lines(log: Any, calls: dict[int, Any]) -> list[Any]:
+    """`calls` has, for each call, its callee, the dtype and rank of each value, and what makes arguments of them."""
+    used = log[: log[0]]
+    words = {("int64", 0): used.tolist(), ("float64", 0): used.view(np.float64).tolist()}
+    lines, at, numbers = [], 1, words["int64", 0]
+    while at < len(numbers):
+        callee, types, render = calls[numbers[at]]
         values, at = [], at + 1
-        for dtype, rank in types:
-            shape, at = log[at : at + rank].tolist(), at + rank
-            value = np.frombuffer(log, dtype, prod(shape), 8 * at)
-            values.append(value.reshape(shape) if rank else value.item())
+        for of in types:
+            if of in words:
+                values.append(words[of][at])
+                at += 1
+                continue
+            shape, at = numbers[at : at + of[1]], at + of[1]
+            value = np.frombuffer(log, of[0], prod(shape), 8 * at)
+            values.append(value.reshape(shape).copy() if shape else value.item())
             at += (value.nbytes + 7) // 8
-        pieces.append(render(*values))
-    return pieces
+        lines.append((callee, render(*values)))
+    return lines
 
 
 def printed_line(sep: Any, end: Any, flush: Any, *values: Any) -> tuple[Any, ...]:
-    return list(map(str, values)), sep, end, flush
+    return list(map(str, values)), {"sep": sep, "end": end, "flush": flush}
+
+
+def as_given(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+    return arguments, keywords
 
 
 def joined_text(*pieces: str) -> str:
@@ -80,7 +97,25 @@ def joined_text(*pieces: str) -> str:
 def show_lines(lines: list[Any]) -> None:
     """One call for each of the original's, since whatever stands in for `sys.stdout` can tell."""
     try:
-        for words, sep, end, flush in lines:
-            print(*words, sep=sep, end=end, flush=flush)
+        for callee, (arguments, keywords) in lines:
+            callee(*arguments, **keywords)
     except Exception as error:
         raise Committed from error
+
+
+def kind_of_outlet(value: Any) -> str:
+    """A key of `OUTLET_METHODS`, if those methods of this object run none of the user's code."""
+    cls = type(value)
+    if cls in (io.TextIOWrapper, io.StringIO):
+        is_own = cls is io.StringIO or type(value.buffer) in (io.BufferedWriter, io.BufferedRandom, io.BytesIO)
+        kind = "file" if is_own and not value.closed and value.writable() else ""
+    elif (cls.__module__, cls.__name__) == ("_csv", "writer"):
+        files = [each.__self__ for each in gc.get_referents(value) if getattr(each, "__name__", "") == "write"]
+        return "CSV writer" if list(map(kind_of_outlet, files)) == ["file"] else ""
+    else:
+        kind = "progress bar" if cls.__module__ in ("tqdm.std", "tqdm.asyncio", "tqdm.auto") else ""
+    return kind if kind and vars(value).keys().isdisjoint(OUTLET_METHODS[kind]) else ""
+
+
+def records_nothing(logger: Any, method: str, level: int) -> bool:
+    return method not in vars(logger) and not logger.isEnabledFor(level)

@@ -1,36 +1,26 @@
-"""Formatted text and `print`. A kernel only carries the values, and the epilogue lets Python format them."""
+"""Formatted text. A kernel only carries the values, and the epilogue lets Python format them."""
 
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from string import Formatter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
-from speedwell.compiler.ir.types import COMPLEX, FLOAT, INT, Array, Scalar, Type
+from speedwell.compiler.ir.types import Type
 from speedwell.compiler.ops.core.arrays import copy_of
 from speedwell.compiler.ops.core.sequences import contents
-from speedwell.compiler.stage.builder import Builder, Unsupported
+from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import FORMAT, JOIN_TEXT
 from speedwell.compiler.stage.forms import Same, loosened
 from speedwell.compiler.stage.prologue import runtime_namespace
-from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import OTHER_FUNCTION, rule
 from speedwell.compiler.stage.values import NONE, Choice, Form, Maybe, NdArray, Number, Static, Tuple, Value, as_number
-
-_CAVEAT = "what the compiled code prints appears, in the same order, only when that code has finished"
-
-
-@dataclass
-class Prints:
-    """A number for each form of line, which the log has before the line's values."""
-
-    numbers: dict[Form, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,7 @@ class TextForm(Form):
         return self if self == other else None
 
 
-def _is_string(value: Value) -> bool:
+def is_string(value: Value) -> bool:
     return isinstance(value, Text) or (isinstance(value, Static) and isinstance(value.value, str))
 
 
@@ -87,7 +77,7 @@ def _snapshot(s: Builder, value: Value) -> Value:
     if isinstance(value, Maybe) and value.absent == NONE and isinstance(value.value, Number):
         return value
     options = value.options if isinstance(value, Choice) else (value,)
-    if not all(option == NONE or _is_string(option) or as_number(option) for option in options):
+    if not all(option == NONE or is_string(option) or as_number(option) for option in options):
         s.refuse(f"{value.describe()} is printed or formatted")
     return value
 
@@ -113,7 +103,7 @@ def _combinations(values: tuple[Value, ...]) -> list[list[Any]]:
     return [[each[min(at, len(each) - 1)] for each in examples] for at in range(max(map(len, examples), default=1))]
 
 
-def _text(s: Builder, function: str, /, *args: Value, **keywords: Value) -> Value:
+def text_from(s: Builder, function: str, /, *args: Value, **keywords: Value) -> Value:
     """Formatting comes after the kernels have written, when it is too late to decline, so it is tried out now."""
     if s.jitted:
         s.refuse("@njit code prints or formats in Numba's own way")
@@ -132,22 +122,22 @@ def _text(s: Builder, function: str, /, *args: Value, **keywords: Value) -> Valu
 @rule(FORMAT, raw=True)
 def _field(s: Builder, value: Value, conversion: Static, spec: Value) -> Value:
     if conversion.value > 0:
-        value = _text(s, {"s": "str", "r": "repr", "a": "ascii"}[chr(conversion.value)], value)
-    return _text(s, "format", value, Static(s.static(spec, "a format")))
+        value = text_from(s, {"s": "str", "r": "repr", "a": "ascii"}[chr(conversion.value)], value)
+    return text_from(s, "format", value, Static(s.static(spec, "a format")))
 
 
 @rule(JOIN_TEXT)
 def _joined(s: Builder, *parts: Value) -> Value:
-    return _text(s, "joined_text", *parts)
+    return text_from(s, "joined_text", *parts)
 
 
 @rule(operator.add, among=Text)
 def _concatenated(s: Builder, left: Value, right: Value) -> Value | None:
-    return _joined(s, left, right) if _is_string(left) and _is_string(right) else None
+    return _joined(s, left, right) if is_string(left) and is_string(right) else None
 
 
 def _converted(function: str, s: Builder, value: Value) -> Value:
-    return _text(s, function, value)
+    return text_from(s, function, value)
 
 
 for _function in (str, repr):
@@ -157,9 +147,9 @@ rule(format)(lambda s, value, spec: _field(s, value, Static(-1), spec))
 
 @rule(operator.mod, on=Static)
 def _interpolated(s: Builder, template: Static, values: Value) -> Value | None:
-    if not _is_string(template):
+    if not is_string(template):
         return None
-    text = _text(s, "str.__mod__", template, values)
+    text = text_from(s, "str.__mod__", template, values)
     items = values.items if isinstance(values, Tuple) and not values.is_list else (values,)
     for at, item in enumerate(items):
         if isinstance(item, Number) and item.expr.scalar.is_float:
@@ -178,47 +168,4 @@ def _string_method(s: Builder, method: Static, /, *args: Value, **keywords: Valu
         return None
     if any("{" in (spec or "") or "[" in (name or "") for _, name, spec, _ in Formatter().parse(template)):
         s.refuse("a format depends on the data")
-    return _text(s, "str.format", Static(template), *args, **keywords)
-
-
-def _logged_as(leaf: Type) -> tuple[str, Type]:
-    if isinstance(leaf, Array):
-        return "log_array", leaf
-    assert isinstance(leaf, Scalar)
-    if leaf.is_inexact:
-        return ("log_float", FLOAT) if leaf.is_float else ("log_complex", COMPLEX)
-    return "log_integer", INT
-
-
-@rule(print, raw=True)
-def _print(
-    s: Builder, *values: Value, sep: Value = NONE, end: Value = NONE, file: Value = NONE, flush: Value = NONE
-) -> Value:
-    if file != NONE or not all(each == NONE or _is_string(each) for each in (sep, end)):
-        s.refuse("it prints to a file, or with a separator that is no string")
-    line = _text(s, "printed_line", sep, end, flush, *values)
-    form = loosened(s, Same(line))
-    if Scalar("uint64") in form.types():
-        s.refuse("a uint64 is printed")
-    log = s.prologue.input("empty_print_log()", "print_log", Array(INT, 1), private=True)
-    if not s.first_print:
-        s.finishers.append(partial(_show, s, log.name))
-        s.first_print = Unsupported(s.path, s.line, "it prints", statement=s.statement)
-    prints = s.notes(Prints).numbers
-    for leaf in (make.const(prints.setdefault(form, len(prints))), *form.leaves(s, line)):
-        function, of = _logged_as(leaf.type)
-        logged = s.let(make.cast(leaf, of)) if isinstance(of, Scalar) else leaf
-        s.bind(make.call(function, log, logged, kind="effect", of=INT))
-    s.caveats.add(_CAVEAT)
-    return NONE
-
-
-def _show(s: Builder, log: str, results: Results) -> None:
-    entries = []
-    for form, number in s.notes(Prints).numbers.items():
-        types = [_logged_as(leaf)[1] for leaf in form.types()]
-        spelled = [(of.element.name, of.rank) if isinstance(of, Array) else (cast(Scalar, of).name, 0) for of in types]
-        names = [f"_{at}" for at in range(len(types))]
-        entries.append(f"{number}: ({spelled}, lambda {', '.join(names)}: {form.source(iter(names))})")
-    text = results.named(f"printed_lines({log}, {{{', '.join(entries)}}})", "printed")
-    results.commit_blindly(f"show_lines({text})")
+    return text_from(s, "str.format", Static(template), *args, **keywords)
