@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -51,6 +52,12 @@ def solver_of(callee: object) -> Solver | None:
         return None
     found = _BY_NAME.get(callee.__name__)
     return found if found and getattr(sys.modules.get(found.module), found.name, None) is callee else None
+
+
+def code_of(function: Any) -> object:
+    """The same for each of the closures, bound methods and partial functions that one line makes."""
+    function = function.func if type(function) is partial else function
+    return function.__code__ if type(function).__name__ in ("function", "method") else type(function)
 
 
 class Questions(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.solver_calls import Questions, Solver, solver_of
+from speedwell.compiler.solver_calls import Questions, Solver, code_of, solver_of
 from speedwell.observe.capture import Arrivals
 from speedwell.observe.checkpoint import Checkpoint, Store, Uncapturable, is_borrowed
 from speedwell.observe.regions import Block
@@ -72,9 +72,11 @@ class _Listener:
         if self.heard > self.due and (self.size < _MOST_NOTED_BYTES or self.heard < 6):
             self.due = self.heard + self.heard // 3
             own = max((at + 1 for at, each in enumerate(given) if not at or id(each) not in self.passed_on), default=0)
-            point = tuple(each.copy("K") if type(each) is np.ndarray else each for each in given[:own])
+            point = tuple(_copy_of(each) if type(each) is np.ndarray else each for each in given[:own])
             self.size += sum(each.nbytes for each in point if type(each) is np.ndarray)
-            kind = tuple((each.shape, each.dtype) if type(each) is np.ndarray else type(each) for each in point)
+            kind = tuple(
+                (each.shape, each.dtype, each.strides) if type(each) is np.ndarray else type(each) for each in point
+            )
             known = self.noted.get(kind) or Questions(self.function, (), given[own:], bool(named))
             self.noted[kind] = known._replace(points=(*known.points, point))
         return self.function(*given, **named)
@@ -155,7 +157,7 @@ def _failure_noted(site: SolverSite) -> Iterator[None]:
 def _group_for(site: SolverSite, callee: Any, arguments: Any, options: Mapping[str, Any]) -> Arrivals | None:
     """Counts the call among those with the same functions, method and kinds of `args`, and of about its size."""
     functions: list[object] = []
-    with_functions(callee, arguments, options, lambda place, each: functions.append((place, _code_of(each))))
+    with_functions(callee, arguments, options, lambda place, each: functions.append((place, code_of(each))))
     given = [*arguments, *options.values()]
     words = [each for each in given if type(each) is str]
     kinds = [type(item) for each in given if type(each) is tuple for item in each[:8]]
@@ -172,14 +174,13 @@ def _is_due(group: Arrivals) -> bool:
     return sum(group.count >= number for number in _KEPT_ARRIVALS) > len(group.checkpoints)
 
 
+def _copy_of(array: np.ndarray) -> np.ndarray:
+    """A column of a table stays a view with gaps."""
+    return np.repeat(array, 2)[::2] if array.ndim == 1 and not array.flags.c_contiguous else array.copy("K")
+
+
 def _span(node: ast.expr) -> tuple[int | None, ...]:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
-
-
-def _code_of(function: Any) -> object:
-    """The same for each of the closures, bound methods and partial functions that one line makes."""
-    function = function.func if type(function) is partial else function
-    return function.__code__ if type(function).__name__ in ("function", "method") else type(function)
 
 
 def _objects_in(values: Sequence[Any], depth: int = 3) -> set[int]:

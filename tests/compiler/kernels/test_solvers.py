@@ -285,20 +285,44 @@ def test_minimize_with_a_gradient_in_a_pair_and_a_constraint():
     assert patched.candidate.callbacks == ("fun", "constraints[0].fun") and not patched.in_python
 
 
-def test_curve_fit_still_counts_the_parameters():
+def test_curve_fit_still_counts_the_parameters_and_may_get_a_column():
     patched = Patched(
         """
         def saturation(x, top, half):
             return top * x / (half + x)
 
         def run(solver, n=20):
-            x = np.linspace(0.1, 5, n)
-            return solver(saturation, list(x), 3 * x / (0.7 + x) + 0.01 * np.cos(9 * x))
+            x = np.linspace((0.1, 0), (5, 0), n)[:, 0]
+            return solver(saturation, x, 3 * x / (0.7 + x) + 0.01 * np.cos(9 * x))
         """,
         optimize.curve_fit,
     )
     patched.agrees(33)
     assert patched.compiled and not patched.in_python
+
+
+def test_one_call_of_a_solver_may_serve_several_models():
+    patched = Patched(
+        """
+        def cools(y, t, k):
+            change = []
+            for value in y:
+                change.append(-k * value)
+            return change
+
+        def swaps(y, t):
+            return y[::-1]
+
+        def run(solver, model=None, args=()):
+            if model is None:
+                return [run(solver, cools, (0.5,)), run(solver, swaps)]
+            return solver(model, [1.0, 2.0], [0, 1], args)
+        """,
+        integrate.odeint,
+    )
+    for model, args in ((patched.module.cools, (2.0,)), (patched.module.swaps, ())):
+        patched.agrees(model, args)
+        assert patched.compiled and not patched.in_python
 
 
 FUNCTIONS = """

@@ -10,6 +10,7 @@ hold for as long as no Python of the program's runs. `runtime.kernels.solvers` s
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,7 +29,7 @@ from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.passes.schedules import rounding_reasons, worth_racing
 from speedwell.compiler.kernels.propose import stage_variants
 from speedwell.compiler.passes.caveats import possible_flips_in
-from speedwell.compiler.solver_calls import Questions, Solver, SolverEntry
+from speedwell.compiler.solver_calls import Questions, Solver, SolverEntry, code_of
 from speedwell.compiler.stage.builder import Builder, Unsupported
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.guards import NotReplaced
@@ -60,10 +61,10 @@ class _Asked:
 
 
 @dataclass(frozen=True)
-class _Function:
-    """What stands at one place in the solver's arguments."""
+class _Variant:
+    """One function that stands at a place in the solver's arguments, for one kind of input."""
 
-    variants: list[Staged]
+    staged: Staged
     points: int
     effect: Unsupported | None
     """Why it has to stay in Python, if it does."""
@@ -72,48 +73,42 @@ class _Function:
 def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
     calls = [each for each in entries if isinstance(each, SolverEntry)]
     try:
-        places = dict.fromkeys(place for each in calls for place in each.questions)
-        functions = {place: _staged(region, place, calls) for place in places}
-        compiled = {place: each for place, each in functions.items() if each.variants and not each.effect}
-        if not compiled:
-            effects = [each.effect for each in functions.values() if each.effect]
-            raise effects[0] if effects else CannotEmit("the solver calls none of the program's functions")
+        places = {
+            place: _variants_at(region, place, calls) for place in dict.fromkeys(p for c in calls for p in c.questions)
+        }
+        effects = {place: each.effect for place, variants in places.items() for each in variants if each.effect}
+        if not (compiled := {place: found for place, found in places.items() if found and place not in effects}):
+            raise next(iter(effects.values()), CannotEmit("the solver calls none of the program's functions"))
         return list(_candidates(region, entry, calls[0].solver, list(places), compiled))
     except (Unsupported, CannotEmit) as problem:
         return refusal_for(region, problem)
 
 
-def _staged(region: Region, place: str, calls: Sequence[SolverEntry]) -> _Function:
+def _variants_at(region: Region, place: str, calls: Sequence[SolverEntry]) -> list[_Variant]:
     """One that stays in Python is staged too: the race runs it again, so all that it does has to be known."""
     solver, parameter = calls[0].solver, re.split(r"\W", place)[0]
     if parameter not in solver.parameters:
         raise CannotEmit(f"`{solver.name}` gets a function as `{place}`, which could do anything")
-    asked = [(each, found) for each in calls if (found := each.questions.get(place)) and found.points]
-    if not asked:
-        return _Function([], 0, None)
-    first = asked[0][1]
-    if not _suits(first):
-        raise CannotEmit(
-            f"`{solver.name}` calls its `{place}` with keywords, or with more than floats and their arrays"
-        )
-    names, points = _names_for(first), len(first.points[-1])
-    entries = [
-        _Asked(each, dict(zip(names, (found.function, *found.points[-1], *found.extras), strict=True)))
-        for each, found in asked
-        if _suits(found) and (len(found.points[-1]), len(found.extras)) == (points, len(first.extras))
-    ]
-    effects: list[Unsupported] = []
-    variants = stage_variants(_as_region(region, names, points, solver.is_converted(parameter), effects), entries)
-    effect = next(iter(effects), None) or next(
-        filter(None, (_obstacle(region, each, points) for each in variants)), None
-    )
-    if effect and exits_in(variants):
-        raise next((problem for staged in variants for problem in staged.side_exits.values()), effect)
-    return _Function(variants, points, effect)
-
-
-def _suits(questions: Questions) -> bool:
-    return not questions.has_keywords and all(map(point_kind, questions.points[-1]))
+    alike: dict[tuple[object, tuple[str, ...], int], list[_Asked]] = defaultdict(list)
+    for each in calls:
+        if (asked := each.questions.get(place)) and asked.points:
+            if asked.has_keywords or not all(map(point_kind, asked.points[-1])):
+                raise CannotEmit(f"`{solver.name}` calls `{place}` with keywords, or with more than floats and arrays")
+            names, given = _names_for(asked), (asked.function, *asked.points[-1], *asked.extras)
+            key = code_of(asked.function), names, len(asked.points[-1])
+            alike[key].append(_Asked(each, dict(zip(names, given, strict=True))))
+    variants = []
+    for (_, names, points), entries in alike.items():
+        effects: list[Unsupported] = []
+        for staged in stage_variants(
+            _as_region(region, names, points, solver.is_converted(parameter), effects), entries
+        ):
+            variants.append(_Variant(staged, points, effects[0] if effects else _obstacle(region, staged, points)))
+    if (stays := next((each.effect for each in variants if each.effect), None)) and any(
+        v.staged.exits for v in variants
+    ):
+        raise next((problem for each in variants for problem in each.staged.side_exits.values()), stays)
+    return variants
 
 
 def _names_for(questions: Questions) -> tuple[str, ...]:
@@ -151,8 +146,10 @@ def _point(s: Builder, name: Static) -> Value:
     """An argument that changes under the guards, so that they may rest on nothing but its class and its shape."""
     given = s.prologue.parameters[name.value]
     kind = s.prologue.ask(f"point_kind({given})", f"the solver gives another kind of `{name.value}`")
-    if isinstance(kind, int):
-        return whole(s.prologue.input(given, given, Array(FLOAT, kind)))
+    if isinstance(kind, int) or kind == "strided":
+        return whole(
+            s.prologue.input(given, given, Array(FLOAT, 1, False) if kind == "strided" else Array(FLOAT, kind))
+        )
     return number(s.prologue.input(given, given, FLOAT), Kind(FLOAT, weak=kind == "float"))
 
 
@@ -194,20 +191,20 @@ def _obstacle(region: Region, staged: Staged, points: int) -> Unsupported | None
 
 
 def _candidates(
-    region: Region, entry: str, solver: Solver, places: list[str], compiled: dict[str, _Function]
+    region: Region, entry: str, solver: Solver, places: list[str], compiled: dict[str, list[_Variant]]
 ) -> Iterator[Candidate]:
-    variants = [staged for function in compiled.values() for staged in function.variants]
+    variants = [each.staged for found in compiled.values() for each in found]
     optimisers = {id(staged): Optimiser(staged.program) for staged in variants}
     names = {place: f"{entry}_{'_'.join(re.findall(r'[A-Za-z0-9]+', place))}_{at}" for at, place in enumerate(compiled)}
     flips = possible_flips_in(staged.program for staged in variants)
     for label, schedule in _schedules(list(optimisers.values())):
         parts: list[str] = []
         programs: list[Program] = []
-        for place, function in compiled.items():
-            built = [(staged, optimisers[id(staged)].under(schedule)) for staged in function.variants]
+        for place, found in compiled.items():
+            built = [(each, optimisers[id(each.staged)].under(schedule)) for each in found]
             if schedule.tiny:
-                built.append((built[0][0], optimisers[id(built[0][0])].under(replace(schedule, tiny=False))))
-            writers = [partial(emit_connector, each, staged=s, points=function.points) for s, each in built]
+                built.append((found[0], optimisers[id(found[0].staged)].under(replace(schedule, tiny=False))))
+            writers = [partial(emit_connector, each, staged=v.staged, points=v.points) for v, each in built]
             parts.append(emit_variants(names[place], ("switch", "function", "given"), writers))
             programs += [program for _, program in built]
         rounding = sorted(set[str]().union(*map(rounding_reasons, programs)))

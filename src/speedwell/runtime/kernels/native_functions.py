@@ -15,7 +15,7 @@ from speedwell.runtime.kernels.callbacks import call_compiled
 
 FRAME_WORDS = 1024
 TAKES_TUPLE_AND_DICT = 0x1 | 0x2  # METH_VARARGS | METH_KEYWORDS
-PACKED_AND_ALIGNED = 0x1 | 0x100  # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
+ARRAY_PACKED, ARRAY_ALIGNED, ARRAY_WRITABLE = 0x1, 0x100, 0x400  # NPY_ARRAY_C_CONTIGUOUS, _ALIGNED and _WRITEABLE
 PLAIN_CALL = ctypes.cast(ctypes.pythonapi.PyObject_Call, ctypes.c_void_p).value
 DOUBLE = np.dtype(np.float64)
 
@@ -37,11 +37,12 @@ class ArrayRecord(ctypes.Structure):
     """NumPy's `PyArrayObject`."""
 
     _fields_ = (
-        ("head", ctypes.c_char * object.__basicsize__),
+        ("references", ctypes.c_int64),
+        ("head", ctypes.c_char * (object.__basicsize__ - 8)),
         ("data", ctypes.c_void_p),
         ("rank", ctypes.c_int),
         ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.c_void_p),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("base", ctypes.c_void_p),
         ("dtype", ctypes.c_void_p),
         ("flags", ctypes.c_int),
@@ -50,19 +51,20 @@ class ArrayRecord(ctypes.Structure):
 
 @requirement
 def needs_known_arrays() -> str:
-    array = np.zeros((3, 5))
+    array, flags = np.zeros((3, 5)), ARRAY_PACKED | ARRAY_ALIGNED | ARRAY_WRITABLE
     seen = ArrayRecord.from_address(id(array))
-    found = seen.data, seen.rank, seen.dtype, seen.flags & PACKED_AND_ALIGNED
-    is_known = found == (array.ctypes.data, 2, id(DOUBLE), PACKED_AND_ALIGNED) and seen.shape[:2] == [3, 5]
+    found = seen.data, seen.rank, seen.dtype, seen.flags & flags
+    is_known = found == (array.ctypes.data, 2, id(DOUBLE), flags) and seen.shape[:2] + seen.strides[:2] == [3, 5, 40, 8]
     return "" if is_known else "this NumPy lays its arrays out in another way"
 
 
 def point_kind(value: Any) -> int | str | None:
-    """For an argument that may change from call to call: the rank of an array of doubles, or a number's class."""
-    if type(value) is np.ndarray:
-        is_plain = value.dtype is DOUBLE and value.flags.c_contiguous and value.flags.aligned and value.size < 2**31
-        return value.ndim or None if is_plain else None
-    return "float" if type(value) is float else "float64" if type(value) is np.float64 else None
+    """For an argument that may change from call to call: the rank of packed doubles, `strided`, or a number's class."""
+    if type(value) is not np.ndarray:
+        return "float" if type(value) is float else "float64" if type(value) is np.float64 else None
+    if value.dtype is not DOUBLE or not (flags := value.flags).aligned or not value.ndim or value.size >= 2**31:
+        return None
+    return value.ndim if flags.c_contiguous else "strided" if value.ndim == 1 else None
 
 
 class Switch(int):
@@ -89,10 +91,11 @@ class Switch(int):
 
         `maker` is a kernel around `native_function`. The result is `finish` of the kernel's, or else its only one.
         """
-        tools = 0 if finish is None else id(finish), id(np.empty), id(DOUBLE)
+        spare = [np.empty(0)]
+        tools = 0 if finish is None else id(finish), id(np.empty), id(DOUBLE), id(spare)
         marks = *tools, *map(id, map(type, points)), *map(id, same)
         self.record.function = maker(int(self), marks, *points, *held)
-        self.kept = same, held, finish
+        self.kept = same, held, finish, spare
 
     def disconnect(self) -> None:
         self.record.function, self.kept = PLAIN_CALL, None
@@ -123,10 +126,21 @@ class NativeWriter:
     def of_array(self, array: Any, name: str, of: Any) -> Any:
         return self.builder.load(self.field(array, getattr(ArrayRecord, name).offset, of))
 
-    def expect(self, found: Any, wanted: Any) -> None:
+    def expect(self, found: Any, wanted: Any, otherwise: Any = None) -> None:
         onward = self.function.append_basic_block()
-        self.builder.cbranch(self.builder.icmp_unsigned("==", found, wanted), onward, self.in_python)
+        self.builder.cbranch(self.builder.icmp_unsigned("==", found, wanted), onward, otherwise or self.in_python)
         self.builder.position_at_end(onward)
+
+    def expect_like(self, given: Any, array: Any, dtype: Any, flags: int, otherwise: Any = None) -> None:
+        """That NumPy's array `given` has the shape of Numba's, the dtype and these flags."""
+        builder, small = self.builder, self.ir.IntType(32)
+        extents = self.tools.unpack_tuple(builder, array.shape)
+        self.expect(self.of_array(given, "dtype", self.pointer), dtype, otherwise)
+        self.expect(self.of_array(given, "rank", small), small(len(extents)), otherwise)
+        self.expect(builder.and_(self.of_array(given, "flags", small), small(flags)), small(flags), otherwise)
+        for axis, extent in enumerate(extents):
+            found = builder.load(self.field(self.of_array(given, "shape", self.pointer), 8 * axis, self.word))
+            self.expect(found, extent, otherwise)
 
     def made(self, result: Any) -> Any:
         """What Python's API gave, unless it raised."""
@@ -136,31 +150,36 @@ class NativeWriter:
 
     def unboxed(self, given: Any, of: Any, first: Any, dtype: Any) -> Any:
         """The number in `given`, or the array `first` over the memory of `given`."""
-        builder, small = self.builder, self.ir.IntType(32)
         if not isinstance(of, numba.types.Array):
             return self.api.float_as_double(given)
-        array = self.context.make_array(of)(self.context, builder, first)
-        self.expect(self.of_array(given, "dtype", self.pointer), dtype)
-        self.expect(self.of_array(given, "rank", small), small(of.ndim))
-        flags = small(PACKED_AND_ALIGNED)
-        self.expect(builder.and_(self.of_array(given, "flags", small), flags), flags)
-        shape = self.of_array(given, "shape", self.pointer)
-        for axis, extent in enumerate(self.tools.unpack_tuple(builder, array.shape)):
-            self.expect(builder.load(self.field(shape, 8 * axis, self.word)), extent)
+        array = self.context.make_array(of)(self.context, self.builder, first)
+        self.expect_like(given, array, dtype, ARRAY_ALIGNED | ARRAY_PACKED * (of.layout == "C"))
         array.data = self.of_array(given, "data", array.data.type)
+        if of.layout != "C":
+            array.strides = self.builder.load(self.of_array(given, "strides", array.strides.type.as_pointer()))
         return array._getvalue()
 
-    def boxed(self, value: Any, of: Any, empty: Any) -> Any:
+    def boxed(self, value: Any, of: Any, empty: Any, dtype: Any, spare: Any) -> Any:
+        """An array goes into the one that was made last, unless anything but the list `spare` still holds that."""
         api, builder = self.api, self.builder
         if not isinstance(of, numba.types.Array):
             return self.made(api.from_native_value(of, value))
         assert of.dtype == numba.float64 and of.layout == "C"
         array = self.context.make_array(of)(self.context, builder, value)
-        shape = self.made(api.from_native_value(numba.types.UniTuple(numba.int64, of.ndim), array.shape))
-        result = api.call_function_objargs(empty, [shape])
-        api.decref(shape)
-        data = self.of_array(self.made(result), "data", array.data.type)
-        self.tools.raw_memcpy(builder, data, array.data, array.nitems, 8)
+        anew, ready = self.function.append_basic_block(), self.function.append_basic_block()
+        with builder.goto_block(anew):
+            shape = self.made(api.from_native_value(numba.types.UniTuple(numba.int64, of.ndim), array.shape))
+            made = api.call_function_objargs(empty, [shape])
+            api.decref(shape)
+            api.list_setitem(spare, self.word(0), self.made(made))
+            builder.branch(ready)
+        last = api.list_getitem(spare, 0)
+        self.expect(self.of_array(last, "references", self.word), self.word(1), anew)
+        self.expect_like(last, array, dtype, ARRAY_ALIGNED | ARRAY_PACKED | ARRAY_WRITABLE, anew)
+        builder.branch(ready)
+        builder.position_at_end(ready)
+        api.incref(result := api.list_getitem(spare, 0))
+        self.tools.raw_memcpy(builder, self.of_array(result, "data", array.data.type), array.data, array.nitems, 8)
         self.context.nrt.decref(builder, of, value)
         return result
 
@@ -173,7 +192,9 @@ class NativeWriter:
         record = self.c("PyLong_AsVoidPtr", self.pointer, switch)
         frame = builder.load(self.field(record, MethodRecord.frame.offset, frame_type))
         words, *values = tools.unpack_tuple(builder, frame)
-        finish, empty, dtype, *marks = (builder.inttoptr(w, self.pointer) for w in tools.unpack_tuple(builder, words))
+        finish, empty, dtype, spare, *marks = (
+            builder.inttoptr(w, self.pointer) for w in tools.unpack_tuple(builder, words)
+        )
         with builder.if_then(tools.is_not_null(builder, keywords)):
             self.expect(self.c("PyDict_Size", self.word, keywords), self.word(0))
         self.expect(api.tuple_size(arguments), self.word(len(marks)))
@@ -194,7 +215,7 @@ class NativeWriter:
         pairs = zip(
             tools.unpack_tuple(builder, results, len(signature.return_type)), signature.return_type, strict=True
         )
-        objects = [self.boxed(value, of, empty) for value, of in pairs]
+        objects = [self.boxed(value, of, empty, dtype, spare) for value, of in pairs]
         if len(objects) == 1:
             with builder.if_then(tools.is_null(builder, finish)):
                 builder.ret(objects[0])

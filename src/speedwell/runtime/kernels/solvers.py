@@ -106,12 +106,12 @@ class Relay(Switch):
     def passes_guards(self, given: tuple[Any, ...]) -> bool:
         try:
             self.connector(self.run.module, self, self.function, given)
+        except Fallback as error:
+            self.run.problem = error
         except Exception as error:
             pass_on_programs_error(error)
-            self.run.problem = error
-            self.connector = self.connector if isinstance(error, Fallback) else None
-            return False
-        return True
+            self.run.problem, self.connector = error, None
+        return self.kept is not None
 
     def back_off(self) -> None:
         """Guards are checked ever more rarely while that wins only a few calls."""
@@ -147,10 +147,11 @@ class SolverRun:
         finally:
             self.close()
 
-    def relayed(self, place: str, function: Any) -> LookAlike:
+    def relayed(self, place: str, function: Any) -> Any:
         require(place in self.connectors, f"the solver has another function, as `{place}`")
         self.relays.append(relay := Relay(self, function, self.connectors[place]))
-        return standing_in(relay.as_builtin(), function)
+        # `odeint` only calls it, and is so quick that the disguise would show in the time.
+        return relay.as_builtin() if self.solver.__name__ == "odeint" else standing_in(relay.as_builtin(), function)
 
     def disconnect(self) -> None:
         for relay in self.relays:
