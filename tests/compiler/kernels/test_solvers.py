@@ -325,6 +325,28 @@ def test_one_call_of_a_solver_may_serve_several_models():
         assert patched.compiled and not patched.in_python
 
 
+def test_a_function_may_call_a_library_whose_error_is_then_the_originals():
+    patched = Patched(
+        """
+        from scipy.interpolate import CubicSpline
+        from scipy.linalg import solve_triangular
+        push = CubicSpline([0, 1, 2, 3], [0, 1, 0, 2])
+
+        def rates(y, t, mass):
+            return solve_triangular(mass * (1.0 if t < 2 else 0.0), float(push(t)) - y)
+
+        def run(solver, end=1.0):
+            return solver(rates, [1.0, 2.0], [0, end], (np.array([[2.0, 1.0], [0.0, 3.0]]),))
+        """,
+        integrate.odeint,
+    )
+    patched.agrees(1.5)
+    assert patched.compiled and not patched.in_python
+    with pytest.raises(np.linalg.LinAlgError):
+        patched(3.0)
+    assert patched.in_python == 1
+
+
 FUNCTIONS = """
     def residuals(x, level):
         return [x[0] * x[0] + x[1] - level, x[0] - x[1] * x[1] + 1]

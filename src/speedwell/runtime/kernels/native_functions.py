@@ -154,7 +154,7 @@ class NativeWriter:
             return self.api.float_as_double(given)
         array = self.context.make_array(of)(self.context, self.builder, first)
         self.expect_like(given, array, dtype, ARRAY_ALIGNED | ARRAY_PACKED * (of.layout == "C"))
-        array.data = self.of_array(given, "data", array.data.type)
+        array.data, array.parent = self.of_array(given, "data", array.data.type), given
         if of.layout != "C":
             array.strides = self.builder.load(self.of_array(given, "strides", array.strides.type.as_pointer()))
         return array._getvalue()
@@ -228,9 +228,10 @@ class NativeWriter:
 def borrowed(context: Any, builder: Any, value: Any, of: Any) -> Any:
     """An array without the owner that Numba gave it, which lasts for one call only. `Switch` keeps the memory."""
     if not isinstance(of, numba.types.Array):
+        assert isinstance(of, numba.types.Number | numba.types.Boolean)
         return value
     array = context.make_array(of)(context, builder, value)
-    array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+    array.meminfo = array.meminfo.type(None)
     return array._getvalue()
 
 

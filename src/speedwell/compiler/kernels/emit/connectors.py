@@ -1,12 +1,12 @@
 """The function that checks the guards of a solver's callback, and connects its kernel to the built-in function."""
 
-from speedwell.compiler.analysis.effects import is_host
 from speedwell.compiler.ir.nodes import Program, Return, Var, placeholder
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import statements, variables
 from speedwell.compiler.kernels.emit.expressions import Printer
-from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer
+from speedwell.compiler.kernels.emit.kernels import Writer
 from speedwell.compiler.kernels.emit.naming import with_identifiers
+from speedwell.compiler.kernels.emit.python_calls import with_python_calls
 from speedwell.compiler.kernels.emit.stencils import UNIT
 from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
 from speedwell.compiler.stage.forms import display
@@ -18,11 +18,10 @@ from speedwell.compiler.variants import indented
 def emit_connector(program: Program, name: str, staged: Staged, points: int) -> str:
     """The program's parameters are the function, so many `points`, and the program's `args`."""
     taken = {*staged.taken, *THREAD_NAMES, UNIT.name}
+    program, python_calls = with_python_calls(program, name)
     program = with_identifiers(program, taken)
     *body, last = program.body
     assert isinstance(last, Return)
-    if any(map(is_host, statements(body))):
-        raise CannotEmit("the function that the solver calls needs Python")
     switch, given, record, marks, finish = (
         unused_name(n, taken) for n in ["switch", "given", "record", "marks", "finish"]
     )
@@ -33,7 +32,7 @@ def emit_connector(program: Program, name: str, staged: Staged, points: int) -> 
     held = [var for var in program.inputs if var in used and var not in own]
     own_text, held_text = (display([var.name for var in each]) for each in (own, held))
 
-    writer = Writer(program, name)
+    writer = Writer(program, name, python_calls)
     values = [
         f"np.ascontiguousarray({Printer().source(value)})" if isinstance(value.type, Array) else Printer().source(value)
         for value in last.values
