@@ -15,10 +15,11 @@ os.environ["NUMBA_NUM_THREADS"] = "2"  # with one, no threaded candidate is prop
 from speedwell.candidate import Candidate, Entry, Refusal
 from speedwell.fixing.child.examination import CapturedEntry, ProbedOverlay
 from speedwell.fixing.child.hot_regions import Offer
-from speedwell.fixing.settings import BATCHER, FEEDING, PROPOSERS, REUSE
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE
 from speedwell.observe.capture import Probes
 from speedwell.observe.loaders import LoaderWatch
 from speedwell.observe.regions import blocks_of
+from speedwell.observe.trip_regions import trips_of
 from speedwell.patch.assemble import patch_file
 from speedwell.patch.edits import Edit, unified_diff
 from speedwell.recipes.feeding import LoaderEntry
@@ -26,7 +27,6 @@ from speedwell.recipes.reuse import RepeatedEntry
 from speedwell.runtime.guards.stamps import names_bound
 
 FOLDER = Path(__file__).resolve().parent
-(KERNELS,) = set(PROPOSERS) - {BATCHER, FEEDING, REUSE}
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Example:
     last_line: int
     proposer: str = KERNELS
     label: str = "compiled"
+    in_batches: bool = False
 
 
 EXAMPLES = {
@@ -44,6 +45,7 @@ EXAMPLES = {
     "lists_and_objects": Example(7, 13),
     "random_draws": Example(5, 9),
     "prints": Example(2, 6),
+    "batches": Example(7, 7, in_batches=True),
     "pandas_rows": Example(5, 9),
     "scipy_callback": Example(11, 15),
     "module_level": Example(4, 9),
@@ -61,7 +63,7 @@ def captured(path: str, text: str, example: Example) -> tuple[Offer, list[Entry]
         if any(node.lineno == example.first_line for node in block.body)
     ]
     start, stop = indices[0], indices[-1] + 1
-    probes = Probes([(block, start)], 2**30)
+    probes = Probes([(block, start)], 2**30, [(block, start)] * example.in_batches)
     loaders = LoaderWatch(probes.store) if example.proposer == FEEDING else None
     with contextlib.redirect_stdout(io.StringIO()):
         exec(ProbedOverlay({path: text}, probed=[probes]).code_for(path), {"__name__": "__main__", "__file__": path})
@@ -71,6 +73,9 @@ def captured(path: str, text: str, example: Example) -> tuple[Offer, list[Entry]
         region = block.expression(block.body[start].value.func)
         feeds = [feed for site in loaders.sites.values() for feed in site.feeds.values()]
         entries = [LoaderEntry(CapturedEntry(feed.checkpoint, region), feed.loader, feed.passes) for feed in feeds]
+    elif example.in_batches:
+        region, [group] = trips_of(block, start), probes.trips[block.body[start]].groups.values()
+        entries = [CapturedEntry(group.checkpoints[-1], region)]
     else:
         region, point = block.run(start, stop), probes.points[block.body[start]]
         entries = [CapturedEntry(each, region) for group in point.groups.values() for each in group.checkpoints]

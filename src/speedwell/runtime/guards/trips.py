@@ -82,6 +82,8 @@ class trips_over:
 
             def rest() -> Any:
                 positions = range(len(sequence) - iterator.__length_hint__() - 1, len(sequence))
+                if positions.start < 0:
+                    raise Fallback("a progress bar has not taken its item from the iterator that it was lent")
                 return sequence[positions.start :] if type(sequence) is range else ("items", sequence, positions)
 
             return rest if type(sequence) in (range, list, tuple, np.ndarray) else None
