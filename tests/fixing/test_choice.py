@@ -84,7 +84,7 @@ def test_backward_is_charged_to_the_code_that_built_the_graph():
 def test_recursion_is_refused_from_the_samples_alone():
     heat = Heat(Profile((stack(1.0, ("train", 7), ("step", 2), ("step", 2)),), {}, frozenset()))
     offers = {o.region.first_line: o for block in blocks_of("p.py", TEXT) for o in first_offers(block, heat)}
-    assert recursion_in(offers[4], heat) == Refusal("p.py", 2, "`step` is recursive", 0)
+    assert recursion_in(offers[4], heat) == Refusal("p.py", 2, "`step` is recursive", 0, (2, 14, 2, 15))
     plain = Heat(Profile((stack(1.0, ("train", 7), ("step", 2)),), {}, frozenset()))
     assert recursion_in(offers[4], plain) is None
 

@@ -59,7 +59,7 @@ def test_a_file_that_differs_blocks_the_patch_even_if_a_subprocess_wrote_it(proj
     """)
     report = project.fix("main.py", REWRITES="rounding")
     assert not report["changes"] and "bits.txt" in report["notes"][0]
-    assert "did not help the whole program" in report["left_alone"][0]["reason"]
+    assert "changed the output" in report["left_alone"][0]["reason"]
     left = (project / "bits.txt").read_text()
     project.python("main.py")
     assert left == (project / "bits.txt").read_text()

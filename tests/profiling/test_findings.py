@@ -76,7 +76,7 @@ def test_temporaries_are_counted_exactly(findings):
     assert evidence == "Each call of steps makes 4 large arrays, 8 MB in all."
 
 
-def test_an_efficient_program_is_only_told_to_leave_blas_alone(findings):
+def test_an_efficient_program_is_only_told_to_leave_native_code_alone(findings):
     found = findings("""
         import numpy as np
         a = np.random.default_rng(0).random((400, 400))
@@ -84,14 +84,20 @@ def test_an_efficient_program_is_only_told_to_leave_blas_alone(findings):
         for _ in awhile():
             product = a @ a
         for _ in awhile():
-            spectrum = np.fft.rfft(np.sort(a))
+            ordered = np.sort(a)
+        for _ in awhile():
+            spectrum = np.fft.rfft(ordered)
         for _ in awhile():
             np.multiply(a, a, out=out)
             out += a
         for _ in awhile(0.3):
             time.sleep(0.001)
     """)
-    assert list(found) == [("blas", "product = a @ a")]
+    assert sorted(found) == [
+        ("blas", "product = a @ a"),
+        ("native", "ordered = np.sort(a)"),
+        ("native", "spectrum = np.fft.rfft(ordered)"),
+    ]
 
 
 def test_numba_kernels(findings, folder):

@@ -14,6 +14,7 @@ from speedwell.fixing.confirm import Confirmer, Timing
 from speedwell.fixing.drafts import Draft, Files, Unpatched
 from speedwell.fixing.events import Examined, Finished, Step
 from speedwell.fixing.heat import Heat
+from speedwell.fixing.left_alone import left_alone
 from speedwell.fixing.plans import (
     Plan,
     best_plan,
@@ -24,7 +25,7 @@ from speedwell.fixing.plans import (
     without_idle_numba,
     without_numba,
 )
-from speedwell.fixing.result import FixResult, changes_of, left_alone
+from speedwell.fixing.result import FixResult, changes_of
 from speedwell.fixing.settings import Settings
 from speedwell.observe.child import Tool
 from speedwell.observe.effects import Hazard
@@ -68,6 +69,8 @@ class _Fixer:
         self.session, self.settings, self.audience = session, settings, audience
         self.notes: list[str] = []
         self.tools: list[Tool] = []
+        self.wrong: set[Region] = set()
+        """The regions of the patches that changed the output."""
 
     def fix(self) -> FixResult:
         self.audience.stage("Running the program to see where its time goes")
@@ -135,7 +138,7 @@ class _Fixer:
             findings=diagnose(measured),
             changes=changes_of(plan, heat, measured),
             timing=attempt.timing,
-            left_alone=left_alone(examined, plan, heat),
+            left_alone=left_alone(examined, plan, heat, measured, self.wrong),
             rejected=tuple(
                 f"{e.region.scope}, line {e.region.first_line}: {why}" for e in examined for why in e.rejected
             ),
@@ -238,6 +241,7 @@ class _Fixer:
             names = ", ".join(pick.verified.candidate.entry for pick in plan)
             if isinstance(answer, str):
                 result.notes.append(f"A patch with {names} was dropped after a whole run: {answer}")
+                self.wrong |= {pick.examined.region for pick in plan}
                 queue += safer_plans(plan, attempt.examined, heat) if plan is attempt.plan else ()
                 continue
             result.let_down = let_down_by(plan, confirmer.usage, heat, answer.before - answer.after)

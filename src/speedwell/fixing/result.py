@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from speedwell.candidate import Refusal
 from speedwell.fixing.confirm import Timing
 from speedwell.fixing.events import Examined
 from speedwell.fixing.heat import Heat
-from speedwell.fixing.plans import Plan, nesting, owners
+from speedwell.fixing.left_alone import LeftAlone
+from speedwell.fixing.plans import Plan, owners
 from speedwell.patch.edits import Edit
 from speedwell.profiling.diagnose import diagnose
 from speedwell.profiling.diagnose.finding import Finding
 from speedwell.profiling.measurement import Measurement
 
 FORMAT = 1
-_LEAST_SHARE_SHOWN = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,6 @@ class Change:
     needs: tuple[str, ...]
     assumptions: tuple[str, ...]
     caveats: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class LeftAlone:
-    path: str
-    line: int
-    share: float
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -130,30 +121,3 @@ def _measured(examined: Examined, heat: Heat) -> str:
     if charged > 1.1 * sampled:
         sentence += f", and about {charged - sampled:.2g} s more in backward()"
     return sentence + "."
-
-
-def left_alone(examined: Sequence[Examined], plan: Plan, heat: Heat) -> tuple[LeftAlone, ...]:
-    """Each stack that no fast path covers is put down to one refusal: that of its innermost loop, if it has one."""
-    covered = set(owners(plan))
-    seconds: dict[Refusal, float] = defaultdict(float)
-    for stack in set(range(len(heat.stacks))) - covered:
-        refused = [(r, r.refusal or _not_kept(r)) for r in examined if stack in r.cover]
-        refused = [pair for pair in refused if pair[0].passed] or refused
-        if refused:
-            _, refusal = max(refused, key=lambda pair: _telling(pair[0], stack))
-            seconds[Refusal(refusal.path, refusal.line, refusal.reason)] += heat.seconds[stack]
-    return tuple(
-        LeftAlone(os.path.relpath(refusal.path), refusal.line, seconds[refusal] / heat.total, refusal.reason)
-        for refusal in sorted(seconds, key=seconds.__getitem__, reverse=True)
-        if seconds[refusal] >= _LEAST_SHARE_SHOWN * heat.total
-    )
-
-
-def _not_kept(examined: Examined) -> Refusal:
-    reason = f"its rewrite is {examined.passed[0].speedup:.3g}x as fast, but did not help the whole program"
-    return Refusal(examined.region.path, examined.region.first_line, reason)
-
-
-def _telling(examined: Examined, stack: int) -> tuple[object, ...]:
-    has_loop = any(type(node).__name__ in ("For", "While") for node in examined.region.body)
-    return examined.cover[stack], has_loop, nesting(examined, stack)

@@ -20,6 +20,7 @@ Activity = Literal["running", "starting", "waiting"]
 
 _WAITING_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent", "subprocess")
 IMPORTING, COMPILING = "_find_and_load", "_compile_for_args"
+_AT_ONCE = 2e-6
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _TRACERS = (os.path.join(_PACKAGE, "profiling", ""), LineEvents.on_line.__code__.co_filename)
 
@@ -81,20 +82,36 @@ class Sampler(Tool):
         if self.split_lines:
             self._lines.start()
         # The sampler must ask for the GIL, and would otherwise wait 5 ms for it.
-        self._switch_interval = sys.getswitchinterval()
-        sys.setswitchinterval(self.interval)
+        self._switch_interval = self._switch_interval_set = sys.getswitchinterval()
+        self._switch_after(self.interval)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: self._switch_after(self._switch_interval))
         self._thread = threading.Thread(target=self._sample, args=(threading.get_ident(),), daemon=True)
         self._thread.start()
 
     def _sample(self, main: int) -> None:
+        """A request for the GIL starts over whenever it is let go of for a moment, as many NumPy calls do. If it were
+        patient, every sample of a loop with one such call would be taken in that call.
+        """
         before = start = time.perf_counter()
+        others_work = False
         while not self._done:
+            # The program's own threads would take turns at this pace too, and be slowed by it.
+            self._switch_after(self.interval if others_work else _AT_ONCE)
             time.sleep(min(self.longest, self.interval + (before - start) / 50))
-            now = time.perf_counter()
+            self._switch_after(self.interval)
+            now, others_work = time.perf_counter(), False
             for thread, frame in sys._current_frames().items():
                 self._record(frame, thread == main, now - before)
+                others_work |= thread not in (main, threading.get_ident()) and not _waits(_name(frame))
             del frame  # or it would keep the program's arrays alive
             before = now
+
+    def _switch_after(self, seconds: float) -> None:
+        """Unless the program has set an interval of its own."""
+        if sys.getswitchinterval() == self._switch_interval_set:
+            sys.setswitchinterval(seconds)
+            self._switch_interval_set = sys.getswitchinterval()
 
     def _record(self, innermost: FrameType, on_main: bool, seconds: float) -> None:
         frames: list[tuple[int, int]] = []
@@ -121,8 +138,7 @@ class Sampler(Tool):
             frame = frame.f_back
         if frames or (on_main and starter):
             library, last = (_name(called), _name(innermost)) if called and not starter else ("", starter)
-            waits = last.partition(".")[0] in _WAITING_MODULES
-            activity: Activity = "starting" if starter else "waiting" if waits else "running"
+            activity: Activity = "starting" if starter else "waiting" if _waits(last) else "running"
             # Each place once, or recursion would make a new stack of nearly every sample.
             callers = reversed(dict.fromkeys(reversed(frames[1:])))
             self._seconds[(*frames[:1], *callers), library, last, activity, on_main] += seconds
@@ -170,6 +186,10 @@ def _with_prefix(code: CodeType, offset: int) -> int:
     while offset and code.co_code[offset - 2] == dis.EXTENDED_ARG:
         offset -= 2
     return offset
+
+
+def _waits(function: str) -> bool:
+    return function.partition(".")[0] in _WAITING_MODULES
 
 
 def _name(frame: FrameType) -> str:

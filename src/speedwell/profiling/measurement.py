@@ -10,11 +10,11 @@ from speedwell.errors import UserError
 from speedwell.observe.child import Tool
 from speedwell.observe.launch import Launcher, Run
 from speedwell.observe.program import Program
-from speedwell.observe.sampler import Profile, Sampler
+from speedwell.observe.sampler import Profile, Sampler, Stack
 from speedwell.profiling.bursts import Inspection, LineFacts, Place
 from speedwell.profiling.counters import CallCounter, CountedOverlay, LineCounter, LineCounts
 from speedwell.profiling.inspector import CalleeNamer, Callees, Inspector
-from speedwell.profiling.samples import Sample, samples_of
+from speedwell.profiling.samples import Sample, library_called, samples_of
 from speedwell.profiling.source import Source
 
 _INTERVAL = 0.002
@@ -27,6 +27,7 @@ class Measurement:
     samples: tuple[Sample, ...]
     inspection: Inspection
     sources: Mapping[str, Source]
+    callees: Callees
 
     @cached_property
     def working(self) -> list[Sample]:
@@ -39,6 +40,14 @@ class Measurement:
 
     def facts(self, place: Place) -> LineFacts:
         return self.inspection.lines.get((place.path, place.line)) or LineFacts()
+
+    def library_of(self, stack: Stack) -> str:
+        """As in `Sample.library`."""
+        return library_called(stack, self.callees)
+
+    def source_of(self, path: str) -> Source:
+        """Also of a file in which no time was spent."""
+        return self.sources.get(path) or Source(_read(path))
 
 
 def inspecting_tools() -> list[Tool]:
@@ -57,7 +66,7 @@ def measurement_of(run: Run, texts: Mapping[str, str]) -> Measurement:
     callees = next(iter(run.all(Callees)), Callees({}))
     paths |= {callee.path for callee in callees.of.values() if isinstance(callee, Place)}
     sources = {path: Source(texts[path] if path in texts else _read(path)) for path in paths}
-    return Measurement(samples_of(profile, callees, inspection, sources, counts), inspection, sources)
+    return Measurement(samples_of(profile, callees, inspection, sources, counts), inspection, sources, callees)
 
 
 def _read(path: str) -> str:

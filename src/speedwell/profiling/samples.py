@@ -70,8 +70,7 @@ def _sample(stack: Stack, callees: Callees, sources: Mapping[str, Source], trace
     if isinstance(callee, Place):
         return replace(sample, kernel=callee, library=f"{callee.function} (Numba)")
     if stack.library:
-        name = callee if callee and not callee.startswith(".") else _short_name(stack.library, callee)
-        return replace(sample, library=name, inside=f"{stack.library} {stack.innermost}")
+        return replace(sample, library=library_called(stack, callees), inside=f"{stack.library} {stack.innermost}")
     if callee:
         return replace(sample, library=callee, activity="waiting" if callee in _BLOCKING else "running")
     if len(places) > 1 and source.definition_line(last.line):  # it had only just been called
@@ -81,6 +80,14 @@ def _sample(stack: Stack, callees: Callees, sources: Mapping[str, Source], trace
     if jumped and not split and sample.places not in traced and (loop := source.loop_at(last.line)):
         return replace(sample, places=(*sample.places[:-1], places[-1]._replace(line=loop.lineno)), library=WHOLE_LOOP)
     return sample
+
+
+def library_called(stack: Stack, callees: Callees) -> str:
+    """As a user would name it. Empty for the user's own operators and Numba functions."""
+    callee = callees.of.get(stack.frames[-1], "")
+    if isinstance(callee, Place):
+        return ""
+    return _short_name(stack.library, callee) if stack.library and callee[:1] in ("", ".") else callee
 
 
 def _short_name(library: str, method: str) -> str:

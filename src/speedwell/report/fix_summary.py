@@ -7,10 +7,12 @@ from dataclasses import asdict, replace
 from rich.console import RenderableType
 from rich.text import Text
 
+from speedwell.fixing.left_alone import LeftAlone
 from speedwell.fixing.result import FORMAT, Change, FixResult
 from speedwell.report.terminal import grid, rendered, times
 
-_MOST_LEFT_ALONE = 5
+_MOST_LEFT_ALONE = 4
+_LEAST_PART_SHOWN = 0.05
 
 
 def as_json(result: FixResult, patch: str | None, applied: bool) -> str:
@@ -44,21 +46,39 @@ def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
             f"The patch needs {', '.join(needs)}; without it the original code runs. "
             f"Its first run spends about {compiling:.1f} s compiling."
         )
-    if findings := [found for found in result.findings if not found.fixable]:
+    told = ("blas", "native") if any(left.kind == "tuned" for left in result.left_alone) else ()
+    if findings := [found for found in result.findings if not found.fixable and found.kind not in told]:
         yield Text("\nAlso found", style="bold")
         yield grid((f"{found.path}:{found.line}", f"{found.title}. {found.remedy}") for found in findings)
     if result.left_alone:
         yield Text("\nLeft alone", style="bold")
-        rows = [(f"{left.path}:{left.line}", f"{left.share:.0%}", left.reason) for left in result.left_alone]
-        yield grid(rows[:_MOST_LEFT_ALONE])
-        if len(rows) > _MOST_LEFT_ALONE:
-            yield f"  and {len(rows) - _MOST_LEFT_ALONE} smaller ones, which --json lists"
+        least = _LEAST_PART_SHOWN * result.left_alone[0].share
+        shown = [left for left in result.left_alone[:_MOST_LEFT_ALONE] if left.share >= least]
+        for left in shown:
+            yield from _left_alone(left)
+        if rest := len(result.left_alone) - len(shown):
+            yield f"and {rest} smaller one{'s' * (rest > 1)}, which --json lists"
     for note in result.notes:
         yield Text(note, style="yellow")
 
 
+def _lines(first: int, last: int) -> str:
+    return f"{first}-{last}" if last > first else f"{first}"
+
+
+def _left_alone(left: LeftAlone) -> Iterator[RenderableType]:
+    region = left.region
+    place = f"{region.path}:{_lines(region.first_line, region.last_line)}"
+    yield Text.assemble((place, "bold"), f" in {region.function}, {left.share:.0%} of the time")
+    is_elsewhere = (left.path, left.line) != (region.path, region.first_line)
+    rows = [("at", f"{left.path}:{left.line}  {left.construct}")] if left.construct or is_elsewhere else []
+    rows.append(("why", left.reason))
+    rows += [("and at", f"{next_.path}:{next_.line}  {next_.construct}\n{next_.reason}") for next_ in left.further]
+    yield grid([*rows, ("advice", left.remedy)])
+
+
 def _change(change: Change) -> Iterator[RenderableType]:
-    lines = f"{change.first_line}" + (f"-{change.last_line}" if change.last_line > change.first_line else "")
+    lines = _lines(change.first_line, change.last_line)
     yield Text.assemble(
         (f"\n{change.path}:{lines}", "bold"),
         f" in {change.function}, {change.share:.{0 if change.share >= 0.01 else 1}%} of the time: ",

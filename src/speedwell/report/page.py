@@ -10,6 +10,7 @@ from speedwell.fixing.result import FixResult
 from speedwell.patch.edits import unified_diff
 from speedwell.profiling.bursts import Inspection
 from speedwell.profiling.diagnose.finding import duration, grouped, total
+from speedwell.profiling.inspector import Callees
 from speedwell.profiling.measurement import Measurement
 from speedwell.profiling.samples import Sample
 from speedwell.report.saved import Report, report_of
@@ -52,7 +53,7 @@ def _boxes(samples: Sequence[Sample], depth: int, start: float, whole: float) ->
 
 
 def fix_page(result: FixResult) -> str:
-    measured = result.measured or Measurement((), Inspection(), {})
+    measured = result.measured or Measurement((), Inspection(), {}, Callees({}))
     report = report_of(measured, result.program, 0, result.seconds, "sample", {})
     own_first = sorted(result.edits, key=lambda edit: edit.path.stem.rstrip("_").endswith("_fast"))
     return page(report, result, unified_diff(own_first, result.root).decode(errors="replace"))

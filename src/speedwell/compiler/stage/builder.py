@@ -302,4 +302,4 @@ class Builder:
                 return slice(*(self.static(part, purpose) for part in (start, stop, step)))
         if (ready := value.ready(self)) is not value:
             return self.static(ready, purpose)
-        self.refuse(f"{purpose} is {value.describe()}, and has to be a constant")
+        self.lacks_rule(value.describe())

@@ -310,7 +310,7 @@ class Method(Value):
     name: str
 
     def describe(self) -> str:
-        return f"the method `.{self.name}`"
+        return f"`.{self.name}` of {self.receiver.describe()}"
 
 
 @dataclass(frozen=True)

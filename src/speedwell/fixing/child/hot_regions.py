@@ -84,7 +84,8 @@ def recursion_in(offer: Offer, heat: Heat) -> Refusal | None:
         for at, frame in enumerate(frames):
             if "<" not in frame.function and places[at] in places[at + 1 :]:
                 statement = sum(last_line(node) < frames[0].line for node in offer.region.body)
-                return Refusal(frame.path, frame.line, f"`{frame.function}` is recursive", statement)
+                span = frame.line, frame.column, frame.end_line, frame.end_column
+                return Refusal(frame.path, frame.line, f"`{frame.function}` is recursive", statement, span)
     return None
 
 

@@ -10,7 +10,7 @@ _RULES = (
     arrays.growth,
     arrays.temporaries,
     arrays.kernel_temporaries,
-    arrays.blas,
+    arrays.tuned,
     libraries.loaders,
     libraries.repeated_set_up,
     libraries.autograd_in_evaluation,

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from speedwell.profiling.bursts import Place
 from speedwell.profiling.diagnose.finding import (
@@ -28,6 +29,18 @@ _BLAS = re.compile(
     rf"{MATRIX_PRODUCT}|(numpy|torch|)\.(dot|vdot|matmul|mm|bmm|addmm|tensordot|inner)"
     r"|(numpy|scipy|torch)\.linalg\.(?!\w*norm).*"
 )
+_LINEAR_ALGEBRA = "BLAS or LAPACK"
+_TUNED = {
+    _LINEAR_ALGEBRA: _BLAS,
+    "an FFT": re.compile(
+        r"(numpy|scipy|torch)\.fft(pack)?\.(i?[rh]?fft[2n]?|i?d[cs]tn?)|scipy\.signal\.(fft|oa)convolve"
+    ),
+    "a native sort": re.compile(r"(numpy|torch)\.((arg|lex)?sort|(arg)?partition|unique|median|percentile|quantile)"),
+    "a native filter": re.compile(
+        r"(numpy|scipy\.(signal|ndimage))\.((convolve|correlate)(\dd)?|lfilter|sosfilt|(?!generic)\w+_filter(1d)?)"
+    ),
+    "a sparse solver": re.compile(r"scipy\.sparse\.linalg\.(spsolve|splu|spilu|eigsh?|svds)"),
+}
 # Their time goes on arithmetic, which fusing would not spare.
 _COMPUTING = re.compile(
     r"scipy\..*|.*\.(fft|random)\..*|.*\.((arg)?(sort|partition)|unique|median|percentile|quantile|searchsorted|einsum"
@@ -36,8 +49,8 @@ _COMPUTING = re.compile(
 _LEAST_TEMPORARIES = 3
 _CACHED_BYTES = 1e6
 """Less than this stays in the cache, so it is worth naming only if it is much of the program."""
-_LEAST_BLAS_SECONDS = 100e-6
-_LEAST_BLAS_ELEMENTS = 10_000
+_LEAST_TUNED_SECONDS = 50e-6
+_LEAST_TUNED_ELEMENTS = 2000
 
 
 def _grown(place: Place, measured: Measurement) -> str | None:
@@ -109,11 +122,38 @@ def kernel_temporaries(measured: Measurement) -> Iterator[Finding]:
             yield finding("temporaries", kernel._replace(line=definition), total(samples), evidence)
 
 
-def blas(measured: Measurement) -> Iterator[Finding]:
-    calls = (sample for sample in measured.working if _BLAS.fullmatch(sample.library))
-    for place, samples in grouped(calls, lambda sample: sample.places[-1]).items():
-        facts = measured.facts(place)
-        elements = max((operand.size for operand in facts.holds("array", "tensor")), default=0)
-        if elements >= _LEAST_BLAS_ELEMENTS and (facts.seconds_per_hit or 1) >= _LEAST_BLAS_SECONDS:
-            evidence = f"{duration(total(samples))} in {samples[0].library}, on up to {elements:,} elements."
-            yield finding("blas", place, total(samples), evidence)
+@dataclass(frozen=True)
+class TunedCall:
+    """A line's calls of one kind of native routine, each long enough for Python's part in it not to count."""
+
+    place: Place
+    where: str
+    names: tuple[str, ...]
+    seconds: float
+    elements: int
+
+
+def tuned_calls(measured: Measurement) -> Iterator[TunedCall]:
+    lines = seconds_by(measured.working, lambda sample: sample.places[-1])
+    for where, pattern in _TUNED.items():
+        calls = (sample for sample in measured.working if pattern.fullmatch(sample.library))
+        for place, samples in grouped(calls, lambda sample: sample.places[-1]).items():
+            facts = measured.facts(place)
+            elements = max((operand.size for operand in facts.holds("array", "tensor")), default=0)
+            each = (facts.seconds_per_hit or 1) * total(samples) / lines[place]
+            # A comprehension makes many calls in one hit of its line.
+            is_large = elements >= _LEAST_TUNED_ELEMENTS or not (elements or _repeats_within(place, measured))
+            if is_large and each >= _LEAST_TUNED_SECONDS:
+                names = tuple(seconds_by(samples, lambda sample: sample.library))
+                yield TunedCall(place, where, names, total(samples), elements)
+
+
+def _repeats_within(place: Place, measured: Measurement) -> bool:
+    return isinstance(measured.sources[place.path].loop_at(place.line), ast.expr)
+
+
+def tuned(measured: Measurement) -> Iterator[Finding]:
+    for call in tuned_calls(measured):
+        sizes = f", on up to {call.elements:,} elements" if call.elements else ""
+        evidence = f"{duration(call.seconds)} in {call.names[0]}{sizes}."
+        yield finding("blas" if call.where == _LINEAR_ALGEBRA else "native", call.place, call.seconds, evidence)

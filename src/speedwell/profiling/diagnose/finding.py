@@ -122,6 +122,12 @@ _KINDS = {
         "Only less work helps, which changes the results: smaller matrices, float32, or another algorithm.",
         False,
     ),
+    "native": (
+        "Already in native code: leave it",
+        "This is a large FFT, sort, filter or sparse solve. No rewrite of the Python around it will help.",
+        "Only less work helps: fewer calls, smaller arrays, or another algorithm.",
+        False,
+    ),
 }
 
 

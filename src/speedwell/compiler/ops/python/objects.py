@@ -194,7 +194,9 @@ def _entry_slot(s: Builder, table: Outside, key: Value) -> Slot | None:
     if table.cls is not dict or not is_constant_key(key):
         return None
     source = f"{table.name}[{key.value!r}]"
-    s.prologue.require(f"{key.value!r} in {table.name}", f"there is no `{source}`")
+    s.prologue.require(
+        f"{key.value!r} in {table.name}", f"the dict `{table.name}` starts without the key {key.value!r}"
+    )
     note_container(s, table.name)
     slot = ("entry", table.name, key.value)
     s.externals.setdefault(slot, External(lambda: adopt(s, source, str(key.value)), source))
