@@ -13,6 +13,7 @@ from speedwell.fixing.left_alone import left_alone
 from speedwell.fixing.plans import first_picks
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Profile, Stack, StackFrame
+from speedwell.observe.trip_regions import trips_of
 from speedwell.profiling.bursts import Inspection
 from speedwell.profiling.inspector import Callees
 from speedwell.profiling.measurement import Measurement
@@ -34,8 +35,8 @@ main()
 """
 CALLERS = [("<module>", "main()"), ("main", "simulate(xs)")]
 LINES = {"sum": (3, 3), "trip": (3, 5), "loop": (2, 5), "seed": (9, 10), "seeds": (8, 10), "main": (7, 10)}
-LINES |= {"script": (11, 11)}
-ARRIVALS = {"sum": 300_000, "trip": 300_000, "loop": 3, "seed": 3}
+LINES |= {"script": (11, 11), "batch": (2, 5)}
+ARRIVALS = {"sum": 300_000, "trip": 300_000, "loop": 3, "batch": 3, "seed": 3}
 NO_FASTER = "its rewrite is no faster (0.42x)"
 
 
@@ -57,7 +58,7 @@ def explain(stacks=None, keep=False, **verdicts):
         first, last = LINES[name]
         block = next(b for b in blocks_of("p.py", TEXT) if any(node.lineno == first for node in b.body))
         inside = [at for at, node in enumerate(block.body) if first <= node.lineno <= last]
-        region = block.run(inside[0], inside[-1] + 1)
+        region = trips_of(block, inside[0]) if name == "batch" else block.run(inside[0], inside[-1] + 1)
         if isinstance(verdict, float):
             found = {"passed": (Verified(Candidate(region, name, "", "", "", Grade.IDENTICAL), verdict, 0, 1, 1, 8),)}
         elif isinstance(verdict, str):
@@ -67,7 +68,7 @@ def explain(stacks=None, keep=False, **verdicts):
             found = {"refusal": Refusal("p.py", at[0], "it has no compiled form", verdict[1], at)}
         examined.append(Examined(region, heat.region(block, region), block.depth, ARRIVALS.get(name, 1), **found))
     samples = samples_of(profile, Callees({}), Inspection(), sources)
-    plan = tuple(first_picks(examined)) if keep else ()
+    plan = tuple(first_picks(examined, heat)) if keep else ()
     return left_alone(examined, plan, heat, Measurement(samples, Inspection(), sources, Callees({})))
 
 
@@ -95,6 +96,12 @@ def test_a_large_region_that_lost_its_race_is_the_reason():
 def test_a_fault_outside_every_loop_is_never_the_reason():
     [left] = explain(main=OUTER["main"], script=OUTER["script"])
     assert left.kind == "untried"
+
+
+@pytest.mark.parametrize(("batch", "construct"), [(("x * x", 0), "x * x"), (NO_FASTER, "plot(y)")])
+def test_what_batches_get_past_is_the_reason_only_if_they_then_lose(batch, construct):
+    [left] = explain(loop=("plot(y)", 0), batch=batch)
+    assert left.construct == construct
 
 
 def test_the_next_fault_is_shown_too():

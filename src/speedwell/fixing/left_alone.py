@@ -40,7 +40,7 @@ _COMPILED_PACKAGES = {
 
 
 @dataclass(frozen=True)
-class Lines:
+class Stretch:
     path: str
     function: str
     first_line: int
@@ -65,7 +65,7 @@ class LeftAlone:
     kind: Literal["refused", "tuned", "library", "untried"]
     construct: str
     remedy: str
-    region: Lines
+    region: Stretch
     """What stays slow. `path` and `line` may be in a function that it calls."""
     further: tuple[Obstacle, ...] = ()
     """What else stands in the way, inside the region."""
@@ -85,19 +85,24 @@ class _Verdict:
 
     def is_beside(self, stack: Stack, depth: int) -> bool:
         """Whether the statement at fault is another one than the stack is in."""
-        if self.refusal.statement is None:
+        if self.refusal.statement is None or self.examined.region.kind == "trips":
             return False
         node = self.examined.region.body[self.refusal.statement]
         return not first_line(node) <= stack.frames[depth].line <= last_line(node)
 
     def gives_way_to(self, outer: "_Verdict") -> bool:
+        region, fault = self.examined.region, outer.refusal
+        is_here = fault.path == region.path and region.first_line <= fault.line <= region.last_line
+        is_same_loop = (outer.examined.depth, outer.examined.region.scope) == (self.examined.depth, region.scope)
+        if region.kind == "trips" and is_same_loop and not (self.refusal.span or self.examined.passed):
+            return bool(fault.span)  # too many of its trips needed Python, and the whole loop's refusal says for what
         if 2 * outer.examined.arrivals > self.examined.arrivals:
             return False
         if self.is_kept:
-            return bool(outer.refusal.span) and self.seconds_each < _COPYING_SECONDS
+            return bool(fault.span) and not is_here and self.seconds_each < _COPYING_SECONDS
         if self.examined.passed and self.examined.passed[0].speedup >= _GOOD_SPEEDUP:
             return False
-        names_less = outer.refusal.span and not self.refusal.span
+        names_less = fault.span and not self.refusal.span
         return self.seconds_each < (_COPYING_SECONDS if names_less else _SMALL_SECONDS)
 
 
@@ -176,9 +181,9 @@ class _Accounts:
         return sum(self._heat.seconds[number] / self._speedups.get(number, 1) for number in numbers) / self._heat.total
 
     def _around(self, number: int) -> list[_Verdict]:
-        """From the inside out."""
+        """From the inside out. A loop's batches come before the loop, since they get past more."""
         around = [verdict for verdict in self._verdicts if number in verdict.examined.cover]
-        return sorted(around, key=lambda verdict: nesting(verdict.examined, number))[::-1]
+        return sorted(around, key=lambda v: (*nesting(v.examined, number), v.examined.region.kind == "trips"))[::-1]
 
     def _telling(self, number: int) -> _Verdict | None:
         stack, around = self._heat.stacks[number], self._around(number)
@@ -207,7 +212,7 @@ class _Accounts:
             sides[_side_of(self._heat.stacks[number], refusal)] += self._heat.seconds[number]
         side = max(sides, key=sides.__getitem__)
         remedy = remedies.remedy_for(refusal, side, verdict.seconds_each < _SMALL_SECONDS)
-        lines = Lines(os.path.relpath(region.path), region.scope, region.first_line, region.last_line)
+        lines = Stretch(os.path.relpath(region.path), region.scope, region.first_line, region.last_line)
         first = self._obstacle(refusal)
         further = tuple(map(self._obstacle, self._further(verdicts)))
         share = self._share(verdicts)
@@ -239,7 +244,7 @@ class _Accounts:
         path, function = os.path.relpath(at.path), at.function.partition(".<locals>.<")[0]
         frames = (self._heat.stacks[number].frames[-1] for number in numbers)
         lines = [frame.line for frame in frames if (frame.path, frame.function) == (at.path, at.function)]
-        region = Lines(path, function, min(lines), max(lines))
+        region = Stretch(path, function, min(lines), max(lines))
         return LeftAlone(path, at.line, self._share(numbers), reason, kind, construct, remedy, region)
 
     def _quote(self, path: str, line: int, column: int, end_line: int, end_column: int) -> str:

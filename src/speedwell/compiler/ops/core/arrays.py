@@ -69,7 +69,7 @@ class Masked(Value):
 def scalar_type(s: Builder, dtype: Value) -> Scalar:
     found = np.dtype(s.static(dtype, "a dtype"))
     if found.name not in SCALAR_NAMES or not found.isnative:
-        s.refuse(f"arrays of {found} are not supported")
+        s.refuse(f"arrays of {found} have no compiled form")
     return Scalar(found.name)
 
 

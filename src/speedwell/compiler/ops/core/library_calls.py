@@ -212,7 +212,7 @@ class _Arguments:
             return Attribute("thing")(self.operand(thing))
         if isinstance(array := attempt(s, TO_ARRAY, value, NONE), NdArray) and (items := self._list(value, array)):
             return items
-        s.refuse(f"`{self.target.name}` is not supported with {value.describe()}")
+        s.lacks_rule(value.describe())
 
     def _list(self, value: Value, array: NdArray) -> Formula | None:
         """A list that the kernel has made an array of. Some functions tell a list of rows from an array."""

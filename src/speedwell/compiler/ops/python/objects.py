@@ -83,7 +83,7 @@ def _attribute(s: Builder, owner: Value, key: Value) -> Value:
         return attribute_of(s, owner, name)
     if isinstance(owner, NdArray) and callable(getattr(np.ndarray, name, None)):
         return Method(owner, name)
-    s.refuse(f"`.{name}` of {owner.describe()} is not supported")
+    s.refuse(f"`.{name}` of {owner.describe()} has no compiled form")
 
 
 def _constant_attribute(s: Builder, owner: Static, name: str) -> Value:
@@ -137,7 +137,7 @@ def attribute_of(s: Builder, owner: Outside, name: str) -> Value:
         if owner.cls is Own and member_kind(s, f"type({owner.name})", name) == "property":
             return call(s, adopt(s, f"member_of(type({owner.name}), {name!r}).fget", name), owner)
         if owner.cls is not Own:
-            s.refuse(f"`.{name}` of {owner.describe()} is not supported")
+            s.refuse(f"`.{name}` of {owner.describe()} has no compiled form")
     value = read(s, _attribute_slot(s, owner, name))
     return s.give_up(f"there is no attribute `{name}`") if value == UNSET else value
 

@@ -63,7 +63,7 @@ def _on_numbers(s: Builder, function: Static, /, *args: Value) -> Value | None:
 
     def stage(values: Sequence[Number], types: str) -> Value:
         if not types:
-            return library_call(s, function, *values) or s.refuse(f"`{name}` is not supported on these numbers")
+            return library_call(s, function, *values) or s.lacks_rule("these numbers")
         s.prologue.require("special_errors_are_ignored()", "`scipy.special` is set to warn or raise")
         s.prologue.run(f"needs_special_function({name!r}, {types!r})")
         entry = s.prologue.input(f"special_function({name!r}, {types!r})", name, INT)

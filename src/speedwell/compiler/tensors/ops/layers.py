@@ -132,7 +132,7 @@ def _attribute(s: Builder, owner: Outside, key: Static) -> Value | None:
     if member == "library function":
         if name == "forward" and not _has_own_forward(s, owner):
             return Partial(Static(_forward), (owner,))
-        s.refuse(f"`.{name}()` of a module is not supported")
+        s.refuse(f"`.{name}()` of a module has no compiled form")
     s.prologue.require(f"is_module_attribute({owner.name}, {name!r})", f"`{name}` is computed by code")
     return adopt(s, f"{owner.name}.{name}", name)
 

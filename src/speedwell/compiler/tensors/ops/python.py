@@ -266,7 +266,7 @@ def _without_gradients(s: Builder, manager: Value, body: Static) -> Value:
 
 def _method(name: str, s: Builder, /, *args: Value, **keywords: Value) -> Value:
     found = library_call(s, formulas.Method(name), *args, **keywords)
-    return found or s.refuse(f"`.{name}()` of a tensor is not supported here")
+    return found or s.refuse(f"`.{name}()` of a tensor has no batched form here")
 
 
 # Last, so that the rules above come first, and by name, so that NumPy's rules for the same names never see a tensor.
