@@ -72,7 +72,7 @@ class _Listener:
         if self.heard > self.due and (self.size < _MOST_NOTED_BYTES or self.heard < 6):
             self.due = self.heard + self.heard // 3
             own = max((at + 1 for at, each in enumerate(given) if not at or id(each) not in self.passed_on), default=0)
-            point = tuple(_copy_of(each) if type(each) is np.ndarray else each for each in given[:own])
+            point = copied(given[:own])
             self.size += sum(each.nbytes for each in point if type(each) is np.ndarray)
             kind = tuple(
                 (each.shape, each.dtype, each.strides) if type(each) is np.ndarray else type(each) for each in point
@@ -174,9 +174,13 @@ def _is_due(group: Arrivals) -> bool:
     return sum(group.count >= number for number in _KEPT_ARRIVALS) > len(group.checkpoints)
 
 
-def _copy_of(array: np.ndarray) -> np.ndarray:
+def copied(point: Sequence[Any]) -> tuple[Any, ...]:
     """A column of a table stays a view with gaps."""
-    return np.repeat(array, 2)[::2] if array.ndim == 1 and not array.flags.c_contiguous else array.copy("K")
+
+    def copy(array: np.ndarray) -> np.ndarray:
+        return np.repeat(array, 2)[::2] if array.ndim == 1 and not array.flags.c_contiguous else array.copy("K")
+
+    return tuple(copy(each) if type(each) is np.ndarray else each for each in point)
 
 
 def _span(node: ast.expr) -> tuple[int | None, ...]:

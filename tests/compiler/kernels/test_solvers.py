@@ -311,7 +311,7 @@ def test_one_call_of_a_solver_may_serve_several_models():
             return change
 
         def swaps(y, t):
-            return y[::-1]
+            return -y[::-1]
 
         def run(solver, model=None, args=()):
             if model is None:
@@ -345,6 +345,24 @@ def test_a_function_may_call_a_library_whose_error_is_then_the_originals():
     with pytest.raises(np.linalg.LinAlgError):
         patched(3.0)
     assert patched.in_python == 1
+
+
+def test_a_function_may_write_to_the_solvers_array():
+    patched = Patched(
+        """
+        def heat(u, t):
+            u[0] = 1.0
+            change = np.zeros_like(u)
+            change[1:-1] = u[2:] - 2 * u[1:-1] + u[:-2]
+            return change
+
+        def run(solver, n=9):
+            return solver(heat, np.zeros(n), [0, 1, 2])
+        """,
+        integrate.odeint,
+    )
+    patched.agrees(12)
+    assert patched.compiled and not patched.in_python
 
 
 FUNCTIONS = """
@@ -390,7 +408,8 @@ def test_other_solvers(name):
         ("print(x[0])", "", "`cost` prints, draws or changes something"),
         ("np.random.rand()", "", "`cost` prints, draws or changes something"),
         ("scratch[0] = x[0]", "", "changes `scratch`"),
-        ("x[0] = abs(x[0])", "", "changes `x`"),
+        ("x[0] = abs(x[0]); assert x[1] < 1e9", "", "changes its argument, and may fail"),
+        ("return x[:1]", "tol=1e9", "an array that it did not make"),
         ("pass", "callback=lambda x: open(__file__).close()", "open"),
         ("pass", "method=lambda fun, x0, **rest: {'x': fun(x0)}", "gets a function as `method`"),
         ("pass", "constraints=NonlinearConstraint(cost, 0, 9)", "NonlinearConstraint, which could run any code"),

@@ -41,6 +41,8 @@ from speedwell.compiler.stage.values import Kind, Static, Value, number, whole
 from speedwell.compiler.variants import emit_variants, exits_in, indented, inlined_in, refusal_for
 from speedwell.runtime.kernels.native_functions import point_kind
 
+_HOLDS_FOR_EACH_POINT = re.compile(r"\b(point_kind|writable_alone)\(")
+"""The built-in function compares kinds and flags, and a solver's later arrays are its own."""
 _ROUNDING_CAVEAT = "A solver follows the last bits of its function, so its result may move within its own tolerance."
 
 
@@ -156,7 +158,7 @@ def _point(s: Builder, name: Static) -> Value:
 @rule(_ANSWER, raw=True)
 def _answer(s: Builder, settings: Static, function: Value, /, *given: Value) -> Value:
     answer = call(s, function, *given)
-    answer = apply(s, np.array, answer) if settings.value.converts else answer
+    answer = apply(s, np.asarray, answer) if settings.value.converts else answer
 
     def note_effects(results: Results) -> None:
         if results.commits or s.first_print:
@@ -172,10 +174,10 @@ def _obstacle(region: Region, staged: Staged, points: int) -> Unsupported | None
     program, own = staged.program, staged.parameters[1 : 1 + points]
     returned = program.body[-1].values if isinstance(program.body[-1], Return) else ()
     arrays = {var for var in program.inputs if not isinstance(var.type, Scalar)}
-    others = [line for line in (*program.prologue, *program.epilogue) if "point_kind(" not in line]
+    others = [line for line in (*program.prologue, *program.epilogue) if not _HOLDS_FOR_EACH_POINT.search(line)]
     tested = {var.name for guard in program.guards for var in variables(guard) if var.type == FLOAT}
     mentioned = {node.id for node in ast.walk(ast.parse("\n".join(others).replace("\0", ""))) if type(node) is ast.Name}
-    if written := sorted(var.name for var in written_inputs(program.body, program.inputs)):
+    if written := sorted({var.name for var in written_inputs(program.body, program.inputs)}.difference(own)):
         reason = f"changes `{written[0]}`"
     elif not all(isinstance(value.type, Scalar | Array) for value in returned):
         reason = "gives a list whose length varies"

@@ -22,13 +22,16 @@ from speedwell.fixing.events import ORIGINAL
 from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.observe.regions import Block, last_line
-from speedwell.observe.solver_watch import ARGUMENTS, OPTIONS, QUESTIONS, SolverSite
+from speedwell.observe.solver_watch import ARGUMENTS, OPTIONS, QUESTIONS, SolverSite, copied
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.stamps import COMPREHENSION_NODES, names_bound
 from speedwell.runtime.kernels.solvers import standing_in, with_functions
 from speedwell.verify.outcome import Call, quiet, seconds_of
 from speedwell.verify.replay import RESULT
 from speedwell.verify.trial import Trial
+
+_WARM_SECONDS = 0.005
+"""A shorter solve is raced several times in a row, as the program makes it: one alone finds the caches cold."""
 
 
 def solver_sites(blocks: Sequence[Block], heat: Heat) -> list[SolverSite]:
@@ -77,16 +80,19 @@ def solver_offer(site: SolverSite) -> Offer:
 @dataclass
 class SolverTrials(CandidateTrials):
     def __post_init__(self) -> None:
-        self._is_racing = False
+        self._solves = 0  # in a row, while racing
         self._compiled: Sequence[str] = ()
         self.exercise = lambda call: partial(self._exercised, call)
         super().__post_init__()
 
     def _exercised(self, call: Call, values: dict[str, Any]) -> Mapping[str, Any]:
-        solver = call(values)[RESULT]
-        if self._is_racing:
-            return {RESULT: solver(*values[ARGUMENTS], **values[OPTIONS])}
-        return answers_of(solver, {place: asked for place, asked in values[QUESTIONS] if place in self._compiled})
+        for _ in range(self._solves):
+            call(values)[RESULT](*values[ARGUMENTS], **values[OPTIONS])
+        if self._solves:
+            return {}
+        return answers_of(
+            call(values)[RESULT], {place: asked for place, asked in values[QUESTIONS] if place in self._compiled}
+        )
 
     def _load(self, candidate: Candidate) -> None:
         self._compiled = candidate.callbacks
@@ -95,17 +101,18 @@ class SolverTrials(CandidateTrials):
     def _race(self, trial: Trial, took: Sequence[Contender], weight: int) -> None:
         if not took or (self._must_scout() and not self._stays_compiled(took[0], trial)):
             return
-        self._is_racing = True
+        self._solves = 1
         try:
             with self.risk(ORIGINAL, self.replay_limit), time_limit(self.replay_limit):
                 seconds = seconds_of(self._original, trial.checkpoint)
+            self._solves = max(1, min(weight, int(_WARM_SECONDS / seconds)))
             solved = copy.copy(trial)
             solved.expected = replace(trial.expected, seconds=seconds)
-            super()._race(solved, took, weight)
+            super()._race(solved, took, weight // self._solves)
         except TimeUp:
             self._ran_too_long = True
         finally:
-            self._is_racing = False
+            self._solves = 0
 
     def _stays_compiled(self, contender: Contender, trial: Trial) -> bool:
         """Whether the whole solve keeps out of the branches that were not staged, whose effects nothing takes back."""
@@ -130,8 +137,9 @@ def answers_of(solver: Any, asked: Mapping[str, Questions]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
     for place, (function, points, extras, _) in asked.items():
         function = _strictly(solver, asked, place, function) if hasattr(solver, "connectors") else function
-        convert = np.array if row.is_converted(place) else copy.deepcopy
-        answers[f"the results of `{place}`"] = _side_by_side([convert(function(*each, *extras)) for each in points])
+        convert, given = np.array if row.is_converted(place) else copy.deepcopy, [copied(each) for each in points]
+        answers[f"the results of `{place}`"] = _side_by_side([convert(function(*each, *extras)) for each in given])
+        answers[f"the arguments of `{place}` afterwards"] = _side_by_side(given)
     return answers
 
 

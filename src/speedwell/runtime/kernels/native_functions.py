@@ -153,7 +153,8 @@ class NativeWriter:
         if not isinstance(of, numba.types.Array):
             return self.api.float_as_double(given)
         array = self.context.make_array(of)(self.context, self.builder, first)
-        self.expect_like(given, array, dtype, ARRAY_ALIGNED | ARRAY_PACKED * (of.layout == "C"))
+        flags = ARRAY_ALIGNED | ARRAY_PACKED * (of.layout == "C") | ARRAY_WRITABLE * of.mutable
+        self.expect_like(given, array, dtype, flags)
         array.data, array.parent = self.of_array(given, "data", array.data.type), given
         if of.layout != "C":
             array.strides = self.builder.load(self.of_array(given, "strides", array.strides.type.as_pointer()))

@@ -4,11 +4,12 @@ from speedwell.compiler.ir.nodes import Program, Return, Var, placeholder
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import statements, variables
 from speedwell.compiler.kernels.emit.expressions import Printer
-from speedwell.compiler.kernels.emit.kernels import Writer
+from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer
 from speedwell.compiler.kernels.emit.naming import with_identifiers
 from speedwell.compiler.kernels.emit.python_calls import with_python_calls
 from speedwell.compiler.kernels.emit.stencils import UNIT
 from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
+from speedwell.compiler.kernels.emit.undo import with_undo
 from speedwell.compiler.stage.forms import display
 from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.stage.region import Staged
@@ -17,6 +18,8 @@ from speedwell.compiler.variants import indented
 
 def emit_connector(program: Program, name: str, staged: Staged, points: int) -> str:
     """The program's parameters are the function, so many `points`, and the program's `args`."""
+    if with_undo(program)[1]:
+        raise CannotEmit("the function that the solver calls changes its argument, and may fail after that")
     taken = {*staged.taken, *THREAD_NAMES, UNIT.name}
     program, python_calls = with_python_calls(program, name)
     program = with_identifiers(program, taken)
