@@ -11,6 +11,7 @@ from speedwell.fixing.events import Examined, Verified
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.left_alone import left_alone
 from speedwell.fixing.plans import first_picks
+from speedwell.fixing.settings import SOLVERS
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Profile, Stack, StackFrame
 from speedwell.observe.trip_regions import trips_of
@@ -35,7 +36,7 @@ main()
 """
 CALLERS = [("<module>", "main()"), ("main", "simulate(xs)")]
 LINES = {"sum": (3, 3), "trip": (3, 5), "loop": (2, 5), "seed": (9, 10), "seeds": (8, 10), "main": (7, 10)}
-LINES |= {"script": (11, 11), "batch": (2, 5)}
+LINES |= {"script": (11, 11), "batch": (2, 5), "solver": (4, 4)}
 ARRIVALS = {"sum": 300_000, "trip": 300_000, "loop": 3, "batch": 3, "seed": 3}
 NO_FASTER = "its rewrite is no faster (0.42x)"
 
@@ -59,6 +60,11 @@ def explain(stacks=None, keep=False, **verdicts):
         block = next(b for b in blocks_of("p.py", TEXT) if any(node.lineno == first for node in b.body))
         inside = [at for at, node in enumerate(block.body) if first <= node.lineno <= last]
         region = trips_of(block, inside[0]) if name == "batch" else block.run(inside[0], inside[-1] + 1)
+        if name == "solver":
+            call = block.body[inside[0]].value.args[1]
+            refusal, cover = Refusal("p.py", first, verdict), heat.region(block, region)
+            examined.append(Examined(block.expression(call.func), cover, 1, 900, (), refusal, proposers=(SOLVERS,)))
+            continue
         if isinstance(verdict, float):
             found = {"passed": (Verified(Candidate(region, name, "", "", "", Grade.IDENTICAL), verdict, 0, 1, 1, 8),)}
         elif isinstance(verdict, str):
@@ -151,3 +157,9 @@ def test_a_whole_run_quotes_the_program_and_knows_an_fft(project):
     assert found["refused"]["line"] == 3 and found["refused"]["construct"] in ("depth(n-1)", "depth(n-2)")
     assert "nothing to gain" in screen and "main.py:3  depth(n-" in screen and "Write it as a loop" in screen
     assert "<code>np.fft.fft(signal)</code>" in (project / "r.html").read_text()
+
+
+def test_the_verdict_on_a_solvers_function_comes_before_that_on_the_loop_around_the_solver():
+    reason = "its rewrite is no faster (1.05x), since the time is in the solver's own code"
+    [left] = explain([stack(3, ODD, "scipy.optimize.root")], solver=reason, loop=(ODD, 0))
+    assert left.reason == reason and "fewer steps" in left.remedy

@@ -16,6 +16,7 @@ from speedwell.fixing import remedies
 from speedwell.fixing.events import Examined
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.plans import Plan, nesting, owners
+from speedwell.fixing.settings import SOLVERS
 from speedwell.observe.regions import first_line, last_line
 from speedwell.observe.sampler import Stack
 from speedwell.profiling.bursts import Place
@@ -183,6 +184,10 @@ class _Accounts:
     def _around(self, number: int) -> list[_Verdict]:
         """From the inside out. A loop's batches come before the loop, since they get past more."""
         around = [verdict for verdict in self._verdicts if number in verdict.examined.cover]
+        # No kernel can hold a solver, so the verdict on its functions is the one that counts.
+        regions = (verdict.examined.region for verdict in around if SOLVERS in verdict.examined.proposers)
+        solvers = {(region.path, region.first_line, region.first_column) for region in regions}
+        around = [each for each in around if (each.refusal.path, *(each.refusal.span or ())[:2]) not in solvers]
         return sorted(around, key=lambda v: (*nesting(v.examined, number), v.examined.region.kind == "trips"))[::-1]
 
     def _telling(self, number: int) -> _Verdict | None:

@@ -25,6 +25,11 @@ _BY_REASON = {
     "did not help the whole program": "If real runs are longer, give it more to do or use --ignore-startup.",
     "changed the output": "The note below says how. If rounding is the cause, try --exact.",
     "it repeats, but": "If the result is the same each time, compute it once, before the loop.",
+    "that the solver calls": "Let the function only compute its result. A `callback=` can keep a history.",
+    "the solver's own": (
+        "Give the solver fewer steps to take: a looser tolerance, a Jacobian, a better start. `odeint` spends far less "
+        "on each than `solve_ivp`."
+    ),
     "is recursive": "Write it as a loop, with a list as the stack of work that is still to do.",
     "from the one before|earlier trips|another has stored": (
         "Trips that need each other's results cannot run at once. Give each trip more to do: a larger batch, say."

@@ -18,7 +18,7 @@ from speedwell.candidate import Candidate
 from speedwell.compiler.solver_calls import Questions, solver_of
 from speedwell.fixing.child.candidate_trials import CandidateTrials, Contender
 from speedwell.fixing.child.hot_regions import Offer
-from speedwell.fixing.events import ORIGINAL
+from speedwell.fixing.events import ORIGINAL, Verified
 from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
 from speedwell.observe.limits import TimeUp, time_limit
 from speedwell.observe.regions import Block, last_line
@@ -84,6 +84,10 @@ class SolverTrials(CandidateTrials):
         self._compiled: Sequence[str] = ()
         self.exercise = lambda call: partial(self._exercised, call)
         super().__post_init__()
+
+    def examine(self, candidates: Sequence[Candidate]) -> list[Verified] | str:
+        outcome = super().examine(candidates)
+        return f"{outcome}, since the time is in the solver's own code" if self.was_no_faster else outcome
 
     def _exercised(self, call: Call, values: dict[str, Any]) -> Mapping[str, Any]:
         for _ in range(self._solves):
