@@ -38,3 +38,12 @@ def test_a_large_array_is_verified_without_a_second_one_in_memory():
 def test_a_copy_on_disk_has_the_same_values(axes):
     x = np.arange(3 * 1100 * 1300).reshape(3, 1100, 1300).transpose(axes)[:, ::-1]
     assert np.array_equal(copy := copy_to_keep(x), x) and not copy.flags.owndata
+
+
+@pytest.mark.parametrize("perturbation", PERTURBATIONS, ids=lambda each: each.name)
+def test_no_variation_breaks_a_sparse_matrix(perturbation):
+    matrix = pytest.importorskip("scipy.sparse").csr_array(np.triu(np.ones((30, 30))))
+    before = matrix.copy()
+    perturbation.apply(Checkpoint({"matrix": matrix}))
+    assert matrix.shape == before.shape and len(matrix.data) == before.nnz
+    assert np.array_equal(matrix.indptr, before.indptr) and np.array_equal(matrix.indices, before.indices)

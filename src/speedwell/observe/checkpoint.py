@@ -6,6 +6,7 @@ graph: its holders get a stand-in over the same memory, whose gradient arrives a
 
 import array
 import collections
+import dataclasses
 import functools
 import mmap
 import random
@@ -47,6 +48,8 @@ class Slot:
     saved: Any
     holds: bool
     """Whether the contents are a list of the program's objects, as opposed to private state."""
+    is_sealed: bool = False
+    """Whether nothing may stand in for them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +120,8 @@ class Checkpoint:
         self.leaves: dict[str, Any] = {}
         """The tensors at which gradients arrive, as of the last `restore`."""
         self.reaches_compiled_code = False
+        self.structure: list[np.ndarray] = []
+        """The integers in SciPy's objects, such as a sparse matrix's indices. Its C code trusts them."""
         self._store = store or Store()
         self._objects: list[Any] = []
         self._places: set[object] = set()
@@ -146,7 +151,8 @@ class Checkpoint:
             self.labels[id(self._stand_ins[id(outlet)])] = label
         swap = self._swapper(replace) if replace or self._stand_ins else None
         for slot in self.slots:
-            slot.write([swap(item) for item in slot.saved] if swap and slot.holds else slot.saved)
+            is_open_slot = slot.holds and not slot.is_sealed
+            slot.write([swap(item) for item in slot.saved] if swap and is_open_slot else slot.saved)
         return {name: swap(value) if swap else value for name, value in self.values.items()}
 
     def _swapper(self, replace: Replace | None) -> Replace:
@@ -398,6 +404,10 @@ class Checkpoint:
         self._pending.append((kind.__name__, kind))
         if isinstance(attributes := getattr(value, "__dict__", None), dict):
             self._save_mapping(label, attributes, ".{}")
+            if kind.__module__.startswith("scipy."):
+                self.slots[-1] = dataclasses.replace(self.slots[-1], is_sealed=True)
+                parts = (part for each in attributes.values() for part in (each if type(each) is tuple else [each]))
+                self.structure += [part for part in parts if type(part) is np.ndarray and part.dtype.kind in "iu"]
         for name in slot_names(kind):
             self._save_attribute(f"{label}.{name}", value, name)
 

@@ -90,7 +90,8 @@ class Perturbation:
         values = checkpoint.restore(swap if self.scalars != 1 or self.aliases or self.shortening or then else None)
         random, nudges = np.random.default_rng(0), np.random.default_rng(self.nudge)
         for live in (buffer.live for buffer in checkpoint.buffers):
-            if live.size and live.ndim and live.flags.writeable:
+            is_structure = any(np.may_share_memory(live, each) for each in checkpoint.structure)
+            if live.size and live.ndim and live.flags.writeable and not is_structure:
                 # Of a large buffer, what a shortened call can no longer see is not worth the time.
                 views = [
                     view for view in arrays if self.shortening and is_large(live) and np.may_share_memory(view, live)

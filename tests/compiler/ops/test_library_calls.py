@@ -1,8 +1,10 @@
 """Calls that a kernel has Python make, and those that it makes through SciPy's C functions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from harness import GAVE_UP, agrees, check, load, propose, refusal, runnable, staged
+from harness import GAVE_UP, agrees, check, interpreted, load, propose, refusal, runnable, staged
 from scipy import special
 
 from speedwell.candidate import Grade
@@ -40,17 +42,33 @@ def crossings(program):
 @pytest.mark.parametrize(
     "call",
     [
-        "found = special.dawsn(x), special.jv(k, x * x), special.eval_legendre(k, x), special.gamma(k + 1)",
+        "found = special.dawsn(x), special.jv(k, r * r), special.eval_legendre(k, x), special.gamma(k + 1)",
         "found = special.erf(x), special.betainc(2, k + 0.5, special.expit(x)), special.gammaln(-abs(x))",
+        "found = [*np.linalg.eigh(m.T), np.linalg.eigh(m + 1j * m.T).eigenvectors, np.linalg.eigvalsh(m[::-1, ::-1])]",
+        "z = m + 1j; found = np.linalg.inv(z.T), np.linalg.det(z), np.linalg.solve(z, z[0]), np.linalg.solve(z, z[:, :2])",
+        "w = np.outer(r, r) + np.eye(11); found = np.linalg.cholesky(w), linalg.solve_banded((2, 1), w[:4] + 1, r)",
+        "found = linalg.solve_banded((1, 1), a[:3], r), linalg.solve_banded([1, 1], a[1:] + 1j, r + 0j)",
+        "found = linalg.lu_solve(dense, r)",
     ],
 )
-def test_special_functions_are_scipys_own_to_the_last_bit(call):
-    function = on_each_row(call)
-    assert not crossings(staged(function, GRID).program)
-    candidate = propose(function, GRID)[0]
+def test_a_librarys_own_c_function_gives_every_bit(call):
+    function = on_each_row(call, OBJECTS)
+    result = staged(function, GRID)
+    assert not crossings(result.program)
+    assert agrees(function, partial(interpreted_on, result, function), [GRID], rtol=0)
+
+
+def interpreted_on(result, function, *args):
+    return interpreted(result.program, result.parameters, function, args)
+
+
+def test_c_functions_are_called_from_a_kernel():
+    call = "found = special.dawsn(x), np.linalg.eigh(m)[1], linalg.solve_banded((1, 1), a[:3], r)"
+    candidate = propose(function := on_each_row(call), GRID)[0]
     assert candidate.grade == Grade.IDENTICAL
     run = runnable(candidate.code, function)
     assert agrees(function, run, [GRID], rtol=0)
+    assert run(GRID * 0) is GAVE_UP
     with special.errstate(singular="raise"):
         assert run(GRID) is GAVE_UP
 
@@ -58,9 +76,9 @@ def test_special_functions_are_scipys_own_to_the_last_bit(call):
 @pytest.mark.parametrize(
     "call",
     [
-        "found = special.wofz(x + 1j), special.erf(np.float32(x)), special.sici(x), special.j0(r), special.comb(9, k)",
+        "found = special.wofz(x + 1j), special.erf(np.float32(x)), special.sici(x), special.j0(m), special.comb(9, k)",
         "found = linalg.expm(m), linalg.solve_banded((1, 1), np.array([r, r * 0 + 9, r]), r), linalg.toeplitz(r)",
-        "w, v = np.linalg.eigh(m); found = w, v, np.linalg.svd(m).S, np.linalg.qr(m)[0], np.linalg.slogdet(m).sign",
+        "w, v = linalg.eigh(m); found = w, v, np.linalg.svd(m).S, np.linalg.qr(m)[0], np.linalg.slogdet(m).sign",
         "found = np.linalg.eigvals(m - m.T), np.roots([1, x, 9]), np.linalg.lstsq(m, r[:4])[0]",
         "found = signal.lfilter([1, x], [1, 0.5], r), signal.savgol_filter(r, 5, 2), fft.dct(r), signal.hilbert(r)",
         "labels, count = ndimage.label(m > 0.5); found = labels, count, ndimage.center_of_mass(abs(m))",
@@ -86,7 +104,7 @@ def test_any_function_that_only_computes(call, same):
     [
         "found = spline(x), spline(r, 1), cubic(r), spline.integrate(0, x), poly(x), series(r), frozen.cdf(abs(x))",
         "found = matrix @ r, matrix.dot(r), matrix.T * r, r @ matrix, matrix.shape[0], matrix[1, 2], matrix.data[0]",
-        "found = factors.solve(r), solve(r), linalg.lu_solve(dense, r), spsolve(matrix * 2, r)",
+        "found = factors.solve(r), solve(r), linalg.lu_solve(dense, r, 1), spsolve(matrix * 2, r)",
         "found = tree.query(r[:2]), tree.query(r[:2], k=3)[1], tree.query_ball_point(r[:2], 1.0)",
     ],
 )
@@ -99,7 +117,7 @@ def test_one_kernel_makes_the_calls_at_any_depth():
         """found = []
 for j in range(3):
     if r[j] > -1:
-        w, v = np.linalg.eigh(m * j)
+        w, v = linalg.eigh(m * j)
         line = interpolate.PchipInterpolator(np.arange(4.0), w)
         found.append((matrix @ r)[j] + line(0.5) + v.T[0, 1] + special.erfinv(np.float32(0.5)) + np.array_equiv(w, v))
 found.append(integrate.quad(lambda t: np.linalg.svd(m * t)[1][0], 1, 2)[0])""",

@@ -14,7 +14,7 @@ ORDER = {
     "random": "generators choices",
     "numpy": """creation inner_loop_calls array_helpers joining shaping reductions products small_matrices
         vectorize_and_windows spellings""",
-    "scipy": "integrals per_item_calls roots special stats",
+    "scipy": "integrals lapack per_item_calls roots special stats",
     "pandas": "columns rows series selections times",
 }
 

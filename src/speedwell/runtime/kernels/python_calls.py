@@ -32,6 +32,9 @@ def python_operand(context: Any, builder: Any, of: Any, value: Any) -> Any:
         return array.parent
     array.parent = api.get_null_object()
     dtype = kept_object(api, builder, numba.np.numpy_support.as_dtype(of.dtype))
+    # Numba would look up the class `ndarray` anew each time, which takes longer than all the rest.
+    cls = kept_object(api, builder, np.ndarray)
+    api.unserialize = lambda _: cls
     return api.nrt_adapt_ndarray_to_python(of.copy(readonly=True), array._getvalue(), dtype)
 
 

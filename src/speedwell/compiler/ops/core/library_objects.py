@@ -15,7 +15,7 @@ from speedwell.compiler.ops.core.library_results import HANDLE
 from speedwell.compiler.ops.core.library_trials import LibraryObject
 from speedwell.compiler.pure_packages import is_pure_class
 from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.outside import ADOPTERS, adopt, member_kind
+from speedwell.compiler.stage.outside import ADOPTERS, adopt
 from speedwell.compiler.stage.rules import apply, rule
 from speedwell.compiler.stage.values import Outside, Static, Value
 from speedwell.runtime.guards.library_objects import library_bases
@@ -77,7 +77,7 @@ def _member(s: Builder, owner: Outside | LibraryObject, key: Value) -> Value | N
     cls = owner.cls if isinstance(owner, Outside) else type(owner.sample)
     is_method = inspect.isroutine(getattr(cls, name, None)) and callable(getattr(cls, name))
     if isinstance(owner, Outside):
-        if member_kind(s, f"type({owner.name})", name) == "function":
+        if s.prologue.ask(f"kind_of_member(type({owner.name}), {name!r}) == 'function'", f"`{name}` was replaced"):
             s.refuse(f"`{cls.__name__}.{name}` was replaced")
         if not is_method and s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{name}` has changed"):
             return None

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,14 @@ from speedwell.compiler.ops.core.elementwise import everywhere
 from speedwell.compiler.ops.core.library_calls import library_call
 from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, suitable
 from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.functions import inline_prelude
 from speedwell.compiler.stage.outside import library_path
 from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply, rule
-from speedwell.compiler.stage.values import Kind, NdArray, Number, Static, Value, number
+from speedwell.compiler.stage.values import Kind, NdArray, Number, Static, Tuple, Value, as_number, number
 from speedwell.runtime.kernels.special_functions import needs_special_function
 
 _LETTERS = {"float64": "d", "int64": "l"}
+_SHORT = 200
 
 special: Any = object()
 """For our own definitions, which do not import SciPy: `special("ndtr", x)`."""
@@ -99,10 +102,31 @@ SPECIAL: dict[str, Callable[[Expr], Expr]] = {
 
 
 @rule(OTHER_FUNCTION, on=Static)
-def _on_small_arrays(s: Builder, function: Static, x: Value) -> Value | None:
+def _fused(s: Builder, function: Static, x: Value) -> Value | None:
     name = _name_of(function.value)
     if name not in SPECIAL or not isinstance(array := suitable(s, x, (1, 2), DOUBLE, 5000), NdArray):
         return None
     if name.startswith("gamma"):
         s.check(everywhere(s, array, _is_positive), f"`{name}` gets a number that is not positive")
     return mapped(s, [array], lambda value: SPECIAL[name](make.cast(value, FLOAT)))
+
+
+def _one_by_one(function: Any, before: Any, x: Any, after: Any) -> Any:
+    found = np.empty(len(x))
+    for at in range(len(x)):
+        found[at] = function(*before, x[at], *after)
+    return found
+
+
+@rule(OTHER_FUNCTION, on=Static)
+def _on_a_short_vector(s: Builder, function: Static, /, *args: Value) -> Value | None:
+    ufunc, arrays = function.value, [at for at, arg in enumerate(args) if not as_number(arg)]
+    if not _name_of(ufunc) or len(arrays) != 1 or (ufunc.nin, ufunc.nout) != (len(args), 1):
+        return None
+    before, after = args[: arrays[0]], args[arrays[0] + 1 :]
+    if not isinstance(x := suitable(s, args[arrays[0]], (1,), DOUBLE, _SHORT), NdArray):
+        return None
+    kinds = [each.kinds for each in numbers(*before, number(make.const(0, x.scalar)), *after) or ()]
+    if not all(_c_types(ufunc, chosen) for chosen in product(*kinds)):
+        return None
+    return inline_prelude(s, _one_by_one, function, Tuple(before), x, Tuple(after))
