@@ -149,7 +149,6 @@ def test_a_dict_that_changes_after_it_is_collected_is_never_copied():
 @pytest.mark.parametrize(
     ("argument", "body", "reason"),
     [
-        (RAGGED, "for row in a:\n row.append(1)", "grows inside"),
         ("[1.0, None] * 40", "return sum(x for x in a if x)", "different types"),
         ("[2**70, 1]", "return sum(x for x in a)", "64 bits"),
     ],

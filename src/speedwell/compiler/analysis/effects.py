@@ -26,7 +26,7 @@ from speedwell.compiler.ir.nodes import (
     While,
 )  # fmt: skip
 from speedwell.compiler.ir.primitives import PRIMITIVES
-from speedwell.compiler.ir.types import Opaque, Scalar
+from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions, variables
 
 Pairs = frozenset[tuple[Var, Var]]
@@ -159,7 +159,9 @@ def _sources(value: Expr) -> list[Var]:
 
 
 def written_inputs(block: Block, inputs: Iterable[Var]) -> set[Var]:
-    return Aliases(block).changed_by(block) & set(inputs)
+    """Changing a list leaves the arrays in it as they are."""
+    stores = [s for s in statements(block) if not all(isinstance(var.type, List) for var in writes(s))]
+    return Aliases(block).changed_by(stores) & set(inputs)
 
 
 def may_share(block: Block, arrays: set[Var]) -> set[Var]:

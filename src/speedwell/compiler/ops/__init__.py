@@ -10,7 +10,8 @@ ORDER = {
     "core": """callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing library_trials
         library_results library_calls library_objects""",
     "python": """builtin_sum lists deques number_helpers ordering records settings objects user_contents user_columns
-        user_lists hashed instances iterators strings formatting output user_records comparisons mixed""",
+        user_lists hashed instances iterators strings formatting output user_records comparisons mixed enumerations
+        text_as_data""",
     "random": "generators choices",
     "numpy": """creation inner_loop_calls array_helpers joining shaping reductions products small_matrices
         vectorize_and_windows spellings""",

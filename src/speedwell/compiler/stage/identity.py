@@ -71,11 +71,13 @@ def with_arrays_once(s: Builder, block: Block, values: list[Expr], epilogue: tup
         for position, value in enumerate(values)
         if isinstance(value, Var) and _holds_arrays(value.type) and value not in s.prologue.inputs
     }
-    sources = {}
+    sources: dict[str, str] = {}
     for var, name in held.items():
+        for copy in (copy for copy in s.copies.arrays if copy in s.copies.of_containers & aliases.ever_with(var)):
+            sources[name] = f"users_arrays({sources.get(name, name)}, {copy.name}, {s.copies.arrays[copy]})"
         others = [other for other in held if other in aliases.returned_with(var)]
         if others if isinstance(var.type, Array) else s.sharing.repeats_arrays:
             lists = [held[other] for other in others if isinstance(other.type, List) and not s.sharing.repeats_arrays]
-            sources[name] = f"each_array_once({', '.join([name, OBJECTS_MADE, *lists])})"
+            sources[name] = f"each_array_once({', '.join([sources.get(name, name), OBJECTS_MADE, *lists])})"
     pattern = "|".join(map(re.escape, sources))
     return tuple(re.sub(pattern, lambda found: sources[found[0]], line) for line in epilogue) if sources else epilogue

@@ -28,6 +28,8 @@ class Copies:
 
     arrays: dict[Var, str] = field(default_factory=dict)
     """For each input that holds copies of the user's arrays, the name of the list of them."""
+    of_containers: set[Var] = field(default_factory=set)
+    """Those among them whose parts can be handed back as parts of the user's arrays."""
     views: list[tuple[Var, Var]] = field(default_factory=list)
     """Each array that NumPy would make as a view, with its base."""
     true_views: list[Demand] = field(default_factory=list)

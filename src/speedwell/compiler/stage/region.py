@@ -168,7 +168,7 @@ def _guard_aliasing(s: Builder, block: Block, writes_objects: bool) -> None:
         if changes_after(block, copy, source):
             s.demand(*s.copies.true_views, otherwise="a view that a kernel has to copy is kept, or is written through")
     returned = block[-1].values if isinstance(block[-1], Return) else ()
-    if may_share(block, set(copied)) & set(returned):
+    if may_share(block, set(copied) - s.copies.of_containers) & set(returned):
         s.refuse("an array from a list of arrays is kept afterwards")
     if writes_objects and len(containers := list(s.adopted.containers)) + any("*" in c for c in containers) > 1:
         prologue.require(f"all_separate({', '.join(containers)})", "an object that is written is reached twice")

@@ -1,5 +1,6 @@
 """The guards that a fast path puts on what it reads, and the undoing of what it writes."""
 
+import abc
 import dataclasses
 import functools
 import sys
@@ -155,7 +156,8 @@ def is_plain_class(cls: Any) -> bool:
     """Whether making its objects, and using their fields, runs none of the user's code but `__init__`."""
     hooks = ("__getattr__", "__getattribute__", "__del__", *(() if is_immutable_class(cls) else ("__setattr__",)))
     known_base = cls.__new__ is object.__new__ or bool(issubclass(cls, tuple) and generated_fields(cls))
-    return type(cls) is type and known_base and not any(type(getattr(cls, h, None)) is FunctionType for h in hooks)
+    is_concrete = type(cls) is type or (type(cls) is abc.ABCMeta and not cls.__abstractmethods__)
+    return is_concrete and known_base and not any(type(getattr(cls, h, None)) is FunctionType for h in hooks)
 
 
 def is_immutable_class(cls: Any) -> bool:

@@ -72,6 +72,12 @@ def member_of(cls: type, name: str) -> Any:
     return None
 
 
+def member_after(cls: type, after: type, name: str) -> Any:
+    """The same, as `super(after, an object of cls)` finds it."""
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after in cls.__mro__ else ()
+    return next((base.__dict__[name] for base in bases if name in base.__dict__), None)
+
+
 def kind_of_member(cls: type, name: str) -> str:
     """`function` is for one that somebody wrote outside the libraries."""
     member = member_of(cls, name)

@@ -1,7 +1,8 @@
 """Turns the contents of the user's lists, dicts and objects into arrays, and puts changed values back."""
 
 import collections
-from itertools import chain, compress, islice, repeat
+from bisect import bisect_right
+from itertools import accumulate, chain, compress, islice, repeat
 from operator import attrgetter, itemgetter, setitem
 from typing import Any
 
@@ -142,10 +143,37 @@ def store_arrays(arrays: Any, column: Any) -> None:
         start += array.size
 
 
-def arrays_of(held: Any, copy: Any, originals: Any) -> list[Any]:
-    """`held`, with the user's own array in place of each row of `copy`, which stood for them."""
-    rows = {row.ctypes.data: original for row, original in zip(copy, originals, strict=True)}
-    return [each if each.shape != copy.shape[1:] else rows.get(each.ctypes.data, each) for each in held]
+def users_arrays(found: Any, copy: Any, originals: Any) -> Any:
+    """An array, or lists of them. `copy` stood for `originals`, so what lies in it becomes that part of an original."""
+    starts, address = [0, *accumulate(each.size for each in originals)], copy.ctypes.data
+
+    def mapped(array: Any) -> Any:
+        if type(array) is list:
+            return list(map(mapped, array))
+        offset = (array.ctypes.data - address) // copy.itemsize
+        if not array.size or not 0 <= offset < copy.size:
+            return array
+        position = bisect_right(starts, offset) - 1
+        original, offset = originals[position], offset - starts[position]
+        if array.shape == original.shape and array.flags.c_contiguous and not offset:
+            return original
+        flat = original.reshape(-1)
+        strides = [stride // copy.itemsize * flat.strides[0] for stride in array.strides]
+        return np.lib.stride_tricks.as_strided(flat[offset:], array.shape, strides)
+
+    return mapped(found)
+
+
+def append_to_each(lists: Any, additions: Any) -> None:
+    for position, item in additions:
+        lists[position].append(item)
+
+
+def shared_keys(tables: Any, limit: int) -> list[Any] | None:
+    """If the dicts all have the same few strings or integers as keys, in the same order."""
+    keys = list(tables[0]) if tables else []
+    plain = set(map(type, chain.from_iterable(tables))) in ({str}, {int})
+    return keys if plain and len(keys) <= limit and all(list(table) == keys for table in tables) else None
 
 
 def key_index(keys: Any, width: int) -> Any:

@@ -128,11 +128,15 @@ def _round_to_digits(s: Builder, value: Value, ndigits: Value) -> Value | None:
     found = as_number(value)
     if ndigits == NONE:
         return apply(s, round, value)
-    if not found or s.jitted or not found.kind:
+    if not found or s.jitted:
         return None
+    if not found.kind:
+        return by_kind(s, [found], lambda kinds: kinds, lambda given, _: apply(s, round, given[0], ndigits))
     if not found.kind.weak:
         return apply(s, np.round, value, ndigits)
     digits = s.static(ndigits, "the number of digits")
+    if found.kind == PY_INT and type(digits) is int and digits >= 0:
+        return value
     if found.kind != PY_FLOAT or not 0 <= digits <= 15:
         return None
     scale = make.const(10.0**digits, FLOAT)

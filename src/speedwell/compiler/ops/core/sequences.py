@@ -21,6 +21,7 @@ from speedwell.compiler.stage.loops import UNROLL_LIMIT, at_least_zero, each, in
 from speedwell.compiler.stage.rules import apply, rule
 from speedwell.compiler.stage.values import (
     NONE,
+    UNSET,
     Cell,
     Dictionary,
     GrowingList,
@@ -41,6 +42,8 @@ _UNROLLED_ITEMS = 9
 
 def contents(s: Builder, value: Value) -> Tuple | None:
     found = read(s, value) if isinstance(value, Cell) else value
+    if isinstance(value, Cell) and found == UNSET:
+        grow_lists(s, frozenset({value.site}))  # An earlier trip of a loop made it.
     return found if isinstance(found, Tuple) else None
 
 

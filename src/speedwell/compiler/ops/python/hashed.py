@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Alloc, Append, Expr
-from speedwell.compiler.ir.types import INT, List, Type
-from speedwell.compiler.ops.core.arithmetic import index_of
+from speedwell.compiler.ir.types import FLOAT, INT, List, Type
 from speedwell.compiler.ops.core.sequences import has_items
 from speedwell.compiler.ops.python.lists import growing_list
 from speedwell.compiler.ops.python.objects import note_container
-from speedwell.compiler.ops.python.records import is_constant
-from speedwell.compiler.ops.python.user_contents import Member
+from speedwell.compiler.ops.python.records import is_constant, keys_of
+from speedwell.compiler.ops.python.user_columns import cells_of, expect
+from speedwell.compiler.ops.python.user_contents import Member, inside, root_member
 from speedwell.compiler.ops.python.user_lists import refuse_if_kept, sequence_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import ListForm, NumberForm
@@ -32,11 +34,13 @@ from speedwell.compiler.stage.values import (
     Dictionary,
     Form,
     GrowingList,
+    Indexed,
     Outside,
     Site,
     Static,
     Tuple,
     Value,
+    as_number,
 )
 
 _FIRST_SLOTS = 16
@@ -48,10 +52,16 @@ _ZEROS = (int, float, bool)
 
 
 @dataclass
-class StringHashes:
-    """A number for each string that has been a key."""
+class LabelHashes:
+    """A number for each string that has been a key, and for None."""
 
-    codes: dict[Value, int] = field(default_factory=dict)
+    codes: dict[str | None, int] = field(default_factory=dict)
+
+
+@dataclass
+class ChangedTables:
+    sites: set[Site] = field(default_factory=set)
+    """Those of their keys."""
 
 
 @dataclass(frozen=True)
@@ -154,11 +164,27 @@ def _parts(s: Builder, key: Value) -> list[Expr]:
     if isinstance(key, Tuple) and not key.is_list:
         return [part for item in key.items for part in _parts(s, item)]
     options = key.options if isinstance(key, Choice) else (key,)
-    if all(isinstance(option, Static) and type(option.value) is str for option in options):
-        known = s.notes(StringHashes).codes
-        codes = [known.setdefault(option, len(known)) for option in options]
+    if all(map(_is_label, options)):
+        known = s.notes(LabelHashes).codes
+        codes = [known.setdefault(s.static(option, "a key"), len(known)) for option in options]
         return [make.apply("pick", key.tag if isinstance(key, Choice) else 0, *codes)]
-    return [index_of(s, key, "a key")]
+    found = as_number(key)
+    if not found or found.expr.scalar.is_complex or any(kind.zero_dimensional for kind in found.kinds):
+        s.refuse(f"a key is {key.describe()}")
+    if not found.expr.scalar.is_float:
+        return [make.cast(found.expr, INT)]
+    if found.expr.type != FLOAT:
+        s.refuse(f"a key is a {found.expr.scalar.name}")
+    # A whole float has to get the same hash as the integer that it equals.
+    s.check(make.below(make.apply("absolute", found.expr), make.const(2**53, FLOAT)), "a key is NaN or very large")
+    whole = s.let(make.cast(found.expr, INT))
+    fraction = make.apply("subtract", found.expr, make.cast(whole, FLOAT))
+    scaled = make.apply("multiply", fraction, make.const(2**52, FLOAT))
+    return [make.apply("wrapping_add", whole, make.cast(scaled, INT))]
+
+
+def _is_label(key: Value) -> bool:
+    return key == NONE or (isinstance(key, Static) and type(key.value) in (str, np.str_))
 
 
 @rule("._hash()", on=Hashed, raw=True)
@@ -168,6 +194,12 @@ def _hash(s: Builder, table: Hashed, keys: Tuple) -> Value:
     for part in _parts(s, keys):
         mixed = make.apply("wrapping_multiply", make.apply("wrapping_add", mixed, part), 0x9E3779B97F4A7C15 - 2**64)
     return integer(s.let(make.apply("bitwise_and", make.apply("right_shift", mixed, 32), 2**31 - 1)))
+
+
+@rule("._note_change()", on=Hashed)
+def _note_change(s: Builder, table: Hashed) -> Value:
+    s.notes(ChangedTables).sites |= table.keys.sites
+    return NONE
 
 
 def _slot(table: Any, key: Any) -> Any:
@@ -180,6 +212,7 @@ def _slot(table: Any, key: Any) -> Any:
 
 
 def _insert(table: Any, at: Any, key: Any) -> None:
+    table._note_change()
     slots = table._slots
     slots[at] = len(table._keys)
     table._keys.append(key)
@@ -225,6 +258,7 @@ def _set(table: Any, key: Any, value: Any) -> None:
         table._values.append(value)
         _insert(table, at, key)
     else:
+        table._note_change()
         table._values[table._slots[at]] = value
 
 
@@ -267,7 +301,8 @@ def _zero(cls: type, s: Builder) -> Value:
 
 for _number in _ZEROS:
     rule(_number)(partial(_zero, _number))
-rule(iter, ".keys()", on=HashedDict)(lambda s, table: apply(s, iter, table.keys))
+rule(iter, on=HashedDict)(lambda s, table: apply(s, iter, table.keys))
+rule(".keys()", on=HashedDict)(keys_of)
 rule(".values()", on=HashedDict)(lambda s, table: apply(s, iter, table.values))
 rule(".items()", on=HashedDict)(lambda s, table: apply(s, zip, table.keys, table.values))
 
@@ -307,29 +342,71 @@ def _default_dict(s: Builder, factory: Value, /) -> Value | None:
     return None if factory == NONE else _new(s, collections.defaultdict, s.site, factory)
 
 
-def _adopt_empty(s: Builder, name: str, sample: Any, label: str) -> Value | None:
-    """One that the user's program made just before the region."""
-    cls = type(sample)
-    if cls not in _SPELLINGS or sample or (cls is dict and ("table", id(sample)) not in s.demands):
+def _copy_in(table: Any, entries: Any) -> None:
+    for key, value in entries:
+        if type(table) is not set:
+            table._values.append(value)
+        _insert(table, _slot(table, key), key)
+
+
+def _fill_from(s: Builder, table: Hashed, original: Outside) -> None:
+    member, place = root_member(original), (s.state, s.site)
+    keys, values = (member.population.child(step) for step in ("items", "values"))
+    length, _ = inside(s, member)
+    expect(s, keys, table.keys.item_form)
+    if table.cls is not set:
+        expect(s, values, table.values.item_form)
+
+    def entry(at: Expr) -> Value:
+        value = NONE if table.cls is set else cells_of(s, values).read(s, (at,))
+        return Tuple((cells_of(s, keys).read(s, (at,)), value))
+
+    s.state, s.site = dict(s.state), table.keys.sites
+    try:
+        inline_prelude(s, _copy_in, table, Indexed(length, entry))
+    finally:
+        s.state, s.site = place
+    s.notes(ChangedTables).sites -= table.keys.sites
+
+
+def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
+    """One of the user's is copied when the region starts. Plain dicts and sets are first tried in cheaper ways."""
+    cls, identity = type(sample), id(sample)
+    if cls not in _SPELLINGS:
+        return None
+    is_plain = (cls is dict and (sample or ("table", identity) not in s.demands)) or (cls is set and sample)
+    if is_plain and ("rebuild", identity) not in s.demands:
         return None
     original = outside(s, name, label)
-    s.prologue.require(f"not {name}", f"`{label}` is no longer empty")
     factory = adopt(s, f"{name}.default_factory", f"{label}_factory") if cls is collections.defaultdict else NONE
     with s.at_start():
-        table = _new(s, cls, ("the user's table", id(sample)), factory)
+        table = _new(s, cls, ("the user's table", identity), factory)
+        if sample:
+            _fill_from(s, table, original)
+        else:
+            s.prologue.require(f"not {name}", f"`{label}` is no longer empty")
     s.adopted.originals[table] = original
     note_container(s, name)
 
     def commit(results: Results) -> None:
         refuse_if_kept(s, results, table.slots, name)
+        if not table.keys.sites <= s.notes(ChangedTables).sites:
+            return
         form = cast(HashedForm, table.form())
         results.lists += lists_in(table.values.item_form)
         if (contents := form.contents(map(results.leaf, form.leaves(s, table)))) is None:
             s.refuse(f"`{label}` holds something afterwards that a kernel cannot hand back")
-        results.commits.append(f"{name}.update({results.named(contents, f'{name}_now')})")
+        update = "set.update" if cls is set else "dict.update"  # A counter's own would add.
+        results.commits.append(f"{update}({name}, {results.named(contents, f'{name}_now')})")
 
     s.finishers.append(commit)
     return table
 
 
-ADOPTERS.append(_adopt_empty)
+ADOPTERS.append(_adopt)
+
+
+@rule(getattr, on=Outside)
+def _first_addition_to_users(s: Builder, members: Outside, name: Static) -> None:
+    if members.cls is set and name.value == "add":
+        s.demand(("rebuild", members.identity), otherwise="a set cannot be changed here")

@@ -3,16 +3,18 @@
 import inspect
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.ufuncs import IN_PLACE, OPERATOR_UFUNCS
+from speedwell.compiler.ops.python.lists import append, changeable, item_of
 from speedwell.compiler.ops.python.user_contents import Member, class_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import read
-from speedwell.compiler.stage.forms import Same, TupleForm, one_object
+from speedwell.compiler.stage.forms import COULD_MIX, MIX, Same, TupleForm, one_object
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.outside import adopt, library_path, member_kind, outside
 from speedwell.compiler.stage.results import Results, new_serial
@@ -21,6 +23,7 @@ from speedwell.compiler.stage.values import (
     NONE,
     UNSET,
     Form,
+    GrowingList,
     Outside,
     Own,
     Partial,
@@ -34,7 +37,10 @@ from speedwell.compiler.stage.values import (
 
 @dataclass(frozen=True)
 class Instance(Value):
-    """One whose fields were all set while it was made. A later change demands that its `sites` make a `Changing`."""
+    """One whose fields were all set while it was made.
+
+    A later change demands that its `sites` make a `Changing`. Where that fails, the field becomes a `Box`.
+    """
 
     cls: Outside
     names: tuple[str, ...]
@@ -75,6 +81,44 @@ class Changing(Value):
 
     def handed_back(self, results: Results, label: str) -> str:
         return self.frozen(results.s, frozenset()).handed_back(results, label)
+
+
+@dataclass(frozen=True)
+class Box(Value):
+    """A field as the one item of a list, so that a store is seen wherever the object's fields have been copied to."""
+
+    items: tuple[GrowingList]
+
+    def form(self) -> Form:
+        return BoxForm((Same(self.items[0]),))
+
+
+@dataclass(frozen=True)
+class BoxForm(TupleForm):
+    def value(self, leaves: Iterator[Expr]) -> Value:
+        return Box((cast(GrowingList, self.items[0].value(leaves)),))
+
+    def source(self, leaves: Iterator[str]) -> str | None:
+        held = self.items[0].source(leaves)
+        return held and f"{held}[0]"
+
+    def union(self, s: Builder, other: Form) -> Form | None:
+        return self.merged(s, other) if isinstance(other, BoxForm) else None
+
+
+def _box_site(cls: Outside, name: str) -> Site:
+    """One for the whole class, so that any two of its objects can meet."""
+    return "a field", cls.identity, name
+
+
+def _boxed(s: Builder, instance: Instance) -> Instance:
+    def held(name: str, value: Value) -> Value:
+        if ("grow", site := _box_site(instance.cls, name)) not in s.demands:
+            return value
+        append(s, items := cast(GrowingList, changeable(s, site)), value)
+        return Box((items,))
+
+    return replace(instance, fields=tuple(map(held, instance.names, instance.fields)))
 
 
 @dataclass(frozen=True)
@@ -151,7 +195,7 @@ def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> 
     instance = made.frozen(s, frozenset({site}))
     for name in instance.names:
         del s.state[made, name]
-    return instance
+    return _boxed(s, instance)
 
 
 @rule(getattr, on=(Instance, Changing))
@@ -166,7 +210,7 @@ def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
         else dict(zip(owner.names, owner.fields, strict=True)).get(name, UNSET)
     )
     if own != UNSET:
-        return own
+        return item_of(s, own.items[0], make.ZERO) if isinstance(own, Box) else own
     if name == "__class__":
         return cls
     found = f"getattr({cls.name}, {name!r}, UNBOUND)"
@@ -185,13 +229,54 @@ def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Va
     ):
         return None
     if isinstance(owner, Instance):
+        held = dict(zip(owner.names, owner.fields, strict=True)).get(name)
+        if isinstance(held, Box):
+            return apply(s, operator.setitem, held.items[0], Static(0), value)
+        s.demands[COULD_MIX] = None
+        if held and MIX in s.demands:
+            # What lists were found to hold has to be found again, now with boxes.
+            s.demands |= {demand: None for demand in s.demands if demand[0] == "grow"}
+            s.demand(("grow", _box_site(owner.cls, name)), otherwise=f"{owner.describe()} is changed after a join")
         s.demand(*(("change", site) for site in owner.sites), otherwise=f"{owner.describe()} is changed after a join")
     s.state[owner, name] = value.kept(s)
     s.name(value, name)
     return NONE
 
 
-def _own_class(value: Value) -> str | None:
+@dataclass(frozen=True)
+class Inherited(Value):
+    """What `super()` gives for an object that the region made. `after` spells the class whose method called it."""
+
+    owner: Instance | Changing
+    after: str
+
+
+@rule(super)
+def _super(s: Builder, cls: Value | None = None, owner: Value | None = None) -> Value | None:
+    frame = s.calls[-1][1] if s.calls else None
+    owner = owner if cls else frame and frame.first_argument
+    if not isinstance(owner, Instance | Changing):
+        return None
+    if cls or not frame or not isinstance(frame.function, Outside):
+        return Inherited(owner, cls.name) if isinstance(cls, Outside) else None
+    cell = frame.free_names.index("__class__")
+    return Inherited(owner, f"{frame.function.name}.__closure__[{cell}].cell_contents")
+
+
+def _does_nothing(owner: Any) -> None:
+    pass
+
+
+@rule(getattr, on=Inherited)
+def _inherited(s: Builder, parent: Inherited, key: Static) -> Value | None:
+    member = f"member_after({parent.owner.cls.name}, {parent.after}, {key.value!r})"
+    if s.prologue.ask(f"{member} is object.__init__", f"a class has another `{key.value}`"):
+        return Partial(Static(_does_nothing), (parent.owner,))
+    is_function = s.prologue.ask(f"type({member}) is FunctionType", f"a class has another `{key.value}`")
+    return Partial(adopt(s, member, key.value.strip("_")), (parent.owner,)) if is_function else None
+
+
+def own_class(value: Value) -> str | None:
     """Python for the class of an object, if it is one of the user's."""
     if isinstance(value, Instance | Changing):
         return value.cls.name
@@ -200,7 +285,7 @@ def _own_class(value: Value) -> str | None:
 
 def _special(s: Builder, owner: Value, name: str, /, *args: Value, **keywords: Value) -> Value | None:
     """Calls a special method, if the object's class has one that the user wrote."""
-    cls = _own_class(owner)
+    cls = own_class(owner)
     if not cls or member_kind(s, cls, name) != "function":
         return None
     result = call(s, adopt(s, f"{cls}.{name}", name.strip("_")), owner, *args, **keywords)
@@ -208,7 +293,7 @@ def _special(s: Builder, owner: Value, name: str, /, *args: Value, **keywords: V
 
 
 def _operator(function: Any, s: Builder, /, *operands: Value) -> Value | None:
-    name, classes = function.__name__.strip("_"), list(map(_own_class, operands))
+    name, classes = function.__name__.strip("_"), list(map(own_class, operands))
     if len(classes) == 2 and all(classes) and classes[0] != classes[1]:
         derives = f"{classes[1]} is not {classes[0]} and issubclass({classes[1]}, {classes[0]})"
         if s.prologue.ask(derives, "an object is of another class"):
@@ -222,7 +307,7 @@ def _operator(function: Any, s: Builder, /, *operands: Value) -> Value | None:
         return _special(s, right, f"__r{name}__", left)
     # NumPy takes an object for one element, unless it looks like a sequence, and hands it a Python number.
     hooks = ("__getitem__", "__array__", "__array_ufunc__", "__array_priority__")
-    cls = _own_class(right)
+    cls = own_class(right)
     if not cls or s.prologue.ask(f"any(hasattr({cls}, hook) for hook in {hooks})", "a class has changed"):
         return None
     return _special(s, right, f"__r{name}__", apply(s, ".item()", left))
@@ -263,7 +348,9 @@ def _is_instance(s: Builder, value: Value, classes: Value) -> Value | None:
         test = f"issubclass({own}, ({', '.join(sources)},))"
         return Static(s.prologue.ask(test, "an object is of another class"))
     if isinstance(classes, Outside):
-        is_plain = s.prologue.ask(f"is_plain_class({classes.name})", f"{classes.describe()} has changed")
+        is_plain = s.prologue.ask(
+            f"type({classes.name}) is type and is_plain_class({classes.name})", f"{classes.describe()} has changed"
+        )
         return Static(False) if is_plain and not _is_tuple(s, classes) else None
     return None
 

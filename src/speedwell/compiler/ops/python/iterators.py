@@ -9,13 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.ops.python.lists import LISTS
+from speedwell.compiler.ops.python.user_columns import Leaves, cells_of
+from speedwell.compiler.ops.python.user_contents import Member
 from speedwell.compiler.ops.python.user_lists import CONTAINERS
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import NumberForm
 from speedwell.compiler.stage.functions import defined_as, inline_prelude
 from speedwell.compiler.stage.rules import rule
-from speedwell.compiler.stage.values import GrowingList, NdArray, Outside, Static, Stream, Value
+from speedwell.compiler.stage.values import (
+    Cell,
+    GrowingList,
+    NdArray,
+    Number,
+    Outside,
+    Static,
+    Stream,
+    Tuple,
+    Value,
+    as_number,
+)
 
 
 @defined_as(filter)
@@ -131,17 +145,31 @@ def _copy_of_array(x: Any) -> Any:
     return np.copy(x)
 
 
-@defined_as(copy.copy, on=LISTS)
+@defined_as(copy.copy, copy.deepcopy, on=Number)
+def _copy_of_number(x: Any) -> Any:
+    return _immutable(x)
+
+
+@defined_as(copy.copy, on=(*LISTS, *CONTAINERS))
 def _copy_of_list(x: Any) -> Any:
-    return x.copy()
+    return x if type(x) is tuple else _list(x).copy()
 
 
 @defined_as(copy.deepcopy, on=(*LISTS, *CONTAINERS))
 def _copy_of_rows(x: Any) -> Any:
     """A copy keeps a row that stands twice as one object, so this is only for rows that are all different objects."""
-    assert type(x) is list
-    assert _rows_are_distinct(x)
-    return [_immutable(item) if np.isscalar(item) else [_immutable(cell) for cell in _list(item)] for item in x]
+    if type(x) is tuple:
+        return _immutable(x)
+    assert _rows_are_distinct(_list(x))
+    return [_copy_of_row(item) for item in x]
+
+
+def _copy_of_row(row: Any) -> Any:
+    if np.isscalar(row):
+        return row
+    if isinstance(row, np.ndarray):
+        return np.copy(row)
+    return [_immutable(cell) for cell in row] if isinstance(row, list) else _immutable(row)
 
 
 def _list(items: Any) -> Any:
@@ -150,7 +178,7 @@ def _list(items: Any) -> Any:
 
 
 def _immutable(item: Any) -> Any:
-    assert np.isscalar(item)
+    assert np.isscalar(item) or (type(item) is tuple and all(np.isscalar(part) for part in item))
     return item
 
 
@@ -160,9 +188,20 @@ _rows_are_distinct: Any = object()
 @rule(_rows_are_distinct)
 def _distinct_rows(s: Builder, rows: Value) -> Value | None:
     if isinstance(rows, Outside):
-        lists = f"[row for row in {rows.name} if type(row) is list]"
+        lists = f"[row for row in {rows.name} if type(row) in (list, np.ndarray)]"
         s.prologue.require(f"all_distinct(*{lists})", f"a row stands twice in `{rows.name}`")
         return Static(True)
+    if isinstance(rows, Member):
+        cells = cells_of(s, rows.population.child("items"))
+        return Static(True) if isinstance(cells, Leaves) else None
+    if found := contents(s, rows):
+        held = [item for item in found.items if not as_number(item)]
+        if held and all(item in s.adopted.originals for item in held):
+            names = ", ".join(s.adopted.originals[item].name for item in held)
+            s.prologue.require(f"all_distinct({names})", "a list holds one object twice")
+            return Static(True)
+        identities = {item.identity for item in held if isinstance(item, Tuple | Cell)} - {0}
+        return Static(True) if len(identities) == len(held) else None
     return Static(True) if isinstance(rows, GrowingList) and isinstance(rows.item_form, NumberForm) else None
 
 

@@ -50,7 +50,7 @@ def _serial(s: Builder, site: Site) -> Expr | None:
     return index_of(s, new_serial(s)) if is_numbered(s, site) else None
 
 
-def _changeable(s: Builder, site: Site) -> Cell | GrowingList:
+def changeable(s: Builder, site: Site) -> Cell | GrowingList:
     if ("grow", site) in s.demands and ("spell out", site) not in s.demands:
         return replace(growing_list(s, site), serial=_serial(s, site))
     cell = Cell(next(s.identities), site, len(s.loops))
@@ -61,7 +61,7 @@ def _changeable(s: Builder, site: Site) -> Cell | GrowingList:
 @rule(NEW_LIST, list)
 def new_list(s: Builder, iterable: Value | None = None) -> Value:
     site = s.site
-    made = _changeable(s, site)
+    made = changeable(s, site)
     s.site = (site, "items")
     if isinstance(iterable, Tuple):
         iterable = Indexed(make.const(len(iterable.items)), lambda at, all=iterable.items: item_at(s, all, at), True)  # type: ignore[misc]
@@ -145,7 +145,7 @@ def _is_list(value: Value) -> bool:
 def _joined(s: Builder, left: Value, right: Value) -> Value | None:
     if not (_is_list(left) and _is_list(right)):
         return None
-    made = _changeable(s, site := s.site)
+    made = changeable(s, site := s.site)
     for at, part in enumerate((left, right)):
         s.site = (site, at)
         _extend(s, made, part)
@@ -161,7 +161,7 @@ def _repeated(s: Builder, left: Value, right: Value) -> Value | None:
     copies, site = s.ranges.normal(index_of(s, count)), s.site
     if isinstance(copies, Const) and copies.value * len(found.items) <= 16:
         return new_list(s, Tuple(found.items * copies.value))
-    made = _changeable(s, site)
+    made = changeable(s, site)
     s.site = (site, "items")
     each(s, Range(make.ZERO, copies, 1), lambda _: [append(s, made, item) for item in found.items])
     return made
@@ -256,6 +256,11 @@ def _in_each_column(s: Builder, items: GrowingList, formula: Formula, *args: Exp
     return [s.bind(Call(formula, (column, *args), "effect", of=item_type(column).element)) for column in items.columns]
 
 
+def _grow_if_it_varies(s: Builder, items: Cell, position: Expr) -> None:
+    if s.ranges.sample(position) is None and ("grow", items.site) not in s.demands:
+        grow_lists(s, frozenset({items.site}))
+
+
 @rule(".pop()", on=LISTS)
 def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None) -> Value:
     if isinstance(items, Tuple):
@@ -268,6 +273,7 @@ def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None
         grow_lists(s, frozenset({items.site}))
     found = contents(s, items)
     assert found
+    _grow_if_it_varies(s, items, index)
     at = s.fixed(position_in(s, index, make.const(len(found.items))), "a position in a short list")
     _edit(s, items, slice(at, at + 1), ())
     return found.items[int(at)]
@@ -285,6 +291,7 @@ def _insert(s: Builder, items: Tuple | Cell, key: Value, value: Value) -> Value:
         _make_changeable(s, items)
     if len(s.loops) > items.loop_depth and ("spell out", items.site) not in s.demands:
         grow_lists(s, frozenset({items.site}))
+    _grow_if_it_varies(s, items, index_of(s, key))
     at = s.static(key, "a position in a short list")
     return _edit(s, items, slice(at, at), (value,))
 

@@ -14,12 +14,15 @@ from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY, as_array
+from speedwell.compiler.ops.python.instances import own_class
+from speedwell.compiler.ops.python.user_contents import Member, class_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch_on
 from speedwell.compiler.stage.functions import call, call_function
 from speedwell.compiler.stage.loops import indexed, integer
+from speedwell.compiler.stage.outside import member_kind, outside
 from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import Either, Indexed, Partial, Static, Value
+from speedwell.compiler.stage.values import Choice, Either, Indexed, Outside, Own, Partial, Static, Value
 
 _METHOD_CALL = "a call of a method"
 
@@ -62,10 +65,23 @@ def _call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Valu
     return None if isinstance(callee, Either) else call_function(s, callee, *args, **keywords)
 
 
+def _is_method(s: Builder, owner: Value, name: str) -> bool:
+    if isinstance(owner, Choice | Either):
+        return any(_is_method(s, option, name) for option in owner.options)
+    if isinstance(owner, Member) and class_of(s, owner.population) is Own:
+        owner = outside(s, f"{owner.population.name}[0]", owner.population.label)
+    if cls := own_class(owner):
+        return member_kind(s, cls, name) == "function"
+    return any(callable(getattr(cls, name, None)) for cls in (list, dict, np.ndarray))
+
+
 @rule(getattr, on=Either)
-def _method(s: Builder, owner: Either, name: Static) -> Value | None:
-    is_method = any(callable(getattr(cls, name.value, None)) for cls in (list, dict, np.ndarray))
-    return Partial(Static(_METHOD_CALL), (owner, name)) if is_method else None
+@rule(getattr, on=Choice)
+def _method(s: Builder, owner: Either | Choice, name: Static) -> Value | None:
+    """The method is looked up only when it is called."""
+    if isinstance(owner, Choice) and not all(isinstance(option, Outside) for option in owner.options):
+        return None
+    return Partial(Static(_METHOD_CALL), (owner, name)) if _is_method(s, owner, name.value) else None
 
 
 @rule(_METHOD_CALL)

@@ -12,16 +12,18 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.types import BOOL
 from speedwell.compiler.ops.python.settings import SETTINGS, Setting
 from speedwell.compiler.stage.builder import Builder, External, Slot
 from speedwell.compiler.stage.control import branch, read
-from speedwell.compiler.stage.evaluate import Closure, boolean, lifted
+from speedwell.compiler.stage.evaluate import Closure, boolean, lifted, truth
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, global_slot, library_attribute, member_kind, namespace_of
 from speedwell.compiler.stage.prologue import users_code
 from speedwell.compiler.stage.rules import ENTER, apply, attempt, rule, rules_for
 from speedwell.compiler.stage.values import (
     NONE,
+    PY_BOOL,
     UNSET,
     Cell,
     GrowingList,
@@ -213,6 +215,8 @@ def _entry(s: Builder, table: Outside, key: Value) -> Value | None:
 
 @rule(operator.setitem, on=Outside)
 def _set_entry(s: Builder, table: Outside, key: Value, value: Value) -> Value | None:
+    if table.cls is dict and is_constant_key(key) and not has_key(s, table, key):
+        return None
     if slot := _entry_slot(s, table, key):
         s.state[slot] = value
     return NONE if slot else None
@@ -226,9 +230,9 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
     if isinstance(left, Static) and isinstance(right, Static):
         small = all(not isinstance(side.value, int | float | str) or type(side.value) is bool for side in (left, right))
         return Static(left.value is right.value) if small else None
-    if isinstance(left, Number) and isinstance(right, Static) and type(right.value) is bool and left.kind:
-        is_bool = left.kind.weak and left.expr.scalar.name == "bool"
-        return boolean(left.expr if right.value else make.negate(left.expr)) if is_bool else Static(False)
+    if isinstance(left, Number) and isinstance(right, Static) and type(right.value) is bool:
+        is_bool, holds = make.equal(left.tag, PY_BOOL.code), make.cast(left.expr, BOOL)
+        return boolean(s.let(make.every([is_bool, holds if right.value else make.negate(holds)])))
     if isinstance(left, Outside) and isinstance(right, Outside):
         return Static(s.prologue.ask(f"{left.name} is {right.name}", "two objects are or were the same"))
     return None
@@ -284,6 +288,24 @@ def _type(s: Builder, value: Value) -> Value | None:
 def _is_instance(s: Builder, value: Value, classes: Value) -> Value | None:
     own = attempt(s, type, value)
     return Static(issubclass(own.value, s.static(classes, "a class"))) if isinstance(own, Static) else None
+
+
+@rule(hasattr)
+def _has_attribute(s: Builder, owner: Value, key: Value) -> Value | None:
+    name = s.static(key, "the name of an attribute")
+    if isinstance(owner, Outside) and owner.cls is Own:
+        slot = _attribute_slot(s, owner, name)
+        now = s.state.get(slot, UNSET)
+        assigned = now.present if isinstance(now, Maybe) and now.absent == UNSET else make.const(now != UNSET, BOOL)
+        return Static(True) if s.starting_value(slot) != UNSET else boolean(assigned)
+    cls = attempt(s, type, owner)
+    is_data = as_number(owner) or isinstance(owner, NdArray) or cls in (Static(list), Static(tuple))
+    return Static(name in dir(cls.value)) if is_data and isinstance(cls, Static) else None
+
+
+@rule(getattr)
+def _attribute_or_default(s: Builder, owner: Value, key: Value, default: Value) -> Value:
+    return branch(s, truth(s, apply(s, hasattr, owner, key)), lambda: apply(s, getattr, owner, key), lambda: default)
 
 
 @rule(np.isscalar)

@@ -136,7 +136,7 @@ for _key in (operator.getitem, operator.contains, len, bool, dict, ".get()", ".c
 
 @rule(getattr, on=ChangingRecord, raw=True)
 def _method(s: Builder, record: ChangingRecord, name: Static) -> Value | None:
-    return Method(record, name.value) if name.value in ("get", "copy") else None
+    return Method(record, name.value) if name.value in ("get", "copy", "keys") else None
 
 
 @rule(len, on=Dictionary)
@@ -144,7 +144,30 @@ def _size(s: Builder, table: Dictionary) -> Value:
     return Static(len(table.keys))
 
 
-@rule(iter, ".keys()", on=Dictionary)
+@dataclass(frozen=True)
+class Keys(Value):
+    """`table.keys()`, which is searched, measured and looped over as the dict is."""
+
+    table: Value
+
+    def describe(self) -> str:
+        return "the keys of a dict"
+
+
+@rule(".keys()", on=Dictionary)
+def keys_of(s: Builder, table: Value) -> Value:
+    return Keys(table)
+
+
+def _as_for_the_dict(key: Any, s: Builder, keys: Keys, /, *args: Value) -> Value:
+    return apply(s, key, keys.table, *args)
+
+
+for _reader in (iter, len, bool, operator.contains):
+    rule(_reader, on=Keys)(partial(_as_for_the_dict, _reader))
+
+
+@rule(iter, on=Dictionary)
 def _keys(s: Builder, table: Dictionary) -> Value:
     return apply(s, iter, lifted(s, table.keys))
 
@@ -177,3 +200,6 @@ def _entry(s: Builder, table: Dictionary, key: Value) -> Value:
 @rule(".get()", on=Dictionary)
 def _get(s: Builder, table: Dictionary, key: Value, default: Value = NONE) -> Value:
     return _look_up(s, table, key, lambda: default)
+
+
+rule(".keys()", on=ChangingRecord, raw=True)(keys_of)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from enum import Enum
 from types import NoneType
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from speedwell.compiler.analysis.effects import may_share, reads, written_inputs
+from speedwell.compiler.analysis.effects import reads, written_inputs
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Alloc, Append, Dim, For, Load, Store, Var
 from speedwell.compiler.ir.types import INT, SCALAR_NAMES, Array, List, Scalar
@@ -29,6 +30,7 @@ from speedwell.compiler.ops.python.user_contents import (
 from speedwell.compiler.stage.builder import Builder, Restart
 from speedwell.compiler.stage.forms import ChoiceForm, NumberForm, display, materialised
 from speedwell.compiler.stage.identity import note_collected
+from speedwell.compiler.stage.outside import adopt
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.values import (
     NONE,
@@ -52,8 +54,6 @@ _TUPLE_WIDTH_LIMIT = 8
 class Columns:
     homes: dict[Population, set[int]] = field(default_factory=dict)
     """The `id` of each object in the populations that others may refer to."""
-    rebound: dict[Var, str] = field(default_factory=dict)
-    """The lists that hold arrays which the region replaces, and their populations' names."""
     stored: set[Population] = field(default_factory=set)
     """The populations that the epilogue writes back."""
 
@@ -105,8 +105,10 @@ class Leaves(Cells):
         wanted: Form | None = None
         if found := as_number(value):
             wanted = None if any(kind.zero_dimensional for kind in found.kinds) else NumberForm(found.kinds)
-        elif all(isinstance(each, Static) and type(each.value) is str for each in getattr(value, "options", [value])):
-            wanted = ChoiceForm(value.options if isinstance(value, Choice) else (value,))
+        elif isinstance(self.form, ChoiceForm):
+            options = value.options if isinstance(value, Choice) else (value,)
+            are_words = all(isinstance(o, Static) and type(o.value) is str for o in (*options, *self.form.options))
+            wanted = ChoiceForm(options) if are_words or all(each in self.form.options for each in options) else None
         if not (both := wanted and self.form.union(s, wanted)):
             return False
         if both != self.form:
@@ -139,6 +141,24 @@ def _numbers(s: Builder, population: Population, kinds: frozenset[Kind]) -> Cell
         codes = ", ".join(f"{kind.source}: {kind.code}" for kind in ordered)
         columns.append(_column(s, population, f"code_column(map(type, {name}), {{{codes}}})", INT, "classes"))
     return Leaves(population, form, tuple(columns))
+
+
+def expect(s: Builder, population: Population, form: Form | None) -> None:
+    """The region puts items of this form among the population's, so the next call has to accept them too."""
+    if isinstance(form, NumberForm) and not any(kind.zero_dimensional for kind in form.kinds):
+        if {kind_of(each) for each in samples(s, population)} <= form.kinds:
+            s.demands["form", population] = form
+
+
+def _members(s: Builder, population: Population) -> Cells | None:
+    """Of an enumeration."""
+    members = s.prologue.bind(f"list(type({population.name}[0]))", f"{population.name}_members")
+    count = s.prologue.ask(f"len({members})", f"`{population.label}` is of another enumeration")
+    if count > VOCABULARY_LIMIT:
+        return None
+    form = ChoiceForm(tuple(adopt(s, f"{members}[{at}]", f"{members}_{at}") for at in range(count)))
+    column = _column(s, population, f"reference_column({population.name}, {members})", INT, "codes")
+    return Leaves(population, form, (column,))
 
 
 def _words(s: Builder, population: Population, vocabulary: list[str]) -> Cells:
@@ -189,10 +209,9 @@ class Arrays(Cells):
 
 @dataclass(frozen=True)
 class ReboundArrays(Cells):
-    """Arrays that are replaced by others. `held` starts as the rows of `copy`."""
+    """Arrays that are replaced by others. `held` starts as the rows of their copy."""
 
     population: Population
-    copy: Var
     held: Var
 
     def read(self, s: Builder, index: Index) -> Value:
@@ -206,7 +225,7 @@ class ReboundArrays(Cells):
         return True
 
     def source(self, results: Results) -> str:
-        return f"arrays_of({results.leaf(self.held)}, {self.copy.name}, {self.population.name})"
+        return results.leaf(self.held)
 
 
 def _rebound(s: Builder, population: Population, copy: Var) -> Cells:
@@ -215,25 +234,13 @@ def _rebound(s: Builder, population: Population, copy: Var) -> Cells:
             row = materialised(s, row_of(whole(copy), position := s.names.fresh(INT)))
         held = s.bind(Alloc((), of=List(row.type)))
         s.emit(For(position, make.ZERO, Dim(copy, 0), 1, (*body, Append(held, row))))
-    lists = s.notes(Columns).rebound
-    lists[held] = population.name
-
-    def guard(results: Results) -> None:
-        """`stage.region` does this for other copies, but would not let `held` be handed back."""
-        others = [var.name for var in s.prologue.inputs if isinstance(var.type, Array)]
-        others += [f"*{name}" for name in (*lists.values(), *s.copies.arrays.values())]
-        s.prologue.require(f"all_apart({', '.join(others)})", "arrays overlap")
-        sharing = may_share((*s.preamble, *s.block), {copy})
-        if sharing & {*results.values, *lists} - {held} or sharing & set(s.prologue.inputs) - {copy}:
-            s.refuse(f"an array from `{population.label}` is shared with something else")
-
-    s.finishers.append(guard)
-    return ReboundArrays(population, copy, held)
+    return ReboundArrays(population, held)
 
 
 def _arrays(s: Builder, population: Population, arrays: list[Any]) -> Cells:
     first, name = arrays[0], population.name
     is_short = len(arrays) <= _TUPLE_WIDTH_LIMIT and population.parent == population.root
+    is_short &= ("items", population.root.key[1]) not in s.demands  # or else it could not be spelled out
     alike = len({(each.dtype, each.ndim, each.shape[1:], each.ndim == 1 or each.flags.c_contiguous) for each in arrays})
     if is_short or alike > 1 or first.dtype.name not in SCALAR_NAMES or not first.ndim:
         give_way(s, population, "holds arrays that are not alike")
@@ -243,10 +250,9 @@ def _arrays(s: Builder, population: Population, arrays: list[Any]) -> Cells:
     if stacked and len(shape := shape_of(s, population)) == 1:
         s.assume(make.equal(Dim(copy, 0), shape[0]))
     write_back_if_changed(s, copy, name)
-    if ("rebound", population) in s.demands:
-        return _rebound(s, population, copy)
     s.copies.arrays[copy] = name
-    return Arrays(population, copy, stacked)
+    s.copies.of_containers.add(copy)
+    return _rebound(s, population, copy) if ("rebound", population) in s.demands else Arrays(population, copy, stacked)
 
 
 def write_back_if_changed(s: Builder, copy: Var, arrays: str) -> None:
@@ -314,6 +320,8 @@ class Nothing(Cells):
 def cells_of(s: Builder, population: Population) -> Cells:
     objects = samples(s, population)
     examples = list({type(each): each for each in objects}.values())
+    if not examples and isinstance(expected := s.demands.get(("form", population)), NumberForm):
+        return _numbers(s, population, expected.kinds)
     if not examples:
         s.prologue.require(f"not {population.name}", f"`{population.label}` is no longer empty")
         return Nothing()
@@ -322,6 +330,8 @@ def cells_of(s: Builder, population: Population) -> Cells:
     cls = class_of(s, population)
     if cls is str and len(vocabulary := sorted(set(objects))) <= VOCABULARY_LIMIT:
         return _words(s, population, vocabulary)
+    if isinstance(examples[0], Enum) and (members := _members(s, population)):
+        return members
     if claimed := next(filter(None, (claim(s, population) for claim in CLAIMS)), None):
         return claimed
     if cls is np.ndarray:

@@ -180,6 +180,11 @@ def width_of(s: Builder, population: Population) -> Expr | None:
     return _size(s, f"common_length({population.name})", population) if is_rectangular else None
 
 
+def is_looked_into(s: Builder, population: Population) -> bool:
+    """Whether the region has asked for the length or an item of one of these sequences."""
+    return (cast(Any, width_of).__wrapped__, population) in s.notes(Findings).known
+
+
 @once
 def shape_of(s: Builder, population: Population) -> Shape:
     samples(s, population)

@@ -5,6 +5,7 @@ Any other change demands "rebuild", which copies it to a list of the region's ow
 demand "items", which spells them out.
 """
 
+import collections
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -22,13 +23,18 @@ from speedwell.compiler.ops.core import prelude
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.ops.core.arrays import TO_ARRAY, as_array, scalar_type
 from speedwell.compiler.ops.core.indexing import sliced
+from speedwell.compiler.ops.python.deques import Deque
 from speedwell.compiler.ops.python.lists import append, growing_list, new_list, store_slice
 from speedwell.compiler.ops.python.objects import note_container
-from speedwell.compiler.ops.python.user_columns import Leaves, cells_of, store
+from speedwell.compiler.ops.python.user_columns import Leaves, cells_of, expect, store
 from speedwell.compiler.ops.python.user_contents import (
     Member,
+    Population,
     class_of,
+    flat_position,
+    give_way,
     inside,
+    is_looked_into,
     root_member,
 )  # fmt: skip
 from speedwell.compiler.stage.builder import Builder, External
@@ -36,7 +42,7 @@ from speedwell.compiler.stage.control import read
 from speedwell.compiler.stage.forms import ListForm, NumberForm, one_object
 from speedwell.compiler.stage.functions import inline_prelude
 from speedwell.compiler.stage.identity import is_numbered, lists_in
-from speedwell.compiler.stage.loops import UNROLL_LIMIT, integer
+from speedwell.compiler.stage.loops import UNROLL_LIMIT, each, integer
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, outside
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import apply, attempt, rule
@@ -211,9 +217,7 @@ def _method(s: Builder, owner: Value, key: Static) -> Value | None:
 
 
 def _tail(s: Builder, items: Value) -> GrowingList | None:
-    if not isinstance(items, Outside):
-        return s.refuse(f"{items.describe()} grows inside its container") if _is_list(s, items) else None
-    if items.cls is not list:
+    if not isinstance(items, Outside) or items.cls is not list:
         return None
     _note_use(s, items, "append")
     tails = s.notes(ListUses).tails
@@ -228,10 +232,31 @@ def _tail(s: Builder, items: Value) -> GrowingList | None:
     return tails[items.name]
 
 
+def _tail_of_rows(s: Builder, rows: Population) -> GrowingList:
+    """What is appended to any of these lists, each item with the position of its list."""
+    tails = s.notes(ListUses).tails
+    if rows.name not in tails:
+        with s.at_start():
+            tail = tails[rows.name] = growing_list(s, ("the user's rows", rows))
+
+        def commit(results: Results) -> None:
+            if is_looked_into(s, rows):
+                give_way(s, rows, "is read, and grows inside its container")
+            results.commit_blindly(f"append_to_each({rows.name}, {results.source(tail, rows.name)})")
+
+        s.finishers.append(commit)
+    return tails[rows.name]
+
+
 def _on_tail(key: Any, s: Builder, items: Value, value: Value) -> Value | None:
-    if not (tail := _tail(s, items)):
+    if isinstance(items, Member) and _is_list(s, items):
+        additions, position = _tail_of_rows(s, items.population), integer(s.let(flat_position(s, items)))
+        more = Tuple((value.kept(s),)) if key == ".append()" else value
+        each(s, more, lambda item: append(s, additions, Tuple((position, item.collected(s)))), unroll_up_to=8)
+    elif tail := _tail(s, items):
+        apply(s, key, tail, value)
+    else:
         return None
-    apply(s, key, tail, value)
     return items if key is operator.iadd else NONE
 
 
@@ -262,9 +287,11 @@ def _serial(s: Builder, items: Outside) -> Expr | None:
 
 
 def _rebuilt(s: Builder, items: Outside) -> GrowingList:
+    """A copy of a list or a deque, whose contents the epilogue puts back."""
     with s.at_start():
         made, walk = growing_list(s, _site(items.identity)), _walk(s, root_member(items))
-        if s.prologue.example(items.name):
+        expect(s, population := root_member(items).population.child("items"), made.item_form)
+        if s.prologue.example(items.name) or ("form", population) in s.demands:
             with s.nested() as body:
                 append(s, made, walk.item(position := s.names.fresh(INT)))
             s.emit(For(position, make.ZERO, walk.length, 1, tuple(body)))
@@ -276,10 +303,11 @@ def _rebuilt(s: Builder, items: Outside) -> GrowingList:
         source = ListForm(made.item_form, made.sites).source(map(results.leaf, made.columns))
         if source is None:
             s.refuse(f"`{items.name}` holds something afterwards that a kernel cannot hand back")
-        results.commits.append(f"{items.name}[:] = {results.named(source, f'{items.name}_now')}")
+        name, now = items.name, results.named(source, f"{items.name}_now")
+        results.commits += [f"{name}[:] = {now}"] if items.cls is list else [f"{name}.clear()", f"{name}.extend({now})"]
 
     s.finishers.append(commit)
-    return replace(made, serial=_serial(s, items))
+    return made
 
 
 def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
@@ -296,7 +324,7 @@ def _spelled_out(s: Builder, items: Outside, label: str) -> Value:
     def keeps_its_length(results: Results) -> None:
         """The next call would find it longer than the guard allows."""
         if count and len(cast(Tuple, read(s, cell)).items) > count:
-            s.refuse(f"`{label}` grows on every call, by items that a kernel cannot collect")
+            s.demand(("grow", site), otherwise=f"`{label}` grows on every call, by items that a kernel cannot collect")
 
     s.finishers.append(keeps_its_length)
     s.externals[cell] = External(lambda: found, f"{name}[:]")
@@ -312,7 +340,7 @@ def _adopt_list(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     if ("spell out", site) in s.demands or (spelled and ("grow", site) not in s.demands):
         value = _spelled_out(s, items, label)
     elif spelled or ("rebuild", id(sample)) in s.demands:
-        value = _rebuilt(s, items)
+        value = replace(_rebuilt(s, items), serial=_serial(s, items))
     else:
         return None
     note_container(s, name)
@@ -320,4 +348,21 @@ def _adopt_list(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     return value
 
 
-ADOPTERS.append(_adopt_list)
+def _adopt_deque(s: Builder, name: str, sample: Any, label: str) -> Value | None:
+    if type(sample) is not collections.deque or ("rebuild", id(sample)) not in s.demands:
+        return None
+    original, limit = outside(s, name, label), adopt(s, f"{name}.maxlen", f"{label}_maxlen")
+    queue = Deque(_rebuilt(s, original), make.const(-1) if limit == NONE else index_of(s, limit))
+    s.finishers.append(lambda results: refuse_if_kept(s, results, queue.items, name))
+    note_container(s, name)
+    s.adopted.originals[queue] = original
+    return queue
+
+
+def _first_use_of_deque(s: Builder, queue: Outside, /, *args: Value) -> None:
+    if queue.cls is collections.deque:
+        _rebuild(s, queue, "cannot be used here")
+
+
+rule(getattr, len, bool, iter, operator.getitem, operator.contains, TO_ARRAY, on=Outside)(_first_use_of_deque)
+ADOPTERS.extend([_adopt_list, _adopt_deque])

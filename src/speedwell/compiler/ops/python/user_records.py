@@ -2,15 +2,21 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, NoReturn
+
+import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.formulas import Support, X, operands
 from speedwell.compiler.ir.nodes import Call, Expr
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
+from speedwell.compiler.ops.core.sequences import has_items
 from speedwell.compiler.ops.python.objects import has_key, is_constant_key, note_container
+from speedwell.compiler.ops.python.records import keys_of
 from speedwell.compiler.ops.python.user_columns import Columns, cells_of, store
 from speedwell.compiler.ops.python.user_contents import (
     Member,
@@ -24,14 +30,32 @@ from speedwell.compiler.ops.python.user_contents import (
 )  # fmt: skip
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch
-from speedwell.compiler.stage.evaluate import boolean
+from speedwell.compiler.stage.evaluate import boolean, truth
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.loops import UNROLL_LIMIT, integer
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, member_kind, outside
-from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import NONE, Indexed, Method, Outside, Own, Partial, Static, Tuple, Value
+from speedwell.compiler.stage.rules import apply, attempt, rule
+from speedwell.compiler.stage.values import (
+    NONE,
+    Indexed,
+    Method,
+    Number,
+    Outside,
+    Own,
+    Partial,
+    Static,
+    Tuple,
+    Value,
+    as_number,
+)
 
 _FEW_KEYS = 8
+_FEW_SHARED_KEYS = 16
+
+
+@dataclass
+class DictUses:
+    uses: dict[Population, set[str]] = field(default_factory=dict)
 
 
 def _in_class(s: Builder, population: Population, name: str) -> str:
@@ -130,6 +154,8 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
 
 
 def _compared_by_identity(equal: bool, s: Builder, left: Value, right: Value) -> Value | None:
+    if any(isinstance(side, Outside) and side.cls in (list, tuple, dict, set, str) for side in (left, right)):
+        return None
     plain = [
         f"type({side.name if isinstance(side, Outside) else f'{side.population.name}[0]'}).{method} is object.{method}"
         for side in (left, right)
@@ -138,23 +164,76 @@ def _compared_by_identity(equal: bool, s: Builder, left: Value, right: Value) ->
     ]
     if len(plain) < 4 or not s.prologue.ask(" and ".join(dict.fromkeys(plain)), "a class has another `==`"):
         return None
-    same = _is(s, left, right)
+    same = attempt(s, operator.is_, left, right)
     return same if equal or not same else apply(s, operator.not_, same)
 
 
-rule(operator.eq, among=Member)(partial(_compared_by_identity, True))
-rule(operator.ne, among=Member)(partial(_compared_by_identity, False))
+rule(operator.eq, among=(Member, Outside))(partial(_compared_by_identity, True))
+rule(operator.ne, among=(Member, Outside))(partial(_compared_by_identity, False))
 
 
 def _is_dict(s: Builder, table: Member) -> bool:
     return class_of(s, table.population) is dict
 
 
+def _is_whole(key: Any) -> bool:
+    return all(type(part) in (int, np.int64) for part in (key if type(key) is tuple else (key,)))
+
+
+def _may_be_whole(key: Value) -> bool:
+    found = map(as_number, key.items if isinstance(key, Tuple) else (key,))
+    return all(part and not part.expr.scalar.is_inexact for part in found)
+
+
+def _rebuild(s: Builder, table: Member, problem: str) -> NoReturn:
+    """Leaves the dict or the set to `hashed`, which takes any key and lets it grow."""
+    s.demand(("rebuild", table.population.root.key[1]), otherwise=f"{table.describe()} {problem}")
+
+
+def _note_use(s: Builder, table: Member, use: str) -> None:
+    """A region that stores into a dict, and does not take for granted that a key is there, is likely to add keys."""
+    uses = s.notes(DictUses).uses.setdefault(table.population, set())
+    uses.add(use)
+    if uses == {"store", "test"} and not table.population.parent:
+        _rebuild(s, table, "gets new keys")
+
+
+def _shared_keys(s: Builder, tables: Population) -> list[Any]:
+    keys: list[Any] | None = s.prologue.ask(
+        f"shared_keys({tables.name}, {_FEW_SHARED_KEYS})", f"the keys of `{tables.label}` have changed"
+    )
+    return keys or give_way(s, tables, "is a dict inside a container, whose keys are many or differ from the others'")
+
+
+def _for_each_key(operation: Any, s: Builder, table: Member, key: Value, /, *rest: Value) -> Value | None:
+    """In a dict inside a container, each key's values are a population, so a key that varies is split into cases."""
+    if not table.index or not isinstance(key, Number) or not _is_dict(s, table):
+        return None
+    keys = _shared_keys(s, table.population)
+    absent = next(each for each in count() if each not in keys)
+
+    def from_position(at: int) -> Value:
+        if at == len(keys):
+            if operation is operator.setitem:
+                s.give_up("a key is added to a dict")
+            return apply(s, operation, table, Static(absent), *rest)
+        is_it, same = truth(s, apply(s, operator.eq, key, Static(keys[at]))), Static(keys[at])
+        return branch(s, is_it, lambda: apply(s, operation, table, same, *rest), lambda: from_position(at + 1))
+
+    return from_position(0)
+
+
+for _operation in (operator.getitem, operator.setitem, operator.contains, ".get()"):
+    rule(_operation, on=Member)(partial(_for_each_key, _operation))
+
+
 def _key_position(s: Builder, table: Member, key: Value) -> Expr:
     """Where the key is in a dict of the user's own whose keys are integers or tuples of them. Negative if nowhere."""
     if table.index:
-        give_way(s, table.population, "is a dict inside a container, with a key that is not a constant string")
+        give_way(s, table.population, f"is a dict inside a container, and is looked up by {key.describe()}")
     keys = table.population.child("items")
+    if not all(map(_is_whole, samples(s, keys))) or not _may_be_whole(key):
+        _rebuild(s, table, "has keys that are not integers")
     first = next(iter(samples(s, keys)), None)
     parts = key.items if isinstance(key, Tuple) and not key.is_list else (key,)
     width = len(first) if type(first) is tuple else 0
@@ -167,11 +246,12 @@ def _key_position(s: Builder, table: Member, key: Value) -> Expr:
 
 def _place(s: Builder, table: Member, key: Value) -> tuple[Expr, Callable[[], tuple[Population, tuple[Expr, ...]]]]:
     """Whether the dict has the key, and where its value is if so."""
-    if table.index and isinstance(key, Static) and type(key.value) is str:
-        if not any(key.value in each for each in samples(s, table.population)):
-            s.prologue.require(f"{key.value!r} not in items_of_each({table.population.name})", "a dict has a new key")
+    if table.index and is_constant_key(key):
+        name = str(key.value) if isinstance(key.value, str) else key.value
+        if not any(name in each for each in samples(s, table.population)):
+            s.prologue.require(f"{name!r} not in items_of_each({table.population.name})", "a dict has a new key")
             return make.FALSE, lambda: s.give_up("a key is missing")
-        entries = table.population.child("entry", key.value)
+        entries = table.population.child("entry", name)
         samples(s, entries)
         return make.TRUE, lambda: (entries, table.index)
     position = _key_position(s, table, key)
@@ -190,6 +270,7 @@ def _look_up(s: Builder, table: Member, key: Value, default: Value | None = None
     if default is None:
         s.check(present, "a key is missing")
         return found()
+    _note_use(s, table, "test")
     return branch(s, present, found, lambda: default)
 
 
@@ -199,16 +280,22 @@ rule(".get()", on=Member)(lambda s, table, key, default=NONE: _look_up(s, table,
 
 @rule(operator.contains, on=Member)
 def _has_key(s: Builder, table: Member, key: Value) -> Value | None:
-    return boolean(s.let(_place(s, table, key)[0])) if _is_dict(s, table) else None
+    if not _is_dict(s, table):
+        return None
+    _note_use(s, table, "test")
+    return boolean(s.let(_place(s, table, key)[0]))
 
 
 @rule(operator.setitem, on=Member)
 def _set_entry(s: Builder, table: Member, key: Value, value: Value) -> Value | None:
     if not _is_dict(s, table):
         return None
+    _note_use(s, table, "store")
     present, place = _place(s, table, key)
     s.check(present, "a key is added to a dict")
     if not store(s, *place(), value):
+        if not table.index:
+            _rebuild(s, table, f"cannot take {value.describe()} as a value")
         give_way(s, table.population, f"cannot take {value.describe()} as a value")
     return NONE
 
@@ -218,8 +305,10 @@ def _viewed(view: str, key: Callable[[], Value], value: Callable[[], Value]) -> 
 
 
 def _table_view(view: str, s: Builder, table: Member) -> Value | None:
-    if not _is_dict(s, table) or table.index:
+    if not _is_dict(s, table):
         return None
+    if table.index:
+        return _spelled_view(s, view, table, _shared_keys(s, table.population))
     keys, values = (table.population.child(step) for step in ("items", "values"))
 
     def item(at: Expr) -> Value:
@@ -231,6 +320,11 @@ def _table_view(view: str, s: Builder, table: Member) -> Value | None:
 @rule(len, on=Member)
 def _table_size(s: Builder, table: Member) -> Value | None:
     return integer(inside(s, table)[0]) if _is_dict(s, table) else None
+
+
+@rule(bool, on=(Member, Outside))
+def _has_entries(s: Builder, table: Member | Outside) -> Value | None:
+    return has_items(s, table) if _keys(s, table) else None
 
 
 def _adopt_table(s: Builder, name: str, sample: Any, label: str) -> Value | None:
@@ -251,10 +345,10 @@ def _by_constant_key(s: Builder, table: Outside, key: Value) -> bool:
 
 
 @rule(operator.getitem, operator.setitem, on=Outside)
-def _by_varying_key(s: Builder, table: Outside, key: Value, value: Value = NONE) -> None:
+def _by_varying_key(s: Builder, table: Outside, key: Value, value: Value | None = None) -> None:
     if table.cls is dict:
-        if not _by_constant_key(s, table, key) and s.prologue.ask(f"not {table.name}", "a dict has other keys"):
-            s.demand(("table", table.identity), otherwise="a key is added to a dict")
+        if not _by_constant_key(s, table, key) and value:
+            s.demand(("rebuild", table.identity), otherwise="a key is added to a dict")
 
 
 @rule(operator.contains, on=Outside)
@@ -283,10 +377,10 @@ def _known_keys(s: Builder, table: Outside) -> list[Any]:
 
 
 def _view(view: str, s: Builder, table: Outside) -> Value | None:
-    if table.cls is not dict:
-        return None
-    keys = _known_keys(s, table)
+    return _spelled_view(s, view, table, _known_keys(s, table)) if table.cls is dict else None
 
+
+def _spelled_view(s: Builder, view: str, table: Member | Outside, keys: list[Any]) -> Value:
     def item(at: Expr) -> Value:
         key = Static(keys[s.fixed(at, "a position in a dict")])
         return _viewed(view, lambda: key, lambda: apply(s, operator.getitem, table, key))
@@ -294,7 +388,7 @@ def _view(view: str, s: Builder, table: Outside) -> Value | None:
     return Indexed(make.const(len(keys)), item, unrolled=True)
 
 
-for _key, _name in ((iter, "keys"), (".keys()", "keys"), (".values()", "values"), (".items()", "items")):
+for _key, _name in ((iter, "keys"), (".values()", "values"), (".items()", "items")):
     rule(_key, on=Member)(partial(_table_view, _name))
     rule(_key, on=Outside)(partial(_view, _name))
 
@@ -302,3 +396,8 @@ for _key, _name in ((iter, "keys"), (".keys()", "keys"), (".values()", "values")
 @rule(len, on=Outside)
 def _size(s: Builder, table: Outside) -> Value | None:
     return Static(len(_known_keys(s, table))) if table.cls is dict else None
+
+
+@rule(".keys()", on=(Member, Outside))
+def _keys(s: Builder, table: Member | Outside) -> Value | None:
+    return keys_of(s, table) if (_is_dict(s, table) if isinstance(table, Member) else table.cls is dict) else None

@@ -1,0 +1,140 @@
+"""Tables that grow, lists of arrays, objects that change, enumerations and digits, as small whole programs."""
+
+import pytest
+from harness import interpreted, refusal
+from programs import check_program, gives_up, loaded
+
+
+def program(setup, body):
+    lines = "".join(f"        {line}\n" for line in body.split("\n"))
+    return f"{setup}\ndef f():\n    seen = []\n    for k in range(70):\n{lines}    return seen\n"
+
+
+NESTED = "T = {(i, j): {'up': 0, 'down': 1.5} for i in range(3) for j in range(2)}"
+TABLES = [
+    ("T = {((0, 0), 1): 0.5}", "key = ((k % 3, k % 2), k % 2)\nT[key] = T.get(key, 0.0) + k"),
+    ("T = {3: 0}", "if k % 9 not in T.keys(): T[k % 9] = 0\nT[k % 9] += 0.5"),
+    ("T = {(1, 'a'): 0, (0, 'b'): 0}", "T[k % 2, 'ba'[k % 2]] += k"),
+    ("T = {-4.0: 'low', 0.5: 'high', 4: 'high'}", "seen.append(T.get((k - 9) / 2, 'low') + T[4.0])"),
+    ("T = {'old': 1}", "T['new'] = T['old'] + k"),
+    ("T = Counter('aab')", "T['abc'[k % 3]] += 1"),
+    ("T = defaultdict(float, {(3, True): 1.0})", "T[k % 5, np.float64(k) > 9] += 1"),
+    ("T = defaultdict(lambda: np.zeros(2))\nfirst = T[0]", "T[k % 3][k % 2] += 1 + T[0].max()"),
+    ("T = defaultdict(list)\nfirst = T[0]", "T[k % 3].append(k)"),
+    ("T = {(0, 0)}", "if (k % 7, 0) not in T: T.add((k % 7, 0))"),
+    (NESTED, "way = np.random.choice(['up', 'down'])\nT[k % 3, k % 2][way] += max(T[0, 0].values()) / 9"),
+    (NESTED, "row = T[k % 3, 0]\nrow['up'] += k % 2\nseen.append(max(row, key=row.get))"),
+    ("T = [{0: 0.5, 2: 1.0} for _ in range(70)]", "if k % 3 in T[k]: T[k][k % 3] += T[0].get(k, 7)"),
+    ("T = {s: {a: [(0.5, s)] * (a + 1) for a in range(2)} for s in range(9)}", "for p, to in T[k % 9][k % 2]: seen.append(p * to)"),
+    ("T = {'W1': np.ones(2), 'W2': np.ones((2, 2))}", "for n in range(1, len(T) + 1): T['W' + str(n)] = T[f'W{n}'] / 2"),
+]  # fmt: skip
+SWARM = """
+class Bee:
+    def __init__(self):
+        self.place, self.trail = np.random.rand(2), []
+        self.best = self.place
+bees = [Bee() for _ in range(70)]
+"""
+LISTS = [
+    ("xs = [np.ones(2)]\nfirst = xs[0]", "xs.append(xs[-1] * 0.5)"),
+    ("xs = [np.ones(6)[::2] * k for k in range(12)]", "seen.append(xs[k % 12])\nxs[k % 5][0] += 1"),
+    ("xs = [np.arange(6.0)[::2], np.arange(4.0)] * 6", "seen.append(xs[k % 2])"),
+    ("xs = [np.random.rand(2) for _ in range(12)]", "seen.append(xs[k % 5])\nxs[k % 7] = xs[k % 3] + 1"),
+    (SWARM, "bee = bees[k]\nbee.place = bee.place + bee.best\nif k % 2: bee.best = bee.place"),
+    (SWARM, "bees[k % 9].trail.append(k)\nbees[0].trail.extend([0.5, k])"),
+    ("X, groups = np.ones((70, 2)), {0: [], 1: []}", "groups[k % 2].append(X[k])"),
+    ("recent = deque([1.0], maxlen=3)", "recent.append(k)\nseen.append(sum(recent))"),
+    ("", "ways = [0, 1, 2, 3]\nways.remove(k % 4)\nways.insert(k % 2, 9)\nseen.append(ways)"),
+    ("xs = [np.ones(2), np.zeros(2)]", "seen.append((copy.deepcopy(xs), copy.deepcopy([[k], [1]]), copy.copy((k, 1))))"),
+]  # fmt: skip
+BALL = """
+class Thing(abc.ABC):
+    def __init__(self, x):
+        super().__init__()
+        self.x = x
+class Ball(Thing):
+    def __init__(self, x):
+        super().__init__(x)
+        self.v, self.trail = 0, []
+    def fall(self):
+        self.v -= 0.5
+        self.x += self.v
+        self.trail.append(self.x)
+ball, other = Ball(3.0), Ball(1.0)
+"""
+HEALTH = """
+class Health(enum.Enum):
+    WELL, ILL = 0.5, 2.0
+class Cell(enum.IntEnum):
+    EMPTY, TREE = 0, 1
+people, forest, mode = [Health.WELL] * 70, np.zeros(70, int), Health.ILL
+"""
+OBJECTS = [
+    (BALL, "seen.append(Ball(k))\nseen[k // 2].fall()"),
+    (BALL, "if k % 3: seen.append(Ball(k))\nif k % 2: seen.append(seen[0])\nif k: seen[-1].fall()"),
+    (BALL, "global ball\nball.fall()\nif ball.x < 0: ball = Ball(random.random())"),
+    (BALL, "(ball if random.random() < 0.5 else other).fall()"),
+    (BALL, "if not hasattr(ball, 'hits'): ball.hits = 0\nball.hits += getattr(ball, 'mass', 2) + hasattr(k, 'shape')"),
+    (HEALTH, "if mode == Health.ILL and people[k // 2] != mode: people[k] = mode\nseen.append(people[k].value)"),
+    (HEALTH, "if forest[k // 2] == Cell.EMPTY: forest[k] = Cell.TREE"),
+    ("", "x = k if k % 3 else k / 7 if k % 2 else np.float64(k) / 7\nseen.append(round(x, 2))"),
+    ("", "found = np.float64(k) > 3 if k % 2 else k > 9\nseen.append((found is True, found is False))"),
+]  # fmt: skip
+DIGITS = [
+    "[int(bit) for bit in format(k, '04b')], f'{k:b}'[-1], list(map(int, '{0:03d}'.format(k * k)))",
+    "bin(k).count('1'), bin(k)[2:].zfill(5)[1], len(str(k * 7)), np.binary_repr(k, 8).count('0')",
+    "int(''.join(str(bit % 2) for bit in range(k % 9 + 1)), 2), int(''.join(map(str, [k % 10, 1])))",
+]
+
+
+@pytest.mark.parametrize(("setup", "body"), [*TABLES, *LISTS, *OBJECTS, *(("", f"seen.append(({d}))") for d in DIGITS)])
+def test_a_program_leaves_what_python_would(setup, body):
+    if body.startswith("global"):
+        check_program(program(setup, body.partition("\n")[2]).replace("def f():", "def f():\n    global ball"))
+    else:
+        check_program(program(setup, body))
+
+
+@pytest.mark.parametrize(("setup", "body"), [TABLES[7], LISTS[3], OBJECTS[1]])
+def test_in_a_kernel(setup, body):
+    check_program(program(setup, body), numba=True)
+
+
+@pytest.mark.parametrize("start", ["[]", "[0]"])
+def test_a_list_that_is_read_and_grows_is_accepted_again(start):
+    check_program(program(f"times = {start}", "times.append(times[-1] + 0.5 if times else 0)"), calls=2)
+
+
+def test_a_part_of_an_array_in_a_list_is_still_a_view():
+    result = check_program(
+        source := program("xs = [np.arange(8.0)[::2] for _ in range(12)]", "seen.append(xs[k % 3][:0:-2])")
+    )
+    module = loaded(source)
+    for k, view in enumerate(interpreted(result.program, result.parameters, module.f, ())[:3]):
+        view[:] = -1
+        assert module.xs[k].tolist() == [0, -1, 4, -1]
+
+
+@pytest.mark.parametrize(
+    ("setup", "body"),
+    [
+        ("T = {0.5: 1}", "seen.append(T.get(k * math.inf))"),
+        ("T = [{0: 0.5} for _ in range(70)]", "T[k][k % 2] = 1.0"),
+        ("", "seen.append([digit == '1' for digit in format(5 - k, 'b')])"),
+        ("", "seen.append(int(''.join([str(k), str(k)])))"),
+    ],
+)
+def test_what_is_left_to_python(setup, body):
+    assert gives_up(program(setup, body))
+
+
+@pytest.mark.parametrize(
+    ("setup", "body", "reason"),
+    [
+        (SWARM, "bees[k].trail.append(len(bees[0].trail))", "grows inside"),
+        (SWARM, "bees[k].best += 1\nseen.append(bees[k].place[0])", "overlap"),
+        ("", "row = [k]\nseen.append(copy.deepcopy([row, row]))", "deepcopy"),
+    ],
+)
+def test_what_is_refused(setup, body, reason):
+    assert reason in refusal(loaded(program(setup, body)).f).reason
