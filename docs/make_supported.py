@@ -8,7 +8,6 @@ from pathlib import Path
 from speedwell.compiler.ops.scipy.integrals import INTEGRALS
 from speedwell.compiler.ops.scipy.per_item_calls import DEFINITIONS
 from speedwell.compiler.ops.scipy.roots import ROOT_FINDERS
-from speedwell.compiler.ops.scipy.special import SPECIAL
 from speedwell.compiler.pure_packages import PACKAGES
 from speedwell.compiler.stage.outside import library_path
 from speedwell.compiler.stage.rules import TABLE
@@ -62,9 +61,9 @@ def page() -> str:
             functions[path[0].lstrip("_")].add(path[1])  # `heappush` is defined in `_heapq`
     members = {key for key in TABLE if isinstance(key, str) and key.startswith(".") and not key.startswith("._")}
     sections = [_listing(f"`{home}`", functions[home]) for home in HOMES if functions[home]]
-    integrals, special = (f"scipy.integrate.{n}" for n in INTEGRALS), (f"scipy.special.{n}" for n in SPECIAL)
+    integrals = (f"scipy.integrate.{n}" for n in INTEGRALS)
     sections += [
-        _listing("SciPy", {*DEFINITIONS, *integrals, *special, *ROOT_FINDERS}),
+        _listing("SciPy", {*DEFINITIONS, *integrals, *ROOT_FINDERS}),
         _listing("Methods and attributes", members),
         _listing("Packages whose other functions a kernel calls through Python", set(PACKAGES)),
     ]

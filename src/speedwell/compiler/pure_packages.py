@@ -21,7 +21,7 @@ _OTHER_CLASSES = frozenset({"poly1d", "NormalDist", "SuperLU"})
 
 _EXCEPTIONS = {
     "reads or writes a file or a screen": r"""
-        (save|load|show|dump).* fromfile fromregex genfromtxt memmap tofile info test dendrogram .*_plot_2d
+        (save|load|show|dump).* fromfile fromregex genfromtxt memmap tofile info test dendrogram .*_plot_2d fmin fmin_.*
     """,
     "reads or changes a setting": r"""
         set_.* [gs]et(err|errcall|bufsize) get_workers errstate .*options .*_backend use_solver
@@ -29,11 +29,11 @@ _EXCEPTIONS = {
     "changes an argument": r"""
         at byteswap copyto fill fill_diagonal itemset place put put_along_axis putmask setdiag setfield
         setflags sort_indices sum_duplicates eliminate_zeros prune add_points add_xi extend close pop popitem
-        setdefault update clear
+        setdefault update clear clean_up check_format sort_vertices.*
     """,
     "draws random numbers": r"""
         q?rvs rand random.* integers reset fast_forward kmeans2? eigs eigsh svds lobpcg onenormest expm_multiply logm
-        fractional_matrix_power
+        fractional_matrix_power qmc_quad quadratic_assignment
     """,
     "depends on where an array lies in memory": r"""
         empty empty_like ndarray frombuffer from_dlpack shares_memory may_share_memory isfortran require view getfield

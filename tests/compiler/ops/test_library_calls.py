@@ -24,6 +24,8 @@ spline, cubic = interpolate.CubicSpline(knots, np.sin(knots)), interpolate.inter
 poly, series, frozen = np.poly1d([1.0, -2.0, 0.5]), np.polynomial.Chebyshev([1, 2, 3]), stats.gamma(2.0)
 matrix = sparse.diags([1.0, 4.0, 1.5], [-1, 0, 1], (11, 11), format="csc")
 factors, solve, dense = splu(matrix), factorized(matrix), linalg.lu_factor(matrix.toarray())
+centres = np.zeros(3)
+spread = stats.laplace(loc=centres, scale=1.0)
 tree = spatial.KDTree(np.random.default_rng(1).normal(size=(40, 2)))
 """
 GRID = np.random.default_rng(0).normal(size=(4, 11))
@@ -83,7 +85,7 @@ def test_c_functions_are_called_from_a_kernel():
         "found = signal.lfilter([1, x], [1, 0.5], r), signal.savgol_filter(r, 5, 2), fft.dct(r), signal.hilbert(r)",
         "labels, count = ndimage.label(m > 0.5); found = labels, count, ndimage.center_of_mass(abs(m))",
         "found = np.trim_zeros(n).sum(), np.extract(r > 0, r), np.setxor1d(n, n[:2] + 1), np.hanning(k + 2)",
-        "found = stats.t.cdf(x, 5), gamma.pdf(abs(x), 2.0), stats.rankdata(r), stats.spearmanr(r, r * r)[0]",
+        "found = stats.t.cdf(x, 5), gamma.pdf(abs(x), 2.0), stats.rankdata(r), stats.spearmanr(r, n).correlation",
         "found = stats.ttest_1samp(r, 0.0).pvalue, stats.beta(2, k + 1).mean(), stats.norm.ppf(0.1, x)",
         "found = integrate.simpson(r), np.polynomial.legendre.legval(x, r), optimize.linear_sum_assignment(m)[1]",
         "found = math.ulp(x), statistics.median_low([float(v) for v in r if v < 1]), statistics.harmonic_mean([k + 1, 7])",
@@ -145,7 +147,9 @@ def test_an_object_is_handed_back():
         ("frozen.rvs()", "random"),
         ("stats.multivariate_normal.cdf(r[:4], np.zeros(4), np.eye(4) + 0.2)", "random"),
         ("matrix.setdiag(r)", "changes an argument"),
-        ("matrix.data[0] = x; matrix @ r", "writes an array"),
+        ("matrix.data[0] = x; matrix @ r", "may change an array"),
+        ("centres[0] = x; spread.pdf(0.0)", "may change an array"),
+        ("spread.kwds['scale'] = 2.0; spread.pdf(0.0)", "a container"),
         ("spline.extrapolate = False; spline(x)", "assigns an attribute"),
         ("noisy @ r", "Operator"),
         ("radial(x)", "program's own"),

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from speedwell.compiler.analysis.effects import writes
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter
 from speedwell.compiler.ir.nodes import Call, Check, Expr, Return, Stmt, Var
@@ -16,7 +18,7 @@ from speedwell.compiler.ir.walk import assigned, expressions, statements, variab
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.prologue import runtime_namespace
 
-_STEPS_EACH = 1000
+_STEPS_EACH, _MOST_COPIED = 1000, 5_000_000
 
 
 def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
@@ -25,7 +27,8 @@ def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
     needed = {var for expr in wanted for var in variables(expr)}
     kept = _leading_to(needed, earlier)
     values = {var.name: s.prologue.samples[var.name] for var in needed if var.name in s.prologue.samples}
-    values = copy.deepcopy(values) if any(map(writes, statements(kept))) else values
+    if any(map(writes, statements(kept))):
+        values = copy.deepcopy({name: each for name, each in values.items() if np.size(each) <= _MOST_COPIED})
 
     def run(*block: Stmt) -> tuple[Any, ...]:
         return Interpreter(values, runtime_namespace(), _STEPS_EACH).run(block)

@@ -3,6 +3,7 @@
 A function gets read-only views of the kernel's arrays, so it cannot change them, and a view of one gives itself away.
 """
 
+from itertools import islice
 from typing import Any
 
 from speedwell.runtime.guards.dispatch import Fallback, np, numba
@@ -95,8 +96,8 @@ def hold_object(thing: Any) -> Held:
 
 def things_held_by(thing: Any, depth: int = 3) -> list[Any]:
     """What a library's object holds in its attributes, and they in theirs. A tree keeps its points out of sight."""
-    if type(thing) in (tuple, list):
-        parts = list(thing[:16])
+    if type(thing) in (tuple, list, dict):
+        parts = list(islice(thing.values() if type(thing) is dict else thing, 16))
     else:
         parts = [*getattr(thing, "__dict__", {}).values(), getattr(thing, "data", None)]
         parts += [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ()) if name[:2] != "__"]
@@ -109,8 +110,12 @@ def arrays_held_by(thing: Any) -> list[Any]:
     return [part for part in things_held_by(thing) if isinstance(part, np.ndarray)]
 
 
-def holds_none_of(thing: Any, *arrays: Any) -> bool:
-    return not any(np.may_share_memory(own, other) for own in arrays_held_by(thing) for other in arrays)
+def holds_none_of(thing: Any, *others: Any) -> bool:
+    """These are arrays or containers."""
+    parts = things_held_by(thing)
+    arrays, others_arrays = ([each for each in group if isinstance(each, np.ndarray)] for group in (parts, others))
+    is_shared = any(np.may_share_memory(own, other) for own in arrays for other in others_arrays)
+    return not is_shared and set(map(id, parts)).isdisjoint(map(id, others))
 
 
 def holds_only_library_code(thing: Any) -> bool:

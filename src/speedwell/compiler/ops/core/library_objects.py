@@ -64,9 +64,10 @@ def _keep_unchanged(s: Builder, thing: Outside) -> None:
     written = written_inputs((*s.preamble, *s.block), s.prologue.inputs)
     arrays = sorted(var.name for var in written if isinstance(var.type, Array) and var.name not in s.prologue.private)
     lists = [f"*{items}" for var, items in s.copies.arrays.items() if var in written]
-    if arrays or lists:
-        condition = f"holds_none_of({', '.join([thing.name, *arrays, *lists])})"
-        s.prologue.require(condition, f"it writes an array that {thing.describe()} holds")
+    containers = [name for name in s.adopted.containers if name != thing.name and name not in s.notes(_Asked).objects]
+    if others := [*arrays, *lists, *containers]:
+        condition = f"holds_none_of({', '.join([thing.name, *others])})"
+        s.prologue.require(condition, f"it may change an array or a container that {thing.describe()} holds")
 
 
 @rule(getattr, on=_OBJECTS)

@@ -88,7 +88,9 @@ class _Reader:
 
     def _parts(self, parts: list[Trial]) -> _Expected:
         s, sample = self.s, parts[0].result
-        extra = tuple(getattr(sample, "_extra_fields", ()))
+        fields, attributes = getattr(sample, "_fields", ()), getattr(sample, "__dict__", {})
+        public = (name for name in attributes if name[0] != "_" and name not in fields)
+        extra = tuple(name for name in public if kind_of(attributes[name]) or type(attributes[name]) is np.ndarray)
         items = [
             *(self.expected([replace(p, result=p.result[at]) for p in parts]) for at in range(len(sample))),
             *(self.expected([replace(p, result=getattr(p.result, name)) for p in parts]) for name in extra),
@@ -99,7 +101,7 @@ class _Reader:
             values = tuple(item.value(s.bind(pick)) for item, pick in zip(items, picks, strict=True))
             if type(sample) in (tuple, list):
                 return apply(s, NEW_LIST, Tuple(values)) if type(sample) is list else Tuple(values)
-            names = (*getattr(sample, "_fields", ()), *extra)
+            names = (*fields, *extra)
             return Bundle(Tuple(values[: len(sample)]), Dictionary(names, values[len(values) - len(names) :]))
 
         details = type(sample).__name__, extra, *((item.check, *item.details) for item in items)

@@ -25,7 +25,7 @@ from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.values import Demand, NdArray, Number, Staging, Value
 from speedwell.runtime.kernels.python_calls import hold_object
 
-_TINY, _LARGE = 4, 500_000
+_TINY, _SHORT, _LARGE = 4, 64, 500_000
 
 
 @dataclass(frozen=True)
@@ -94,50 +94,38 @@ def trials_of(s: Builder, formula: Formula, operands: Sequence[Argument], args: 
 
 
 def _tried(s: Builder, formula: Formula, operands: Sequence[Argument], real: list[Any]) -> Trials:
-    trials, maker = Trials(), _StandIns(s, operands, real)
+    trials, maker, generator = Trials(), _StandIns(s, operands, real), np.random.get_state()
     failures: list[Exception] = []
 
     def passes(values: list[Any], is_varied: bool = False, errors: Any = "ignore") -> bool:
+        before = _contents(values)
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all=errors, under="ignore"):
                 trials.passed.append(Trial(values, result_of(formula, values, runtime_namespace()), is_varied))
         except Exception as error:  # Any library may raise anything on such operands.
             failures.append(error)
             return False
+        trials.problem = trials.problem if _contents(values) == before else "changes an argument"
         return True
 
-    generator = np.random.get_state()
-    # A mistake that a library makes on made-up operands must not reach the captured objects.
-    values = [
-        maker.objects.get(at) if at in maker.objects else read_only(copy.copy(each)) for at, each in enumerate(real)
-    ]
-    if all(each is not None for each in values) and maker.elements(0) <= _LARGE:
-        passes(values)
+    if not maker.is_large and all(each is not None for each in real):
+        passes([maker.objects.get(at, read_only(copy.copy(each))) for at, each in enumerate(real)])
     for first_size in (5, 40, 0):
-        if (first_size or not trials.passed or maker.elements(0) <= _LARGE) and passes(maker.made(first_size)):
+        if passes(maker.made(first_size)):
             passes(maker.made(first_size + 6, shift=1), is_varied=True)
             # Ties and zeros show which extents depend on the data.
-            for level in (1, 0):
+            for level in (1, 0) if first_size or not maker.is_large else ():
                 passes(maker.made(first_size, level=level), errors="raise")
             break
     if not trials.passed:
-        trials.problem = f"fails when it is tried: {str(failures[0]).partition(chr(10))[0][:100]}"
-        return trials
-    last = trials.passed[-1]
-    before = _contents(last.operands)
-    trials.again = trials.passed.pop().result if passes(last.operands) else None
+        return Trials(problem=f"fails when it is tried: {str(failures[0]).partition(chr(10))[0][:100]}")
+    trials.again = trials.passed.pop().result if passes(trials.passed[0].operands) else None
     if _contents(generator) != _contents(np.random.get_state()):
         np.random.set_state(generator)
         trials.problem = "draws random numbers"
-    elif _contents(trials.again) != _contents(last.result):
+    elif _contents(trials.again) != _contents(trials.passed[0].result):
         trials.problem = "does not give the same result twice"
-    elif before != _contents(last.operands) or not all(map(_is_unchanged, real, values)):
-        trials.problem = "changes an argument"
     return trials
-
-
-def _is_unchanged(original: Any, used: Any) -> bool:
-    return type(original) is not np.ndarray or original.tobytes() == used.tobytes()
 
 
 def _contents(value: Any) -> Any:
@@ -157,12 +145,14 @@ class _StandIns:
             at: hold_object(_copied(e.sample)) for at, e in enumerate(operands) if isinstance(e, LibraryObject)
         }
         self.shapes: dict[int, list[tuple[int, bool]]] = {}
-        """For each axis of each array, its likely extent and whether that is fixed."""
+        """For each axis of each array, its likely extent and whether to keep that."""
         for at, operand in enumerate(operands):
             if isinstance(operand, NdArray):
                 extents = list(map(s.ranges.normal, operand.shape))
                 known = real[at].shape if real[at] is not None else [estimate(e, s.ranges) for e in extents]
-                self.shapes[at] = [(size, isinstance(e, Const)) for size, e in zip(known, extents, strict=True)]
+                kept = (n <= _SHORT and isinstance(e, Const) for n, e in zip(known, extents, strict=True))
+                self.shapes[at] = list(zip(known, kept, strict=True))
+        self.is_large = sum(map(prod, self._shapes(0, 0).values())) > _LARGE
 
     def _shapes(self, first_size: int, shift: int) -> dict[int, list[int]]:
         """Small extents, which compare with each other as the likely ones do. From 0, the likely ones themselves."""
@@ -172,9 +162,6 @@ class _StandIns:
         free = (size for size in range(first_size, 10**6, 2) if size not in kept)
         small = {size: size if size in kept else next(free) for size in sorted({size for size, _ in axes})}
         return {at: [size if fixed else small[size] for size, fixed in shape] for at, shape in self.shapes.items()}
-
-    def elements(self, first_size: int) -> int:
-        return sum(map(prod, self._shapes(first_size, 0).values()))
 
     def made(self, first_size: int, shift: int = 0, level: int | None = None) -> list[Any]:
         """`shift` varies the numbers too, and `level` is every element's value."""

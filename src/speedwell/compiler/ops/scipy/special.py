@@ -1,9 +1,8 @@
-"""`scipy.special` on numbers, through SciPy's own C functions, and the few functions that fuse into array loops."""
+"""`scipy.special` on numbers and on short vectors, through SciPy's own C functions."""
 
-import math
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import product
 from typing import Any
@@ -16,7 +15,6 @@ from speedwell.compiler.ir.nodes import Call, Expr
 from speedwell.compiler.ir.types import FLOAT, INT
 from speedwell.compiler.ops.core.arithmetic import by_kind, numbers
 from speedwell.compiler.ops.core.arrays import mapped
-from speedwell.compiler.ops.core.elementwise import everywhere
 from speedwell.compiler.ops.core.library_calls import library_call
 from speedwell.compiler.ops.numpy.inner_loop_calls import DOUBLE, suitable
 from speedwell.compiler.stage.builder import Builder
@@ -27,7 +25,7 @@ from speedwell.compiler.stage.values import Kind, NdArray, Number, Static, Tuple
 from speedwell.runtime.kernels.special_functions import needs_special_function
 
 _LETTERS = {"float64": "d", "int64": "l"}
-_SHORT = 200
+_SHORT = 5000
 
 special: Any = object()
 """For our own definitions, which do not import SciPy: `special("ndtr", x)`."""
@@ -77,38 +75,17 @@ def _on_numbers(s: Builder, function: Static, /, *args: Value) -> Value | None:
     return by_kind(s, given, partial(_c_types, ufunc), stage)
 
 
-def _is_positive(x: Expr) -> Expr:
-    return make.below(make.const(0, x.scalar), x)
-
-
-def _logistic(x: Expr) -> Expr:
-    one = make.const(1, FLOAT)
-    return make.apply("divide", one, make.apply("add", one, make.apply("exp", make.apply("negative", x))))
-
-
-def _normal_share(x: Expr) -> Expr:
-    tail = make.apply("math.erfc", make.apply("multiply", x, make.const(-math.sqrt(0.5), FLOAT)))
-    return make.apply("multiply", tail, make.const(0.5, FLOAT))
-
-
-SPECIAL: dict[str, Callable[[Expr], Expr]] = {
-    "erf": partial(make.apply, "math.erf"),
-    "erfc": partial(make.apply, "math.erfc"),
-    "gamma": partial(make.apply, "math.gamma"),
-    "gammaln": partial(make.apply, "math.lgamma"),
-    "expit": _logistic,
-    "ndtr": _normal_share,
-}
-
-
 @rule(OTHER_FUNCTION, on=Static)
-def _fused(s: Builder, function: Static, x: Value) -> Value | None:
-    name = _name_of(function.value)
-    if name not in SPECIAL or not isinstance(array := suitable(s, x, (1, 2), DOUBLE, 5000), NdArray):
+def _logistic(s: Builder, function: Static, x: Value) -> Value | None:
+    """On an array this fuses and vectorises, and so is several times as fast as SciPy's."""
+    if _name_of(function.value) != "expit" or not isinstance(array := suitable(s, x, (1, 2), DOUBLE, _SHORT), NdArray):
         return None
-    if name.startswith("gamma"):
-        s.check(everywhere(s, array, _is_positive), f"`{name}` gets a number that is not positive")
-    return mapped(s, [array], lambda value: SPECIAL[name](make.cast(value, FLOAT)))
+
+    def element(value: Expr) -> Expr:
+        one, power = make.const(1, FLOAT), make.apply("exp", make.apply("negative", make.cast(value, FLOAT)))
+        return make.apply("divide", one, make.apply("add", one, power))
+
+    return mapped(s, [array], element)
 
 
 def _one_by_one(function: Any, before: Any, x: Any, after: Any) -> Any:
