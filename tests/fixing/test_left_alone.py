@@ -110,6 +110,12 @@ def test_what_batches_get_past_is_the_reason_only_if_they_then_lose(batch, const
     assert left.construct == construct
 
 
+def test_a_kernel_that_gave_up_is_traced_to_the_line():
+    [left] = explain(loop="its rewrite declined the real inputs: p.py:5: an integer needs more than 64 bits")
+    assert (left.line, left.construct, left.reason) == (5, "plot(y)", "an integer needs more than 64 bits")
+    assert "use floats" in left.remedy
+
+
 def test_the_next_fault_is_shown_too():
     [left] = explain(sum=("x * x", 0), loop=(ODD, 0))
     assert (left.construct, [each.construct for each in left.further]) == (ODD, ["x * x"])

@@ -8,6 +8,7 @@ from speedwell.fixing.heat import Cover
 ORIGINAL = "the original code"
 PERTURBED = "the original code on varied inputs"
 PROPOSING = "the compiler"
+NO_REWRITE = "no rewrite applies"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Examined:
     """Who was asked. One region can be offered to a recipe, and later to the compiler."""
     was_no_faster: bool = False
     """Whether it was rewritten correctly, and lost the race."""
+    copies_inputs: bool = False
+    """As of a candidate. It is a cost that a region further out would pay less often."""
 
 
 @dataclass(frozen=True)

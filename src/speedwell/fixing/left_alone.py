@@ -6,14 +6,16 @@ entered less often, so the search goes outward until a region is large enough to
 """
 
 import os
+import re
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from speedwell.candidate import Refusal, Region
 from speedwell.fixing import remedies
-from speedwell.fixing.events import Examined
+from speedwell.fixing.events import NO_REWRITE, Examined
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.plans import Plan, nesting, owners
 from speedwell.fixing.settings import SOLVERS
@@ -22,15 +24,15 @@ from speedwell.observe.sampler import Stack
 from speedwell.profiling.bursts import Place
 from speedwell.profiling.diagnose.arrays import tuned_calls
 from speedwell.profiling.measurement import Measurement
+from speedwell.profiling.source import Source
 
 _LEAST_SHARE_SHOWN = 0.01
 _LEAST_SHARE_UNTRIED = 0.1
 _GOOD_SPEEDUP, _AMPLE_SPEEDUP = 2.5, 10
 """Code with a fast path that gains less than the second is still reported if a loop around it was refused."""
-_SMALL_SECONDS = 0.005
-"""A region that takes less on each arrival may owe its verdict to the cost of entering it."""
-_COPYING_SECONDS = 0.05
-"""Up to here it may have lost its race by copying the user's objects in and out on each arrival."""
+_ENTERING_SECONDS, _SMALL_SECONDS, _COPYING_SECONDS = 0.0005, 0.005, 0.05
+"""Of one arrival. Under the first, entering a fast path can eat its gain. Under the second, it would once the code was
+compiled. Under the third, so can copying the user's objects in and out."""
 _MOST_FURTHER = 2
 _LONGEST_QUOTE = 100
 _COMPILED_PACKAGES = {
@@ -91,20 +93,26 @@ class _Verdict:
         node = self.examined.region.body[self.refusal.statement]
         return not first_line(node) <= stack.frames[depth].line <= last_line(node)
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the verdict may be owed to how often the region is entered."""
+        examined = self.examined
+        if examined.copies_inputs:
+            return self.seconds_each < _COPYING_SECONDS
+        if examined.passed:
+            return self.seconds_each / examined.passed[0].speedup < _ENTERING_SECONDS
+        return self.seconds_each < (_ENTERING_SECONDS if remedies.is_no_gain(self.refusal) else _SMALL_SECONDS)
+
     def gives_way_to(self, outer: "_Verdict") -> bool:
         region, fault = self.examined.region, outer.refusal
-        is_here = fault.path == region.path and region.first_line <= fault.line <= region.last_line
         is_same_loop = (outer.examined.depth, outer.examined.region.scope) == (self.examined.depth, region.scope)
         if region.kind == "trips" and is_same_loop and not (self.refusal.span or self.examined.passed):
-            return bool(fault.span)  # too many of its trips needed Python, and the whole loop's refusal says for what
-        if 2 * outer.examined.arrivals > self.examined.arrivals:
+            # If too many of its trips needed Python, the whole loop's refusal says for what.
+            return bool(fault.span) or self.refusal.reason == NO_REWRITE
+        if 2 * outer.examined.arrivals > self.examined.arrivals or not self.is_too_small:
             return False
-        if self.is_kept:
-            return bool(fault.span) and not is_here and self.seconds_each < _COPYING_SECONDS
-        if self.examined.passed and self.examined.passed[0].speedup >= _GOOD_SPEEDUP:
-            return False
-        names_less = fault.span and not self.refusal.span
-        return self.seconds_each < (_COPYING_SECONDS if names_less else _SMALL_SECONDS)
+        is_here = fault.path == region.path and region.first_line <= fault.line <= region.last_line
+        return not self.examined.passed or (bool(fault.span) and not is_here)
 
 
 def left_alone(
@@ -112,18 +120,33 @@ def left_alone(
 ) -> tuple[LeftAlone, ...]:
     """Largest first. `wrong` are the regions of the patches that changed the program's output."""
     kept = [pick.examined.region for pick in plan]
+    refusals = [each.refusal for each in examined if each.refusal]
     verdicts = [
         _Verdict(
             each,
-            each.refusal or _not_kept(each, wrong),
-            heat.of(each.cover) / max(each.arrivals, 1),
-            bool(each.passed) and each.region in kept,
+            _traced(each.refusal, refusals, measured.sources) if each.refusal else _not_kept(each, wrong),
+            seconds_each=heat.of(each.cover) / max(each.arrivals, 1),
+            is_kept=bool(each.passed) and each.region in kept,
         )
         for each in examined
         if each.refusal or each.passed
     ]
     found = _Accounts(verdicts, plan, heat, measured).entries()
     return tuple(sorted((left for left in found if left.share >= _LEAST_SHARE_SHOWN), key=lambda left: -left.share))
+
+
+def _traced(refusal: Refusal, others: Sequence[Refusal], sources: Mapping[str, Source]) -> Refusal:
+    """A kernel that gave up on the real inputs names the line that it could not run, and that is the fault."""
+    if not (named := re.fullmatch(r"its rewrite declined the real inputs: ([^:]+):(\d+): (.+)", refusal.reason)):
+        return refusal
+    name, line, reason = named[1], int(named[2]), named[3]
+    for other in others:
+        if other.span and (os.path.basename(other.path), other.line, other.reason) == (name, line, reason):
+            return replace(other, statement=None)
+    for path in (refusal.path, *sources):
+        if os.path.basename(path) == name:
+            return Refusal(path, line, reason, span=(line, 0, line, sys.maxsize))
+    return refusal
 
 
 def _not_kept(examined: Examined, wrong: Collection[Region]) -> Refusal:
@@ -216,7 +239,7 @@ class _Accounts:
         for number in verdicts:
             sides[_side_of(self._heat.stacks[number], refusal)] += self._heat.seconds[number]
         side = max(sides, key=sides.__getitem__)
-        remedy = remedies.remedy_for(refusal, side, verdict.seconds_each < _SMALL_SECONDS)
+        remedy = remedies.remedy_for(refusal, side, verdict.is_too_small)
         lines = Stretch(os.path.relpath(region.path), region.scope, region.first_line, region.last_line)
         first = self._obstacle(refusal)
         further = tuple(map(self._obstacle, self._further(verdicts)))

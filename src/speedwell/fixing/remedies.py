@@ -46,7 +46,6 @@ _BY_REASON = {
     "nests too deeply": "Split the long expression into statements, or turn the `elif` chain into a table.",
     "turned away|declined the real inputs": "Give it the same types, dtypes and ranks on every call.",
 }
-_NO_GAIN = "no faster|has no loop"
 _TOO_SMALL = (
     "One pass through it is too short to pay for entering compiled code. Move the loop that repeats it into a plain "
     "function, so that the loop can be compiled whole."
@@ -68,6 +67,11 @@ _BY_SIDE: dict[Side, str] = {
 }
 
 
+def is_no_gain(refusal: Refusal) -> bool:
+    """Whether the code can be compiled, to no purpose."""
+    return not refusal.span and bool(re.search("no faster|has no loop", refusal.reason))
+
+
 def remedy_for(refusal: Refusal, side: Side, is_small: bool) -> str:
     """A small region takes little time on each arrival."""
     for pattern, remedy in _BY_REASON.items():
@@ -75,6 +79,6 @@ def remedy_for(refusal: Refusal, side: Side, is_small: bool) -> str:
             return remedy
     if refusal.span:
         return _BY_SIDE[side]
-    if re.search(_NO_GAIN, refusal.reason):
+    if is_no_gain(refusal):
         return _TOO_SMALL if is_small else _LITTLE_OVERHEAD
     return MAKE_IT_A_FUNCTION

@@ -24,7 +24,7 @@ from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
 from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
 from speedwell.fixing.child.search import Search
 from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
-from speedwell.fixing.events import ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
+from speedwell.fixing.events import NO_REWRITE, ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
 from speedwell.fixing.heat import Cover, Heat
 from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE, SOLVERS, Settings
 from speedwell.observe.capture import Arrivals, Place, Point, Probes
@@ -319,6 +319,7 @@ class Examination(Tool):
         trials.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
         passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal])
         examined = replace(examined, rejected=tuple(trials.rejected), was_no_faster=trials.was_no_faster)
+        examined = replace(examined, copies_inputs=any(candidate.copies_inputs for candidate in candidates))
         if isinstance(passed, str):
             return refused(passed)
         return replace(examined, passed=tuple(passed), cover=self._outside_exits(offer, passed))
@@ -354,7 +355,7 @@ class Examination(Tool):
                     refusals.append(Refusal(region.path, region.first_line, objection))
                 else:
                     candidates.append(candidate)
-        return candidates or [*refusals, Refusal(region.path, region.first_line, "no rewrite applies")][0]
+        return candidates or [*refusals, Refusal(region.path, region.first_line, NO_REWRITE)][0]
 
     def _objection(self, candidate: Candidate) -> str:
         if self.settings.exact and candidate.grade is not Grade.IDENTICAL:
