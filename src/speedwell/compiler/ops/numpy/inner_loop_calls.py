@@ -13,7 +13,7 @@ from speedwell.compiler.ir import make
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
-from speedwell.compiler.stage.builder import Builder, Diverged
+from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import attempt, rule
@@ -55,23 +55,13 @@ def in_kernels(
                     return None
                 given |= {name: found} if name in given else {}
             s.rounding.update({rounding} - {""})
-            return if_it_applies(s, lambda: inline_prelude(s, function, **given))
+            return inline_prelude(s, function, **given)
 
         for key in keys:
             rule(key, on=NdArray if isinstance(key, str) else None)(stage)
         return function
 
     return register
-
-
-def if_it_applies(s: Builder, stage: Callable[[], Value]) -> Value | None:
-    """A definition whose assertions can never hold for these arguments leaves the call to the next rule."""
-    start, state, exits, place = len(s.block), dict(s.state), dict(s.side_exits), (s.path, s.line, s.site)
-    try:
-        return stage()
-    except Diverged:
-        s.block[start:], s.state, s.side_exits, (s.path, s.line, s.site) = [], state, exits, place
-        return None
 
 
 def suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str, ...], limit: float) -> Value | None:
