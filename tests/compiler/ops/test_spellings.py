@@ -36,6 +36,7 @@ def in_a_loop(body, start="pass"):
         "v == None, np.isreal(v * 1j), np.setdiff1d(k, [1]), np.isin(k, [1, 2], invert=True)",
         "A[np.diag_indices(4)], np.take(v, i + 3, mode='wrap'), v.take([-1, 7], mode='clip')",
         "A.item(1, 2), A.item(-5), A.T.flat[3], sum(A.flat), np.ravel_multi_index((k, k), A.shape)",
+        "np.split(v, [1])[1] + 1, np.array_split(A, n, axis=1)[1] * 2, np.r_[v, [x]]",
         "(-1) ** (i - 1), 2 ** -i, 10 ** -n",
     ],
 )  # fmt: skip
@@ -85,3 +86,35 @@ def test_a_kernel_hands_back_a_part_in_the_memory_of_the_whole():
     frames, wave = check(module.f, given, 3)(given, 3)
     assert np.shares_memory(frames[0], given)
     assert np.shares_memory(frames[-1], wave)
+
+
+@pytest.mark.parametrize(
+    ("start", "body"),
+    [
+        ("t, r = 0, []", "r.append((np.array([t, 1]), np.full(2, t), np.clip(t, 0, 1), round(t, 2))); t += x"),
+        ("r = []", "r.append(np.array([max(0, v[i] - 0.1), 0]) * 2 + np.linalg.norm([max(0, x - i), 1]))"),
+        ("r = []", "r.append((np.sum([j for j in range(i)]), np.sum([0 if e < 0.5 else e for e in v[:i]])))"),
+        ("r = []", "r.append(np.sum([row for row in A if row[0] > i], axis=0))"),
+        ("r = v * 2", "r = np.vstack((r, v)) if v[i] < 0.1 else r"),
+        ("pass", "r = v * v[k == i]"),
+    ],
+)
+def test_a_dtype_or_a_rank_that_depends_on_the_data(same, start, body):
+    same(in_a_loop(body, start), *ARGUMENTS)
+
+
+def test_only_a_check_that_fails_gives_way_to_a_call_of_numpy(same):
+    function = in_a_loop("r = np.argsort(k // n), np.argsort(v)\n  s = np.argsort(k)\n  r = r, s")
+    calls = [sum(map(is_host, statements(same(function, *ARGUMENTS[:5], n).body))) for n in (1, 2)]
+    assert calls == [0, 2]
+
+
+def test_a_flattened_array_is_kept_only_where_numpy_copies_it(same):
+    function = in_a_loop("r = A[:, :n].ravel()")
+    same(function, *ARGUMENTS)
+    result = staged(function, *ARGUMENTS)
+    assert interpreted(result.program, result.parameters, function, (*ARGUMENTS[:5], 4)) is GAVE_UP
+
+
+def test_a_real_array_takes_the_real_part_of_numpys_complex_numbers(same):
+    same(in_a_loop("v[i] = (v + 1j)[0] ** 2; A[i] = np.exp(1j * v); r = 0"), *ARGUMENTS)

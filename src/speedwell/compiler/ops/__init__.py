@@ -7,7 +7,8 @@ by the order of the modules below, and within a module from top to bottom. The s
 from speedwell.compiler.stage.rules import load_rules
 
 ORDER = {
-    "core": """callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing library_trials
+    "core": """callbacks ufuncs arithmetic maths prelude sequences arrays sum_order elementwise indexing dtypes_by_data
+        library_trials
         library_results library_calls library_objects""",
     "python": """builtin_sum lists deques number_helpers ordering records settings objects user_contents user_columns
         user_lists hashed instances iterators strings formatting output user_records comparisons mixed enumerations

@@ -116,6 +116,8 @@ class Builder:
     in_try: bool = False
     handlers: dict[Lines, None] = field(default_factory=dict)
     """The `except` clauses, which only the original runs."""
+    doubts: set[str] = field(default_factory=set)
+    """The checks that `has_failed` was asked about."""
     origins: Origins = field(default_factory=Origins)
     caveats: set[str] = field(default_factory=set)
     finishers: list[Callable[[Any], None]] = field(default_factory=list)
@@ -240,6 +242,11 @@ class Builder:
         if condition != make.TRUE:
             self.emit(Check(condition, self.located(reason)))
             self.ranges.learn(condition)
+
+    def has_failed(self, reason: str) -> bool:
+        """Whether a trial run gave up at this line for this reason. A rule that asks has a slower, surer way."""
+        self.doubts.add(reason := self.located(reason))
+        return ("failed", reason) in self.demands
 
     def assume(self, condition: Expr) -> bool:
         """Whether the condition can be relied on, if need be under a guard."""

@@ -5,20 +5,21 @@ Only what leads to them is run, and a long loop only in part. So the values may 
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.analysis.effects import writes
+from speedwell.compiler.analysis.effects import writes, written_inputs
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter
-from speedwell.compiler.ir.nodes import Call, Check, Expr, Return, Stmt, Var
+from speedwell.compiler.ir.nodes import Call, Check, Expr, Program, Return, Stmt, Var
 from speedwell.compiler.ir.walk import assigned, expressions, statements, variables
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.prologue import runtime_namespace
 
 _STEPS_EACH, _MOST_COPIED = 1000, 5_000_000
+_STEPS = 10_000
 
 
 def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
@@ -46,6 +47,23 @@ def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
             except Exception:  # The branch may be one that is not taken, with any index in it.
                 continue
         return list(map(value_of, wanted))
+
+
+def failing_doubt(program: Program, doubts: Collection[str]) -> str | None:
+    """The reason for which the start of the captured run gives up, if it is one of these."""
+    if not any(isinstance(stmt, Check) and stmt.reason in doubts for stmt in statements(program.body)):
+        return None
+    written = {var.name: program.samples[var.name] for var in written_inputs(program.body, program.inputs)}
+    if sum(getattr(value, "size", 0) for value in written.values()) > _MOST_COPIED:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            Interpreter({**program.samples, **copy.deepcopy(written)}, runtime_namespace(), _STEPS).run(program.body)
+    except CheckFailed as failure:
+        return str(failure) if str(failure) in doubts else None
+    except Exception:  # It ran out of steps, or met what only a kernel can run.
+        return None
+    return None
 
 
 def _leading_to(needed: set[Var], block: Sequence[Stmt]) -> list[Stmt]:

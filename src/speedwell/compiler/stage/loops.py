@@ -9,6 +9,7 @@ from speedwell.compiler.ir.linear import minus, plus, times
 from speedwell.compiler.ir.nodes import Const, Expr, Var
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import Target, labelled, loop
+from speedwell.compiler.stage.forms import COULD_MIX, MIX
 from speedwell.compiler.stage.rules import apply
 from speedwell.compiler.stage.values import PY_INT, Indexed, Range, Static, Stream, Value, number
 
@@ -103,6 +104,8 @@ def for_each(s: Builder, iterable: Value, body: Body, unroll_up_to: int = 0) -> 
             return walk.run(partial(trip, end=end))
         items = indexed(s, walk)
         if not unrolled:
+            if s.has_failed("a loop has no trips") and COULD_MIX in s.demands and MIX not in s.demands:
+                s.refuse("a loop has no trips")
             s.require(make.at_most(1, items.length), "a loop has no trips")
             trip(items.item(make.ZERO), end)
             return repeat(Range(make.ONE, items.length, 1), items.item, end)

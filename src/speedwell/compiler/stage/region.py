@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from speedwell.compiler.stage.builder import Builder, External, Slot, Unsupporte
 from speedwell.compiler.stage.concurrency import guard_concurrency
 from speedwell.compiler.stage.control import Target, labelled
 from speedwell.compiler.stage.execute import execute
+from speedwell.compiler.stage.first_values import failing_doubt
 from speedwell.compiler.stage.forms import OBJECTS_MADE, display
 from speedwell.compiler.stage.frames import Frame, slot_of
 from speedwell.compiler.stage.functions import class_name_of
@@ -47,6 +49,8 @@ class Staged:
     """How many items of Python containers the prologue copied into arrays."""
     exits: tuple[Lines, ...] = ()
     """The user's lines that only the original runs."""
+    doubts: frozenset[str] = frozenset()
+    """The reasons of the checks that staging could do without."""
 
 
 def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
@@ -57,7 +61,13 @@ def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted
         return Builder(Prologue(module, inputs), demands, region.path, region.first_line)
 
     attempts = Attempts(new_builder, partial(_attempt, region=region), may_mix=not wanted, may_leave_more=is_batch)
-    return attempts.best([*wanted, *(("may grow", name) for name in region.outputs if is_batch)])
+    wanted += (("may grow", name) for name in region.outputs if is_batch)
+    staged = attempts.best(wanted)
+    with suppress(Unsupported):
+        while (reason := failing_doubt(staged.program, staged.doubts)) and ("failed", reason) not in wanted:
+            wanted.append(("failed", reason))
+            staged = attempts.best(wanted)
+    return staged
 
 
 def _attempt(s: Builder, region: Region) -> Staged:
@@ -120,7 +130,9 @@ def _attempt(s: Builder, region: Region) -> Staged:
     taken, caveats = frozenset(s.prologue.taken), tuple(sorted(s.caveats))
     copied = sum(s.prologue.samples[column].size for column in s.copies.columns)
     exits = (*(each.rest or Lines(each.path, each.line, each.line) for each in s.side_exits.values()), *s.handlers)
-    return Staged(program, parameters, taken, inlined, s.side_exits, caveats, s.first_print, copied, exits)
+    return Staged(
+        program, parameters, taken, inlined, s.side_exits, caveats, s.first_print, copied, exits, frozenset(s.doubts)
+    )
 
 
 def _output(s: Builder, results: Results, name: str, slot: Slot) -> str:

@@ -137,14 +137,9 @@ def scalar_ufunc(s: Builder, ufunc: np.ufunc, operands: Sequence[Number], is_ope
 
 
 def _may_give_a_float(s: Builder, base: Number, exponent: Number) -> bool:
-    """Python's `int ** int` does for a negative exponent. That is staged only where there is a sign of one."""
-    if not base.kind == exponent.kind == PY_INT or isinstance(exponent.expr, Const):
-        return False
-    if (sample := s.ranges.sample(exponent.expr)) is not None:
-        return bool(sample < 0)
-    if s.ranges.holds(make.at_most(0, exponent.expr)):
-        return False
-    return base.expr == make.const(-1) or s.ranges.holds(make.at_most(exponent.expr, 0))
+    """Python's `int ** int` does for a negative exponent."""
+    are_ints = base.kind == exponent.kind == PY_INT and not isinstance(exponent.expr, Const)
+    return are_ints and s.has_failed("an integer has a negative power")
 
 
 def _whole_power(s: Builder, base: Number, exponent: Number) -> Value:

@@ -16,7 +16,7 @@ from speedwell.compiler.ir.types import BOOL, FLOAT, SCALAR_NAMES, Array, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.maths import stored_as
 from speedwell.compiler.ops.core.sequences import contents
-from speedwell.compiler.ops.core.ufuncs import converted
+from speedwell.compiler.ops.core.ufuncs import converted, real_part
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import Target, branch, jump, labelled
 from speedwell.compiler.stage.evaluate import truth
@@ -34,6 +34,7 @@ from speedwell.compiler.stage.values import (
     Tuple,
     Value,
     as_number,
+    number,
     whole,
 )  # fmt: skip
 
@@ -42,6 +43,8 @@ Index = tuple[Expr, ...]
 
 TO_ARRAY = "conversion to an array"
 """Its rules get a sequence that is no array, and the `Static` dtype wanted or `NONE`. They make a new array."""
+OTHER_DTYPE = "a list is empty, or numbers that may be floats are all integers, so their array has another dtype"
+_NO_BROADCAST = "shapes do not broadcast"
 
 
 @dataclass
@@ -141,7 +144,7 @@ def common_type(s: Builder, parts: Sequence[NdArray | Number], weak: bool) -> Sc
             for k in p.kinds
             if k.scalar.dtype == wide and not (weak and k.weak)
         ]
-        s.check(make.some(widest), f"the numbers put together are not {wide.name}")
+        s.check(make.some(widest), OTHER_DTYPE)
     return Scalar(wide.name)
 
 
@@ -180,7 +183,7 @@ def _from_range(s: Builder, span: Range, dtype: Value) -> Value:
     return as_array(s, apply(s, np.arange, integer(span.start), integer(span.stop), Static(span.step)), dtype)
 
 
-def _layout(s: Builder, form: Form | None) -> tuple[list[Scalar], int]:
+def layout_of(s: Builder, form: Form | None) -> tuple[list[Scalar], int]:
     """The types of the numbers in a list's items, and the items' rank."""
     match form:
         case NumberForm(kinds):
@@ -188,21 +191,21 @@ def _layout(s: Builder, form: Form | None) -> tuple[list[Scalar], int]:
         case ArrayForm(of):
             return [of.element], of.rank
         case EitherForm(options):
-            layouts = [_layout(s, option) for option in options]
+            layouts = [layout_of(s, option) for option in options]
             if len({rank for _, rank in layouts}) == 1:
                 return [scalar for scalars, _ in layouts for scalar in scalars], layouts[0][1]
         case TupleForm(items) if items:
-            layouts = [_layout(s, item) for item in items]
+            layouts = [layout_of(s, item) for item in items]
             return [scalar for scalars, _ in layouts for scalar in scalars], 1 + layouts[0][1]
         case ListForm(item):
-            scalars, rank = _layout(s, item)
+            scalars, rank = layout_of(s, item)
             return scalars, rank + 1
         case None:
             return [FLOAT], 0
     s.refuse("a list that holds more than numbers is used as an array")
 
 
-def _holds_type(s: Builder, value: Value, of: Scalar) -> Expr:
+def holds_type(s: Builder, value: Value, of: Scalar) -> Expr:
     """Whether any number in it, however deep, has this type."""
     if found := as_number(value):
         return make.some(make.equal(found.tag, kind.code) for kind in found.kinds if kind.scalar == of)
@@ -211,7 +214,7 @@ def _holds_type(s: Builder, value: Value, of: Scalar) -> Expr:
 
     def search(end: Target) -> Value:
         each(
-            s, value, lambda item: branch(s, _holds_type(s, item, of), lambda: jump(s, end, Static(True)), lambda: None)
+            s, value, lambda item: branch(s, holds_type(s, item, of), lambda: jump(s, end, Static(True)), lambda: None)
         )
         return Static(False)
 
@@ -220,16 +223,16 @@ def _holds_type(s: Builder, value: Value, of: Scalar) -> Expr:
 
 @rule(TO_ARRAY, on=GrowingList)
 def _from_list(s: Builder, items: GrowingList, dtype: Value) -> Value:
-    scalars, rank = _layout(s, items.item_form)
+    scalars, rank = layout_of(s, items.item_form)
     of = Scalar(np.result_type(*(each.name for each in scalars)).name) if dtype == NONE else scalar_type(s, dtype)
     walk, site = indexed(s, items), s.site
     wanted = Static(of.dtype)
     if rank or (dtype == NONE and of != FLOAT):
-        s.check(make.below(0, walk.length), "an empty list is made into an array")
+        s.check(make.below(0, walk.length), OTHER_DTYPE)
     if dtype == NONE and len(set(scalars)) > 1:
         # Which type NumPy picks depends on the items that are there.
         s.site = (site, "type")
-        s.check(_holds_type(s, items, of), f"no item of a list is a {of.name}")
+        s.check(holds_type(s, items, of), OTHER_DTYPE)
     s.site = (site, "first")
     result = allocate(s, (walk.length, *(as_array(s, walk.item(make.ZERO), wanted).shape if rank else ())), of)
 
@@ -262,6 +265,10 @@ def _is_one(s: Builder, extent: Expr, other: Expr) -> bool:
     if s.ranges.sample(extent) == 1 and s.ranges.sample(other) != 1:
         s.require(make.equal(extent, 1), "an extent is no longer 1")
         return True
+    # As in `values[keys == key]`, used for its one element.
+    if s.ranges.sample(extent) is None and s.ranges.sample(other) not in (None, 1) and s.has_failed(_NO_BROADCAST):
+        s.check(make.equal(extent, 1), "a selection has several elements, or none")
+        return True
     return False
 
 
@@ -282,7 +289,7 @@ def broadcast(s: Builder, array: NdArray, shape: Shape) -> NdArray:
     }
     for axis, extent in enumerate(array.shape):
         wanted = make.ONE if axis in stretched else shape[axis + added]
-        s.require(make.equal(extent, wanted), "shapes do not broadcast")
+        s.require(make.equal(extent, wanted), _NO_BROADCAST)
     picks = (
         (pick.start if pick.axis in stretched else Stride(pick.axis + added, pick.start, pick.step))
         if isinstance(pick, Stride) else pick
@@ -393,7 +400,7 @@ def elements_for(s: Builder, value: Value, of: Scalar, shape: Shape) -> Callable
         expr = s.let(stored_as(s, found, of))
         return lambda _: expr
     source = broadcast(s, value if isinstance(value, NdArray) else as_array(s, value, Static(of.dtype)), shape)
-    if source.scalar.is_complex and not of.is_complex:
+    if source.scalar.is_complex and not of.is_complex and (s.jitted or not of.is_float):
         s.refuse(f"complex numbers are stored as {of.name}")
     return lambda at: converted(source.at(at), of)
 
@@ -402,6 +409,8 @@ def store(s: Builder, array: NdArray, index: Index, value: Value) -> None:
     found = as_number(value.ready(s))
     if not found:
         s.refuse(f"{value.describe()} is stored in a single element")
+    if found.kind and found.expr.scalar.is_complex and not found.kind.weak and array.scalar.is_float and not s.jitted:
+        found = number(real_part(found.expr, "real"))  # NumPy only warns, unless the number is Python's own.
     note_write(s, array)
     s.emit(Store(array.base, array.position(index), stored_as(s, found, array.scalar)))
 

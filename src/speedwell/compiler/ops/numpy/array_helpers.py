@@ -82,18 +82,23 @@ def _diagonal_positions_of(arr: Any) -> Any:
 
 
 @defined_as(np.array_split, on=NdArray)
-def _nearly_equal_parts(ary: Any, indices_or_sections: Any) -> Any:
-    assert indices_or_sections > 0
-    size, longer = divmod(len(ary), indices_or_sections)
+def _nearly_equal_parts(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    rows, cuts = ary.swapaxes(0, axis), indices_or_sections
+    if not is_scalar(cuts):
+        ends = [0, *cuts, len(rows)]
+        return [rows[ends[at] : ends[at + 1]].swapaxes(0, axis) for at in range(len(cuts) + 1)]
+    assert cuts > 0
+    size, longer = divmod(len(rows), cuts)
     return [
-        ary[at * size + min(at, longer) : (at + 1) * size + min(at + 1, longer)] for at in range(indices_or_sections)
+        rows[at * size + min(at, longer) : (at + 1) * size + min(at + 1, longer)].swapaxes(0, axis)
+        for at in range(cuts)
     ]
 
 
 @defined_as(np.split, on=NdArray)
-def _equal_parts(ary: Any, indices_or_sections: Any) -> Any:
-    assert len(ary) % indices_or_sections == 0
-    return _nearly_equal_parts(ary, indices_or_sections)
+def _equal_parts(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    assert not is_scalar(indices_or_sections) or ary.shape[axis] % indices_or_sections == 0
+    return _nearly_equal_parts(ary, indices_or_sections, axis)
 
 
 @in_kernels(np.delete, ranks=((1, 2), (0,)))

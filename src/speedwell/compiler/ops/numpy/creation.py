@@ -210,7 +210,7 @@ def _linspace(
     retstep: Value | None = None,
     dtype: Value = NONE,
 ) -> Value | None:
-    if scalar_type(s, dtype) != FLOAT:
+    if scalar_type(s, dtype) != FLOAT or s.has_failed("linspace makes fewer than two points"):
         return None
     ends, count = reals(start, stop), index_of(s, num or Static(50))
     if not ends or any(bound.expr.type not in (INT, FLOAT) for bound in numbers(start, stop) or ()):

@@ -54,6 +54,8 @@ def in_kernels(
                 if name in given and not (found := suitable(s, given[name], allowed, types, limit)):
                     return None
                 given |= {name: found} if name in given else {}
+            if s.has_failed("an assertion fails"):
+                return None
             s.rounding.update({rounding} - {""})
             return inline_prelude(s, function, **given)
 

@@ -147,7 +147,7 @@ def _joined(s: Builder, maker: Static, key: Value) -> Value | None:
     """`np.r_` and `np.c_`, of floats and arrays of them. With other types they promote by rules of their own."""
     if not isinstance(key, Tuple) or not (maker.value is np.r_ or maker.value is np.c_):
         return None
-    if not all(isinstance(item, NdArray) or as_number(item) for item in key.items):
+    if not all(isinstance(item, NdArray) or as_number(item) or contents(s, item) for item in key.items):
         return None
     parts = [raised(s, item, 1) for item in key.items]
     if any(part.scalar not in (FLOAT, INT) or part.rank > 2 for part in parts):

@@ -9,7 +9,7 @@ import numpy as np
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus, plus, product, times
 from speedwell.compiler.ir.nodes import Expr, Reshape, Stride
-from speedwell.compiler.ir.types import BOOL
+from speedwell.compiler.ir.types import BOOL, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import (
     Index,
@@ -34,9 +34,10 @@ from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import is_contiguous, materialised
 from speedwell.compiler.stage.loops import at_least_zero, items_of
 from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import NONE, NdArray, Static, Tuple, Value, as_number, whole
+from speedwell.compiler.stage.values import NONE, Demand, NdArray, Static, Tuple, Value, as_number, whole
 
 _FIRST, _LAST = Static(0), Static(-1)
+_CHECK_COPIES: Demand = ("check", "that flattening an array copies it")
 
 
 @rule(np.transpose, ".transpose()", ".T", on=NdArray)
@@ -128,10 +129,28 @@ def reshape(s: Builder, array: NdArray, *extents: Value) -> Value | None:
     return _reshaped_copy(s, array, shape, maybe_view=True)
 
 
+def _has_gaps(rows: NdArray) -> Expr:
+    """Whether no one stride walks all the elements, so that NumPy has to copy them to flatten them."""
+    strides = {
+        pick.axis: times(product(rows.base_shape[at + 1 :]), pick.step)
+        for at, pick in enumerate(rows.picks)
+        if isinstance(pick, Stride)
+    }
+    if len(strides) < 2:
+        return make.FALSE
+    uneven = make.negate(make.equal(strides[0], times(strides[1], rows.shape[1])))
+    return make.every([uneven, *(make.below(1, extent) for extent in rows.shape)])
+
+
 def _reshaped_copy(s: Builder, array: NdArray, shape: Shape, maybe_view: bool) -> NdArray:
     copy = copy_of(s, array, order=tuple(range(array.rank)))
-    if maybe_view:
+    assert isinstance(array.base.type, Array)
+    can_tell = array.rank == 2 and array.base.type.contiguous and all(extent == make.ONE for extent in shape[1:])
+    if maybe_view and can_tell and _CHECK_COPIES in s.demands:
+        s.require(_has_gaps(array), "a flattened array is a view")
+    elif maybe_view:
         s.copies.views.append((copy.base, array.base))
+        s.copies.true_views += [_CHECK_COPIES] * can_tell
     made = copy if copy.rank == len(shape) == 1 else whole(s.bind(Reshape(copy.base, shape)), shape)
     return with_doubtful_layout(s, made, maybe_view and array.order != copy.order and len(shape) >= array.rank)
 
