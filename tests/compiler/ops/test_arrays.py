@@ -112,5 +112,5 @@ def test_growth_by_append_is_linear_and_right():
 
 
 def test_a_copied_view_that_could_be_told_apart_is_refused():
-    function = load("def f(z):\n part = z.real\n z += 1\n return part * 2").f
-    assert "view" in refusal(function, V + 1j).reason
+    function = load("def f(z):\n part = np.diag(z)\n z += 1\n return part * 2").f
+    assert "view" in refusal(function, A).reason
