@@ -5,6 +5,7 @@ graph: its holders get a stand-in over the same memory, whose gradient arrives a
 """
 
 import array
+import builtins
 import collections
 import dataclasses
 import functools
@@ -252,7 +253,7 @@ class Checkpoint:
         self._holder(label, lambda: list(mapping.values()), write, [label + pattern.format(key) for key in keys])
 
     def _visit(self, label: str, value: Any) -> None:
-        if type(value) in ATOMS or value is MISSING or id(value) in self.labels:
+        if type(value) in ATOMS or value is MISSING or value is vars(builtins) or id(value) in self.labels:
             return
         if len(self._objects) >= MOST_OBJECTS:
             raise Uncapturable(f"it can reach more than {MOST_OBJECTS:,} Python objects")
@@ -344,6 +345,8 @@ class Checkpoint:
             parts = [vars(value).get("__wrapped__")]
             if user_path(value.__code__.co_filename):
                 parts = [value.__defaults__, value.__kwdefaults__, vars(value), *(value.__closure__ or ())]
+                if self._mutes and any(map(stand_in_maker, value.__defaults__ or ())):
+                    self._save_attribute(f"the defaults of {label}", value, "__defaults__")
                 for name in sorted(_global_names(value.__code__)):
                     self._save_global(value.__globals__, name)
         elif isinstance(value, CellType):

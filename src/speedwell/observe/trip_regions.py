@@ -60,6 +60,10 @@ def _has_room(block: Block, loop: Loop) -> bool:
     first = loop.body[0]
     if block.lines[first.lineno - 1].encode()[: first.col_offset].strip() or first_line(first) == loop.lineno:
         return False
+    if block.lines[first_line(first) - 2].rstrip().endswith("\\"):
+        return False
+    if any(getattr(part, "name", "") == "*" for part in walk_scope([loop])):  # a replay is a function
+        return False
     if any(isinstance(part, ast.Global | ast.Nonlocal | ast.ClassDef) for part in walk_scope([loop])):
         return False
     if any(isinstance(part, ast.AsyncFor | ast.AsyncWith) for part in walk_scope([loop])):

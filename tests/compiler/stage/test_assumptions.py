@@ -134,7 +134,7 @@ def test_only_the_conversions_see_captured_objects():
     }
     assert seeing == {
         "outside", "objects", "instances", "user_contents", "user_lists", "user_records", "columns", "rows",
-        "series",
+        "series", "output",
     }  # fmt: skip
 
 

@@ -74,6 +74,9 @@ def _attempt(s: Builder, region: Region) -> Staged:
     s.prologue.require("errors_are_quiet()", "NumPy is set to raise on floating-point errors")
     frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
     frame.class_name = class_name_of(region.scope)
+    frame.local_names = frozenset(map(frame.mangled, region.local_names))
+    if private := [name for name in region.inputs if name != frame.mangled(name)]:
+        s.refuse(f"it starts from the private variable `{private[0]}`", fatal=True)
     s.assigned_shared_names = region.shared_names & names_bound(region.body)
     if lost := sorted(s.assigned_shared_names - set(region.outputs)) if region.gives_a_value else ():
         s.refuse(f"it assigns `{lost[0]}`, which another function can see")
@@ -81,6 +84,9 @@ def _attempt(s: Builder, region: Region) -> Staged:
         s.externals[frame.identity, name] = External(lambda name=name, source=parameter: adopt(s, source, name))  # type: ignore[misc]
     if region.kind == "trips":
         s.state[frame.identity, AHEAD] = trips_ahead(s, s.prologue.parameters[AHEAD])
+        # A `while` loop's test leaves from the top of a trip, and has to take along what the one before assigned.
+        for name in region.outputs:
+            s.externals.setdefault(slot_of(s, frame, frame.mangled(name)), External(lambda: UNSET))
 
     def body(returns: Target) -> Value:
         frame.returns = returns if region.gives_a_value else None

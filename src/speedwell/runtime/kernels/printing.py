@@ -103,6 +103,10 @@ def show_lines(lines: list[Any]) -> None:
         raise Committed from error
 
 
+def files_under(writer: Any) -> list[Any]:
+    return [each.__self__ for each in gc.get_referents(writer) if getattr(each, "__name__", "") == "write"]
+
+
 def kind_of_outlet(value: Any) -> str:
     """A key of `OUTLET_METHODS`, if those methods of this object run none of the user's code."""
     cls = type(value)
@@ -110,8 +114,7 @@ def kind_of_outlet(value: Any) -> str:
         is_own = cls is io.StringIO or type(value.buffer) in (io.BufferedWriter, io.BufferedRandom, io.BytesIO)
         kind = "file" if is_own and not value.closed and value.writable() else ""
     elif (cls.__module__, cls.__name__) == ("_csv", "writer"):
-        files = [each.__self__ for each in gc.get_referents(value) if getattr(each, "__name__", "") == "write"]
-        return "CSV writer" if list(map(kind_of_outlet, files)) == ["file"] else ""
+        return "CSV writer" if list(map(kind_of_outlet, files_under(value))) == ["file"] else ""
     else:
         kind = "progress bar" if cls.__module__ in ("tqdm.std", "tqdm.asyncio", "tqdm.auto") else ""
     return kind if kind and vars(value).keys().isdisjoint(OUTLET_METHODS[kind]) else ""

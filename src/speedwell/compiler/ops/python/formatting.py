@@ -1,5 +1,6 @@
 """Formatted text. A kernel only carries the values, and the epilogue lets Python format them."""
 
+import keyword
 import math
 import operator
 from collections.abc import Iterator
@@ -55,8 +56,10 @@ class TextForm(Form):
         return Text(self, tuple(part.value(leaves) for part in self.parts))
 
     def source(self, leaves: Iterator[str]) -> str:
-        names = [""] * (len(self.parts) - len(self.keywords)) + [f"{name}=" for name in self.keywords]
-        arguments = (f"{name}{part.source(leaves)}" for name, part in zip(names, self.parts, strict=True))
+        arguments = [part.source(leaves) for part in self.parts]
+        for at, name in enumerate(self.keywords, -len(self.keywords)):
+            is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+            arguments[at] = f"{name}={arguments[at]}" if is_plain else f"**{{{name!r}: {arguments[at]}}}"
         return f"{self.function}({', '.join(arguments)})"
 
     def union(self, s: Builder, other: Form) -> Form | None:

@@ -117,6 +117,8 @@ def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
         if hasattr(builtins, name) and not s.prologue.ask(f"{name!r} in vars({owner.name})", f"`{name}` has changed"):
             s.refuse(f"a module has no `{name}` yet")
         return global_slot(s, namespace_of(s, f"vars({owner.name})"), name)
+    if "tqdm" in owner.description and s.prologue.ask(f"kind_of_outlet({owner.name})", "a progress bar has changed"):
+        s.refuse(f"it uses `.{name}` of a progress bar, which moves only after the kernel")
     source = f"{owner.name}.{name}"
     if not name.isidentifier() or keyword.iskeyword(name):
         s.refuse(f"the attribute {name!r} is no identifier")
@@ -149,6 +151,8 @@ def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Valu
     name = s.static(key, "the name of an attribute")
     if owner.is_a(type):
         s.refuse(f"it assigns `{name}` on a class")
+    if owner.cls.__module__ == "logging":
+        s.refuse(f"it assigns `.{name}` of {owner.describe()}, which may switch a log on")
     slot = _attribute_slot(s, owner, name)
     if not owner.is_a(ModuleType):
         s.prologue.require(f"is_settable({owner.name}, {name!r})", f"assigning `{name}` runs code")

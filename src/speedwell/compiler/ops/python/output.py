@@ -3,12 +3,13 @@
 A kernel notes their arguments in a log. Once it has succeeded, the epilogue makes the real calls, in their order.
 """
 
+import io
 import logging
 import operator
 import sys
 from dataclasses import dataclass, field
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.types import COMPLEX, FLOAT, INT, Array, Scalar, Type
@@ -20,7 +21,7 @@ from speedwell.compiler.stage.outside import library_attribute
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import NONE, Form, NdArray, Outside, Poison, Static, Value, as_number
-from speedwell.runtime.kernels.printing import OUTLET_METHODS
+from speedwell.runtime.kernels.printing import OUTLET_METHODS, files_under
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}
 
@@ -52,8 +53,16 @@ class SwitchedOff(Value):
 def _outlet(s: Builder, value: Value) -> Outlet | None:
     if isinstance(value, Outside) and (value.cls.__module__ in ("_io", "_csv") or "tqdm" in value.description):
         kind = s.prologue.ask(f"kind_of_outlet({value.name})", f"`{value.name}` is closed or has changed")
+        if kind in ("file", "CSV writer") and not _is_in_memory(s.prologue.example(value.name), kind):
+            s.refuse("it writes to a file that is held where checking cannot put a stand-in")
         return Outlet(value.name, kind) if kind else None
     return value if isinstance(value, Outlet) and not value.method else None
+
+
+def _is_in_memory(captured: Any, kind: str) -> bool:
+    """A checkpoint's stand-ins are. Through any other file, each replay would write again."""
+    [file] = files_under(captured) if kind == "CSV writer" else [captured]
+    return type(getattr(file, "buffer", file)) in (io.BytesIO, io.StringIO)
 
 
 @rule(getattr, on=(Outside, Outlet))
