@@ -286,3 +286,19 @@ def test_a_drawn_word_is_a_key_even_where_other_words_are_not():
             return place
     """)
     compare(module.f, lambda: np.random.RandomState(0), 30)
+
+
+@pytest.mark.parametrize("maker", [np.random.RandomState, np.random.default_rng])
+def test_normal_vectors(maker):
+    function = load("""
+        def f(rng, cov, n):
+            return [rng.multivariate_normal([1, at], cov + at, 2) for at in range(n)], rng.random()
+    """).f
+    cov = np.array([[2.0, -0.6], [-0.6, 1.0]])
+    result = staged(function, maker(1), cov, 3)
+
+    def run(cov):
+        return interpreted(result.program, result.parameters, function, (maker(1), cov, 3))
+
+    assert_same(function(maker(1), cov, 3), run(cov), rtol=1e-12)
+    assert run(-cov) is GAVE_UP

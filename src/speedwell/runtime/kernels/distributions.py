@@ -7,10 +7,10 @@ Before a patch relies on either kind, `needs_same_draws` compares it with the in
 import ctypes
 import math
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
+from speedwell.runtime.guards.dispatch import Fallback, np
 from speedwell.runtime.guards.environment import requirement
 from speedwell.runtime.kernels.arithmetic import libm_pow
 from speedwell.runtime.kernels.c_calls import also_in_kernels, c_call, in_kernels
@@ -283,3 +283,25 @@ def legacy_pareto(state: Any, a: Any) -> Any:
 def legacy_negative_binomial(poisson: Any, state: Any, n: Any, p: Any) -> Any:
     """A Poisson count whose mean is a gamma variate."""
     return numpy_count(poisson, state, legacy_gamma(state, n, (1.0 - p) / p))
+
+
+def normal_factor(cov: Any, is_legacy: bool) -> Any:
+    """What turns rows of independent normal variates into rows with this covariance. Most loops keep one."""
+    return remembered_factor(cov.tobytes(), len(cov), is_legacy).copy()
+
+
+@lru_cache(64)
+def remembered_factor(entries: bytes, count: int, is_legacy: bool) -> Any:
+    cov = np.frombuffer(entries).reshape(count, count)
+    left, values, right = np.linalg.svd(cov)
+    if not (abs((right.T * values) @ right - cov) < 0.5e-8 * (1 + abs(cov))).all():
+        raise Fallback("a covariance matrix may not be positive semidefinite")
+    return np.sqrt(values)[:, None] * (right if is_legacy else left.T)
+
+
+@requirement
+def needs_same_normal_vectors(is_legacy: bool) -> str:
+    make, cov = np.random.RandomState if is_legacy else np.random.default_rng, np.eye(3) + np.outer(*[[1, -2, 3]] * 2)
+    ours = make(1).standard_normal((4, 3)) @ normal_factor(cov, is_legacy)
+    agrees = np.allclose(ours, make(1).multivariate_normal(np.zeros(3), cov, 4), 1e-12, 1e-12)
+    return "" if agrees else "this NumPy's `multivariate_normal` draws other numbers"

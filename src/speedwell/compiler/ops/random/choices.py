@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr, Var
-from speedwell.compiler.ir.types import FLOAT, INT, Scalar
+from speedwell.compiler.ir.formulas import Library, Support, X
+from speedwell.compiler.ir.nodes import Call, Expr, Var
+from speedwell.compiler.ir.types import FLOAT, INT, Array, Scalar
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.ops.random.generators import (
@@ -27,6 +28,7 @@ from speedwell.compiler.ops.random.generators import (
     draw,
 )
 from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import defined_as
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import (
@@ -35,11 +37,13 @@ from speedwell.compiler.stage.values import (
     PY_INT,
     Cell,
     GrowingList,
+    NdArray,
     Outside,
     Range,
     Static,
     Value,
     number,
+    whole,
 )
 
 _NORMAL_RATIO = 4 * math.exp(-0.5) / math.sqrt(2.0)
@@ -275,6 +279,26 @@ def _dirichlet(source: Any, alpha: Any, size: Any = None) -> Any:
             total += drawn
         row *= 1.0 / total
     return shares
+
+
+@rule("._normal_factor()", on=NUMPY_SOURCES)
+def _normal_factor(s: Builder, source: RandomSource, cov: NdArray) -> Value:
+    """It has to be LAPACK's own decomposition, whose signs are arbitrary."""
+    is_legacy = isinstance(source, LegacyRandom)
+    s.prologue.run(f"needs_same_normal_vectors({is_legacy})")
+    formula = Support("expect_array")(Support("normal_factor")(X, is_legacy), Library("numpy", "float64"), 2)
+    return whole(s.bind(Call(formula, (materialised(s, cov),), "library", of=Array(FLOAT, 2))), cov.shape)
+
+
+@defined_as(".multivariate_normal()", on=NUMPY_SOURCES)
+def _normal_vectors(source: Any, mean: Any, cov: Any, size: Any = None) -> Any:
+    centre, spread = np.asarray(mean, np.float64), np.asarray(cov, np.float64)
+    assert centre.ndim == 1 and spread.ndim == 2
+    assert 0 < len(centre) == len(spread) == spread.shape[1]
+    points, factor = _rows_for(size, len(centre), np.float64), source._normal_factor(spread)
+    for row in points.reshape(-1, len(centre)):
+        row[:] = source.standard_normal(len(centre)) @ factor + centre
+    return points
 
 
 @defined_as(".random_integers()", on=LegacyRandom)
