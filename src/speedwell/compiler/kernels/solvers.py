@@ -37,7 +37,7 @@ from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import Kind, Static, Value, number, whole
+from speedwell.compiler.stage.values import Kind, Static, Value, as_number, number, whole
 from speedwell.compiler.variants import emit_variants, exits_in, indented, inlined_in, refusal_for
 from speedwell.runtime.kernels.native_functions import point_kind
 
@@ -158,7 +158,10 @@ def _point(s: Builder, name: Static) -> Value:
 @rule(_ANSWER, raw=True)
 def _answer(s: Builder, settings: Static, function: Value, /, *given: Value) -> Value:
     answer = call(s, function, *given)
-    answer = apply(s, np.asarray, answer) if settings.value.converts else answer
+    if settings.value.converts and not (found := as_number(answer)):
+        answer = apply(s, np.asarray, answer)
+    elif settings.value.converts and found and all(kind.scalar == FLOAT for kind in found.kinds):
+        answer = apply(s, float, answer)
 
     def note_effects(results: Results) -> None:
         if results.commits or s.first_print:
