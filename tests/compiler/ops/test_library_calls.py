@@ -50,13 +50,14 @@ def crossings(program):
         "z = m + 1j; found = np.linalg.inv(z.T), np.linalg.det(z), np.linalg.solve(z, z[0]), np.linalg.solve(z, z[:, :2])",
         "w = np.outer(r, r) + np.eye(11); found = np.linalg.cholesky(w), linalg.solve_banded((2, 1), w[:4] + 1, r)",
         "found = linalg.solve_banded((1, 1), a[:3], r), linalg.solve_banded([1, 1], a[1:] + 1j, r + 0j)",
-        "found = linalg.lu_solve(dense, r)",
+        "found = linalg.lu_solve(dense, r), stats.norm.cdf(x, 1, 3), stats.norm.sf(r), stats.norm.ppf(0.1, x, 2)",
+        "np.random.seed(k); found = stats.norm.rvs(x, 2), stats.norm.rvs(size=3), stats.norm(x, 0.5).rvs()",
     ],
 )
 def test_a_librarys_own_c_function_gives_every_bit(call):
     function = on_each_row(call, OBJECTS)
     result = staged(function, GRID)
-    assert not crossings(result.program)
+    assert crossings(result.program) == call.count("seed(")
     assert agrees(function, partial(interpreted_on, result, function), [GRID], rtol=0)
 
 
@@ -86,7 +87,7 @@ def test_c_functions_are_called_from_a_kernel():
         "labels, count = ndimage.label(m > 0.5); found = labels, count, ndimage.center_of_mass(abs(m))",
         "found = np.trim_zeros(n).sum(), np.extract(r > 0, r), np.setxor1d(n, n[:2] + 1), np.hanning(k + 2)",
         "found = stats.t.cdf(x, 5), gamma.pdf(abs(x), 2.0), stats.rankdata(r), stats.spearmanr(r, n).correlation",
-        "found = stats.ttest_1samp(r, 0.0).pvalue, stats.beta(2, k + 1).mean(), stats.norm.ppf(0.1, x)",
+        "found = stats.ttest_1samp(r, 0.0).pvalue, stats.beta(2, k + 1).mean()",
         "found = integrate.simpson(r), np.polynomial.legendre.legval(x, r), optimize.linear_sum_assignment(m)[1]",
         "found = math.ulp(x), statistics.median_low([float(v) for v in r if v < 1]), statistics.harmonic_mean([k + 1, 7])",
         "found = r.compress(r > 0), np.add.reduceat(r, [0, 4]), np.apply_along_axis(np.ptp, 0, m)",

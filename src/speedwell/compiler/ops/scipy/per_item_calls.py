@@ -16,10 +16,12 @@ from speedwell.compiler.stage.values import Partial, Static, Value
 
 DEFINITIONS: dict[str, Any] = {}
 """By public name. SciPy is the user's own and is never imported here, so these cannot be keyed by identity."""
+_EXACT: set[str] = set()
 _POINTS = {"knots": "x", "values": "y"}
 
 
-def defines(name: str) -> Callable[[Any], Any]:
+def defines(name: str, is_exact: bool = False) -> Callable[[Any], Any]:
+    _EXACT.update([name] * is_exact)
     return lambda function: DEFINITIONS.setdefault(name, function)
 
 
@@ -64,7 +66,11 @@ def _call(s: Builder, function: Static, /, *args: Value, **keywords: Value) -> V
     definition = DEFINITIONS.get(name := _public_name(function.value))
     if not definition or arguments_for(definition, *args, **keywords) is None:
         return None
-    s.rounding.add(f"another version of {name}")
+    if name not in _EXACT:
+        s.rounding.add(f"another version of {name}")
+    if name.endswith(".rvs"):
+        is_shared = "sys.modules['scipy.stats'].norm.random_state is np.random.standard_normal.__self__"
+        s.prologue.require(is_shared, "`norm` has a generator of its own")
     return inline_prelude(s, definition, *args, **keywords)
 
 

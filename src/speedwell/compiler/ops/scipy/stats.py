@@ -28,20 +28,26 @@ def _log_density(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return -(_standardised(x, loc, scale) ** 2) / 2.0 - math.log(_ROOT_OF_TWO_PI) - np.log(scale)
 
 
-@defines("scipy.stats.norm.cdf")
+@defines("scipy.stats.norm.cdf", is_exact=True)
 def _below(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return special("ndtr", _standardised(x, loc, scale))
 
 
-@defines("scipy.stats.norm.sf")
+@defines("scipy.stats.norm.sf", is_exact=True)
 def _above(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return special("ndtr", -_standardised(x, loc, scale))
 
 
-@defines("scipy.stats.norm.ppf")
+@defines("scipy.stats.norm.ppf", is_exact=True)
 def _quantile(q: Any, loc: Any = 0, scale: Any = 1) -> Any:
     assert scale > 0 if is_scalar(scale) else (scale > 0).all()
     return special("ndtri", doubles(q)) * doubles(scale) + doubles(loc)
+
+
+@defines("scipy.stats.norm.rvs", is_exact=True)
+def _draws(loc: Any = 0, scale: Any = 1, size: Any = None) -> Any:
+    assert is_scalar(loc) and is_scalar(scale) and scale > 0
+    return doubles(np.random.standard_normal(size)) * doubles(scale) + doubles(loc)
 
 
 @defines("scipy.stats.norm")
@@ -53,6 +59,7 @@ def _frozen(loc: Any = 0, scale: Any = 1) -> Any:
         "cdf": lambda x: _below(x, loc, scale),
         "sf": lambda x: _above(x, loc, scale),
         "ppf": lambda q: _quantile(q, loc, scale),
+        "rvs": lambda size=None: _draws(loc, scale, size),
     }
     return bundle(None, methods)
 
