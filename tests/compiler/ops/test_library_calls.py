@@ -157,6 +157,7 @@ def test_an_object_is_handed_back():
         ("part = np.trim_zeros(r); part[0] = 1.0", "view"),
         ("part = np.real_if_close(m); m[0, 0] = 1.0; x = part[0, 0]", "view"),
         ("tree.data[0, 0] = 1.0", "view"),
+        ("np.block([[v, v] for v in r if v > 0])", "block"),
         ("np.array2string(r)", "gives a str"),
     ],
 )

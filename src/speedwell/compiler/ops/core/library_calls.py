@@ -70,7 +70,7 @@ class Target:
     owner: Formula | None = None
     """Of a method, unless that is the first argument."""
     takes_arrays: bool = True
-    """It makes an array of any list of numbers anyway."""
+    """It makes an array of any list of numbers anyway, and does not go by how deep lists are nested."""
 
 
 def _path_of(s: Builder, thing: Any) -> tuple[str, list[str]] | None:
@@ -103,7 +103,8 @@ def _target_of(s: Builder, key: Any, args: tuple[Value, ...]) -> Target | None:
         owner = reduce(getattr, owners, sys.modules[module])
         is_known = isinstance(owner, np.ufunc) or is_pure_class(owner if isinstance(owner, type) else type(owner))
         return Target(name, formulas.Method(name), key, _spelled(module, owners)) if is_known else None
-    return Target(name, Library(module, name), key, takes_arrays=module.startswith(("numpy", "scipy")))
+    takes_arrays = module.startswith(("numpy", "scipy")) and name not in ("block", "bmat", "block_array")
+    return Target(name, Library(module, name), key, takes_arrays=takes_arrays)
 
 
 @rule(OTHER_FUNCTION)

@@ -22,7 +22,7 @@ from speedwell.compiler.ir.types import INT
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.first_values import first_values
 from speedwell.compiler.stage.prologue import runtime_namespace
-from speedwell.compiler.stage.values import Demand, NdArray, Number, Staging, Value
+from speedwell.compiler.stage.values import NdArray, Number, Staging, Value
 from speedwell.runtime.kernels.python_calls import hold_object
 
 _TINY, _SHORT, _LARGE = 4, 64, 500_000
@@ -86,7 +86,8 @@ def trials_of(s: Builder, formula: Formula, operands: Sequence[Argument], args: 
     """Each is made once, however often staging comes here."""
     fixed = tuple(size if isinstance(size, Const) else None for size in map(s.ranges.normal, sizes_in(operands)))
     classes = tuple(type(each.sample) for each in operands if isinstance(each, LibraryObject))
-    key: Demand = "trials", (s.site, formula, tuple(arg.type for arg in args), fixed, classes)
+    call: Any = s.site, formula, tuple(arg.type for arg in args), fixed, classes
+    key = "trials", call
     if key not in s.demands:
         s.demands[key] = _tried(s, formula, operands, first_values(s, args))
     found: Trials = s.demands[key]

@@ -52,7 +52,7 @@ def _caller(s: Builder, finder: str, name: str, like: NdArray, *extents: Expr) -
 
 
 def _of_one_matrix(name: str, s: Builder, a: Value) -> Value | None:
-    [matrix] = _alike(s, _SMALL, (a, (2,))) or [None]
+    matrix = next(iter(_alike(s, _SMALL, (a, (2,))) or ()), None)
     if not matrix or not (call := _caller(s, "gufunc_loop", name, matrix, *matrix.shape)):
         return None
     function, square, line = lapack.GUFUNCS[name][1].__name__, Array(matrix.scalar, 2), Array(FLOAT, 1)

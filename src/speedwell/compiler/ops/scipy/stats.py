@@ -53,7 +53,7 @@ def _draws(loc: Any = 0, scale: Any = 1, size: Any = None) -> Any:
 @defines("scipy.stats.norm")
 def _frozen(loc: Any = 0, scale: Any = 1) -> Any:
     assert is_scalar(loc) and is_scalar(scale)
-    methods = {
+    methods: dict[str, Any] = {
         "pdf": lambda x: _density(x, loc, scale),
         "logpdf": lambda x: _log_density(x, loc, scale),
         "cdf": lambda x: _below(x, loc, scale),
