@@ -44,7 +44,9 @@ refused for an unusual argument or type, and `fix` then names the line and the r
 | Random draws | the distributions among the methods below, from `random`, `np.random`, a `RandomState` or a `Generator`, with the same stream | draws inside `@njit` code; bit generators that are not NumPy's own |
 | SciPy's solvers | `quad` and its nests, and the root finders below, [with a compiled function](libraries.md). Outside a kernel, [`odeint`, `solve_ivp`, `minimize`, `curve_fit`, `fsolve` and their kin](libraries.md#solvers) | `newton` without `fprime`: only the function that it calls can be patched |
 | pandas | row loops over numeric and string columns, with `iterrows`, `itertuples`, `apply`, `.loc`, `.iloc` and `.at`; masks and sums over columns inside a loop; times and their differences | `groupby`, `merge`, and arithmetic on rows with different labels |
-| Containers | tuples, lists, comprehensions, dicts, sets, deques, and objects with numeric fields | linked structures, such as trees of objects |
+| Containers | tuples, lists, comprehensions, dicts, sets, deques, enumerations and objects, made in the loop or before it; comparisons of lists; dicts and sets that grow | linked structures, such as trees of objects; a loop over a set; removing from a dict or a set |
+| Types | a variable that holds a number, a list, an array or None, depending on the data | a lambda that is chosen by the data |
+| Strings | one of a few known strings; the digits of an integer, as in `format(n, "04b")` | a string that a loop builds |
 """
 
 

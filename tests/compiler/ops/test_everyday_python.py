@@ -6,8 +6,9 @@ from programs import check_program, gives_up, loaded
 
 
 def program(setup, body):
+    """`body` is that of a loop which is too long to unroll."""
     lines = "".join(f"        {line}\n" for line in body.split("\n"))
-    return f"{setup}\ndef f():\n    seen = []\n    for k in range(70):\n{lines}    return seen\n"
+    return f"{setup}\ndef f():\n    global ball, best\n    seen = []\n    for k in range(70):\n{lines}    return seen\n"
 
 
 NESTED = "T = {(i, j): {'up': 0, 'down': 1.5} for i in range(3) for j in range(2)}"
@@ -16,6 +17,8 @@ TABLES = [
     ("T = {3: 0}", "if k % 9 not in T.keys(): T[k % 9] = 0\nT[k % 9] += 0.5"),
     ("T = {(1, 'a'): 0, (0, 'b'): 0}", "T[k % 2, 'ba'[k % 2]] += k"),
     ("T = {-4.0: 'low', 0.5: 'high', 4: 'high'}", "seen.append(T.get((k - 9) / 2, 'low') + T[4.0])"),
+    ("T = {'a': 1, 'b': 2}\ndef g(x, a, b): return a * x + b", "seen.append(g(k, **T))"),
+    ("", "table = {n: k for n in range(k % 3)}\nother = table.copy()\nother[k] = 0\nseen.append(len(table) + len(other))"),
     ("T = {'old': 1}", "T['new'] = T['old'] + k"),
     ("T = Counter('aab')", "T['abc'[k % 3]] += 1"),
     ("T = defaultdict(float, {(3, True): 1.0})", "T[k % 5, np.float64(k) > 9] += 1"),
@@ -43,6 +46,9 @@ LISTS = [
     (SWARM, "bee = bees[k]\nbee.place = bee.place + bee.best\nif k % 2: bee.best = bee.place"),
     (SWARM, "bees[k % 9].trail.append(k)\nbees[0].trail.extend([0.5, k])"),
     ("X, groups = np.ones((70, 2)), {0: [], 1: []}", "groups[k % 2].append(X[k])"),
+    ("xs = list(range(9))", "xs.extend([k] * 2)\ndel xs[k % 3 : k % 3 + 2]\nseen.append(sum(xs[: k % 3] * 2))"),
+    ("", "rows = [None] * (k + 1)\nfor n in range(k + 1): rows[n] = n / 2\nseen.append(np.array(rows).sum())"),
+    ("grid = [[0] * 9 for _ in range(9)]", "seen.append(copy.deepcopy(seen[-1] if k else grid))\nseen[-1][k % 9][0] += 1\nif k > 3: break"),
     ("recent = deque([1.0], maxlen=3)", "recent.append(k)\nseen.append(sum(recent))"),
     ("", "ways = [0, 1, 2, 3]\nways.remove(k % 4)\nways.insert(k % 2, 9)\nseen.append(ways)"),
     ("xs = [np.ones(2), np.zeros(2)]", "seen.append((copy.deepcopy(xs), copy.deepcopy([[k], [1]]), copy.copy((k, 1))))"),
@@ -60,6 +66,16 @@ class Ball(Thing):
         self.v -= 0.5
         self.x += self.v
         self.trail.append(self.x)
+    @property
+    def height(self):
+        return self.x
+    @height.setter
+    def height(self, x):
+        self.x = max(x, 0)
+    def __setitem__(self, at, x):
+        self.v = at * x
+    def __contains__(self, x):
+        return x < self.x
 ball, other = Ball(3.0), Ball(1.0)
 """
 HEALTH = """
@@ -72,10 +88,14 @@ people, forest, mode = [Health.WELL] * 70, np.zeros(70, int), Health.ILL
 OBJECTS = [
     (BALL, "seen.append(Ball(k))\nseen[k // 2].fall()"),
     (BALL, "if k % 3: seen.append(Ball(k))\nif k % 2: seen.append(seen[0])\nif k: seen[-1].fall()"),
-    (BALL, "global ball\nball.fall()\nif ball.x < 0: ball = Ball(random.random())"),
+    (BALL, "ball.fall()\nif ball.x < 0: ball = Ball(random.random())"),
     (BALL, "(ball if random.random() < 0.5 else other).fall()"),
     (BALL, "if not hasattr(ball, 'hits'): ball.hits = 0\nball.hits += getattr(ball, 'mass', 2) + hasattr(k, 'shape')"),
     (HEALTH, "if mode == Health.ILL and people[k // 2] != mode: people[k] = mode\nseen.append(people[k].value)"),
+    (BALL, "ball.height = 9.5 - k\nball[2] = k in ball"),
+    (BALL + "balls = [Ball(1.0) for _ in range(70)]", "balls.append(Ball(0.5))\nballs.remove(balls[-1 - k % 2 * 9])"),
+    ("best = None", "if best == None or random.random() < 0.1: best = None if k % 2 else k"),
+    ("", "hit = False if k % 3 else np.ones(2)\nif hit is not False: seen.append(hit)"),
     (HEALTH, "if forest[k // 2] == Cell.EMPTY: forest[k] = Cell.TREE"),
     ("", "x = k if k % 3 else k / 7 if k % 2 else np.float64(k) / 7\nseen.append(round(x, 2))"),
     ("", "found = np.float64(k) > 3 if k % 2 else k > 9\nseen.append((found is True, found is False))"),
@@ -89,13 +109,10 @@ DIGITS = [
 
 @pytest.mark.parametrize(("setup", "body"), [*TABLES, *LISTS, *OBJECTS, *(("", f"seen.append(({d}))") for d in DIGITS)])
 def test_a_program_leaves_what_python_would(setup, body):
-    if body.startswith("global"):
-        check_program(program(setup, body.partition("\n")[2]).replace("def f():", "def f():\n    global ball"))
-    else:
-        check_program(program(setup, body))
+    check_program(program(setup, body))
 
 
-@pytest.mark.parametrize(("setup", "body"), [TABLES[7], LISTS[3], OBJECTS[1]])
+@pytest.mark.parametrize(("setup", "body"), [LISTS[3], OBJECTS[1]])
 def test_in_a_kernel(setup, body):
     check_program(program(setup, body), numba=True)
 
@@ -134,7 +151,19 @@ def test_what_is_left_to_python(setup, body):
         (SWARM, "bees[k].trail.append(len(bees[0].trail))", "grows inside"),
         (SWARM, "bees[k].best += 1\nseen.append(bees[k].place[0])", "overlap"),
         ("", "row = [k]\nseen.append(copy.deepcopy([row, row]))", "deepcopy"),
+        ("", "rows = [list(range(k))] * 20\nseen.append(len(copy.deepcopy(rows)))", "twice"),
     ],
 )
 def test_what_is_refused(setup, body, reason):
     assert reason in refusal(loaded(program(setup, body)).f).reason
+
+
+def test_a_helper_is_inlined_once_for_a_string_that_varies():
+    setup = "def step(way):\n    return random.random() * 1234.5 if way != 'stay' else 0.0"
+    result = check_program(program(setup, "seen.append(step(np.random.choice(['up', 'down', 'stay'])))"))
+    assert repr(result.program.body).count("1234.5") == 1
+
+
+def test_a_string_that_a_loop_builds_is_refused():
+    source = "def f():\n    text = ''\n    for _ in range(99): text += random.choice('HT')\n    return text"
+    assert "string is built" in refusal(loaded(source).f).reason

@@ -19,6 +19,7 @@ from speedwell.compiler.stage.values import (
     PY_BOOL,
     Dictionary,
     Number,
+    Outside,
     Poison,
     Slice,
     Static,
@@ -217,6 +218,9 @@ def _call(s: Builder, frame: Frame, node: ast.Call) -> Value:
             keywords[keyword.arg] = value
         elif isinstance(entries := value.ready(s), Dictionary):
             keywords |= dict(zip(entries.keys, entries.values, strict=True))
+        elif isinstance(entries, Outside) and entries.cls is dict:
+            names = items_of(s, entries)
+            keywords |= {s.static(name, "a keyword"): apply(s, operator.getitem, entries, name) for name in names}
         else:
             s.refuse(f"`**` is used on {value.describe()}")
     locate(s, frame, node)

@@ -41,7 +41,7 @@ from speedwell.compiler.stage.values import (
 OBJECTS_MADE = "_objects"
 MIX: Demand = ("mix", "values that have no form in common become an `Either`")
 COULD_MIX: Demand = ("note", "such values have met")
-_MIX_LIMIT = 4
+_MIX_LIMIT = 6
 
 
 def one_object(serial: str, source: str) -> str:

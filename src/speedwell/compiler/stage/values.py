@@ -63,6 +63,9 @@ class Form:
         """Python that makes the real object from the leaves as a kernel returns them."""
         return None
 
+    def revive(self, s: Staging) -> None:
+        """An earlier attempt noted this form, and this one may not have met the objects that it names yet."""
+
     def union(self, s: Staging, other: "Form") -> "Form | None":
         """The form that covers both. Neither is a `Same`."""
         return None

@@ -20,7 +20,7 @@ from speedwell.compiler.ops.core.ufuncs import converted, real_part
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import Target, branch, jump, labelled
 from speedwell.compiler.stage.evaluate import truth
-from speedwell.compiler.stage.forms import ArrayForm, EitherForm, ListForm, NumberForm, TupleForm
+from speedwell.compiler.stage.forms import ArrayForm, EitherForm, ListForm, MaybeForm, NumberForm, TupleForm
 from speedwell.compiler.stage.loops import each, indexed, integer, items_of
 from speedwell.compiler.stage.rules import apply, attempt, rule
 from speedwell.compiler.stage.values import (
@@ -192,8 +192,10 @@ def layout_of(s: Builder, form: Form | None) -> tuple[list[Scalar], int]:
             return [of.element], of.rank
         case EitherForm(options):
             layouts = [layout_of(s, option) for option in options]
-            if len({rank for _, rank in layouts}) == 1:
-                return [scalar for scalars, _ in layouts for scalar in scalars], layouts[0][1]
+            rank = max(rank for _, rank in layouts)  # The others are place-holders, such as the zeros of `[0] * n`.
+            return [scalar for scalars, own in layouts if own == rank for scalar in scalars], rank
+        case MaybeForm(inner):
+            return layout_of(s, inner)
         case TupleForm(items) if items:
             layouts = [layout_of(s, item) for item in items]
             return [scalar for scalars, _ in layouts for scalar in scalars], 1 + layouts[0][1]

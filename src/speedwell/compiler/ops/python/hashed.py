@@ -295,6 +295,13 @@ def _item(table: Any, key: Any) -> Any:
     return table._values[position]
 
 
+# Without these, a key that is one of several strings would get a copy of the definition for each.
+defined_as(operator.contains, on=Hashed, among=Choice)(_contains)
+defined_as(".add()", on=HashedSet, among=Choice)(_add)
+for _operation, _definition in ((operator.getitem, _item), (operator.setitem, _set), (".get()", _get)):
+    defined_as(_operation, on=HashedDict, among=Choice)(_definition)
+
+
 def _zero(cls: type, s: Builder) -> Value:
     return Static(cls())
 
@@ -317,6 +324,12 @@ def _fill(table: Any, items: Any) -> Any:
             key, value = item
             table[key] = value
     return table
+
+
+@defined_as(".copy()", dict, on=HashedDict)
+def _copy(table: Any) -> Any:
+    assert type(table) is dict
+    return {key: value for key, value in table.items()}
 
 
 def _made(cls: type, s: Builder, items: Value | None = None, /) -> Value | None:

@@ -11,6 +11,7 @@ from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.ufuncs import IN_PLACE, OPERATOR_UFUNCS
 from speedwell.compiler.ops.python.lists import append, changeable, item_of
+from speedwell.compiler.ops.python.objects import set_property
 from speedwell.compiler.ops.python.user_contents import Member, class_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import read
@@ -24,11 +25,13 @@ from speedwell.compiler.stage.values import (
     UNSET,
     Form,
     GrowingList,
+    Indexed,
     Outside,
     Own,
     Partial,
     Site,
     Static,
+    Stream,
     Tuple,
     Value,
     as_number,
@@ -134,6 +137,11 @@ class InstanceForm(TupleForm):
         parts = [item.source(leaves) for item in self.items]
         return None if None in parts else _construction(self.cls, self.names, parts)
 
+    def revive(self, s: Builder) -> None:
+        source = f"module[{self.cls.name!r}]"
+        if id(s.prologue.example("module").get(self.cls.name)) == self.cls.identity:
+            adopt(s, source, self.cls.name)
+
     def union(self, s: Builder, other: Form) -> Form | None:
         is_alike = isinstance(other, InstanceForm) and (self.cls, self.names) == (other.cls, other.names)
         return self.merged(s, cast(InstanceForm, other)) if is_alike else None
@@ -201,6 +209,8 @@ def _construct(s: Builder, cls: Outside, /, *args: Value, **keywords: Value) -> 
 @rule(getattr, on=(Instance, Changing))
 def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
     name, cls = s.static(key, "the name of an attribute"), owner.cls
+    if s.adopted.by_identity.get(cls.identity, ("",))[0] != cls.name:
+        s.refuse(f"{owner.describe()} is taken from a list before the code that makes one")
     member = member_kind(s, cls.name, name)
     if member == "property":
         return call(s, adopt(s, f"{cls.name}.{name}.fget", name), owner)
@@ -224,6 +234,8 @@ def _attribute(s: Builder, owner: Instance | Changing, key: Value) -> Value:
 @rule(setattr, on=(Instance, Changing), raw=True)
 def _set_attribute(s: Builder, owner: Instance | Changing, key: Value, value: Value) -> Value | None:
     name = s.static(key, "the name of an attribute")
+    if owner.serial != NONE and member_kind(s, owner.cls.name, name) == "property":
+        return set_property(s, owner.cls.name, name, owner, value)
     if owner.serial == NONE or not s.prologue.ask(
         f"takes_field({owner.cls.name}, {name!r})", f"a class has another `{name}`"
     ):
@@ -324,10 +336,30 @@ def _as_tuple(function: Any, s: Builder, owner: Instance, /, *args: Value) -> Va
 
 for _function in (*OPERATOR_UFUNCS, *IN_PLACE, operator.matmul):
     rule(_function, among=(Instance, Changing, Outside))(partial(_operator, _function))
-for _function in (operator.call, operator.getitem, len):
+for _function in (operator.call, operator.getitem, operator.setitem, len):
     rule(_function, on=(Instance, Changing, Outside))(partial(_protocol, _function))
 for _function in (iter, operator.getitem, len):
     rule(_function, on=Instance)(partial(_as_tuple, _function))
+
+
+@rule(operator.contains, on=(Instance, Changing, Outside))
+def _contains(s: Builder, owner: Value, item: Value) -> Value | None:
+    found = _special(s, owner, "__contains__", item)
+    return found and apply(s, bool, found)
+
+
+@rule(iter, on=(Instance, Changing, Outside))
+def _iterate(s: Builder, owner: Value) -> Value | None:
+    found = _special(s, owner, "__iter__")
+    return found if isinstance(found, Indexed | Stream) else None
+
+
+@rule(operator.is_, among=(Instance, Changing))
+def _is(s: Builder, left: Value, right: Value) -> Value | None:
+    serials = [side.serial for side in (left, right) if isinstance(side, Instance | Changing)]
+    if len(serials) == 1:
+        return Static(False) if any(isinstance(side, Outside | Member) for side in (left, right)) else None
+    return None if NONE in serials else apply(s, operator.eq, *serials)
 
 
 @rule(bool, on=(Instance, Changing))

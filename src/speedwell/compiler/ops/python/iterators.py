@@ -14,9 +14,11 @@ from speedwell.compiler.ops.python.lists import LISTS
 from speedwell.compiler.ops.python.user_columns import Leaves, cells_of
 from speedwell.compiler.ops.python.user_contents import Member
 from speedwell.compiler.ops.python.user_lists import CONTAINERS
-from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.forms import NumberForm
+from speedwell.compiler.stage.builder import Builder, Unsupported
+from speedwell.compiler.stage.forms import ListForm, NumberForm, TupleForm
 from speedwell.compiler.stage.functions import defined_as, inline_prelude
+from speedwell.compiler.stage.identity import lists_in
+from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import (
     Cell,
@@ -202,7 +204,17 @@ def _distinct_rows(s: Builder, rows: Value) -> Value | None:
             return Static(True)
         identities = {item.identity for item in held if isinstance(item, Tuple | Cell)} - {0}
         return Static(True) if len(identities) == len(held) else None
-    return Static(True) if isinstance(rows, GrowingList) and isinstance(rows.item_form, NumberForm) else None
+    if not isinstance(rows, GrowingList) or not isinstance(rows.item_form, NumberForm | ListForm | TupleForm):
+        return None
+    sites = frozenset().union(*(each.sites for each in lists_in(rows.item_form)))
+    problem = Unsupported(s.path, s.line, "`deepcopy` gets a list that may hold one row twice", statement=s.statement)
+
+    def check(results: Results) -> None:
+        if sites & s.sharing.repeated:
+            raise problem
+
+    s.finishers.append(check)
+    return Static(True)
 
 
 def _flat(array: Any) -> Iterator[Any]:

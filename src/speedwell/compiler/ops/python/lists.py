@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.formulas import Formula, Method, X, Y
@@ -16,7 +16,7 @@ from speedwell.compiler.ops.core.sequences import contents, has_items, item_at
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import NEW_LIST
 from speedwell.compiler.stage.forms import ListForm, grow_lists, item_form, unite
-from speedwell.compiler.stage.functions import call
+from speedwell.compiler.stage.functions import call, inline_prelude
 from speedwell.compiler.stage.identity import is_numbered, note_collected
 from speedwell.compiler.stage.loops import each, indexed, integer, items_of
 from speedwell.compiler.stage.results import new_serial
@@ -24,6 +24,8 @@ from speedwell.compiler.stage.rules import apply, attempt, rule
 from speedwell.compiler.stage.values import (
     NONE,
     Cell,
+    Choice,
+    Form,
     GrowingList,
     Indexed,
     Range,
@@ -33,6 +35,7 @@ from speedwell.compiler.stage.values import (
     Tuple,
     Value,
     as_number,
+    parts_of,
 )  # fmt: skip
 
 LISTS = (Tuple, Cell, GrowingList)
@@ -41,6 +44,9 @@ LISTS = (Tuple, Cell, GrowingList)
 def growing_list(s: Builder, site: Site) -> GrowingList:
     """An empty list, able to hold what earlier attempts found going into the lists of this site."""
     form = ListForm(s.demands.get(("grow", site)), frozenset({site}))
+    for part in parts_of(form):
+        if isinstance(part, Form):
+            part.revive(s)
     columns = [s.bind(Alloc((), of=leaf)) for leaf in form.types()]
     s.controllers |= dict.fromkeys(columns, ("spell out", site))
     return GrowingList(form.item, tuple(columns), form.sites)
@@ -109,6 +115,9 @@ def append(s: Builder, items: Tuple | Cell | GrowingList, value: Value) -> Value
     return _edit(s, items, slice(2**62, None), (value,))
 
 
+rule(".append()", on=GrowingList, among=Choice, raw=True)(append)
+
+
 def _edit(s: Builder, cell: Cell, where: slice, values: tuple[Value, ...]) -> Value:
     found = contents(s, cell)
     assert found
@@ -152,9 +161,15 @@ def _joined(s: Builder, left: Value, right: Value) -> Value | None:
     return made
 
 
+def _copies_in_a_row(items: Any, count: Any) -> Any:
+    return [item for _ in range(count) for item in items]
+
+
 @rule(operator.mul, among=LISTS)
 def _repeated(s: Builder, left: Value, right: Value) -> Value | None:
     items, count = (left, right) if _is_list(left) else (right, left)
+    if isinstance(items, GrowingList) and as_number(count):
+        return inline_prelude(s, _copies_in_a_row, items, count)
     found = contents(s, items)
     if not found or not found.is_list or not as_number(count):
         return None
@@ -281,8 +296,19 @@ def _pop(s: Builder, items: Tuple | Cell | GrowingList, key: Value | None = None
 
 @rule(operator.delitem)
 def _delete(s: Builder, items: Value, key: Value) -> Value | None:
-    is_list = as_number(key) and attempt(s, type, items) == Static(list)
-    return call(s, apply(s, getattr, items, Static("pop")), key) if is_list else None
+    if not (as_number(key) or isinstance(key, Slice)) or attempt(s, type, items) != Static(list):
+        return None
+    if not isinstance(key, Slice):
+        return call(s, apply(s, getattr, items, Static("pop")), key)
+    start, count, step = sliced(s, key, index_of(s, apply(s, len, items)))
+    return inline_prelude(s, _delete_run, items, integer(start), integer(count)) if step == 1 else None
+
+
+def _delete_run(items: Any, start: int, count: int) -> None:
+    for at in range(start, len(items) - count):
+        items[at] = items[at + count]
+    for _ in range(count):
+        items.pop()
 
 
 @rule(".insert()", on=(Tuple, Cell))

@@ -15,6 +15,7 @@ from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY, as_array
 from speedwell.compiler.ops.python.instances import own_class
+from speedwell.compiler.ops.python.strings import is_word
 from speedwell.compiler.ops.python.user_contents import Member, class_of
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.control import branch_on
@@ -63,6 +64,15 @@ for _key in (enumerate, zip, reversed):
 def _call(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Value | None:
     """A function is inlined once, and its body tells the options apart where it has to."""
     return None if isinstance(callee, Either) else call_function(s, callee, *args, **keywords)
+
+
+@rule(operator.call, among=Choice)
+def _call_with_words(s: Builder, callee: Value, /, *args: Value, **keywords: Value) -> Value | None:
+    """The same goes for a string that varies, such as the name of an action."""
+    choices = [arg for arg in (*args, *keywords.values()) if isinstance(arg, Choice)]
+    return (
+        _call(s, callee, *args, **keywords) if not isinstance(callee, Choice) and all(map(is_word, choices)) else None
+    )
 
 
 def _is_method(s: Builder, owner: Value, name: str) -> bool:

@@ -146,6 +146,13 @@ def attribute_of(s: Builder, owner: Outside, name: str) -> Value:
     return s.give_up(f"there is no attribute `{name}`") if value == UNSET else value
 
 
+def set_property(s: Builder, cls: str, name: str, owner: Value, value: Value) -> Value:
+    """`cls` spells the owner's class."""
+    s.prologue.require(f"{cls}.__setattr__ is object.__setattr__", f"assigning `{name}` runs other code")
+    call(s, adopt(s, f"member_of({cls}, {name!r}).fset", f"set_{name}"), owner, value)
+    return NONE
+
+
 @rule(setattr, on=Outside, raw=True)
 def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Value:
     name = s.static(key, "the name of an attribute")
@@ -153,6 +160,9 @@ def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Valu
         s.refuse(f"it assigns `{name}` on a class")
     if owner.cls.__module__ == "logging":
         s.refuse(f"it assigns `.{name}` of {owner.describe()}, which may switch a log on")
+    if owner.cls is Own and not s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{name}` has changed"):
+        if member_kind(s, cls := f"type({owner.name})", name) == "property":
+            return set_property(s, cls, name, owner, value)
     slot = _attribute_slot(s, owner, name)
     if not owner.is_a(ModuleType):
         s.prologue.require(f"is_settable({owner.name}, {name!r})", f"assigning `{name}` runs code")
@@ -237,6 +247,11 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
     if isinstance(left, Number) and isinstance(right, Static) and type(right.value) is bool:
         is_bool, holds = make.equal(left.tag, PY_BOOL.code), make.cast(left.expr, BOOL)
         return boolean(s.let(make.every([is_bool, holds if right.value else make.negate(holds)])))
+    if isinstance(right, Static) and type(right.value) is bool:
+        if isinstance(left, Maybe):
+            return branch(s, left.present, lambda: apply(s, operator.is_, left.value, right), lambda: Static(False))
+        if isinstance(left, NdArray | Tuple | Cell | GrowingList | Outside):
+            return Static(False)
     if isinstance(left, Outside) and isinstance(right, Outside):
         return Static(s.prologue.ask(f"{left.name} is {right.name}", "two objects are or were the same"))
     return None
@@ -268,6 +283,21 @@ def _never_equal(answer: bool) -> Callable[..., Value | None]:
 
 rule(operator.eq, among=Number)(_never_equal(False))
 rule(operator.ne, among=Number)(_never_equal(True))
+
+
+def _compared_if_present(function: Any, s: Builder, left: Value, right: Value) -> Value:
+    """`best == None` is no error where `best` is None."""
+    held = left if isinstance(left, Maybe) else right
+    assert isinstance(held, Maybe)
+
+    def with_value(value: Value) -> Callable[[], Value]:
+        return lambda: apply(s, function, *((value, right) if held is left else (left, value)))
+
+    return branch(s, held.present, with_value(held.value), with_value(NONE))
+
+
+for _function in (operator.eq, operator.ne):
+    rule(_function, among=Maybe, raw=True)(functools.partial(_compared_if_present, _function))
 
 _CLASSES: dict[type[Value], type] = {
     NdArray: np.ndarray, Cell: list, GrowingList: list, Slice: slice, Range: range,

@@ -2,33 +2,52 @@
 
 import operator
 from functools import partial
+from math import prod
+
+import numpy as np
 
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.ops.core.sequences import item_at
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import boolean
-from speedwell.compiler.stage.forms import ChoiceForm
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import Choice, Number, Static, Value
 
 _SHORT = 8
+_MOST_JOINS = 40
+
+
+def is_word(value: Value) -> bool:
+    """A constant string, or one of several."""
+    options = value.options if isinstance(value, Choice) else (value,)
+    return all(isinstance(option, Static) and type(option.value) in (str, np.str_) for option in options)
 
 
 def _compare(op: str, s: Builder, left: Value, right: Value) -> Value | None:
-    sides = [side.options if isinstance(side, Choice) else (side,) for side in (left, right)]
-    words = tuple(dict.fromkeys(sides[0] + sides[1]))
-    if not all(isinstance(word, Static) and type(word.value) is str for word in words):
+    if not is_word(left) or not is_word(right):
         return None
-    codes = [
-        side.tag if isinstance(side, Choice) and own == words[: len(own)] else ChoiceForm(words).leaves(s, side)[0]
-        for side, own in zip((left, right), sides, strict=True)
-    ]
-    return boolean(s.let(make.apply(op, *codes)))
+    known: dict[str, int] = {}
+
+    def code(side: Value) -> Expr:
+        options, tag = (side.options, side.tag) if isinstance(side, Choice) else ((side,), make.ZERO)
+        codes = [known.setdefault(s.static(option, "a string"), len(known)) for option in options]
+        return tag if codes == list(range(len(codes))) else make.apply("pick", tag, *codes)
+
+    return boolean(s.let(make.apply(op, *map(code, (left, right) if isinstance(left, Choice) else (right, left)))))
 
 
 rule(operator.eq, among=Choice, raw=True)(partial(_compare, "equal"))
 rule(operator.ne, among=Choice, raw=True)(partial(_compare, "not_equal"))
+
+
+@rule(operator.add, operator.iadd, among=Choice)
+def _few_enough_to_join(s: Builder, left: Value, right: Value) -> None:
+    """Each pair of options is staged, and a loop that builds a string would multiply them on every trip."""
+    if prod(len(side.options) for side in (left, right) if isinstance(side, Choice)) > _MOST_JOINS:
+        if is_word(left) and is_word(right):
+            s.refuse("a string is built of parts that depend on the data")
 
 
 def _treat_as_data(s: Builder, text: str) -> None:

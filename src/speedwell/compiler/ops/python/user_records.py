@@ -15,6 +15,7 @@ from speedwell.compiler.ir.nodes import Call, Expr
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.sequences import has_items
+from speedwell.compiler.ops.python.instances import Changing, Instance, own_class
 from speedwell.compiler.ops.python.objects import has_key, is_constant_key, note_container
 from speedwell.compiler.ops.python.records import keys_of
 from speedwell.compiler.ops.python.user_columns import Columns, cells_of, store
@@ -153,23 +154,26 @@ def _is(s: Builder, left: Value, right: Value) -> Value | None:
     return boolean(s.let(make.equal(flat_position(s, one), position)))
 
 
+def _class_source(s: Builder, value: Value) -> str | None:
+    if isinstance(value, Member):
+        class_of(s, value.population)
+        return f"type({value.population.name}[0])"
+    return f"type({value.name})" if isinstance(value, Outside) else own_class(value)
+
+
 def _compared_by_identity(equal: bool, s: Builder, left: Value, right: Value) -> Value | None:
     if any(isinstance(side, Outside) and side.cls in (list, tuple, dict, set, str) for side in (left, right)):
         return None
-    plain = [
-        f"type({side.name if isinstance(side, Outside) else f'{side.population.name}[0]'}).{method} is object.{method}"
-        for side in (left, right)
-        if isinstance(side, Outside) or (isinstance(side, Member) and class_of(s, side.population))
-        for method in ("__eq__", "__ne__")
-    ]
-    if len(plain) < 4 or not s.prologue.ask(" and ".join(dict.fromkeys(plain)), "a class has another `==`"):
+    classes = [_class_source(s, side) for side in (left, right)]
+    plain = [f"{cls}.{method} is object.{method}" for cls in classes for method in ("__eq__", "__ne__")]
+    if None in classes or not s.prologue.ask(" and ".join(dict.fromkeys(plain)), "a class has another `==`"):
         return None
     same = attempt(s, operator.is_, left, right)
     return same if equal or not same else apply(s, operator.not_, same)
 
 
-rule(operator.eq, among=(Member, Outside))(partial(_compared_by_identity, True))
-rule(operator.ne, among=(Member, Outside))(partial(_compared_by_identity, False))
+rule(operator.eq, among=(Member, Outside, Instance, Changing))(partial(_compared_by_identity, True))
+rule(operator.ne, among=(Member, Outside, Instance, Changing))(partial(_compared_by_identity, False))
 
 
 def _is_dict(s: Builder, table: Member) -> bool:
