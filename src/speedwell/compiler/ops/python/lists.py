@@ -15,7 +15,7 @@ from speedwell.compiler.ops.core.indexing import sliced
 from speedwell.compiler.ops.core.sequences import contents, has_items, item_at
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import NEW_LIST
-from speedwell.compiler.stage.forms import ListForm, grow_lists, item_form, unite
+from speedwell.compiler.stage.forms import COULD_MIX, MIX, ListForm, grow_lists, item_form, unite
 from speedwell.compiler.stage.functions import call, inline_prelude
 from speedwell.compiler.stage.identity import is_numbered, note_collected
 from speedwell.compiler.stage.loops import each, indexed, integer, items_of
@@ -272,8 +272,11 @@ def _in_each_column(s: Builder, items: GrowingList, formula: Formula, *args: Exp
 
 
 def _grow_if_it_varies(s: Builder, items: Cell, position: Expr) -> None:
+    """Unrolling, which may fix the position, is tried first."""
     if s.ranges.sample(position) is None and ("grow", items.site) not in s.demands:
-        grow_lists(s, frozenset({items.site}))
+        s.demands[COULD_MIX] = None
+        if MIX in s.demands:
+            grow_lists(s, frozenset({items.site}))
 
 
 @rule(".pop()", on=LISTS)
