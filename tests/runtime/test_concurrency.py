@@ -19,6 +19,7 @@ from speedwell.observe.regions import blocks_of
 from speedwell.runtime.guards import dispatch
 from speedwell.runtime.guards.concurrency import has_other_threads
 from speedwell.runtime.guards.dispatch import PathRecord, fast_path
+from speedwell.runtime.kernels import polls
 from speedwell.runtime.kernels.printing import show_lines
 
 
@@ -110,12 +111,14 @@ def test_an_array_that_may_be_put_back_is_left_to_the_original_among_threads():
     assert run(*arguments()) is None
 
 
-def test_a_handler_does_not_wait_for_a_long_loop():
-    function, arguments = looping("array[0] += 1")
+def test_a_long_loop_does_not_keep_its_progress_from_a_handler(monkeypatch):
+    monkeypatch.setattr(polls, "BRIEF_SECONDS", 0.0)
+    function, arguments = looping("job.why = i * 0.5")
     run = runnable(propose(function, *arguments())[0].code, function, standalone=False)
+    assert run(10**7, *arguments()[1:]) is None
     with a_handler():
         assert run(1000, *arguments()[1:]) is None
-        assert run(10**9, *arguments()[1:]) is GAVE_UP
+        assert run(10**7, *arguments()[1:]) is GAVE_UP
 
 
 @pytest.fixture
@@ -150,17 +153,20 @@ def test_a_handlers_exception_reaches_the_program(guarded, handler, wrapper):
         entry()
 
 
-def test_a_signal_that_arrives_while_numba_compiles_is_not_lost():
+@pytest.mark.parametrize(
+    ("handler", "error"), [(users_handler, ValueError), (signal.default_int_handler, KeyboardInterrupt)]
+)
+def test_a_signal_that_arrives_while_numba_compiles_is_not_lost(handler, error):
     def careless(x):
         pass
 
     @dispatch.numba.extending.overload(careless)
     def typed(x):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(error):
             signal.raise_signal(signal.SIGUSR1)
         return lambda x: x
 
-    with a_handler(users_handler), pytest.raises(ValueError, match="time is up"):
+    with a_handler(handler), pytest.raises(error):
         dispatch.njit(lambda x: careless(x))(1)
 
 

@@ -90,25 +90,3 @@ def cost(node: Expr | Stmt, ranges: Ranges) -> int:
 
 def work(block: Block, ranges: Ranges) -> int:
     return sum(cost(stmt, ranges) for stmt in block)
-
-
-def deepest_nest(block: Block, ranges: Ranges, outermost: bool = True) -> list[Expr] | None:
-    """The lengths, as far as the inputs give them, of the nested loops that go deepest.
-
-    None if an outermost loop is a `while`.
-    """
-    nests: list[list[Expr]] = [[]]
-    for stmt in block:
-        own: list[Expr] = []
-        if isinstance(stmt, For):
-            first, last = (stmt.start, stmt.stop) if stmt.step > 0 else (stmt.stop, stmt.start)
-            own = [length] if ranges.is_input(length := (ranges.form(last) - ranges.form(first)).expr()) else []
-        if isinstance(stmt, While) and outermost:
-            return None
-        if isinstance(stmt, For | While | If):
-            is_branch = isinstance(stmt, If)
-            body = stmt.then + stmt.otherwise if isinstance(stmt, If) else stmt.body
-            if (inner := deepest_nest(body, ranges, outermost and is_branch)) is None:
-                return None
-            nests.append(own + inner)
-    return max(nests, key=lambda nest: (len(nest), prod(estimate(length, ranges) for length in nest)))

@@ -356,6 +356,8 @@ class Program:
     """The additions that Python's `sum` makes, or Numba's. Their order is not the user's choice."""
     reordered: frozenset[Place] = frozenset()
     """The lines at which those are now made in another order."""
+    must_be_brief: bool = False
+    """Beside a signal handler, it has to give up if it runs for long."""
     origins: Origins = field(default_factory=Origins, compare=False, repr=False)
 
 

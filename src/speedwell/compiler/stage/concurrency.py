@@ -1,7 +1,8 @@
 """Guards a region against what other threads and signal handlers could do, or see, while its kernels run.
 
 A kernel that only computes, or only fills arrays, is as if they had been scheduled a little later. That is not so for
-one that waits on something which they set, or that works on a copy of something which they update.
+one that waits on something which they set, or that works on a copy of something which they update. And a
+handler that ends a long loop, as a time limit does, expects to find what the loop has done so far.
 """
 
 from speedwell.candidate import Region
@@ -13,7 +14,8 @@ from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.results import Results
 
 
-def guard_concurrency(s: Builder, region: Region, block: Block, results: Results) -> None:
+def guard_concurrency(s: Builder, region: Region, block: Block, results: Results) -> bool:
+    """Tells whether the region may start beside a handler, though it holds back results."""
     prologue = s.prologue
     if _waits_on_others(s, region, block):
         conflict = "could change what the loop decides on"
@@ -28,6 +30,7 @@ def guard_concurrency(s: Builder, region: Region, block: Block, results: Results
         conflict = "would find the arrays written and the rest not yet"
     if conflict:
         prologue.require("not has_signal_handlers()", f"a signal handler {conflict}")
+    return not conflict and bool(results.commits or region.outputs)
 
 
 def _waits_on_others(s: Builder, region: Region, block: Block) -> bool:

@@ -111,7 +111,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
         finish(results)
     number_shared_lists(s, results.lists)
     block = (*s.preamble, *s.block, Return(tuple(results.values)))
-    guard_concurrency(s, region, block, results)
+    must_be_brief = guard_concurrency(s, region, block, results)
     _guard_aliasing(s, block, bool(results.commits))
     epilogue = (*results.lines, *results.commits, f"return {display(handed or ['None'])}")
     epilogue = with_arrays_once(s, block, results.values, epilogue)
@@ -128,6 +128,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
         frozenset(s.prologue.small),
         s.origins.reasons(),
         frozenset(s.sum_steps),
+        must_be_brief=must_be_brief,
         origins=s.origins,
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.inlined)

@@ -1,6 +1,6 @@
 """Who else could run while a kernel does: the program's other threads, and its signal handlers.
 
-A kernel works on what was read when it started, and lets neither of them in until it ends.
+A kernel works on what was read when it started, though its polls let both of them run.
 """
 
 import _signal
@@ -49,12 +49,16 @@ def has_other_threads() -> bool:
     )
 
 
+def is_programs_handler(handler: object) -> bool:
+    is_own = callable(handler) and handler is not signal.default_int_handler
+    return is_own and not is_bystander(getattr(handler, "__module__", None))
+
+
 def has_signal_handlers() -> bool:
     handlers = list(map(_signal.getsignal, WATCHED_SIGNALS))  # `signal.getsignal` takes 30 times as long
     if handlers == _HARMLESS_HANDLERS:
         return False
-    installed = [each for each in handlers if callable(each) and each is not signal.default_int_handler]
-    if not all(is_bystander(getattr(each, "__module__", None)) for each in installed):
+    if any(map(is_programs_handler, handlers)):
         return True
     _HARMLESS_HANDLERS[:] = handlers
     return False
@@ -62,17 +66,35 @@ def has_signal_handlers() -> bool:
 
 @contextlib.contextmanager
 def signals_held() -> Iterator[None]:
-    """The program's handlers run afterwards. Numba's compiler would swallow what they raise, or be broken by it."""
-    is_needed = threading.current_thread() is threading.main_thread() and has_signal_handlers()
-    handlers = {number: signal.getsignal(number) for number in WATCHED_SIGNALS if is_needed}
+    """Numba's compiler would swallow what a handler raises, or be broken by it. So the program's run afterwards.
+
+    Ctrl-C must not wait for that. Its handler runs at once, and what it raised is raised again if it got lost.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: _signal.getsignal(number) for number in WATCHED_SIGNALS if is_main}
     held = {number: handler for number, handler in handlers.items() if callable(handler)}
     arrived: list[int] = []
+    raised: list[BaseException] = []
+
+    def stand_in(number: int, frame: FrameType | None) -> None:
+        if is_programs_handler(held[number]):
+            return arrived.append(number)
+        try:
+            held[number](number, frame)
+        except BaseException as error:
+            raised.append(error)
+            raise
+
+    if any(getattr(handler, "__code__", None) is stand_in.__code__ for handler in held.values()):
+        held.clear()  # One compilation has started another.
     try:
         for number in held:
-            signal.signal(number, lambda number, frame: arrived.append(number))
+            signal.signal(number, stand_in)
         yield
     finally:
         for number, handler in held.items():
             signal.signal(number, handler)
         for number in arrived:
             held[number](number, sys._getframe())
+        if raised:
+            raise raised[0]

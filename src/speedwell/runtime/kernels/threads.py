@@ -65,4 +65,11 @@ def usable_threads() -> int:
 
 @njit
 def share_of(first: Any, end: Any, share: Any, shares: Any) -> Any:
-    return first + (end - first) * share // shares, first + (end - first) * (share + 1) // shares
+    """Rounded up, so that the thread which answers signals is not the first to run out of trips."""
+    return first - (first - end) * share // shares, first - (first - end) * (share + 1) // shares
+
+
+@njit
+def small_shares(trips: Any, threads: Any) -> Any:
+    """How many. Few trips are dealt out one by one, or the same thread could get all the larger shares."""
+    return trips if trips < 128 * threads else 16 * threads

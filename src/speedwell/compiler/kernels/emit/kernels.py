@@ -120,7 +120,8 @@ class Writer:
         sums = any(isinstance(expr, Map) and expr.op == "unordered_add" for expr in expressions(loop.body))
         plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
         vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)
-        yield from indented(self.block(loop.body, vectorised if innermost and (loop.any_order or sums) else Printer()))
+        hides_signs = loop.any_order or sums or isinstance(loop.start, Var)  # as in a strip of a long loop
+        yield from indented(self.block(loop.body, vectorised if innermost and hides_signs else Printer()))
 
     def called_back(self, loop: While, callback: Callback) -> Iterator[str]:
         """The body becomes a function that a library calls. Numbers that outlive a trip pass through cells."""

@@ -4,6 +4,7 @@ from speedwell.compiler.analysis.effects import may_fail
 from speedwell.compiler.ir.nodes import Break, For, Var, While
 from speedwell.compiler.ir.types import INT
 from speedwell.compiler.ir.walk import statements, variables
+from speedwell.compiler.kernels.emit.polls import POLLING
 
 FIRST_TRIP, END_TRIP = Var("first_trip", of=INT), Var("end_trip", of=INT)
 
@@ -24,11 +25,7 @@ def {part}_threads(thread_share, first_trip, end_trip{shared}):
 _DRIVER_THAT_MAY_FAIL = """\
 @njit(cache=True)
 def {part}_fails(first_trip, end_trip{shared}):
-    try:
-        {part}(first_trip, end_trip{shared})
-    except Exception:
-        return 1
-    return 0
+    return fails_among_threads({part}, (first_trip, end_trip{shared}), {polling})
 
 
 @njit(cache=True, parallel=True)
@@ -39,6 +36,7 @@ def {part}_threads(thread_share, first_trip, end_trip{shared}):
             share_start, share_stop = share_of(first_trip, end_trip, trip_share, {shares})
             failure_count += {part}_fails(share_start, share_stop{shared})
     if failure_count:
+        after_failed_threads({polling})
         raise Fallback("a check failed in a thread")"""
 
 
@@ -47,5 +45,6 @@ def threaded_driver(part: str, loop: For, shared: list[str]) -> list[str]:
     inside = list(statements(loop.body))
     uneven = any(isinstance(s, While | Break) or (isinstance(s, For) and loop.var in variables(s)) for s in inside)
     template = _DRIVER_THAT_MAY_FAIL if any(map(may_fail, inside)) else _DRIVER
-    shares = "thread_share * 16" if uneven else "thread_share"
-    return template.format(part=part, shared="".join(f", {name}" for name in shared), shares=shares).split("\n")
+    shares = "small_shares(end_trip - first_trip, thread_share)" if uneven else "thread_share"
+    listed, polling = "".join(f", {name}" for name in shared), POLLING.name if POLLING.name in shared else 0
+    return template.format(part=part, shared=listed, shares=shares, polling=polling).split("\n")

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from speedwell.compiler.analysis.boxes import Box, Span, box_before, box_over
 from speedwell.compiler.analysis.effects import Aliases, fails_after_writing, writes
-from speedwell.compiler.analysis.sizes import estimate, ranges_of
+from speedwell.compiler.analysis.sizes import estimate, ranges_of, work
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.callbacks import callback_of
 from speedwell.compiler.ir.formulas import Support, X, Y, operands
@@ -55,6 +55,8 @@ UNDO_LOG = Var("log_page", of=INT)
 
 _QUICKLY_COPIED = 1 << 15
 """In bytes. It takes about a microsecond."""
+_CACHED = 1 << 20
+"""Up to this size, a call that makes an addition for each byte loses more to a log than to a copy."""
 _SHORT_AXIS = 16
 _SAME_IN_PYTHON = COMPARISONS | {
     "add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum", "select", "and", "or", "not",
@@ -162,7 +164,8 @@ class _Planner:
         self.settle(write)
 
     def settle(self, write: _Write) -> None:
-        if write.place:
+        size = sum(self.program.samples[array.name].nbytes for array in write.inputs)
+        if write.place and size > min(work(self.program.body, self.ranges), _CACHED):
             self.logged.append(write)
         else:
             self.whole |= write.inputs
