@@ -40,7 +40,7 @@ refused for an unusual argument or type, and `fix` then names the line and the r
 | Statements | assignment, `if`, `for`, `while`, `break`, `continue`, `return`, `assert`, `raise`, `try` without `finally`, nested functions, `del`, `import` of a loaded module | `with` (but for `np.errstate`), `match`, `async` |
 | Functions | helpers, methods, properties, lambdas, closures, generators, `@njit` functions on 64-bit types | recursion, functions without source |
 | Numbers | `bool`, `int`, `float`, `complex`, and NumPy's scalars | ints beyond 64 bits, `float16`, `Decimal`, `Fraction` |
-| Arrays | any rank and layout; slices, masks, gathers and scatters | arrays of strings, objects or records; subclasses other than `np.matrix` |
+| Arrays | any rank and layout; slices, masks, gathers and scatters | arrays of strings or objects; writing one field of records while using another; subclasses other than `np.matrix` |
 | Random draws | the distributions among the methods below, from `random`, `np.random`, a `RandomState` or a `Generator`, with the same stream | draws inside `@njit` code; bit generators that are not NumPy's own |
 | SciPy's solvers | `quad` and its nests, and the root finders below, [with a compiled function](libraries.md). Outside a kernel, [`odeint`, `solve_ivp`, `minimize`, `curve_fit`, `fsolve` and their kin](libraries.md#solvers) | `newton` without `fprime`: only the function that it calls can be patched |
 | pandas | row loops over numeric and string columns, with `iterrows`, `itertuples`, `apply`, `.loc`, `.iloc` and `.at`; masks and sums over columns inside a loop; times and their differences | `groupby`, `merge`, and arithmetic on rows with different labels |

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import GAVE_UP, check, interpreted, load, staged
+from harness import GAVE_UP, check, interpreted, load, refusal, staged
 
 from speedwell.compiler.analysis.effects import is_host
 from speedwell.compiler.ir.walk import statements
@@ -37,6 +37,7 @@ def in_a_loop(body, start="pass"):
         "A[np.diag_indices(4)], np.take(v, i + 3, mode='wrap'), v.take([-1, 7], mode='clip')",
         "A.item(1, 2), A.item(-5), A.T.flat[3], sum(A.flat), np.ravel_multi_index((k, k), A.shape)",
         "np.split(v, [1])[1] + 1, np.array_split(A, n, axis=1)[1] * 2, np.r_[v, [x]]",
+        "A[np.triu_indices(4, 1)], np.tril_indices(n, -i), np.atleast_2d(x), v[[j for j in range(i)]]",
         "(-1) ** (i - 1), 2 ** -i, 10 ** -n",
     ],
 )  # fmt: skip
@@ -118,3 +119,28 @@ def test_a_flattened_array_is_kept_only_where_numpy_copies_it(same):
 
 def test_a_real_array_takes_the_real_part_of_numpys_complex_numbers(same):
     same(in_a_loop("v[i] = (v + 1j)[0] ** 2; A[i] = np.exp(1j * v); r = 0"), *ARGUMENTS)
+
+
+def test_an_array_of_rank_zero_is_an_input(same):
+    function = load("def f(v, scale):\n return [e * scale for e in v], scale, np.isscalar(scale)").f
+    same(function, ARGUMENTS[0].astype(np.float32), np.array(0.1))
+
+
+def test_the_fields_of_records():
+    module = load("""
+        def total(samples, n):
+            found = 0.0
+            for step in range(n):
+                found += samples["x"][step % samples.size] @ samples[-1]["x"] * samples["y"][0]
+            for sample in samples:
+                found += sample["y"]
+            return found
+
+        def moved(samples):
+            for at in range(len(samples)):
+                samples[at]["x"] += samples[at]["y"]
+    """)
+    samples = np.array([((1, 2), 3), ((4, 5), 6)], [("x", float, 2), ("y", int)])
+    result = staged(module.total, samples, 5)
+    assert interpreted(result.program, result.parameters, module.total, (samples, 5)) == module.total(samples, 5)
+    assert "overlaps" in refusal(module.moved, samples).reason

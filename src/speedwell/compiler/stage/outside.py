@@ -129,7 +129,7 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         if name != known[id(sample)][0]:
             prologue.require(f"{name} is {known[id(sample)][0]}", f"`{label}` is no longer the same object")
         return known[id(sample)][1]
-    if type(sample) is np.ndarray:
+    if type(sample) is np.ndarray and sample.ndim and not sample.dtype.names:
         value: Value = _adopt_array(s, name, sample, label)
     else:
         claims = (adopter(s, name, sample, label) for adopter in ADOPTERS)
@@ -143,7 +143,7 @@ def _is_table(s: Builder, sample: tuple[Any, ...]) -> bool:
 
 
 def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
-    if sample.dtype.name not in SCALAR_NAMES or not sample.dtype.isnative or not sample.ndim:
+    if sample.dtype.name not in SCALAR_NAMES or not sample.dtype.isnative:
         s.refuse(f"`{label}` is a {sample.ndim}-D array of {sample.dtype}")
     order = tuple(range(sample.ndim))
     if not sample.flags.c_contiguous:

@@ -23,6 +23,7 @@ from speedwell.compiler.ops.core.arrays import (
     copy_of,
     elements_for,
     fill,
+    layout_of,
     narrowed,
     note_write,
     require_same_shape,
@@ -39,6 +40,7 @@ from speedwell.compiler.stage.loops import at_least_zero, integer
 from speedwell.compiler.stage.rules import apply, attempt, rule
 from speedwell.compiler.stage.values import (
     NONE,
+    GrowingList,
     Indexed,
     NdArray,
     Number,
@@ -129,7 +131,8 @@ def _converted_key(s: Builder, value: Value) -> Value:
 
 def _index_array(s: Builder, value: Value) -> NdArray:
     found = contents(s, value)
-    array = as_array(s, value, Static(np.int64) if found and not found.items else NONE)
+    may_be_empty = isinstance(value, GrowingList) and layout_of(s, value.item_form) == ([INT], 0)
+    array = as_array(s, value, Static(np.int64) if may_be_empty or (found and not found.items) else NONE)
     if array.scalar.is_inexact or array.scalar.name == "uint64":
         s.refuse(f"an index is an array of {array.scalar.name}")
     return array

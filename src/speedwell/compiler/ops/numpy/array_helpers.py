@@ -40,6 +40,21 @@ def _one_element(x: Any, /) -> Any:
     return np.array([x])
 
 
+@defined_as(np.atleast_2d, on=Number)
+def _one_by_one(x: Any, /) -> Any:
+    return np.array([[x]])
+
+
+@defined_as(np.triu_indices)
+def _upper_positions(n: Any, k: Any = 0) -> Any:
+    return np.nonzero(np.arange(len(range(n)))[:, None] + k <= np.arange(n))
+
+
+@defined_as(np.tril_indices)
+def _lower_positions(n: Any, k: Any = 0) -> Any:
+    return np.nonzero(np.arange(len(range(n)))[:, None] + k >= np.arange(n))
+
+
 @defined_as(np.ix_)
 def _open_mesh(rows: Any, columns: Any, /) -> Any:
     down, across = np.asarray(rows), np.asarray(columns)
