@@ -29,7 +29,7 @@ def in_a_loop(body, start="pass"):
         "v[i].copy(), v[i].T, v[i].shape, v[i].reshape(1), (v[i] > 1).any(), k[i].mean(), (v[i] > 0).sum()",
         "np.zeros_like(x), np.ones_like(i), np.int64(v * 3), np.float64([x, i]), np.multiply(k, 2, dtype=float)",
         "np.linspace(0, x, 5, retstep=True), np.arange(1, stop=n), np.mgrid[0:1:3j, 0:x:0.2]",
-        "np.tan(1j * x), np.tanh(1j * v), np.sinh(1j * v), np.cumsum(1j * v), np.trapezoid(1j * v, v)",
+        "np.cumsum(1j * v), np.trapezoid(1j * v, v)",
         "np.round(v * 1000, -2), np.average(A, axis=0), np.argsort(A, axis=1), np.argsort(A, 0)",
         "np.delete(v, np.where(v > 0.1)), np.delete(A, i, 1), np.delete(A, k[:2], axis=0), np.delete(v, v > 0.1)",
         "np.concatenate((A, v), axis=None), np.block([[x, v], [v, i]]), np.diag(v, -1), np.diag(L, i)",
@@ -144,3 +144,7 @@ def test_the_fields_of_records():
     result = staged(module.total, samples, 5)
     assert interpreted(result.program, result.parameters, module.total, (samples, 5)) == module.total(samples, 5)
     assert "overlaps" in refusal(module.moved, samples).reason
+
+
+def test_a_complex_tanh_does_not_overflow():
+    check(load("def f(z):\n return [np.tanh(each) for each in z]").f, np.array([800 + 1j, 0.5j]))

@@ -301,7 +301,10 @@ def remembered_factor(entries: bytes, count: int, is_legacy: bool) -> Any:
 
 @requirement
 def needs_same_normal_vectors(is_legacy: bool) -> str:
-    make, cov = np.random.RandomState if is_legacy else np.random.default_rng, np.eye(3) + np.outer(*[[1, -2, 3]] * 2)
+    make, cov = (
+        np.random.RandomState if is_legacy else np.random.default_rng,
+        np.eye(3) + np.outer([1, 2, 3], [1, 2, 3]),
+    )
     ours = make(1).standard_normal((4, 3)) @ normal_factor(cov, is_legacy)
     agrees = np.allclose(ours, make(1).multivariate_normal(np.zeros(3), cov, 4), 1e-12, 1e-12)
     return "" if agrees else "this NumPy's `multivariate_normal` draws other numbers"

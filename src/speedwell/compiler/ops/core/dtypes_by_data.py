@@ -24,12 +24,12 @@ from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import Either, Form, GrowingList, Number, Static, Tuple, Value, as_number
 
 _MOST_EITHERS = 3
-_ARRAY_FIRST = (
+_ARRAY_FIRST: tuple[object, ...] = (
     np.array, np.asarray, np.sum, np.prod, np.mean, np.average, np.std, np.var, np.median, np.min, np.max, np.argmin,
     np.argmax, np.any, np.all, np.cumsum, np.sort, np.argsort, np.unique, np.transpose, np.size, np.shape,
     np.count_nonzero, np.linalg.norm,
 )  # fmt: skip
-_ARRAYS_ONLY = (np.dot, np.matmul, np.cross, np.outer, np.append, np.where, np.clip)
+_ARRAYS_ONLY: tuple[object, ...] = (np.dot, np.matmul, np.cross, np.outer, np.append, np.where, np.clip)
 """Ufuncs and these begin by making arrays of the lists that they get."""
 
 
@@ -55,7 +55,7 @@ def _varies(s: Builder, value: Value) -> bool:
 
 
 def _makes_an_array(callee: Static, position: int) -> bool:
-    known = (*_ARRAYS_ONLY, *(() if position else _ARRAY_FIRST))
+    known: tuple[object, ...] = (*_ARRAYS_ONLY, *(() if position else _ARRAY_FIRST))
     return isinstance(callee.value, np.ufunc) or any(callee.value is each for each in known)
 
 

@@ -26,7 +26,7 @@ _COMPOSED = (
 )  # fmt: skip
 _ON_COMPLEX = {
     "add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "conjugate", "square", "power", "exp",
-    "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "equal", "not_equal", "isnan", "isfinite",
+    "log", "sqrt", "sin", "cos", "equal", "not_equal", "isnan", "isfinite",
 }  # fmt: skip
 
 UFUNCS = tuple(getattr(np, name) for name in (*_DIRECT, *_COMPOSED))
