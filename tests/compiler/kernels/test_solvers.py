@@ -169,18 +169,42 @@ def test_it_declines_for_another_solver_thread_or_signal_handler(epidemic):
         thread.join()
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
-def test_an_interrupt_gets_through_a_solver_that_is_written_in_c(epidemic):
-    stand_in = epidemic.stand_in_for(integrate.odeint)
-    epidemic()
+@contextlib.contextmanager
+def interrupted():
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("needs a timer")
     earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
     try:
         with pytest.raises(KeyboardInterrupt):
-            epidemic.module.run(stand_in, hmax=1e-9, mxstep=2**30)
+            yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
+
+
+def test_an_interrupt_gets_through_a_solver_that_is_written_in_c(epidemic):
+    epidemic()
+    with interrupted():
+        epidemic.module.run(epidemic.stand_in_for(integrate.odeint), hmax=1e-9, mxstep=2**30)
+
+
+def test_an_interrupt_ends_one_long_call_of_the_function():
+    source = """
+        def rates(y, t, end):
+            level = 0.0
+            while level < end:
+                level += 1.0
+            return level - y
+
+        def run(solver, end=9.0):
+            return solver(rates, [1.0], [0, 1], (end,))
+    """
+    patched = Patched(source, integrate.odeint)
+    patched.agrees()
+    with interrupted():
+        patched(1e30)
+    assert not patched.in_python
 
 
 def test_a_call_that_gives_up_runs_in_python_once_and_the_guards_are_checked_again():

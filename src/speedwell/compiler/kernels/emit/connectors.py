@@ -6,6 +6,7 @@ from speedwell.compiler.ir.walk import statements, variables
 from speedwell.compiler.kernels.emit.expressions import Printer
 from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer
 from speedwell.compiler.kernels.emit.naming import with_identifiers
+from speedwell.compiler.kernels.emit.polls import with_polls
 from speedwell.compiler.kernels.emit.python_calls import with_python_calls
 from speedwell.compiler.kernels.emit.stencils import UNIT
 from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
@@ -21,7 +22,7 @@ def emit_connector(program: Program, name: str, staged: Staged, points: int) -> 
     if with_undo(program)[1]:
         raise CannotEmit("the function that the solver calls changes its argument, and may fail after that")
     taken = {*staged.taken, *THREAD_NAMES, UNIT.name}
-    program, python_calls = with_python_calls(program, name)
+    program, python_calls = with_python_calls(with_polls(program), name)
     program = with_identifiers(program, taken)
     *body, last = program.body
     assert isinstance(last, Return)
