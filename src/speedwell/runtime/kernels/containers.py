@@ -180,6 +180,8 @@ def key_index(keys: Any, width: int) -> Any:
     """A row for each key, sorted: its parts, and then its position. A `width` of 0 is for plain integers."""
     parts = items_of_each(keys) if width else keys
     require(not width or (all_of_class(keys, tuple) and common_length(keys) == width), "a dict has other keys")
+    if 0 < len(keys) <= 16 and set(map(type, parts)) == {int} and max(map(abs, parts)) < 2**63:
+        return np.array(sorted((*key, at) if width else (key, at) for at, key in enumerate(keys)), np.int64)
     rows = number_column(parts, {int, np.int64}, np.int64).reshape(len(keys), width or 1)
     order = np.lexsort(rows.T[::-1])
     return np.ascontiguousarray(np.column_stack([rows[order], order]))

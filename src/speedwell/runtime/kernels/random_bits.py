@@ -64,7 +64,8 @@ def needs_bit_generators() -> str:
     return ""
 
 
-def random_state_of(generator: Any) -> Any:
+def random_state_of(generator: Any, with_spare: bool = True) -> Any:
+    """Asking a `RandomState` for its spare normal deviate takes longer than all the rest."""
     kind = np.random.MT19937 if isinstance(generator, random.Random) else type(bit_source_of(generator))
     if kind not in IDLE_COPIES and not any(kind is getattr(np.random, name, None) for name in BIT_GENERATORS):
         raise Fallback(f"random numbers come from {kind.__name__}, which is not one of NumPy's bit generators")
@@ -77,8 +78,15 @@ def random_state_of(generator: Any) -> Any:
     state = np.zeros(STATE_WORDS, np.int64)
     state[BITGEN], state[BITGEN_STATE:HAS_SPARE] = bitgen, bitgen_fields(bitgen)[:]
     weakref.finalize(state, idle.append, bitgen)
-    state[HAD_SPARE] = moved_to(state, generator)[HAS_SPARE]
+    if with_spare:
+        read_spare_of(state, generator)
+    else:
+        copy_bits(bit_source_of(generator), BIT_COPIES[bitgen])
     return state
+
+
+def read_spare_of(state: Any, generator: Any) -> None:
+    state[HAD_SPARE] = moved_to(state, generator)[HAS_SPARE]
 
 
 def moved_to(state: Any, generator: Any) -> Any:
@@ -98,7 +106,8 @@ def moved_to(state: Any, generator: Any) -> Any:
 
 def copy_bits(source: Any, target: Any) -> None:
     if type(source) is np.random.MT19937:
-        twister_words(target)[:] = twister_words(source)
+        to, start = (bitgen_fields(capsule_address(each.capsule))[0] for each in (target, source))
+        ctypes.memmove(to, start, 4 * TWISTER_WORDS)
     else:
         target.state = source.state
 
