@@ -302,3 +302,34 @@ def test_normal_vectors(maker):
 
     assert_same(function(maker(1), cov, 3), run(cov), rtol=1e-12)
     assert run(-cov) is GAVE_UP
+
+
+def legacy_on(kind):
+    return lambda seed: np.random.RandomState(kind(seed))
+
+
+@pytest.mark.parametrize(
+    ("make", "is_quick"),
+    [
+        (random.Random, True), (np.random.RandomState, True), (np.random.default_rng, True),
+        (legacy_on(np.random.PCG64DXSM), True), (legacy_on(np.random.Philox), False),
+    ],
+)  # fmt: skip
+def test_a_state_that_is_used_again_follows_its_generator(make, is_quick):
+    def draw(generator):
+        if isinstance(generator, random.Random):
+            return generator.gauss(0, 1)
+        return generator.normal(), generator.integers(9, dtype="i4") if hasattr(generator, "integers") else 0
+
+    ours, theirs = make(3), make(3)
+    for trip in range(700):
+        state = random_bits.mirrored_state_of(ours)
+        drawn = random_bits.random_fraction(state)
+        if trip % 5 == 0:  # as when a kernel calls a function that has a fast path
+            assert random_bits.random_fraction(random_bits.mirrored_state_of(ours)) == drawn
+        if trip % 3:
+            random_bits.commit_mirrored_state(ours, state)
+            assert drawn == theirs.random()
+        del state
+        assert draw(ours) == draw(theirs)
+    assert bool(random_bits.MIRRORS[id(ours)].pairs) == is_quick

@@ -1,4 +1,4 @@
-"""A `RandomState` keeps every second normal deviate. Reading it is slow, so only a kernel that may use it does."""
+"""A `RandomState` keeps every second normal deviate. A kernel takes it over and hands it back."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,10 @@ from harness import interpreted, load, staged
 
 
 @pytest.mark.parametrize("draw", ["rand()", "randint(9)", "randn()", "gamma(2.0)", "seed(k)"])
-def test_it_is_read_only_if_needed_and_never_lost(draw):
+def test_it_is_never_lost(draw):
     function = load(f"def f():\n    return [np.random.{draw} for k in range(21)]").f
     result, outcomes = staged(function), []
     for run in (function, lambda: interpreted(result.program, result.parameters, function, ())):
         np.random.seed(3)
         outcomes.append((np.random.randn(), run(), np.random.randn()))
     assert outcomes[0] == outcomes[1]
-    assert ("read_spare_of" in "".join(result.program.prologue)) == (draw not in ("rand()", "randint(9)"))

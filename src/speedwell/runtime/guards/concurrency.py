@@ -21,6 +21,7 @@ BYSTANDERS = (
 )  # fmt: skip
 SIGNAL_NAMES = "ALRM BREAK CHLD CONT HUP INT IO PIPE PROF QUIT TERM TSTP USR1 USR2 VTALRM WINCH XCPU"
 WATCHED_SIGNALS = [int(number) for name in SIGNAL_NAMES.split() if (number := getattr(signal, f"SIG{name}", 0))]
+MAIN_THREAD = threading.main_thread().ident
 _HARMLESS_HANDLERS: list[object] = []
 
 
@@ -42,7 +43,7 @@ def starting_module(frame: FrameType | None) -> object:
 def has_other_threads() -> bool:
     """By their frames, since `threading` does not know a thread that Qt or `_thread` started."""
     own = _thread.get_ident()
-    if not _thread._count() and own == threading.main_thread().ident:
+    if not _thread._count() and own == MAIN_THREAD:
         return False
     return not all(
         number == own or is_bystander(starting_module(frame)) for number, frame in sys._current_frames().items()

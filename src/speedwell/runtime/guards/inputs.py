@@ -66,7 +66,10 @@ def is_array(array: Any, dtype: type, rank: int) -> bool:
 
 
 def is_packed(array: Any, dtype: type, rank: int) -> bool:
-    return is_array(array, dtype, rank) and array.flags.c_contiguous
+    """`is_array` is written out, since nearly every call comes here."""
+    if type(array) is np.ndarray and array.dtype == dtype and array.ndim == rank:
+        return array.size < 2**31 and array.flags.c_contiguous
+    return False
 
 
 def is_strided(array: Any, dtype: type, rank: int) -> bool:
@@ -77,10 +80,13 @@ def is_strided(array: Any, dtype: type, rank: int) -> bool:
 
 
 def writable_alone(written: Any, *others: Any) -> bool:
+    flags = written.flags
     for other in others:
+        if flags.owndata and type(other) is np.ndarray and other.flags.owndata and other is not written:
+            continue
         if np.may_share_memory(written, other) and overlap_exactly(written, other):
             return False
-    return bool(written.flags.writeable and (written.flags.c_contiguous or 0 not in written.strides))
+    return bool(flags.writeable and (flags.c_contiguous or 0 not in written.strides))
 
 
 def overlap_exactly(first: Any, second: Any) -> bool:
@@ -129,16 +135,19 @@ def is_settable(owner: object, name: str) -> bool:
 class restored_on_failure:
     """Puts arrays back if a kernel gives up after changing them."""
 
+    __slots__ = ("copies", "written")
+
     def __init__(self, *written: Any) -> None:
-        require(not has_other_threads(), "another thread could write to an array that may have to be put back")
-        self.saved = [(array, array.copy()) for array in written]
+        if has_other_threads():
+            raise Fallback("another thread could write to an array that may have to be put back")
+        self.written, self.copies = written, list(map(np.ndarray.copy, written))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if error is not None:
-            for array, contents in self.saved:
+            for array, contents in zip(self.written, self.copies, strict=True):
                 array[...] = contents
 
 

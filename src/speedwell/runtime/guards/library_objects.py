@@ -36,13 +36,12 @@ def library_member(module: str, path: str) -> str:
 
 def not_replaced(*module_and_members: str) -> bool:
     """Whether no mock or wrapper stands in for one of these members, as `library_member` describes them."""
-    module = module_and_members[0]
-    if known := _ORIGINALS.get(module_and_members):
-        if known[0](sys.modules[module]) == known[1]:
-            return True
-    members = list(module_and_members[1:])
+    known = _ORIGINALS.get(module_and_members)
+    if known and known[0](sys.modules[module_and_members[0]]) == known[1]:
+        return True
+    module, *members = module_and_members
     paths = [member.partition("=")[0] for member in members]
-    if [library_member(module, path) for path in paths] != members:
+    if list(map(library_member, [module] * len(paths), paths)) != members:
         return False
     _ORIGINALS[module_and_members] = (getter := attrgetter(*paths)), getter(sys.modules[module])
     return True

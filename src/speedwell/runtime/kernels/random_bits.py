@@ -7,6 +7,7 @@ A `random.Random` is a Mersenne Twister too, so its copy is an `MT19937`.
 
 import ctypes
 import random
+import sys
 import weakref
 from typing import Any
 
@@ -14,6 +15,7 @@ from speedwell.runtime.guards.dispatch import Fallback, np, numba
 from speedwell.runtime.guards.environment import requirement
 from speedwell.runtime.kernels.arithmetic import intrinsic
 from speedwell.runtime.kernels.c_calls import also_in_kernels, c_call, capsule_address, in_kernels
+from speedwell.runtime.kernels.random_layouts import bits_layout, bytes_of, python_twister_layout, spare_layout
 
 BITGEN, BITGEN_STATE, NEXT_LONG, NEXT_WORD, NEXT_FRACTION, HAS_SPARE, SPARE, HAD_SPARE, WORKING_SPACE = range(9)
 STATE_WORDS = 64
@@ -25,11 +27,13 @@ BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 BIT_COPIES: dict[int, Any] = {}
 """By the address of its `bitgen_t`. A copy is used again once its state is gone, and is never freed."""
 IDLE_COPIES: dict[type, list[int]] = {}
+MIRRORS: dict[int, "Mirror"] = {}
+"""By the `id` of the generator, for the last few."""
 
 
 def bit_source_of(generator: Any) -> Any:
     """What holds the bits of a `random.Random`, a `RandomState` or a `Generator`. Two generators may share it."""
-    return getattr(generator, "bit_generator", None) or getattr(generator, "_bit_generator", generator)
+    return getattr(generator, "_bit_generator", None) or getattr(generator, "bit_generator", generator)
 
 
 def bitgen_fields(bitgen: int) -> Any:
@@ -64,8 +68,67 @@ def needs_bit_generators() -> str:
     return ""
 
 
-def random_state_of(generator: Any, with_spare: bool = True) -> Any:
-    """Asking a `RandomState` for its spare normal deviate takes longer than all the rest."""
+class Mirror:
+    """A state that serves one generator call after call, and the pairs of byte ranges that make the two alike."""
+
+    def __init__(self, generator: Any) -> None:
+        self.generator, self.source, self.state = generator, bit_source_of(generator), random_state_of(generator)
+        self.is_python, self.pairs = type(generator) is random.Random, mirrored_bytes(generator, self.state)
+        self.spare = self.state.view(np.float64)[SPARE:]
+        self.idle_references = sys.getrefcount(self.state)
+
+    def fits(self, generator: Any) -> bool:
+        """Someone may still be using the state, and NumPy's hidden generator can be given other bits."""
+        is_same = self.is_python or bit_source_of(generator) is self.source
+        return is_same and sys.getrefcount(self.state) == self.idle_references
+
+
+def mirrored_bytes(generator: Any, state: Any) -> list[tuple[memoryview, memoryview]]:
+    """The generator's and the state's. There are none unless all are known."""
+    bits, theirs = BIT_COPIES[state[BITGEN]], bytes_of(generator)
+    if type(generator) is random.Random and (places := python_twister_layout()):
+        ours = memoryview(twister_words(bits)).cast("B")
+        return [(theirs[places[0]], ours[:-4]), (theirs[places[1]], ours[-4:])]
+    if type(generator) not in (np.random.Generator, np.random.RandomState) or not (span := bits_layout(bits.__class__)):
+        return []
+    pairs = [(bytes_of(bit_source_of(generator))[span], bytes_of(bits)[span])]
+    if type(generator) is np.random.Generator:
+        return pairs
+    if not (places := spare_layout()):
+        return []
+    ours = memoryview(state[HAS_SPARE : SPARE + 1]).cast("B")
+    return [*pairs, (theirs[places[0]], ours[:4]), (theirs[places[1]], ours[8:])]
+
+
+def mirrored_state_of(generator: Any) -> Any:
+    """For a generator that the program holds. Only `commit_mirrored_state` changes the generator."""
+    mirror = MIRRORS.get(id(generator))
+    if mirror is None or not mirror.fits(generator):
+        if len(MIRRORS) >= 64:
+            MIRRORS.clear()
+        mirror = MIRRORS[id(generator)] = Mirror(generator)
+    if not mirror.pairs:
+        return random_state_of(generator)
+    for theirs, ours in mirror.pairs:
+        ours[:] = theirs
+    if mirror.is_python:
+        spare = generator.gauss_next
+        mirror.state[HAS_SPARE], mirror.spare[0] = (0, 0.0) if spare is None else (1, spare)
+    return mirror.state
+
+
+def commit_mirrored_state(generator: Any, state: Any) -> None:
+    mirror = MIRRORS.get(id(generator))
+    if mirror is None or mirror.state is not state:
+        state[HAD_SPARE] |= mirror is None or bool(mirror.pairs)  # A mirror does not keep track of that.
+        return commit_random_state(generator, state)
+    for theirs, ours in mirror.pairs:
+        theirs[:] = ours
+    if mirror.is_python:
+        generator.gauss_next = mirror.spare.item(0) if state[HAS_SPARE] else None
+
+
+def random_state_of(generator: Any) -> Any:
     kind = np.random.MT19937 if isinstance(generator, random.Random) else type(bit_source_of(generator))
     if kind not in IDLE_COPIES and not any(kind is getattr(np.random, name, None) for name in BIT_GENERATORS):
         raise Fallback(f"random numbers come from {kind.__name__}, which is not one of NumPy's bit generators")
@@ -78,15 +141,8 @@ def random_state_of(generator: Any, with_spare: bool = True) -> Any:
     state = np.zeros(STATE_WORDS, np.int64)
     state[BITGEN], state[BITGEN_STATE:HAS_SPARE] = bitgen, bitgen_fields(bitgen)[:]
     weakref.finalize(state, idle.append, bitgen)
-    if with_spare:
-        read_spare_of(state, generator)
-    else:
-        copy_bits(bit_source_of(generator), BIT_COPIES[bitgen])
-    return state
-
-
-def read_spare_of(state: Any, generator: Any) -> None:
     state[HAD_SPARE] = moved_to(state, generator)[HAS_SPARE]
+    return state
 
 
 def moved_to(state: Any, generator: Any) -> Any:

@@ -13,9 +13,8 @@ import numpy as np
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.formulas import Builtin, Library, Support, X, Y
-from speedwell.compiler.ir.nodes import Assign, Block, Call, Expr, Load, Store, Var
+from speedwell.compiler.ir.nodes import Call, Expr, Load, Store, Var
 from speedwell.compiler.ir.types import FLOAT, INT, Array, Scalar
-from speedwell.compiler.ir.walk import statements, variables
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import Index, Shape, allocate, broadcast, broadcast_shape, operand, shape_of
 from speedwell.compiler.ops.core.elementwise import everywhere
@@ -43,9 +42,6 @@ from speedwell.runtime.kernels.distributions import SMALL_MEAN, needs_shared_bin
 from speedwell.runtime.kernels.random_bits import HAS_SPARE, SPARE
 
 _STATE = Array(INT, 1)
-_WITHOUT_NORMALS = tuple(
-    map(Support, ("random_fraction", "masked_up_to", "legacy_randint", "legacy_uniform", "legacy_exponential"))
-)
 
 
 @dataclass(frozen=True)
@@ -96,13 +92,6 @@ def _guard_use(s: Builder) -> None:
     s.prologue.run("needs_bit_generators()")
 
 
-def _may_use_spare(block: Block, state: Var) -> bool:
-    """Whether anything but a draw that is known to need no normal deviate gets the state."""
-    uses = (stmt for stmt in statements(block) if state in variables(stmt))
-    calls = (stmt.value if isinstance(stmt, Assign) else None for stmt in uses)
-    return not all(isinstance(call, Call) and call.callee in _WITHOUT_NORMALS for call in calls)
-
-
 def _source_of(s: Builder, generator: Outside) -> RandomSource:
     """Copies the state in before the region, and back after it."""
     family, name = _CLASSES[generator.cls], generator.name
@@ -115,13 +104,10 @@ def _source_of(s: Builder, generator: Outside) -> RandomSource:
         if known:
             holders = ", ".join(f"bit_source_of({each})" for each in (*known, name))
             s.prologue.require(f"all_distinct({holders})", "two random generators share their state")
-        source = f"random_state_of({name}{', with_spare=False' * (family is LegacyRandom)})"
-        state = s.prologue.input(source, f"{name}_state", _STATE, private=True)
+        state = s.prologue.input(f"mirrored_state_of({name})", f"{name}_state", _STATE, private=True)
 
         def commit(results: Results) -> None:
-            if family is LegacyRandom and _may_use_spare((*s.preamble, *s.block), state):
-                s.prologue.run(f"read_spare_of({state.name}, {name})")
-            results.commits.append(f"commit_random_state({name}, {state.name})")
+            results.commits.append(f"commit_mirrored_state({name}, {state.name})")
 
         s.finishers.append(commit)
         known[name] = family(state)
