@@ -25,7 +25,7 @@ from speedwell.observe.capture import Probes
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.trip_regions import is_endless, trips_of
 from speedwell.patch.guards import add_guards, remove_guards
-from speedwell.runtime.guards import batches, dispatch, trips
+from speedwell.runtime.guards import batches, dispatch, rivalry, trips
 from speedwell.runtime.guards.stamps import UnguardedSource
 
 MARK = "# this loop"
@@ -125,7 +125,10 @@ class Batched:
         paces = random.Random(self.seed)
         ticks = itertools.accumulate(iter(lambda: seconds or paces.choice([1e-6, 0.005, 0.02, 0.3]), None))
         sys.modules["sample_fast"] = fast
-        with mock.patch.object(batches, "time", SimpleNamespace(perf_counter=ticks.__next__)):
+        with (
+            mock.patch.object(batches, "time", SimpleNamespace(perf_counter=ticks.__next__)),
+            mock.patch.object(rivalry, "LEAST_RIVALLED_SECONDS", float("inf")),
+        ):
             got = run(self.patched, self.seed, **variables)
         rtol = 0.0 if self.candidate.grade is Grade.IDENTICAL else 1e-9
         assert_same(run(self.original, self.seed, **variables), got, rtol)

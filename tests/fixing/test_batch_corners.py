@@ -1,7 +1,10 @@
 """Loops on which batches, or output that is put off, could differ from Python."""
 
 import builtins
+import functools
+import os
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 from batching import Batched, Refused
@@ -9,6 +12,7 @@ from batching import Batched, Refused
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.trip_regions import trips_of
+from speedwell.runtime.guards import batches, dispatch, rivalry, trips
 
 HEADER = """
 import functools, io, logging
@@ -114,3 +118,51 @@ def test_a_file_that_gets_no_stand_in_is_left_to_python(tmp_path):
 
 def test_a_checkpoint_leaves_the_builtins_alone():
     assert id(vars(builtins)) not in Checkpoint({"names": {"__builtins__": vars(builtins)}}).labels
+
+
+def guarded(entry, monkeypatch, **kind):
+    monkeypatch.setattr(dispatch.PathRecord, "admits", lambda *_: True)
+    monkeypatch.setattr(dispatch, "FAST_PATHS", records := {})
+    monkeypatch.setattr(batches, "FAST_PATHS", records)
+    return dispatch.fast_path("")(batches.in_batches(**kind)(entry))
+
+
+@pytest.mark.parametrize(
+    ("python", "entering", "most"),
+    [
+        (lambda t: 1e-6, lambda t: t * 1e-7, 1.5),
+        (lambda t: 1e-6, lambda t: 0.002, 1.5),
+        (lambda t: 1e-3, lambda t: 0.002, 0.06),
+        (lambda t: 1e-2 if t % 10 == 9 else 1e-7, lambda t: 0.002, 0.06),
+    ],
+    ids=["a growing list", "a long list", "heavy trips", "some heavy trips"],
+)
+def test_python_keeps_a_loop_only_if_entering_costs_more_than_it_saves(python, entering, most, monkeypatch):
+    """On a made-up clock, with a hand-over in every hundred trips."""
+    clock, count, done = [0.0], 200_000, []
+    for module in (batches, rivalry):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def entry_1(module, ahead):
+        clock[0] += entering(ahead[0])
+        if (due := -ahead[0] % 100) < len(ahead):
+            batches.TRIP_IN_HAND[0] = due
+            raise dispatch.Fallback("a plot")
+        done.extend(ahead)
+        return (None,)
+
+    fast = guarded(entry_1, monkeypatch)
+    for t in (items := trips.trips_over(range(count))):
+        if not fast(items):
+            clock[0] += python(t)
+            done.append(t)
+    assert done == list(range(count))
+    assert clock[0] < most * sum(map(python, range(count)))
+
+
+def test_a_bar_that_fails_after_a_batch_does_not_have_the_trip_run_again(monkeypatch):
+    fast = guarded(lambda module, ahead: (1,), monkeypatch, may_end=True)
+    monkeypatch.setattr(trips.trips_over, "settle", functools.partial(os.close, -1))
+    with pytest.raises(OSError):
+        for _ in (items := trips.trips_over(range(3))):
+            fast(items)

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from speedwell.runtime.guards.dispatch import FAST_PATHS, np
-from speedwell.runtime.guards.failures import Fallback
+from speedwell.runtime.guards.failures import Committed, Fallback
+from speedwell.runtime.guards.rivalry import Rivalry
 from speedwell.runtime.guards.trips import MOST_TRIPS, first_trips, trips_in
 
 BATCH_SECONDS = 0.04
@@ -81,11 +82,16 @@ def in_batches(endless: bool = False, may_end: bool = False) -> Callable[[Callab
     """
 
     def decorate(entry: Callable[..., Any]) -> Callable[..., Any]:
-        pace = Pace()
+        pace, rivalry = Pace(), Rivalry()
 
         @functools.wraps(entry)
         def batch(module: dict[str, Any], *inputs: Any) -> Any:
+            if rivalry.to_run and (left := rivalry.trips_for_python()):
+                record = FAST_PATHS[entry.__name__]
+                pace.trip, record.rest, record.streak = pace.trip + left, left - 1, 0
+                raise Fallback("entering the fast path after each hand-over may cost more than it saves")
             if pace.failure[0] == pace.trip:
+                rivalry.handed_over()
                 raise pace.handed_over()
             trips, inputs = (None, inputs) if endless else (inputs[0], inputs[1:])
             ahead = trips.ahead() if trips else range(MOST_TRIPS)
@@ -96,20 +102,26 @@ def in_batches(endless: bool = False, may_end: bool = False) -> Callable[[Callab
                     results = entry(module, first_trips(ahead, count), *inputs)
                     break
                 except Fallback as error:
+                    rivalry.seconds += time.perf_counter() - start
                     count = pace.failed(count, int(TRIP_IN_HAND[0]), str(error))
                 except Exception:
                     pace.size = count // 4 + 1
                     raise
             else:
+                rivalry.handed_over()
                 raise pace.handed_over()
             count = (may_end and results[0]) or count
-            pace.succeeded(count, time.perf_counter() - start)
+            pace.succeeded(count, seconds := time.perf_counter() - start)
+            rivalry.trips, rivalry.seconds = rivalry.trips + count, rivalry.seconds + seconds
             FAST_PATHS[entry.__name__].hits += count - 1
             if trips:
                 # They are taken after the guard has assigned the results, which an interrupt must not come between.
                 trips.owed = count - 1
                 if may_end and results[0]:
-                    trips.settle()
+                    try:
+                        trips.settle()
+                    except Exception as error:  # from a bar that cannot be drawn
+                        raise Committed from error
             return results
 
         return batch

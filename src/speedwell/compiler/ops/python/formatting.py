@@ -56,7 +56,7 @@ class TextForm(Form):
         return Text(self, tuple(part.value(leaves) for part in self.parts))
 
     def source(self, leaves: Iterator[str]) -> str:
-        arguments = [part.source(leaves) for part in self.parts]
+        arguments = [str(part.source(leaves)) for part in self.parts]
         for at, name in enumerate(self.keywords, -len(self.keywords)):
             is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
             arguments[at] = f"{name}={arguments[at]}" if is_plain else f"**{{{name!r}: {arguments[at]}}}"
