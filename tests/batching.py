@@ -22,7 +22,7 @@ from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.fixing.child.examination import CapturedEntry
 from speedwell.observe.capture import Probes
-from speedwell.observe.regions import blocks_of
+from speedwell.observe.regions import Onlookers, blocks_of
 from speedwell.observe.trip_regions import is_endless, trips_of
 from speedwell.patch.guards import add_guards, remove_guards
 from speedwell.runtime.guards import batches, dispatch, rivalry, trips
@@ -98,7 +98,11 @@ class Batched:
         text, self.seed = HEADER + source, seed
         path = _file_of(text)
         line = next(at for at, each in enumerate(text.split("\n"), 1) if MARK in each)
-        places = ((block, at) for block in blocks_of(path, text) for at in range(len(block.body)))
+        places = (
+            (block, at)
+            for block in blocks_of(path, text, onlookers=Onlookers.among([text]))
+            for at in range(len(block.body))
+        )
         [place] = [(block, at) for block, at in places if block.body[at].lineno == line]
         if not (region := trips_of(*place)):
             raise Refused("it has no room for a guard")
@@ -116,7 +120,14 @@ class Batched:
         self.original, self.patched = _code(path), _code(_file_of(self.text))
 
     def agrees(self, seconds=None, **variables):
-        """Runs both with these globals, and gives the fast path's record. Each batch seems to take `seconds`."""
+        """Runs both with these globals, and gives the fast path's record."""
+        got, record = self.patched_run(seconds, **variables)
+        rtol = 0.0 if self.candidate.grade is Grade.IDENTICAL else 1e-9
+        assert_same(run(self.original, self.seed, **variables), got, rtol)
+        return record
+
+    def patched_run(self, seconds=None, **variables):
+        """Each batch seems to take `seconds`."""
         region, fast = self.candidate.region, ModuleType("sample_fast")
         [stamp] = UnguardedSource(self.text).region_stamps("entry_1")
         in_batches = batches.in_batches(is_endless(region), ENDED in region.outputs)
@@ -129,7 +140,4 @@ class Batched:
             mock.patch.object(batches, "time", SimpleNamespace(perf_counter=ticks.__next__)),
             mock.patch.object(rivalry, "LEAST_RIVALLED_SECONDS", float("inf")),
         ):
-            got = run(self.patched, self.seed, **variables)
-        rtol = 0.0 if self.candidate.grade is Grade.IDENTICAL else 1e-9
-        assert_same(run(self.original, self.seed, **variables), got, rtol)
-        return dispatch.FAST_PATHS.pop("entry_1")
+            return run(self.patched, self.seed, **variables), dispatch.FAST_PATHS.pop("entry_1")

@@ -41,6 +41,8 @@ class Region:
     """All local and free variables of the scope. Any other name is a global or a builtin."""
     shared_names: frozenset[str] = field(compare=False, default=frozenset())
     """The local names that a function defined outside the region closes over."""
+    outlives_interrupts: bool = field(compare=False, default=False)
+    """Whether the program may go on after Ctrl-C, and look at what has been done so far."""
 
     @property
     def gives_a_value(self) -> bool:
@@ -131,6 +133,11 @@ class Candidate:
     prints: bool = False
     fails_late: bool = False
     """Whether it may decline from inside a loop."""
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether somebody would miss what a long call has done so far."""
+        return self.prints or self.region.outlives_interrupts
 
 
 Span = tuple[int, int, int, int]

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -366,3 +367,39 @@ def test_a_replay_writes_to_stand_ins(tmp_path):
 
         assert not difference(writing("a"), writing("a")) and difference(writing("a"), writing("b"))
     assert (tmp_path / "log").read_text() == "" and values["bar"].n == 0
+
+
+def test_a_program_that_catches_an_interrupt_finds_the_state_of_one_trip():
+    subject = batched(
+        """
+        def main():
+            counts, done, x = np.zeros(2), 0.0, 0.5
+            try:
+                for t in range(TRIPS):  # this loop
+                    counts[0] += 1
+                    for _ in range(2000):
+                        x = 3.9 * x * (1 - x)
+                    counts[1] += 1
+                    done += 1
+            except KeyboardInterrupt:
+                pass
+            return *counts.tolist(), done, x
+        """,
+        numba=True,
+    )
+    subject.agrees()
+    entry, sizes = subject.entry, []
+
+    def entry_1(module, ahead, *inputs):
+        """The signal comes as the first long batch starts."""
+        sizes.append(len(ahead))
+        if len(ahead) > 50_000:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        return entry(module, ahead, *inputs)
+
+    subject.entry, before = entry_1, signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        first, second, done, _ = subject.patched_run(seconds=1e-6, TRIPS=10**7)[0][0]
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert 0 < first == second == done == sum(sizes[:-1])

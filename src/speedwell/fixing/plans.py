@@ -80,7 +80,7 @@ def _is_better_in_batches(whole: Pick, batches: Sequence[Pick], heat: Heat) -> b
     candidate, cover = whole.verified.candidate, whole.examined.cover
     inside = tuple(pick for pick in batches if pick.examined.cover.keys() <= cover.keys())
     slower = predicted_seconds(inside, heat) - (heat.total - heat.of(cover))
-    allowed = _COST_OF_LIVE_OUTPUT if candidate.prints else _COST_OF_HANDING_OVER if candidate.fails_late else 0
+    allowed = _COST_OF_LIVE_OUTPUT if candidate.is_awaited else _COST_OF_HANDING_OVER if candidate.fails_late else 0
     return bool(inside) and slower < allowed * heat.of(cover) / whole.verified.speedup
 
 

@@ -18,6 +18,7 @@ from speedwell.runtime.guards.stamps import (
 from speedwell.runtime.guards.unnamed import EVERY_NAME, UnnamedReads
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_INTERRUPT_HANDLER = re.compile(r"^[ \t]*(finally|except)\s*:|\b(KeyboardInterrupt|BaseException|atexit)\b", re.M)
 _ONLOOKER_HINT = re.compile(r"frame|inspect|_locals|f_globals|__main__|modules|level|eval_env")
 
 
@@ -36,15 +37,21 @@ def last_line(node: ast.stmt | ast.expr) -> int:
 
 @dataclass(frozen=True)
 class Onlookers:
-    """What the program's other files can read of this one without naming it."""
+    """What the program's other files can read of this one without naming it, or after Ctrl-C."""
 
     of_frames: bool = False
     of_modules: bool = False
+    of_interrupts: bool = False
 
     @staticmethod
     def among(texts: Iterable[str]) -> "Onlookers":
+        texts = list(texts)
         files = [UnnamedReads(ast.parse(text)) for text in texts if _ONLOOKER_HINT.search(text)]
-        return Onlookers(any(file.in_any_frame for file in files), any(file.in_any_module for file in files))
+        return Onlookers(
+            any(file.in_any_frame for file in files),
+            any(file.in_any_module for file in files),
+            any(map(_INTERRUPT_HANDLER.search, texts)),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +218,7 @@ class Block:
             inputs=tuple(sorted(scope.needs(body, outputs) & scope.local_names)),
             outputs=tuple(sorted(outputs)),
             local_names=scope.local_names,
+            outlives_interrupts=scope.file.onlookers.of_interrupts,
             shared_names=scope.local_names
             and scope.local_names
             & (names_captured(scope.node.body, skip=inside) | (scope.local_names - scope.own_names)),

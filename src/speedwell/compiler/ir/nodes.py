@@ -358,6 +358,7 @@ class Program:
     """The lines at which those are now made in another order."""
     must_be_brief: bool = False
     """Beside a signal handler, it has to give up if it runs for long."""
+    undone_if_interrupted: bool = False
     origins: Origins = field(default_factory=Origins, compare=False, repr=False)
 
 

@@ -129,6 +129,7 @@ def _attempt(s: Builder, region: Region) -> Staged:
         s.origins.reasons(),
         frozenset(s.sum_steps),
         must_be_brief=must_be_brief,
+        undone_if_interrupted=region.kind == "trips" and region.outlives_interrupts,
         origins=s.origins,
     )
     parameters, inlined = tuple(s.prologue.parameters.values()), tuple(s.inlined)

@@ -78,12 +78,12 @@ class Search:
     def _look_for_batches(self, offer: Offer, examined: Examined) -> None:
         """A long call holds back what it prints, and starts again if it fails. Batches of its trips do neither."""
         candidate, seconds = examined.passed[0].candidate, self._heat.of(offer.cover)
-        if (candidate.prints or candidate.fails_late) and seconds > _LONG_CALL_SECONDS * self._arrivals(offer):
+        if (candidate.is_awaited or candidate.fails_late) and seconds > _LONG_CALL_SECONDS * self._arrivals(offer):
             inside = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
             outermost: list[Offer] = []
             for loop in sorted(inside, key=lambda o: (self._arrivals(o), o.block.depth)):
                 outermost += [loop] if all(loop.cover.keys().isdisjoint(o.cover) for o in outermost) else []
-            if sum(self._heat.of(o.cover) for o in outermost) >= seconds * (0.9 if candidate.prints else 0.98):
+            if sum(self._heat.of(o.cover) for o in outermost) >= seconds * (0.9 if candidate.is_awaited else 0.98):
                 self._urgent += outermost
                 self._waiting = [o for o in self._waiting if o not in outermost]
 

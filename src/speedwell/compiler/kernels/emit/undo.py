@@ -76,7 +76,7 @@ def with_undo(program: Program) -> tuple[Program, list[str]]:
     """The program with its logging, and the context managers under which it has to run."""
     # Statements are told apart by identity, so none may stand in two places.
     planner = _Planner(program := replace(program, body=map_expressions(program.body, lambda same: same)))
-    if not fails_after_writing(program.body, set(planner.visible)):
+    if not (program.undone_if_interrupted or fails_after_writing(program.body, set(planner.visible))):
         return program, []
     planner.plan()
     copies = [planner.copy_of(array) for array in planner.visible if array in planner.whole or planner.parts[array]]
