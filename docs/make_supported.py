@@ -37,7 +37,7 @@ refused for an unusual argument or type, and `fix` then names the line and the r
 
 | | compiles | does not |
 | --- | --- | --- |
-| Statements | assignment, `if`, `for`, `while`, `break`, `continue`, `return`, `assert`, `raise`, `try` without `finally`, nested functions, `del`, `import` of a loaded module | `with` (but for `np.errstate`), `match`, `async` |
+| Statements | assignment, `if`, `for`, `while`, `break`, `continue`, `return`, `assert`, `raise`, `try`, nested functions, `del`, `import` of a loaded module | `with` (but for `np.errstate`), `match`, `async`; but [a trip that meets one runs in Python](loops.md) |
 | Functions | helpers, methods, properties, lambdas, closures, generators, `@njit` functions on 64-bit types | recursion, functions without source |
 | Numbers | `bool`, `int`, `float`, `complex`, and NumPy's scalars | ints beyond 64 bits, `float16`, `Decimal`, `Fraction` |
 | Arrays | any rank and layout; slices, masks, gathers and scatters | arrays of strings or objects; writing one field of records while using another; subclasses other than `np.matrix` |

@@ -57,6 +57,7 @@ def helper(i, x, k, a, items, wall):
 def main():
     global count
     a, items, wall = np.arange(5) / 4, [0.5, 1.5, -2.0, 4.0, 0.25], Wall()
+    last = None
     x, k, big, i, history, vector, rows = {start}, 0, 1, 0, [], np.zeros(2), np.zeros((60, 2))
     out, text, bar = io.StringIO(), io.StringIO(), tqdm(file=io.StringIO())
     table, values = csv.writer(text), [at / 8 for at in range(TRIPS)]
@@ -65,7 +66,7 @@ def main():
 {loop}
     finally:
         SEEN.append([count, out.getvalue(), text.getvalue(), bar.n{watched}])
-    return x, k, big, i, vector
+    return x, k, big, i, vector, last
 '''
 
 LOOPS = [
@@ -128,7 +129,8 @@ class _Writer:
             "big = big * 7 + 1", "QUIET.debug('at %d', i)", "sys.stdout.write('%d,' % i)",
         ]  # fmt: skip
         own = [
-            "history.append(x)", "vector = vector + x", "rows[i] = vector", "x, k = helper(i, x, k, a, items, wall)",
+            "last = k + 0.5", "history.append(x)",
+            "vector = vector + x", "rows[i] = vector", "x, k = helper(i, x, k, a, items, wall)",
             "x, k = helper(i, x, k, a, items, wall)", "out.write(f'{i} {x:.6f};')", "print(k, file=out)",
             "bar.update()", "table.writerow([i, k, 'a b'])",
         ]  # fmt: skip

@@ -1,13 +1,12 @@
-import logging
+from pprint import pprint
 
 
 def settle(steps, rate):
     level = 0.5
-    logging.basicConfig(level=logging.INFO)
     for step in range(steps):
         level += rate * level * (1 - level)
         if step % 100 == 99:
-            logging.info("level %f", level)
+            pprint({"step": step, "level": level})
     return level
 
 

@@ -45,7 +45,7 @@ EXAMPLES = {
     "lists_and_objects": Example(7, 13),
     "random_draws": Example(5, 9),
     "prints": Example(2, 6),
-    "batches": Example(7, 7, in_batches=True),
+    "batches": Example(6, 6, in_batches=True),
     "pandas_rows": Example(5, 9),
     "scipy_callback": Example(11, 15),
     "module_level": Example(4, 9),

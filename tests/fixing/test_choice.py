@@ -75,6 +75,15 @@ def test_a_weak_outer_gain_gives_way_to_a_strong_inner_one():
     assert explore(LOOP, lambda lines, _: 50.0 if lines == (2, 2) else 1.3)[1] == [(2, 2, "tail")]
 
 
+def test_a_helper_whose_calls_are_brief_gives_way_to_the_loop_of_one_of_its_callers():
+    stacks = [stack(3, ("train", 7), ("step", 2)), stack(3, ("step", 2))]
+
+    def compiler(lines, kind):
+        return {(2, 2): 4.0, (5, 7): 100.0}.get(lines, lines[0])
+
+    assert explore(stacks, compiler)[1] == [(2, 2, "tail"), (5, 7, "run")]
+
+
 def test_backward_is_charged_to_the_code_that_built_the_graph():
     backward = stack(20, ("train", 10), library="torch._tensor.Tensor.backward")
     update = stack(1, ("train", 8), library="torch.optim.optimizer.step")

@@ -1,7 +1,7 @@
 """Tables that grow, lists of arrays, objects that change, enumerations and digits, as small whole programs."""
 
 import pytest
-from harness import interpreted, refusal
+from harness import check, interpreted, load, refusal
 from programs import check_program, gives_up, loaded
 
 
@@ -167,3 +167,16 @@ def test_a_helper_is_inlined_once_for_a_string_that_varies():
 def test_a_string_that_a_loop_builds_is_refused():
     source = "def f():\n    text = ''\n    for _ in range(99): text += random.choice('HT')\n    return text"
     assert "string is built" in refusal(loaded(source).f).reason
+
+
+def test_a_loop_that_would_index_an_empty_list_has_no_trips():
+    module = load("""
+        def weighted(a, weights):
+            total = a[0]
+            for k in range(1, len(weights) + 1):
+                total += weights[k - 1] * a[k]
+            return total
+        def f(a):
+            return weighted(a, [])
+    """)
+    check(module.f, module.np.arange(3.0), numba=False)

@@ -14,6 +14,7 @@ _NEAR_TIE = 0.003
 _RARE_CALL_SECONDS = 0.005
 """From here on, a guard's cost is lost in a call's even after a hundredfold gain."""
 _LEAST_CALL_SECONDS = 2e-6
+_BRIEF_CALL_SECONDS = 30e-6
 _LONG_CALL_SECONDS = 0.1
 _PREFERENCE = {"trips": -1, "expression": -2}
 
@@ -25,6 +26,8 @@ class Search:
         self._waiting: list[Offer] = []
         self._seen: set[tuple[Region, int | None]] = set()
         self._speedups: dict[int, float] = {}
+        self._entries: dict[int, int] = {}
+        """By stack: how often its fast path is entered, if that is costly."""
         self._urgent: list[Offer] = []
         self._add(offers)
 
@@ -36,7 +39,14 @@ class Search:
                     self._waiting.append(offer)
 
     def uncovered(self, offer: Offer) -> float:
-        return self._heat.of(number for number in offer.cover if self._speedups.get(number, 1) < _GOOD_SPEEDUP)
+        """Where entering a fast path takes much of its time, a region that is entered far less often may do better."""
+        seconds, few = 0.0, 4 * self._arrivals(offer)
+        for number in offer.cover:
+            if (speedup := self._speedups.get(number, 1)) < _GOOD_SPEEDUP:
+                seconds += self._heat.seconds[number]
+            elif self._entries.get(number, 0) >= few:
+                seconds += self._heat.seconds[number] / speedup
+        return seconds
 
     def remaining(self) -> float:
         """The seconds that the program would take with what has been found so far."""
@@ -67,14 +77,6 @@ class Search:
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
         return max(rare, key=lambda o: (o.cover[shared], o.block.depth, _PREFERENCE.get(o.region.kind, 0), stakes[o]))
 
-    def _look_outward(self, offer: Offer) -> None:
-        """A kernel that copies the user's lists on each call does better further out, where it is called less often."""
-        few = self._arrivals(offer) / 4
-        around = [o for o in self._waiting if offer.cover.keys() <= o.cover.keys() and self._arrivals(o) <= few]
-        if around:
-            self._urgent.append(outer := self._innermost_of_best({o: self._heat.of(offer.cover) for o in around}))
-            self._waiting.remove(outer)
-
     def _look_for_batches(self, offer: Offer, examined: Examined) -> None:
         """A long call holds back what it prints, and starts again if it fails. Batches of its trips do neither."""
         candidate, seconds = examined.passed[0].candidate, self._heat.of(offer.cover)
@@ -98,9 +100,12 @@ class Search:
         self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
         if examined.passed and offer.region.kind != "trips":
             self._look_for_batches(offer, examined)
+        is_brief = self._heat.of(examined.cover) / speedup < _BRIEF_CALL_SECONDS * self._arrivals(offer)
+        if examined.passed and (is_brief or examined.passed[0].candidate.copies_inputs):
+            self._entries |= dict.fromkeys(examined.cover, self._arrivals(offer))
+        elif examined.passed:
+            self._entries |= dict.fromkeys(examined.cover, 0)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
-        if examined.passed and examined.passed[0].candidate.copies_inputs:
-            self._look_outward(offer)
         is_one_statement = offer.stop - offer.start == 1
         if examined.was_no_faster and is_one_statement and not _calls_users_code(offer, self._heat):
             return

@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -50,7 +51,7 @@ class PathRecord:
     def __init__(self, name: str, stamp: str) -> None:
         self.name, self.stamp = name, stamp
         self.hits = self.streak = self.rest = 0
-        self.reasons: dict[str, int] = {}
+        self.reasons: dict[str, int] = defaultdict(int)
         self.fresh_caller: CodeType | None = None
         self.callers: dict[int, tuple[CodeType, bool]] = {}
 
@@ -80,7 +81,7 @@ class PathRecord:
 
     def count(self, reason: str) -> None:
         if reason in self.reasons or len(self.reasons) < 20:
-            self.reasons[reason] = self.reasons.get(reason, 0) + 1
+            self.reasons[reason] += 1
 
     def report(self) -> None:
         print(f"speedwell: {self.name}: {self.hits} hits, {sum(self.reasons.values())} fallbacks", file=sys.stderr)
@@ -113,15 +114,15 @@ def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., 
             atexit.register(record.report)
 
         def guarded(*inputs: Any) -> Any:
+            if record.rest:
+                record.rest -= 1
+                record.reasons["not tried, after many fallbacks in a row"] += 1
+                return None
             caller = sys._getframe(1)
             if caller.f_code is not record.fresh_caller and not record.admits(caller.f_code):
                 return None
             if script_only and caller.f_globals.get("__name__") not in ("__main__", "__mp_main__"):
                 record.count("the script was imported")
-                return None
-            if record.rest:
-                record.rest -= 1
-                record.count("not tried, after many fallbacks in a row")
                 return None
             try:
                 results = entry(caller.f_globals, *inputs)

@@ -59,6 +59,8 @@ def _is_numeric(value: Value) -> bool:
 
 def item_at(s: Builder, items: tuple[Value, ...], position: Expr) -> Value:
     """The item at a position that is in range."""
+    if not items:
+        s.give_up("an item is read from an empty sequence")
     if not isinstance(s.ranges.normal(position), Const) and all(
         _is_numeric(item) or _is_row(item) or _is_text(item) for item in items
     ):
