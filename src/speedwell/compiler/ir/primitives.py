@@ -83,6 +83,13 @@ def _numpy(name: str, cost: int = 1, exact: bool = True) -> Primitive:
     return Primitive(ufunc, f"np.{name}({{0}}, {{1}})" if ufunc.nin == 2 else f"np.{name}({{0}})", cost, exact)
 
 
+def _inner_loop(ufunc: np.ufunc) -> Primitive:
+    source = "loop_of_two({0}, {1}, {2})" if ufunc.nin == 2 else "loop_of_one({0}, {1})"
+    return Primitive(lambda _, *operands: ufunc(*operands), source, 40)
+
+
+INNER_LOOPS = (*TRANSCENDENTAL, "hypot", "logaddexp", "cbrt", "power")
+
 PRIMITIVES: dict[str, Primitive] = {
     **{name: Primitive(getattr(np, name), f"{{0}} {symbol} {{1}}") for name, symbol in _OPERATORS.items()},
     **{name: _numpy(name) for name in ("floor", "ceil", "trunc", "rint", "sign", "copysign", "conjugate", "signbit")},
@@ -106,6 +113,8 @@ PRIMITIVES: dict[str, Primitive] = {
         f"vector.{name}": Primitive(getattr(np, name), f"vector_{name}({{0}})", 12, exact=False)
         for name in ("exp", "log", "tanh")
     },
+    # NumPy's own inner loops, whose addresses come first.
+    **{f"numpy.{name}": _inner_loop(getattr(np, name)) for name in INNER_LOOPS},
     "cast": Primitive(lambda value: value, "{0}", 0),
     "select": Primitive(np.where, "{1} if {0} else {2}"),
     "pick": Primitive(_pick, "({rest},)[{0}]"),

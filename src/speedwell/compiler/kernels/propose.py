@@ -18,13 +18,14 @@ from speedwell.compiler.ir.walk import assigned, expressions, statements
 from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.emit.kernels import CannotEmit
 from speedwell.compiler.kernels.passes.parallel import THREADS
-from speedwell.compiler.kernels.passes.pipeline import Optimiser
+from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.passes.schedules import rounding_reasons, worth_racing
 from speedwell.compiler.passes.caveats import possible_flips_in, reordered_sums
 from speedwell.compiler.passes.simplify import simplify
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import Staged, stage
+from speedwell.compiler.stage.values import TO_THE_BIT, Demand
 from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inputs_of, refusal_for, turned_away
 from speedwell.runtime.guards.dispatch import Fallback
 
@@ -44,18 +45,33 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
             return Refusal(region.path, region.first_line, f"it unrolls to {size:,} steps, too many to compile")
         if reason := _nothing_to_gain(variants[0].program):
             return Refusal(region.path, region.first_line, reason)
-        return list(_candidates(region, entry, variants))
+        candidates = list(_candidates(region, entry, variants))
+        if all(candidate.grade is Grade.ROUNDING for candidate in candidates):
+            candidates += _to_the_bit(region, entries, entry)
+        return candidates
     except (Unsupported, CannotEmit) as problem:
         return refusal_for(region, problem)
 
 
-def stage_variants(region: Region, entries: Sequence[Entry]) -> list[Staged]:
+def _to_the_bit(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate]:
+    """A slower kernel that calls NumPy wherever it would round otherwise. A chaotic program can use no other."""
+    try:
+        variants = stage_variants(region, entries, [TO_THE_BIT])
+        if any(rounding_reasons(simplify(staged.program)) for staged in variants):
+            return []
+        found = _candidates(region, entry, variants, [("exact", Schedule(exact=True))])
+        return [candidate for candidate in found if candidate.grade is Grade.IDENTICAL]
+    except (Unsupported, CannotEmit):
+        return []
+
+
+def stage_variants(region: Region, entries: Sequence[Entry], wanted: Sequence[Demand] = ()) -> list[Staged]:
     """Stages the largest entry, and then each one that the guards so far turn away."""
     variants: list[Staged] = []
     problems: list[Unsupported] = []
     for entry in turned_away(entries, variants, partial(_admits, region), _elements):
         try:
-            staged = stage(region, entry.globals, inputs_of(region, entry))
+            staged = stage(region, entry.globals, inputs_of(region, entry), wanted)
         except Unsupported as refused:
             problems.append(refused)
             if not variants and (region.kind != "trips" or len(problems) > 1):
@@ -119,10 +135,12 @@ def _nothing_to_gain(program: Program) -> str | None:
     return "it has no loop and nothing to fuse: its time is spent in the library, or in being called"
 
 
-def _candidates(region: Region, entry: str, variants: list[Staged]) -> Iterator[Candidate]:
+def _candidates(
+    region: Region, entry: str, variants: list[Staged], schedules: Sequence[tuple[str, Schedule]] = ()
+) -> Iterator[Candidate]:
     optimisers = [Optimiser(staged.program) for staged in variants]
     flips = possible_flips_in(staged.program for staged in variants)
-    for label, schedule in worth_racing(optimisers[0]):
+    for label, schedule in schedules or worth_racing(optimisers[0]):
         built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
         rounding = set().union(*(rounding_reasons(program) for _, program in built))

@@ -28,7 +28,7 @@ from speedwell.compiler.stage.outside import adopt, namespace_of
 from speedwell.compiler.stage.prologue import Prologue
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.trips import suit_later_batches, trips_ahead
-from speedwell.compiler.stage.values import NONE, UNSET, Cell, Demand, NdArray, Tuple, Value
+from speedwell.compiler.stage.values import NONE, TO_THE_BIT, UNSET, Cell, Demand, NdArray, Tuple, Value
 from speedwell.runtime.guards.stamps import names_bound
 
 
@@ -54,13 +54,15 @@ class Staged:
 
 
 def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted: Iterable[Demand] = ()) -> Staged:
-    """Raises `Unsupported` if it cannot be done. Only with nothing `wanted` may a value's type depend on the data."""
+    """Raises `Unsupported` if it cannot be done. With more `wanted` than `TO_THE_BIT`, no type depends on the data."""
     wanted, is_batch = list(wanted), region.kind == "trips"
 
     def new_builder(demands: Demands) -> Builder:
         return Builder(Prologue(module, inputs), demands, region.path, region.first_line)
 
-    attempts = Attempts(new_builder, partial(_attempt, region=region), may_mix=not wanted, may_leave_more=is_batch)
+    attempts = Attempts(
+        new_builder, partial(_attempt, region=region), may_mix=set(wanted) <= {TO_THE_BIT}, may_leave_more=is_batch
+    )
     wanted += (("may grow", name) for name in region.outputs if is_batch)
     staged = attempts.best(wanted)
     with suppress(Unsupported):

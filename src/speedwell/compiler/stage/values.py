@@ -20,6 +20,8 @@ Site = Hashable
 Demand = tuple[str, Site]
 """A choice that staging has to make differently, such as unrolling a loop. Staging starts over with it."""
 
+TO_THE_BIT: Demand = ("round", "as NumPy does, by calling it")
+
 
 class Value:
     def describe(self) -> str:

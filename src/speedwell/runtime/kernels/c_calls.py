@@ -9,15 +9,15 @@ from speedwell.runtime.guards.dispatch import numba
 from speedwell.runtime.kernels.arithmetic import intrinsic
 
 
-def in_kernels(version: Any) -> Callable[[Any], Any]:
+def in_kernels(version: Any, allocates: bool = False) -> Callable[[Any], Any]:
     """Kernels that call the decorated function get this version of it. Python gets the function, and compiles nothing.
 
-    The version may not allocate: counting references to its arguments would cost more than a random draw does.
+    Unless it `allocates`, it counts no references to its arguments, which would cost more than a random draw does.
     """
 
     def register(function: Any) -> Any:
         if numba:
-            options = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+            options = {"error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
             numba.extending.overload(function, jit_options=options, strict=False)(lambda *types: version)
         return function
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from speedwell.compiler.analysis.effects import reads
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Const, Expr
-from speedwell.compiler.ir.primitives import COMPARISONS, TRANSCENDENTAL
+from speedwell.compiler.ir.nodes import Const, Expr, Map
+from speedwell.compiler.ir.primitives import COMPARISONS, INNER_LOOPS, TRANSCENDENTAL
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, SCALAR_NAMES, Scalar
 from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.values import PY_INT, Kind
+from speedwell.compiler.stage.values import PY_INT, TO_THE_BIT, Kind
 
 _DIRECT = (
     *TRANSCENDENTAL, *sorted(COMPARISONS), "sqrt", "cbrt", "hypot", "logaddexp", "floor", "ceil", "trunc", "rint",
@@ -85,8 +86,25 @@ def real_part(value: Expr, part: str) -> Expr:
     return make.apply(part, value, of=Scalar(np.finfo(value.scalar.name).dtype.name))
 
 
+def inner_loop(s: Builder, name: str) -> Expr:
+    """The address of NumPy's own loop on doubles."""
+    s.prologue.run(f"needs_same_loop({name!r})")
+    return s.prologue.input(f"loop_address({name!r})", f"{name}_loop", INT)
+
+
 def element(s: Builder, ufunc: np.ufunc, args: Sequence[Expr], result: Scalar, in_array: bool) -> Expr:
     """One element of the result, from operands of the loop's type. Scalars and arrays take `power` differently."""
+    value = _element(s, ufunc, args, result, in_array)
+    if TO_THE_BIT not in s.demands or s.jitted or not isinstance(value, Map) or value.op not in INNER_LOOPS:
+        return value
+    # NumPy has shortcuts for an exponent that is one number, and an array of exponents may or may not be.
+    is_doubtful = value.op == "power" and bool(reads(args[1]))
+    if value.type != FLOAT or is_doubtful or ufunc.__name__ != value.op:
+        return value
+    return make.apply(f"numpy.{value.op}", inner_loop(s, value.op), *value.args, of=FLOAT)
+
+
+def _element(s: Builder, ufunc: np.ufunc, args: Sequence[Expr], result: Scalar, in_array: bool) -> Expr:
     name, of = ufunc.__name__, args[0].scalar
     x, y, zero, one = args[0], args[-1], make.const(0, of), make.const(1, of)
     if of.is_complex and name not in ("add", "subtract", "negative", "conjugate", "equal", "not_equal"):

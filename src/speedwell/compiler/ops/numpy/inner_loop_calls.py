@@ -17,7 +17,7 @@ from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import attempt, rule
-from speedwell.compiler.stage.values import NONE, NdArray, Static, Value, as_number, number, whole
+from speedwell.compiler.stage.values import NONE, TO_THE_BIT, NdArray, Static, Value, as_number, number, whole
 from speedwell.runtime.kernels.small_algorithms import select_rank, stable_order
 
 _TINY = 256
@@ -54,7 +54,7 @@ def in_kernels(
                 if name in given and not (found := suitable(s, given[name], allowed, types, limit)):
                     return None
                 given |= {name: found} if name in given else {}
-            if s.has_failed("an assertion fails"):
+            if s.has_failed("an assertion fails") or (rounding and TO_THE_BIT in s.demands):
                 return None
             s.rounding.update({rounding} - {""})
             return inline_prelude(s, function, **given)

@@ -4,23 +4,41 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr
+from speedwell.compiler.ir.nodes import Expr, Reshape
+from speedwell.compiler.ir.types import FLOAT, Array
 from speedwell.compiler.ops.core.arrays import Index, as_array, common_type, mapped, one_of, operand, row_of
 from speedwell.compiler.ops.core.library_calls import library_call
 from speedwell.compiler.ops.core.maths import result
-from speedwell.compiler.ops.core.ufuncs import element
+from speedwell.compiler.ops.core.ufuncs import element, inner_loop
 from speedwell.compiler.ops.numpy.reductions import summed
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import truth
+from speedwell.compiler.stage.forms import is_contiguous, materialised
 from speedwell.compiler.stage.loops import items_of
 from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import NONE, Kind, NdArray, Number, Static, Value, as_number, number
+from speedwell.compiler.stage.values import (
+    NONE,
+    TO_THE_BIT,
+    Cell,
+    GrowingList,
+    Kind,
+    NdArray,
+    Number,
+    Static,
+    Tuple,
+    Value,
+    as_number,
+    number,
+    whole,
+)
 
+_PLAIN = (NdArray, Tuple, Cell, GrowingList)
 BLAS_PRODUCTS = 20_000
 """From about this many multiplications, BLAS beats a plain loop by more than a trip to Python costs."""
 
@@ -53,6 +71,40 @@ def _is_large(s: Builder, extents: Sequence[Expr]) -> bool:
     return prod(estimate(extent, s.ranges) for extent in extents) >= BLAS_PRODUCTS
 
 
+def _wants_blas(s: Builder, *operands: NdArray | Number) -> bool:
+    return TO_THE_BIT in s.demands and not s.jitted and common_type(s, operands, weak=False).is_inexact
+
+
+def _by_blas(s: Builder, function: Any, left: NdArray, right: NdArray) -> Value | None:
+    """Through the inner loop of `matmul`. `np.dot` makes the same calls of BLAS, unless it has to copy an operand."""
+
+    def is_plain(array: NdArray) -> bool:
+        ascends = all(getattr(pick, "step", 1) > 0 for pick in array.picks) and array.base.type.contiguous  # type: ignore[attr-defined]
+        return bool(ascends) if array.rank == 1 else array.rank == 2 and is_contiguous(s, array.transposed(array.order))
+
+    if not all(array.scalar == FLOAT and is_plain(array) for array in (left, right)):
+        return library_call(s, Static(function), left, right)
+    s.require(make.equal(left.shape[-1], right.shape[0]), "the shapes of a product do not match")
+    args = inner_loop(s, "matmul"), materialised(s, left), materialised(s, right)
+    if not (shape := (*left.shape[:-1], *right.shape[1:])):
+        return number(s.bind(make.call("vector_product", *args, fails=False, of=FLOAT)))
+    flat = s.bind(make.call("matrix_product", *args, fails=False, of=Array(FLOAT, 1)))
+    return whole(s.bind(Reshape(flat, shape)) if shape[1:] else flat, shape)
+
+
+@rule(np.linalg.norm, raw=True)
+def _length_by_blas(s: Builder, x: Value, ord: Value = NONE) -> Value | None:
+    if TO_THE_BIT not in s.demands or s.jitted or as_number(x := x.ready(s)) or not isinstance(x, _PLAIN):
+        return None
+    array = as_array(s, x)
+    if array.scalar.is_complex or s.static(ord, "the order of a norm") not in (None, 2 if array.rank == 1 else "fro"):
+        return None
+    flat = as_array(
+        s, apply(s, ".flatten()", array.transposed(array.order)), NONE if array.scalar.is_float else Static(float)
+    )
+    return apply(s, np.sqrt, apply(s, np.dot, flat, flat))
+
+
 @rule(np.matmul, operator.matmul)
 def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
     left, right = as_array(s, a), as_array(s, b)
@@ -60,6 +112,8 @@ def _matmul(s: Builder, a: Value, b: Value) -> Value | None:
     is_stack = left.rank > 2 and (left.rank > 4 or left.order != tuple(range(left.rank)))
     if right.rank > 2 or is_stack or in_blas:
         return library_call(s, Static(np.matmul), left, right)
+    if _wants_blas(s, left, right):
+        return _by_blas(s, np.matmul, left, right)
     labels = "ghik"[4 - left.rank :], "kj"[: right.rank]
     return contracted(s, (left, right), labels, "".join(labels).replace("k", ""))
 
@@ -71,11 +125,15 @@ def _dot(s: Builder, a: Value, b: Value) -> Value | None:
         return None if s.jitted else _scaled(s, operand(s, a), operand(s, b))
     left, right = as_array(s, a), as_array(s, b)
     is_the_same = right.rank <= 2 and (left.rank <= 2 or left.order == tuple(range(left.rank)))
+    if is_the_same and _wants_blas(s, left, right):
+        return _by_blas(s, np.dot, left, right)
     return _matmul(s, left, right) if is_the_same else None
 
 
 def _scaled(s: Builder, a: NdArray | Number, b: NdArray | Number) -> Value | None:
     """Even a Python number keeps its own precision here."""
+    if _wants_blas(s, a, b):
+        return None
     if any(isinstance(part, NdArray) and (part.rank > 2 or part.order == (1, 0)) for part in (a, b)):
         return None
     of = common_type(s, (a, b), weak=False)
@@ -101,7 +159,7 @@ def _chain(s: Builder, arrays: Value) -> Value | None:
     parts = [as_array(s, each) for each in items_of(s, arrays)]
     if len(parts) < 2 or any(part.rank > 2 for part in parts) or any(part.rank < 2 for part in parts[1:-1]):
         return None
-    if any(_is_large(s, part.shape * 2) for part in parts):
+    if any(_is_large(s, part.shape * 2) for part in parts) or _wants_blas(s, *parts):
         return None  # NumPy finds the cheapest order.
     return reduce(lambda left, right: apply(s, np.dot, left, right), parts[1:], parts[0].kept(s))
 
@@ -131,7 +189,7 @@ def _einsum(s: Builder, subscripts: Value, *operands: Value) -> Value | None:
     kept = kept if arrow else "".join(sorted(name for name in given if name != "," and given.count(name) == 1))
     if len(arrays) == 1 and set(kept) == set(given):
         return None  # That is a view.
-    return contracted(s, arrays, labels, kept)
+    return None if _wants_blas(s, *arrays) else contracted(s, arrays, labels, kept)
 
 
 @rule(np.cross)

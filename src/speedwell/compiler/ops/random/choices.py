@@ -290,7 +290,7 @@ def _normal_factor(s: Builder, source: RandomSource, cov: NdArray) -> Value:
     return whole(s.bind(Call(formula, (materialised(s, cov),), "library", of=Array(FLOAT, 2))), cov.shape)
 
 
-@defined_as(".multivariate_normal()", on=NUMPY_SOURCES)
+@defined_as(".multivariate_normal()", on=NUMPY_SOURCES, rounding="BLAS adds up in its own way")
 def _normal_vectors(source: Any, mean: Any, cov: Any, size: Any = None) -> Any:
     centre, spread = np.asarray(mean, np.float64), np.asarray(cov, np.float64)
     assert centre.ndim == 1 and spread.ndim == 2
