@@ -59,7 +59,7 @@ def _example(of: Type) -> str:
 @dataclass(frozen=True)
 class Printer:
     moving: frozenset[Var] = frozenset()
-    """Inside a loop that should vectorise, the variables that change from trip to trip."""
+    """The counters of loops that start at a variable, and whatever changes in a loop that should vectorise."""
     counter: Var | None = None
     """That loop's variable, if LLVM can see by itself that it is never negative."""
 

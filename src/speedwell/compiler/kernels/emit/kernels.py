@@ -108,20 +108,22 @@ class Writer:
                 yield f"while {printer.source(goes_on)}:"
                 yield from indented(self.block(body[headed:], Printer()))
             case For(threads=None):
-                yield from self.loop(stmt)
+                yield from self.loop(stmt, printer.moving)
             case For():
                 yield from self.outlined(stmt)
 
-    def loop(self, loop: For) -> Iterator[str]:
+    def loop(self, loop: For, outer: frozenset[Var]) -> Iterator[str]:
         bounds = [loop.start, loop.stop, make.const(loop.step)]
         needed = bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)]
         yield f"for {loop.var.name} in range({Printer().listed(needed)}):"
         innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
         sums = any(isinstance(expr, Map) and expr.op == "unordered_add" for expr in expressions(loop.body))
         plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
-        vectorised = Printer(frozenset(assigned([loop])), loop.var if plain_start else None)
         hides_signs = loop.any_order or sums or isinstance(loop.start, Var)  # as in a strip of a long loop
-        yield from indented(self.block(loop.body, vectorised if innermost and hides_signs else Printer()))
+        moving = outer | {loop.var} if isinstance(loop.start, Var) else outer
+        if innermost and hides_signs:
+            moving |= frozenset(assigned([loop]))
+        yield from indented(self.block(loop.body, Printer(moving, loop.var if plain_start else None)))
 
     def called_back(self, loop: While, callback: Callback) -> Iterator[str]:
         """The body becomes a function that a library calls. Numbers that outlive a trip pass through cells."""

@@ -117,7 +117,7 @@ class _Poller:
             elif self.short_work(stmt) and isinstance(stmt, For) and self.is_bounded(stmt):
                 yield stmt
             else:
-                yield Assign(budget := self.names.fresh(INT, "budget"), make.const(POLL_WORK))
+                yield Assign(budget := self.names.fresh(INT, "budget"), _no_literal(make.const(POLL_WORK)))
                 yield from self.polled(stmt, budget, is_outermost=True)
 
     def charged(self, block: Block, budget: Var) -> Iterator[Stmt]:
@@ -159,7 +159,7 @@ class _Poller:
 
     def in_strips(self, loop: For, trip: Expr, budget: Var) -> Iterator[Stmt]:
         first, last, stop = self.names.fresh(INT, "strip"), self.names.fresh(INT, "strip_end"), loop.stop
-        yield Assign(first, loop.start)
+        yield Assign(first, _no_literal(loop.start) if loop.threads else loop.start)
         if not self.stays(stop, loop):
             yield Assign(stop := self.names.fresh(INT, "stop"), loop.stop)
         length = plus(make.apply("floor_divide", POLL_WORK * (4 if loop.threads else 1), trip), 1)
@@ -266,6 +266,11 @@ def _work_in(call: Call) -> Expr:
         case Method(), (Var() as items, _, *_) if isinstance(items.type, List):
             return make.apply("floor_divide", Length(items), 8)
     return make.const(_LIBRARY_CALL if call.kind == "library" else 0)
+
+
+def _no_literal(value: Expr) -> Expr:
+    """Numba would compile a function that gets the variable twice: for this one value, and then for any."""
+    return Map("cast", (value,), of=INT) if isinstance(value, Const) else value
 
 
 def _spend(budget: Var, work: Expr) -> Stmt:
