@@ -51,3 +51,18 @@ def test_a_kernel_prints_all_or_nothing(capsys):
 
 def test_a_format_that_may_raise_is_refused():
     assert "ValueError" in refusal(printing("f'{total:d}'"), VALUES.copy()).reason
+
+
+def test_lists_of_any_length_are_printed_as_they_then_are(capsys):
+    function = load("""
+        def f(a, given):
+            made = []
+            for i, x in enumerate(a):
+                print(made, given, f"{made[-2:]}")
+                made.append(x if i % 2 else i)
+                given[i] += 0.5
+    """).f
+    function(VALUES, [0, 1.5, 2] * 9)
+    wanted, result = capsys.readouterr().out, staged(function, VALUES, [0, 1.5, 2] * 9)
+    assert interpreted(result.program, result.parameters, function, [VALUES, [0, 1.5, 2] * 9]) is None
+    assert capsys.readouterr().out == wanted

@@ -114,7 +114,7 @@ class Ranges:
         try:
             with np.errstate(all="ignore"):
                 return Interpreter(values).evaluate(expr).item() if not _reads_memory(expr) and fetch(expr) else None
-        except (CheckFailed, ValueError):
+        except (CheckFailed, OverflowError, ValueError):
             return None
 
     @contextmanager

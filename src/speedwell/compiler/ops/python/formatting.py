@@ -7,21 +7,37 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from string import Formatter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr
+from speedwell.compiler.ir.nodes import Expr, Length, Load
 from speedwell.compiler.ir.types import Type
 from speedwell.compiler.ops.core.arrays import copy_of
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import FORMAT, JOIN_TEXT
-from speedwell.compiler.stage.forms import Same, loosened
+from speedwell.compiler.stage.forms import NumberForm, Same, loosened
 from speedwell.compiler.stage.prologue import runtime_namespace
-from speedwell.compiler.stage.rules import OTHER_FUNCTION, rule
-from speedwell.compiler.stage.values import NONE, Choice, Form, Maybe, NdArray, Number, Static, Tuple, Value, as_number
+from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply, attempt, rule
+from speedwell.compiler.stage.values import (
+    NONE,
+    PY_INT,
+    Choice,
+    Form,
+    GrowingList,
+    Maybe,
+    NdArray,
+    Number,
+    Static,
+    Tuple,
+    Value,
+    as_number,
+)
+
+_LIST = "numbers_of"
+"""It makes a list, which only ever is a part of another text."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +93,33 @@ def _snapshot(s: Builder, value: Value) -> Value:
         return copy_of(s, value, order=tuple(range(value.rank)))
     if found := contents(s, value):
         return Tuple(tuple(_snapshot(s, item) for item in found.items), found.is_list)
+    if not isinstance(value, Maybe | Choice) and attempt(s, type, value) == Static(list):
+        return _snapshot_of_list(s, value)
     if isinstance(value, Maybe) and value.absent == NONE and isinstance(value.value, Number):
         return value
     options = value.options if isinstance(value, Choice) else (value,)
     if not all(option == NONE or is_string(option) or as_number(option) for option in options):
         s.refuse(f"{value.describe()} is printed or formatted")
     return value
+
+
+def _snapshot_of_list(s: Builder, items: Value) -> Value:
+    """One whose length is not known. Its numbers and their classes go into two arrays."""
+    site = s.site
+    s.site = (site, "printed", getattr(items, "name", ""))
+    copy, s.site = items if isinstance(items, GrowingList) else apply(s, list, items), site
+    if not isinstance(copy, GrowingList):
+        return _snapshot(s, copy)
+    if not isinstance(form := copy.item_form or NumberForm(frozenset({PY_INT})), NumberForm):
+        s.refuse("a list that holds more than numbers is printed or formatted")
+
+    def item(index: tuple[Expr, ...]) -> Number:
+        leaves = (Load(column, index) if copy.item_form else make.ZERO for column in copy.columns)
+        return cast(Number, form.value(leaves))
+
+    shape = (s.bind(Length(copy.columns[0])),)
+    parts = s.build(shape, lambda at: item(at).expr), s.build(shape, lambda at: item(at).tag)
+    return Text(TextForm(_LIST, tuple(loosened(s, Same(part)) for part in parts), ()), parts)
 
 
 def _examples(value: Value) -> list[Any]:
@@ -94,6 +131,8 @@ def _examples(value: Value) -> list[Any]:
             return [kind.convert(-1 if kind.scalar.dtype.kind != "u" else 1) for kind in kinds]
         case NdArray():
             return [np.zeros((2,) * value.rank, value.scalar.name)]
+        case Text(TextForm(function)) if function == _LIST:
+            return [[1.0]]
         case Maybe(inner):
             return [None, *_examples(inner)]
         case Tuple(items, is_list):
