@@ -371,6 +371,22 @@ def test_a_function_may_call_a_library_whose_error_is_then_the_originals():
     assert patched.in_python == 1
 
 
+def test_a_function_gets_the_programs_own_containers():
+    source = """
+        def residuals(x, notes=None):
+            if notes is not None:
+                notes["calls"] += 1
+            return x * x - 2.0
+
+        def run(solver, **options):
+            return solver(residuals, np.ones(2), **options)
+    """
+    patched, wanted, found = Patched(source, optimize.least_squares), {"calls": 0}, {"calls": 0}
+    patched.module.run(optimize.least_squares, kwargs={"notes": wanted})
+    patched.module.run(patched.stand_in_for(optimize.least_squares), kwargs={"notes": found})
+    assert found == wanted != {"calls": 0}
+
+
 def test_a_function_may_write_to_the_solvers_array():
     patched = Patched(
         """

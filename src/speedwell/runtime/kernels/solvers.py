@@ -6,6 +6,7 @@ call of a function: a compiled one changes nothing, so the program's own can alw
 
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Mapping
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -49,6 +50,7 @@ def with_functions(solver: Any, arguments: Any, options: Mapping[str, Any], repl
 
 
 def replaced_in(value: Any, place: str, key: object, replace: Replacer) -> Any:
+    """A container without functions stays the very same one, since the program's function may get it and change it."""
     kind = type(value)
     if key == "workers":
         require(value is None or (kind is int and value == 1), "the solver has `workers`")
@@ -57,9 +59,11 @@ def replaced_in(value: Any, place: str, key: object, replace: Replacer) -> Any:
     if kind is list or kind is tuple:
         if PLAIN_SETTINGS.issuperset(map(type, value)):
             return value
-        return kind([replaced_in(item, f"{place}[{at}]", at, replace) for at, item in enumerate(value)])
+        items = [replaced_in(item, f"{place}[{at}]", at, replace) for at, item in enumerate(value)]
+        return value if all(map(operator.is_, items, value)) else kind(items)
     if kind is dict:
-        return {name: replaced_in(item, f"{place}.{name}", name, replace) for name, item in value.items()}
+        named = {name: replaced_in(item, f"{place}.{name}", name, replace) for name, item in value.items()}
+        return value if all(map(operator.is_, named.values(), value.values())) else named
     if kind is type and package_of(value.__module__) == "scipy":
         return value
     if callable(value):
