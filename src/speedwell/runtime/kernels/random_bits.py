@@ -140,7 +140,7 @@ def random_state_of(generator: Any) -> Any:
         BIT_COPIES[bitgen := capsule_address(made.capsule)] = made
     state = np.zeros(STATE_WORDS, np.int64)
     state[BITGEN], state[BITGEN_STATE:HAS_SPARE] = bitgen, bitgen_fields(bitgen)[:]
-    weakref.finalize(state, idle.append, bitgen)
+    weakref.finalize(state, idle.append, bitgen).atexit = False  # The program's exit handlers may still draw.
     state[HAD_SPARE] = moved_to(state, generator)[HAS_SPARE]
     return state
 
