@@ -17,7 +17,7 @@ PACKAGES = frozenset({
     "scipy.spatial.transform", "scipy.special", "scipy.stats",
 })  # fmt: skip
 _HOMES_OF_OBJECTS = re.compile(r"(numpy\.polynomial|scipy\.(interpolate|signal|sparse|spatial|stats))\b")
-_OTHER_CLASSES = frozenset({"poly1d", "NormalDist", "SuperLU"})
+_OTHER_CLASSES = frozenset({("numpy", "poly1d"), ("statistics", "NormalDist"), ("builtins", "SuperLU")})
 
 _EXCEPTIONS = {
     "reads or writes a file or a screen": r"""
@@ -42,6 +42,8 @@ _EXCEPTIONS = {
 _IN_PLACE_METHODS = frozenset({"partition", "resize", "sort"})
 _KEYWORDS_WITH_EFFECTS = re.compile(r"out|output|overwrite_.*|in_?place|disp|verbose|show|plot|printmessg|measure")
 _KEYWORDS_OF_DRAWS = frozenset({"rng", "random_state", "seed"})
+_DRAWS_IF_LARGE = re.compile(r"scipy\.(sparse\..*\.expm|stats\._multivariate\.(log)?cdf)")
+"""By module and name, since others of the same name never draw. A trial on small operands would not show it."""
 
 
 def is_pure_package(module: str) -> bool:
@@ -52,7 +54,7 @@ def is_pure_class(cls: type) -> bool:
     """Whether its objects are made once and then only asked, as a spline or a sparse matrix is."""
     if issubclass(cls, tuple | BaseException) or any(base.__name__ == "LinearOperator" for base in cls.__mro__):
         return False
-    return bool(_HOMES_OF_OBJECTS.match(cls.__module__)) or cls.__name__ in _OTHER_CLASSES
+    return bool(_HOMES_OF_OBJECTS.match(cls.__module__)) or (cls.__module__, cls.__name__) in _OTHER_CLASSES
 
 
 def effect_of_name(name: str, is_method: bool) -> str | None:
@@ -67,6 +69,8 @@ def effect_of_arguments(
     function: Any, args: tuple[Any, ...], keywords: dict[str, Any], is_off: Callable[[Any], bool]
 ) -> str | None:
     """The same for one way of calling it. `is_off` tells whether an argument is known to be None or False."""
+    if _DRAWS_IF_LARGE.fullmatch(f"{getattr(function, '__module__', '')}.{getattr(function, '__name__', '')}"):
+        return "draws random numbers"
     try:
         signature = inspect.signature(function)
         keywords = keywords | signature.bind_partial(*args).arguments

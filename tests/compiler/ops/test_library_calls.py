@@ -12,7 +12,7 @@ from speedwell.compiler.analysis.effects import is_host
 from speedwell.compiler.ir.walk import statements
 
 HEADER = """
-import cmath, math, statistics
+import cmath, functools, math, statistics
 import numpy as np
 from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, spatial, special, stats
 from scipy.sparse.linalg import LinearOperator, factorized, splu, spsolve
@@ -24,7 +24,8 @@ spline, cubic = interpolate.CubicSpline(knots, np.sin(knots)), interpolate.inter
 poly, series, frozen = np.poly1d([1.0, -2.0, 0.5]), np.polynomial.Chebyshev([1, 2, 3]), stats.gamma(2.0)
 matrix = sparse.diags([1.0, 4.0, 1.5], [-1, 0, 1], (11, 11), format="csc")
 factors, solve, dense = splu(matrix), factorized(matrix), linalg.lu_factor(matrix.toarray())
-centres = np.zeros(3)
+repeated = sparse.coo_array(([1.0, 2.0, 3.0], ([1, 0, 1], [0, 0, 0])))
+centres, pair = np.zeros(3), stats.multivariate_normal(np.zeros(2))
 spread = stats.laplace(loc=centres, scale=1.0)
 tree = spatial.KDTree(np.random.default_rng(1).normal(size=(40, 2)))
 """
@@ -109,6 +110,9 @@ def test_any_function_that_only_computes(call, same):
         "found = matrix @ r, matrix.dot(r), matrix.T * r, r @ matrix, matrix.shape[0], matrix[1, 2], matrix.data[0]",
         "found = factors.solve(r), solve(r), linalg.lu_solve(dense, r, 1), spsolve(matrix * 2, r)",
         "found = tree.query(r[:2]), tree.query(r[:2], k=3)[1], tree.query_ball_point(r[:2], 1.0)",
+        "total = matrix; total += matrix; p = poly; p *= x; found = total @ r, p(x), matrix @ r",
+        "v = [e for e in r if e < 9]; s = sparse.coo_array((v, (n, n))); v[0] = 0.0; found = s.sum()",
+        "found = interpolate.CubicSpline([0, 1, 2], [x, 2.0, 0.0])(0.5) + np.poly1d([x, 0])(2)",
     ],
 )
 def test_objects_that_the_program_made_earlier(call, same):
@@ -152,8 +156,17 @@ def test_an_object_is_handed_back():
         ("centres[0] = x; spread.pdf(0.0)", "may change an array"),
         ("spread.kwds['scale'] = 2.0; spread.pdf(0.0)", "a container"),
         ("frozen.args = (3.0,); frozen.pdf(x)", "assigns an attribute"),
+        ("same = matrix; same *= 2", "in place"),
+        ("own = matrix.tolil(); own += matrix", "in place"),
+        ("p = [0.0, 1.0]; d = stats.laplace(p); p[0] = x; d.pdf(0.1)", "keeps a list"),
+        ("p = [v for v in r if v < 9]; d = stats.laplace(loc=p); p[0] = x; d.pdf(0.1)", "keeps a list"),
+        ("x = repeated.max() + repeated.data[0]", "may sort the entries"),
+        ("sparse.linalg.expm(matrix)", "random"),
+        ("stats.multivariate_normal.cdf(r[:2], np.zeros(2), np.eye(2))", "random"),
+        ("pair.logcdf(r[:2])", "random"),
         ("noisy @ r", "Operator"),
         ("radial(x)", "program's own"),
+        ("wrapped(x)", "program's own"),
         ("part = np.trim_zeros(r); part[0] = 1.0", "view"),
         ("part = np.real_if_close(m); m[0, 0] = 1.0; x = part[0, 0]", "view"),
         ("tree.data[0, 0] = 1.0", "view"),
@@ -163,9 +176,15 @@ def test_an_object_is_handed_back():
 )
 def test_what_may_have_an_effect_is_refused(call, words):
     own = "noisy = LinearOperator((11, 11), print, dtype=float)\nradial = interpolate.Rbf(knots, knots, function=lambda r: r)\n"
+    own += "wrapped = interpolate.Rbf(knots, knots)\nwrapped.norm = functools.partial(lambda u, v: abs(u - v)[0])\n"
     before = np.random.get_state()[1:3]
     assert words in refusal(on_each_row(f"{call}\nfound = x", OBJECTS + own), GRID.copy()).reason
     np.testing.assert_equal(np.random.get_state()[1:3], before)
+
+
+def test_a_class_of_the_programs_is_not_taken_for_a_librarys_of_the_same_name():
+    own = "class NormalDist:\n def __mul__(self, x): return x + 1\nmine = NormalDist()\n"
+    assert not crossings(staged(on_each_row("found = mine * x", own), GRID).program)
 
 
 @pytest.fixture(scope="module")

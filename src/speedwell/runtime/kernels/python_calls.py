@@ -95,11 +95,14 @@ def hold_object(thing: Any) -> Held:
 
 
 def things_held_by(thing: Any, depth: int = 3) -> list[Any]:
-    """What a library's object holds in its attributes, and they in theirs. A tree keeps its points out of sight."""
+    """What a library's object holds in its attributes, and they in theirs.
+
+    A tree keeps its `data` out of sight, and a partial function its `func`.
+    """
     if type(thing) in (tuple, list, dict):
         parts = list(islice(thing.values() if type(thing) is dict else thing, 16))
     else:
-        parts = [*getattr(thing, "__dict__", {}).values(), getattr(thing, "data", None)]
+        parts = [*getattr(thing, "__dict__", {}).values(), getattr(thing, "data", None), getattr(thing, "func", None)]
         parts += [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ()) if name[:2] != "__"]
     parts = [part for part in parts if part is not None and type(part) not in (bool, int, float, str)]
     inner = (part for part in parts if depth > 1 and not isinstance(part, np.ndarray | type))

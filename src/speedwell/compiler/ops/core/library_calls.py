@@ -18,7 +18,7 @@ from speedwell.compiler.ir.nodes import Expr
 from speedwell.compiler.ops.core.arithmetic import by_kind
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
 from speedwell.compiler.ops.core.library_results import class_of, received
-from speedwell.compiler.ops.core.library_trials import Argument, LibraryObject, trials_of
+from speedwell.compiler.ops.core.library_trials import Argument, LibraryObject, keeps_a_list, trials_of
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.pure_functions import FOLD, listed, loaded
 from speedwell.compiler.pure_packages import effect_of_arguments, effect_of_name, is_pure_class, is_pure_package
@@ -159,7 +159,10 @@ def through_python(s: Builder, target: Target, args: Sequence[Value], keywords: 
         trials = trials_of(s, formula, given.operands, exprs)
         if trials.problem:
             s.refuse(f"`{name}` {trials.problem}")
-        return received(s, name, formula, given.operands, exprs, trials)
+        result = received(s, name, formula, given.operands, exprs, trials)
+        if given.has_lists and isinstance(result, LibraryObject) and keeps_a_list(formula, trials, given.for_lists):
+            s.refuse(f"`{name}` keeps a list that it gets, and a kernel can give it only a copy")
+        return result
 
     return by_kind(s, mixed, lambda kinds: kinds, stage)
 
@@ -190,6 +193,9 @@ class _Arguments:
     target: Target
     narrowed: dict[Number, Number]
     operands: list[Argument] = field(default_factory=list)
+    has_lists: bool = False
+    for_lists: set[int] = field(default_factory=set)
+    """The operands that the call gets as arrays, where the program gives lists."""
 
     def operand(self, value: Argument) -> Operand:
         self.operands.append(value)
@@ -198,6 +204,7 @@ class _Arguments:
     def formula(self, value: Value) -> Formula:
         s, value = self.s, value.ready(self.s)
         if found := contents(s, value):
+            self.has_lists |= found.is_list
             return Items(tuple(map(self.formula, found.items)), found.is_list)
         match value:
             case NdArray():
@@ -212,12 +219,14 @@ class _Arguments:
         if isinstance(thing := attempt(s, AS_LIBRARY_OBJECT, value), LibraryObject):
             return Attribute("thing")(self.operand(thing))
         if isinstance(array := attempt(s, TO_ARRAY, value, NONE), NdArray) and (items := self._list(value, array)):
+            self.has_lists = True
             return items
         s.lacks_rule(value.describe())
 
     def _list(self, value: Value, array: NdArray) -> Formula | None:
         """A list that the kernel has made an array of. Some functions tell a list of rows from an array."""
         if self.target.takes_arrays:
+            self.for_lists.add(len(self.operands))
             return self.operand(array) if array.rank == 1 else Builtin("list")(self.operand(array))
         with self.s.nested():
             item = as_number(indexed(self.s, value).item(make.ZERO))

@@ -21,6 +21,8 @@ from speedwell.compiler.stage.values import Outside, Static, Value
 from speedwell.runtime.guards.library_objects import library_bases
 
 _OBJECTS = (Outside, LibraryObject)
+_ENTRIES = frozenset({"data", "indices", "indptr", "coords"})
+"""Of a sparse matrix. Many of its methods first sort these and add up duplicates, in place."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,16 @@ class _Asked:
     """The program's own objects that the region hands to calls, by the prologue's name."""
 
     objects: dict[str, LibraryObject] = field(default_factory=dict)
+    opened: set[str] = field(default_factory=set)
+    """Those whose arrays the kernel also reads by itself."""
 
 
 def _is_library_object(value: Value) -> bool:
     return isinstance(value, LibraryObject) or (isinstance(value, Outside) and is_pure_class(value.cls))
+
+
+def _class_of(value: Outside | LibraryObject) -> type:
+    return value.cls if isinstance(value, Outside) else type(value.sample)
 
 
 @rule(AS_LIBRARY_OBJECT, on=_OBJECTS)
@@ -61,6 +69,9 @@ def _keep_unchanged(s: Builder, thing: Outside) -> None:
     """No pass knows that a call reads the object's arrays, and an attribute is assigned only when the region ends."""
     if any(isinstance(slot, tuple) and slot[:2] == ("attribute", thing.name) for slot in s.state):
         s.refuse(f"it assigns an attribute of {thing.describe()}, whose methods it calls")
+    if thing.name in s.notes(_Asked).opened and hasattr(thing.cls, "sum_duplicates"):
+        is_settled = f"getattr({thing.name}, 'has_canonical_format', True)"
+        s.prologue.require(is_settled, f"a call may sort the entries of {thing.describe()}, which it also reads")
     written = written_inputs((*s.preamble, *s.block), s.prologue.inputs)
     arrays = sorted(var.name for var in written if isinstance(var.type, Array) and var.name not in s.prologue.private)
     lists = [f"*{items}" for var, items in s.copies.arrays.items() if var in written]
@@ -75,12 +86,14 @@ def _member(s: Builder, owner: Outside | LibraryObject, key: Value) -> Value | N
     if not _is_library_object(owner):
         return None
     name = s.static(key, "the name of an attribute")
-    cls = owner.cls if isinstance(owner, Outside) else type(owner.sample)
+    cls = _class_of(owner)
     is_method = inspect.isroutine(getattr(cls, name, None)) and callable(getattr(cls, name))
     if isinstance(owner, Outside):
         if s.prologue.ask(f"kind_of_member(type({owner.name}), {name!r}) == 'function'", f"`{name}` was replaced"):
             s.refuse(f"`{cls.__name__}.{name}` was replaced")
         if not is_method and s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{name}` has changed"):
+            if name in _ENTRIES:
+                s.notes(_Asked).opened.add(owner.name)
             return None
     if not name.isidentifier() or (name.startswith("_") and name != "__call__"):
         return None
@@ -114,6 +127,17 @@ def _operate(name: str, s: Builder, /, *args: Value) -> Value | None:
 
 for _name in ("add", "sub", "mul", "truediv", "pow", "matmul", "neg", "getitem"):
     rule(getattr(operator, _name), among=_OBJECTS, raw=True)(partial(_operate, _name))
+
+
+def _update(name: str, s: Builder, left: Outside | LibraryObject, right: Value) -> None:
+    """`a += b` is `a = a + b` only if the class has no method for it, or one that just declines."""
+    method = getattr(_class_of(left), f"__{name}__", None) if _is_library_object(left) else None
+    if method and getattr(getattr(method, "__code__", None), "co_names", ()) != ("NotImplemented",):
+        s.refuse(f"it changes {left.describe()} in place")
+
+
+for _name in ("iadd", "isub", "imul", "itruediv", "ipow", "imatmul"):
+    rule(getattr(operator, _name), on=_OBJECTS, raw=True)(partial(_update, _name))
 
 
 def _adopt_method(s: Builder, name: str, sample: Any, label: str) -> Value | None:

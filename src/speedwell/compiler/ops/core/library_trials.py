@@ -23,7 +23,7 @@ from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.first_values import first_values
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.values import NdArray, Number, Staging, Value
-from speedwell.runtime.kernels.python_calls import hold_object
+from speedwell.runtime.kernels.python_calls import hold_object, things_held_by
 
 _TINY, _SHORT, _LARGE = 4, 64, 500_000
 
@@ -127,6 +127,14 @@ def _tried(s: Builder, formula: Formula, operands: Sequence[Argument], real: lis
     elif _contents(trials.again) != _contents(trials.passed[0].result):
         trials.problem = "does not give the same result twice"
     return trials
+
+
+def keeps_a_list(formula: Formula, trials: Trials, for_lists: set[int]) -> bool:
+    """Whether the object that a call makes holds on to a list, as a frozen distribution does with its parameters."""
+    values = [each.tolist() if at in for_lists else each for at, each in enumerate(trials.passed[0].operands)]
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return list in map(type, things_held_by(result_of(formula, values, runtime_namespace()), depth=2))
+    return True
 
 
 def _contents(value: Any) -> Any:
