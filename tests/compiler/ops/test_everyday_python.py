@@ -39,6 +39,8 @@ class Bee:
 bees = [Bee() for _ in range(70)]
 """
 LISTS = [
+    ("xs = [np.arange(3) * (k + 2j) for k in range(12)]", "seen.append(xs[k % 12][::-1].imag if k % 2 else xs[k % 12].real)\nif k > 5: break"),
+    ("xs = [np.ones(2) for _ in range(12)]", "xs[k % 12] = xs[0] + 1\nseen.append(copy.deepcopy(xs)[1][0])"),
     ("xs = [np.ones(2)]\nfirst = xs[0]", "xs.append(xs[-1] * 0.5)"),
     ("xs = [np.ones(6)[::2] * k for k in range(12)]", "seen.append(xs[k % 12])\nxs[k % 5][0] += 1"),
     ("xs = [np.arange(6.0)[::2], np.arange(4.0)] * 6", "seen.append(xs[k % 2])"),
@@ -152,10 +154,35 @@ def test_what_is_left_to_python(setup, body):
         (SWARM, "bees[k].best += 1\nseen.append(bees[k].place[0])", "overlap"),
         ("", "row = [k]\nseen.append(copy.deepcopy([row, row]))", "deepcopy"),
         ("", "rows = [list(range(k))] * 20\nseen.append(len(copy.deepcopy(rows)))", "twice"),
+        ("rows = [[k] for k in range(70)]", "rows[k] = rows[0]\nseen.append(len(copy.deepcopy(rows)))", "twice"),
+        ("xs = list(np.eye(70))", "xs[k] = xs[0]\nseen.append(len(copy.deepcopy(xs)))", "twice"),
+        ("T = {'a': 1}\ndef g(a): return a", "seen.append(g(a=k, **T))", "given twice"),
+        ("z = np.array(2.0)", "seen.append(z)", "cannot hand back"),
+        ("z = np.array(2.0)", "z.reshape(1)[0] = k", "0-D array"),
+        ("z = np.array(2.0)", "np.atleast_1d(np.asarray(z))[0] = k", "0-D array"),
+        ("z = np.array(2)", "seen.append(len([1, 2] * z))", "0-D array"),
     ],
 )
 def test_what_is_refused(setup, body, reason):
     assert reason in refusal(loaded(program(setup, body)).f).reason
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return z, np.asarray(z), np.array(z), z.copy(), z.astype(float)",
+        "x = z\n for k in range(70): x = x / 2 if k % 2 else x\n return x",
+        "m = M\n for k in range(70): m = m * M if v[k] > 1 else m\n return m",
+        "m = M * 2\n return m, [m for _ in v]",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_an_unusual_array_stays_one_object_and_a_copy_is_another(body):
+    check_program(f"z, M, v = np.array(2.0), np.matrix(np.eye(2)), np.ones(70)\ndef f():\n {body}")
+
+
+def test_the_users_array_of_rank_zero_is_not_handed_back_as_a_copy():
+    assert gives_up("z, v = np.array(2.0), np.ones(70)\ndef f():\n x = z\n for e in v: x = max(x, e)\n return x")
 
 
 def test_a_helper_is_inlined_once_for_a_string_that_varies():

@@ -34,7 +34,10 @@ def test_operations(same, body):
     same(function_of(body), *arguments())
 
 
-@pytest.mark.parametrize("expression", ["np.cumsum(M)", "np.linalg.norm(M, axis=0)", "v[:, None] * M.argmax(0)"])
+@pytest.mark.parametrize(
+    "expression",
+    ["np.cumsum(M)", "np.linalg.norm(M, axis=0)", "v[:, None] * M.argmax(0)", "np.concatenate((M, A), None)"],
+)
 def test_what_has_no_rule_is_not_taken_for_an_array(expression):
     assert "matrix" in refusal(function_of(f"return [{expression} for _ in v]"), *arguments()).reason
 

@@ -215,14 +215,17 @@ def _call(s: Builder, frame: Frame, node: ast.Call) -> Value:
     for keyword in node.keywords:
         value = evaluate(s, frame, keyword.value)
         if keyword.arg:
-            keywords[keyword.arg] = value
+            more = {keyword.arg: value}
         elif isinstance(entries := value.ready(s), Dictionary):
-            keywords |= dict(zip(entries.keys, entries.values, strict=True))
+            more = dict(zip(entries.keys, entries.values, strict=True))
         elif isinstance(entries, Outside) and entries.cls is dict:
             names = items_of(s, entries)
-            keywords |= {s.static(name, "a keyword"): apply(s, operator.getitem, entries, name) for name in names}
+            more = {s.static(name, "a keyword"): apply(s, operator.getitem, entries, name) for name in names}
         else:
             s.refuse(f"`**` is used on {value.describe()}")
+        if more.keys() & keywords.keys():
+            s.give_up("a keyword is given twice")
+        keywords |= more
     locate(s, frame, node)
     return apply(s, operator.call, callee, *args, **keywords)
 

@@ -94,11 +94,14 @@ class NumberForm(Form):
         tag = next(leaves) if len(self.kinds) > 1 else make.const(next(iter(self.kinds)).code)
         return Number(expr, self.kinds, tag)
 
-    def source(self, leaves: Iterator[str]) -> str:
+    def source(self, leaves: Iterator[str]) -> str | None:
+        parts = [next(leaves) for _ in self.types()]
+        if any(kind.borrowed for kind in self.kinds):
+            return None
         if len(self.kinds) > 1:
-            return f"retyped({next(leaves)}, {next(leaves)})"
+            return f"retyped({', '.join(parts)})"
         [kind] = self.kinds
-        text = f"{kind.source}({next(leaves)})"
+        text = f"{kind.source}({parts[0]})"
         return f"np.array({text})" if kind.zero_dimensional else text
 
     def union(self, s: Builder, other: Form) -> Form | None:

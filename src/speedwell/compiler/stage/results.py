@@ -2,6 +2,7 @@
 
 import operator
 
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr, placeholder
 from speedwell.compiler.stage.builder import Builder, External, Slot
 from speedwell.compiler.stage.control import read
@@ -9,7 +10,7 @@ from speedwell.compiler.stage.forms import Same, display, loosened, one_object
 from speedwell.compiler.stage.identity import Listed, lists_in
 from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.stage.rules import apply
-from speedwell.compiler.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Static, Tuple, Value
+from speedwell.compiler.stage.values import UNSET, Cell, Dictionary, GrowingList, Maybe, Number, Static, Tuple, Value
 
 
 class Results:
@@ -61,6 +62,10 @@ class Results:
             case Dictionary(keys, values):
                 pairs = (f"{key!r}: {self.source(item, label)}" for key, item in zip(keys, values, strict=True))
                 text = f"{{{', '.join(pairs)}}}"
+            case Number(expr, kinds, tag) if {kind.borrowed for kind in kinds} == {True, False}:
+                for code in sorted(kind.code for kind in kinds if kind.borrowed):
+                    s.check(make.negate(make.equal(tag, code)), "a 0-D array is kept under another name")
+                text = f"retyped({self.leaf(expr)}, {self.leaf(tag)})"
             case _:
                 form = loosened(s, Same(value))
                 self.lists += lists_in(form)

@@ -106,11 +106,13 @@ class Kind:
     weak: bool = False
     zero_dimensional: bool = False
     """An array of rank 0, which computes as a NumPy scalar does."""
+    borrowed: bool = False
+    """Such an array of the user's. A kernel has only its value, so it cannot make that object again."""
 
     @property
     def code(self) -> int:
         """What `runtime.kernels.results.retyped` knows it by."""
-        return int(self.scalar.dtype.num) * 4 + self.weak + 2 * self.zero_dimensional
+        return int(self.scalar.dtype.num) * 4 + self.weak + 2 * self.zero_dimensional + self.borrowed
 
     def convert(self, value: Any) -> Any:
         number = self.scalar.dtype.type(value)

@@ -150,11 +150,13 @@ def users_arrays(found: Any, copy: Any, originals: Any) -> Any:
     def mapped(array: Any) -> Any:
         if type(array) is list:
             return list(map(mapped, array))
-        offset = (array.ctypes.data - address) // copy.itemsize
+        offset, is_imaginary = divmod(array.ctypes.data - address, copy.itemsize)
         if not array.size or not 0 <= offset < copy.size:
             return array
         position = bisect_right(starts, offset) - 1
         original, offset = originals[position], offset - starts[position]
+        if array.dtype != copy.dtype:
+            original = original.imag if is_imaginary else original.real
         if array.shape == original.shape and array.flags.c_contiguous and not offset:
             return original
         flat = original.reshape(-1)

@@ -41,3 +41,9 @@ def each_array_once(found: Any, made: dict[Any, Any], *lists: Any) -> Any:
     view = view_of(found)
     found = next((each for each in arrays_in(lists) if view_of(each) == view), found) if lists else found
     return made.setdefault(view, found) if found.size else found
+
+
+def each_matrix_once(array: Any, made: dict[Any, Any]) -> Any:
+    """One `np.matrix` for each view of memory. The user's own are given first."""
+    matrix = array if type(array) is np.matrix else array.view(np.matrix)
+    return made.setdefault((np.matrix, view_of(array)), matrix) if array.size else matrix

@@ -237,7 +237,14 @@ def _clip(
 def _as_type(s: Builder, value: NdArray | Number, dtype: Value, copy: Value | None = None) -> Value | None:
     to = scalar_type(s, dtype)
     if isinstance(value, Number):
-        return None if any(kind.weak for kind in value.kinds) else result(s, converted(value.expr, to))
+        if any(kind.weak or (copy and kind.borrowed) for kind in value.kinds):
+            return None
+
+        def stage(given: Sequence[Number], is_array: bool) -> Value:
+            expr = converted(given[0].expr, to)
+            return number(s.let(expr), Kind(to, zero_dimensional=True)) if is_array else result(s, expr)
+
+        return by_kind(s, [value], lambda kinds: kinds[0].zero_dimensional, stage)
     return value if copy and not s.static(copy, "copy") and to == value.scalar else copy_of(s, value, to)
 
 

@@ -162,6 +162,9 @@ def through_python(s: Builder, target: Target, args: Sequence[Value], keywords: 
         result = received(s, name, formula, given.operands, exprs, trials)
         if given.has_lists and isinstance(result, LibraryObject) and keeps_a_list(formula, trials, given.for_lists):
             s.refuse(f"`{name}` keeps a list that it gets, and a kernel can give it only a copy")
+        if args and isinstance(args[0], Number) and isinstance(result, NdArray):
+            if any(kind.borrowed for kind in args[0].kinds):
+                s.refuse(f"`{name}` may give a view of a 0-D array")
         return result
 
     return by_kind(s, mixed, lambda kinds: kinds, stage)

@@ -113,20 +113,23 @@ def _copy_to(s: Builder, dst: NdArray, src: Value) -> Value | None:
 
 @rule(np.asarray, np.asanyarray)
 def _as_array(s: Builder, a: Value, dtype: Value = NONE) -> Value | None:
-    if not (found := as_number(a)):
-        return as_array(s, a, dtype)
+    return _of_rank_zero(s, found, dtype, copies=False) if (found := as_number(a)) else as_array(s, a, dtype)
+
+
+def _of_rank_zero(s: Builder, found: Number, dtype: Value, copies: bool) -> Value | None:
     if s.jitted or (dtype == NONE and len({kind.scalar for kind in found.kinds}) > 1):
         return None
     of = found.expr.scalar if dtype == NONE else scalar_type(s, dtype)
-    return number(s.let(stored_as(s, found, of)), Kind(of, zero_dimensional=True))
+    borrowed = not copies and any(kind.borrowed and kind.scalar == of for kind in found.kinds)
+    return number(s.let(stored_as(s, found, of)), Kind(of, zero_dimensional=True, borrowed=borrowed))
 
 
 @rule(np.array, np.copy)
 def _array(s: Builder, object: Value, dtype: Value = NONE, copy: Value | None = None) -> Value | None:
     if copy not in (None, Static(True)):
         return None
-    if as_number(object):
-        return _as_array(s, object, dtype)
+    if found := as_number(object):
+        return _of_rank_zero(s, found, dtype, copies=True)
     array = as_array(s, object, dtype)
     return copy_of(s, array) if array is object else array
 

@@ -17,7 +17,7 @@ from speedwell.compiler.ops.core.arrays import with_axis
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.ops.core.ufuncs import IN_PLACE, OPERATOR_UFUNCS, UFUNCS
 from speedwell.compiler.stage.builder import Builder
-from speedwell.compiler.stage.forms import Same, TupleForm, loosened
+from speedwell.compiler.stage.forms import OBJECTS_MADE, Same, TupleForm, loosened
 from speedwell.compiler.stage.functions import call
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, outside
 from speedwell.compiler.stage.rules import apply, rule
@@ -49,7 +49,7 @@ class MatrixForm(TupleForm):
 
     def source(self, leaves: Iterator[str]) -> str | None:
         array = self.items[0].source(leaves)
-        return array and f"{array}.view(np.matrix)"
+        return array and f"each_matrix_once({array}, {OBJECTS_MADE})"
 
     def union(self, s: Builder, other: Form) -> Form | None:
         if not isinstance(other, MatrixForm):
@@ -64,6 +64,7 @@ def _adopt_matrix(s: Builder, name: str, sample: Any, label: str) -> Value | Non
     original = outside(s, name, label)
     matrix = _wrapped(s, adopt(s, f"np.asarray({name})", f"{label}_array"))
     s.adopted.originals[matrix] = original
+    s.finishers.append(lambda results: results.lines.insert(0, f"each_matrix_once({name}, {OBJECTS_MADE})"))
     return matrix
 
 
@@ -184,7 +185,11 @@ for _name in ("sum", "prod", "mean", "min", "max", "any", "all"):
 
 
 def _joined(key: Any, s: Builder, arrays: Value, /, *args: Value, **keywords: Value) -> Value | None:
-    return _keeping_class(key, s, arrays, *args, **keywords) if _plain(s, arrays) is not arrays else None
+    if _plain(s, arrays) is arrays:
+        return None
+    if NONE in (*args, *keywords.values()):
+        s.refuse("a matrix is joined along no axis")
+    return _keeping_class(key, s, arrays, *args, **keywords)
 
 
 for _key in (np.vstack, np.hstack, np.concatenate):

@@ -1,14 +1,14 @@
 """Other ways to write what has a rule already: a list or a number for an array, an order, a flat position."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.ir.linear import product
-from speedwell.compiler.ops.core.arithmetic import index_of, position_in
+from speedwell.compiler.ops.core.arithmetic import index_of, position_in, tagged
 from speedwell.compiler.ops.core.arrays import as_array
 from speedwell.compiler.ops.core.elementwise import is_numpys, require_numpys
 from speedwell.compiler.ops.core.indexing import unravelled
@@ -62,7 +62,15 @@ class _Folded(Value):
 
 for _name in _FOLDS:
     rule(f".{_name}()", on=_Folded)(lambda s, scalar, name=_name: apply(s, f".{name}()", scalar.single))
-rule(".copy()", on=(Number, Static))(lambda s, value: value if is_numpys(value) else None)
+
+
+@rule(".copy()", on=(Number, Static))
+def _copy_of_a_scalar(s: Builder, value: Value) -> Value | None:
+    if isinstance(value, Number) and any(kind.borrowed for kind in value.kinds):
+        return tagged(s, value.expr, [value], lambda kinds: replace(kinds[0], borrowed=False))
+    return value if is_numpys(value) else None
+
+
 rule(np.transpose, np.squeeze, on=Number)(lambda s, a: a if a.kind and not a.kind.weak else None)
 rule(np.reshape, on=Number)(lambda s, a, shape: attempt(s, np.reshape, as_array(s, Tuple((a,))), shape))
 rule(np.reshape, on=NdArray)(lambda s, a, shape: attempt(s, ".reshape()", a, shape))

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.loops import integer
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, outside
-from speedwell.compiler.stage.rules import apply, rule
-from speedwell.compiler.stage.values import Indexed, Kind, NdArray, Static, Value, as_number, number
+from speedwell.compiler.stage.rules import apply, attempt, rule
+from speedwell.compiler.stage.values import Indexed, Kind, NdArray, Number, Static, Value, as_number, number
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
         held = adopt(s, f"{name}.reshape(1)", label)
         assert isinstance(held, NdArray)
         with s.at_start():
-            value = number(s.let(held.at((make.ZERO,))), Kind(held.scalar, zero_dimensional=True))
+            value = number(s.let(held.at((make.ZERO,))), Kind(held.scalar, zero_dimensional=True, borrowed=True))
     else:
         s.refuse(f"`{label}` is a {sample.ndim}-D array of {sample.dtype}")
     s.adopted.originals[value] = original
@@ -49,6 +50,31 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
 
 
 ADOPTERS.append(_adopt)
+
+
+def _not_of_the_users(what: str, s: Builder, value: Number, /, *args: Value, **keywords: Value) -> None:
+    """The rules for numbers would give a copy, or a scalar, where NumPy gives a view."""
+    if any(kind.borrowed for kind in value.kinds):
+        s.refuse(f"`{what}` is used on a 0-D array")
+
+
+for _function in (np.reshape, np.ravel, np.atleast_1d, np.atleast_2d, np.expand_dims, np.real, np.imag, round):
+    rule(_function, on=Number, raw=True)(partial(_not_of_the_users, _function.__name__))
+
+
+@rule(getattr, on=Number, raw=True)
+def _attribute(s: Builder, value: Number, name: Static) -> None:
+    if name.value in ("reshape", "ravel", "real", "imag"):
+        _not_of_the_users(name.value, s, value)
+
+
+@rule(operator.mul, operator.imul, among=Number, raw=True)
+def _times_a_sequence(s: Builder, left: Value, right: Value) -> None:
+    """A scalar repeats a list. An array of rank 0 multiplies its items."""
+    for own, other in ((left, right), (right, left)):
+        if isinstance(own, Number) and any(kind.zero_dimensional for kind in own.kinds):
+            if attempt(s, type, other) in (Static(list), Static(tuple)):
+                s.refuse("a list or a tuple is multiplied by a 0-D array")
 
 
 def _field(s: Builder, records: Records, key: Value) -> Value | None:

@@ -4,15 +4,15 @@ import copy
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from speedwell.compiler.ops.core.sequences import contents
 from speedwell.compiler.ops.python.lists import LISTS
-from speedwell.compiler.ops.python.user_columns import Leaves, cells_of
-from speedwell.compiler.ops.python.user_contents import Member
+from speedwell.compiler.ops.python.user_columns import Leaves, cells_of, may_repeat_an_object
+from speedwell.compiler.ops.python.user_contents import Member, root_member
 from speedwell.compiler.ops.python.user_lists import CONTAINERS
 from speedwell.compiler.stage.builder import Builder, Unsupported
 from speedwell.compiler.stage.forms import ListForm, NumberForm, TupleForm
@@ -192,7 +192,7 @@ def _distinct_rows(s: Builder, rows: Value) -> Value | None:
     if isinstance(rows, Outside):
         lists = f"[row for row in {rows.name} if type(row) in (list, np.ndarray)]"
         s.prologue.require(f"all_distinct(*{lists})", f"a row stands twice in `{rows.name}`")
-        return Static(True)
+        return _unless(s, lambda: may_repeat_an_object(s, root_member(rows).population.child("items")))
     if isinstance(rows, Member):
         cells = cells_of(s, rows.population.child("items"))
         return Static(True) if isinstance(cells, Leaves) else None
@@ -207,10 +207,15 @@ def _distinct_rows(s: Builder, rows: Value) -> Value | None:
     if not isinstance(rows, GrowingList) or not isinstance(rows.item_form, NumberForm | ListForm | TupleForm):
         return None
     sites = frozenset().union(*(each.sites for each in lists_in(rows.item_form)))
+    return _unless(s, lambda: bool(sites & s.sharing.repeated))
+
+
+def _unless(s: Builder, repeats: Callable[[], bool]) -> Value:
+    """Whether the region puts a row in twice is known only when all of it has been staged."""
     problem = Unsupported(s.path, s.line, "`deepcopy` gets a list that may hold one row twice", statement=s.statement)
 
     def check(results: Results) -> None:
-        if sites & s.sharing.repeated:
+        if repeats():
             raise problem
 
     s.finishers.append(check)

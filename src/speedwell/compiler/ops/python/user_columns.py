@@ -356,6 +356,14 @@ def _columns_of(cells: Cells) -> tuple[Var, ...]:
     return cells.columns if isinstance(cells, Leaves) else ()
 
 
+def may_repeat_an_object(s: Builder, population: Population) -> bool:
+    """Whether what the region stores can put one list or array in two of these places."""
+    if population not in s.notes(Columns).stored:
+        return False
+    cells = cells_of(s, population)
+    return s.sharing.repeats_arrays if isinstance(cells, ReboundArrays) else isinstance(cells, Objects)
+
+
 def store(s: Builder, population: Population, index: Index, value: Value) -> bool:
     """Tells whether the population can hold the value."""
     cells, parent = cells_of(s, population), population.parent
