@@ -50,18 +50,24 @@ def _of_a_scalar(s: Builder, value: Value, name: Static) -> Value | None:
     if name.value in ("T", "copy"):
         return value if name.value == "T" else Method(value, "copy")
     single = as_array(s, Tuple((value,)))
-    return Method(single if name.value in _RESHAPES else _Folded(single), name.value)
+    return Method(single if name.value in ("flatten", "ravel") else _Folded(single), name.value)
 
 
 @dataclass(frozen=True)
 class _Folded(Value):
-    """A scalar about to be reduced, which unlike this array of one element has no axis."""
+    """A scalar about to be reduced or reshaped, which unlike this array of one element has no axis."""
 
     single: NdArray
 
 
 for _name in _FOLDS:
     rule(f".{_name}()", on=_Folded)(lambda s, scalar, name=_name: apply(s, f".{name}()", scalar.single))
+
+
+@rule(".reshape()", on=_Folded)
+def _reshaped_scalar(s: Builder, scalar: _Folded, /, *extents: Value) -> Value:
+    """With no axes it would be a scalar again, where an array of one element gives an array of rank 0."""
+    return attempt(s, ".reshape()", scalar.single, *extents) or s.refuse("a scalar is reshaped to no axes")
 
 
 @rule(".copy()", on=(Number, Static))
