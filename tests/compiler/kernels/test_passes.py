@@ -121,3 +121,13 @@ def test_computing_ahead_changes_no_bit():
     """)
     run = check(module.f, rng.random((300, 2)), np.zeros(3), schedule=Schedule(lookahead=True))
     assert "strip" in run.code and agrees(module.f, run, (rng.random((130, 2)), np.ones(3)), rtol=0)
+
+
+def test_a_call_on_a_view_stays_after_the_loop_that_fills_its_base():
+    module = load("""
+        def f(a, x):
+            shifted = a - a.argmin(axis=1, keepdims=True)
+            table = np.add.outer(shifted[:, 0], x)
+            return table, np.clip(shifted, 0, 2), shifted
+    """)
+    check(module.f, np.arange(20.0).reshape(5, 4) % 7, np.float64(0.5), numba=False)

@@ -127,7 +127,7 @@ class Aliases:
                 self._when_written[var] |= partners(var)
             match stmt:
                 case Assign(target, value) if is_memory(target):
-                    shared = {var for source in _sources(value) for var in (source, *partners(source))}
+                    shared = {var for source in memory_behind(value) for var in (source, *partners(source))}
                     pairs = frozenset(pair for pair in pairs if target not in pair) | linked({target}, shared)
                 case Append(items, Var() as value) | Store(items, _, Var() as value) if is_memory(value):
                     pairs |= linked({items, *partners(items)}, {value, *partners(value)})
@@ -146,7 +146,7 @@ class Aliases:
         return pairs
 
 
-def _sources(value: Expr) -> list[Var]:
+def memory_behind(value: Expr) -> list[Var]:
     """What a new value may share memory with."""
     match value:
         case Var():

@@ -21,7 +21,7 @@ Result:
 from collections import Counter
 from dataclasses import replace
 
-from speedwell.compiler.analysis.effects import Aliases, reads, writes
+from speedwell.compiler.analysis.effects import Aliases, memory_behind, reads, writes
 from speedwell.compiler.analysis.loops import accesses, own_slices
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
@@ -73,7 +73,9 @@ class _Merger:
             return False
         inside, changed = set(assigned([loop])), self.aliases.changed_by([loop])
         clash = _mentioned(between) & inside or set(assigned(between)) & (inside | _mentioned((loop,)))
-        return not clash and not any(reads(stmt) & changed for stmt in between)
+        # A view that is made after the loop was no alias of anything that the loop wrote, but would then be one.
+        viewed = {var for stmt in between if isinstance(stmt, Assign) for var in memory_behind(stmt.value)}
+        return not clash and not viewed & changed and not any(reads(stmt) & changed for stmt in between)
 
     def merged(self, first: For, second: For) -> For | None:
         bounds = [

@@ -36,6 +36,8 @@ _FIRST = Static(0)
 def concatenated(s: Builder, arrays: Sequence[NdArray], axis: int) -> NdArray:
     of, first = common_type(s, arrays, weak=False), arrays[0]
     for other in arrays[1:]:
+        if other.rank != first.rank:
+            s.give_up("arrays differ in rank")
         require_same_shape(s, replaced(first.shape, axis, make.ONE), replaced(other.shape, axis, make.ONE))
     shape = replaced(first.shape, axis, s.ranges.normal(plus(*(array.shape[axis] for array in arrays))))
     grows = s.controllers.get(first.base, ("", ""))[1] in s.loops and first.shape[0] == Dim(first.base, 0)
