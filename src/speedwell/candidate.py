@@ -130,6 +130,8 @@ class Candidate:
     """Whether each call first copies many items out of the user's containers."""
     exits: tuple[Lines, ...] = ()
     """The branches and handlers that it leaves to the original. They may do anything, so no replay may reach them."""
+    declines_effects: bool = False
+    """Whether it finds out only as it runs that a call needs the original, which may then do anything."""
     prints: bool = False
     fails_late: bool = False
     """Whether it may decline from inside a loop."""

@@ -12,7 +12,8 @@ SOLVERS = "speedwell.compiler.kernels.solvers:propose"
 FEEDING = "speedwell.recipes.feeding:propose"
 REUSE = "speedwell.recipes.reuse:propose"
 KERNELS = "speedwell.compiler.kernels.propose:propose"
-PROPOSERS = (BATCHER, KERNELS, SOLVERS, FEEDING, REUSE)
+OBJECTS = "speedwell.compiler.heap.propose:propose"
+PROPOSERS = (BATCHER, KERNELS, OBJECTS, SOLVERS, FEEDING, REUSE)
 
 
 @dataclass(frozen=True)

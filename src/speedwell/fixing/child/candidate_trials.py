@@ -162,7 +162,7 @@ class CandidateTrials:
                 raise
 
     def _must_scout(self) -> bool:
-        return any(contender.candidate.exits for contender in self.contenders)
+        return any(each.candidate.exits or each.candidate.declines_effects for each in self.contenders)
 
     def _note(self, contender: Contender, finding: Finding, perturbation: Perturbation) -> bool:
         """Drops a contender that was wrong, and tells whether it took the input."""

@@ -5,6 +5,7 @@ import contextlib
 import faulthandler
 import os
 import pkgutil
+import re
 import signal
 import sys
 import time
@@ -26,7 +27,7 @@ from speedwell.fixing.child.search import Search
 from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
 from speedwell.fixing.events import NO_REWRITE, ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
 from speedwell.fixing.heat import Cover, Heat
-from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, REUSE, SOLVERS, Settings
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, SOLVERS, Settings
 from speedwell.observe.capture import Arrivals, Place, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
@@ -173,12 +174,29 @@ class Examination(Tool):
         allowed = _SECONDS_FOR_SMALL_REGIONS + 2 * self._heat.total
         start = time.perf_counter()
         self._solve(search)
-        while (offer := search.next()) and (spent := time.perf_counter() - start) < 2 * allowed:
-            if spent < allowed or search.uncovered(offer) > search.remaining() / 4:
-                search.record(offer, self._settle(offer, self._brief_for(offer, self._compilers)))
+        refused: list[Offer] = []
+        has_objects = OBJECTS in self.settings.proposers
+        is_plain = has_objects and not any(map(_imports_arrays, map(self._text_of, self._heat.paths)))
+        for offer in search.within(start + allowed, start + 2 * allowed):
+            examined = self._result(offer, self._brief_for(offer, self._compilers))
+            if is_plain and _speedup_of(examined) < _SPEEDUP_THAT_SETTLES:
+                examined = _better(self._result(offer, self._brief_for(offer, [OBJECTS])), examined)
+            refused += [offer] * bool(examined.refusal and not examined.was_no_faster)
+            self._journal.write(examined)
+            search.record(offer, examined)
+        if has_objects and not is_plain:
+            self._try_objects(search.anew(refused), allowed)
         self._advise(doubts, search)
         journal.write(Finished(failed))
         os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
+
+    def _try_objects(self, search: Search, allowed: float) -> None:
+        """Beside arrays, a heap kernel is the last resort. Why it is refused says less than why the others were."""
+        start = time.perf_counter()
+        for offer in search.within(start, start + allowed):
+            if (examined := self._result(offer, self._brief_for(offer, [OBJECTS]))).passed:
+                self._journal.write(examined)
+            search.record(offer, examined)
 
     def _has_batches(self, offer: Offer) -> bool:
         trips = self._trips(offer)
@@ -190,7 +208,7 @@ class Examination(Tool):
     @property
     def _compilers(self) -> list[str]:
         """The proposers for any hot region. Those of the recipes have offers of their own."""
-        unfit = {FEEDING, REUSE, SOLVERS} | (set() if "torch" in sys.modules else {BATCHER})
+        unfit = {FEEDING, OBJECTS, REUSE, SOLVERS} | (set() if "torch" in sys.modules else {BATCHER})
         return [name for name in self.settings.proposers if name not in unfit]
 
     def _feed(self, search: Search) -> None:
@@ -263,7 +281,7 @@ class Examination(Tool):
         if offer.region.kind == "trips":
             groups = _usual_groups(self._trips(offer), point.count)
             entries = [CapturedEntry(each, offer.region) for group in groups for each in reversed(group.checkpoints)]
-            return _Brief([name for name in proposers if name == KERNELS], entries, groups, point.count)
+            return _Brief([name for name in proposers if name in (KERNELS, OBJECTS)], entries, groups, point.count)
         return _Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count)
 
     @contextlib.contextmanager
@@ -279,7 +297,11 @@ class Examination(Tool):
             faulthandler.cancel_dump_traceback_later()
 
     def _settle(self, offer: Offer, brief: _Brief) -> Examined:
-        """Examine an offer, unless an earlier attempt did, and write down what came of it."""
+        self._journal.write(examined := self._result(offer, brief))
+        return examined
+
+    def _result(self, offer: Offer, brief: _Brief) -> Examined:
+        """Examines an offer, unless an earlier attempt did."""
         examined = Examined(
             offer.region, offer.cover, offer.block.depth, brief.arrivals, proposers=tuple(brief.proposers)
         )
@@ -289,7 +311,6 @@ class Examination(Tool):
             examined = next(same, None) or self._examine(offer, brief, examined)
         except Exception as error:
             examined = replace(examined, refusal=_own_fault(offer.region, error))
-        self._journal.write(examined)
         return examined
 
     def _examine(self, offer: Offer, brief: _Brief, examined: Examined) -> Examined:
@@ -303,7 +324,8 @@ class Examination(Tool):
             return refused(f"it was not captured, because {brief.failure or point.failure}")
         if crashed := fatal & {ORIGINAL, PROPOSING}:
             return refused(f"{min(crashed)} crashed or hung on its captured inputs")
-        candidates = recursion_in(offer, self._heat) or self._propose(offer, brief)
+        recursion = None if OBJECTS in brief.proposers else recursion_in(offer, self._heat)
+        candidates = recursion or self._propose(offer, brief)
         if isinstance(candidates, Refusal):
             return replace(examined, refusal=candidates)
 
@@ -362,6 +384,20 @@ class Examination(Tool):
             return "its rewrite changes rounding, which --exact rules out"
         skipped = [helper for helper in candidate.inlined if self.settings.skips(helper.path, helper.qualname)]
         return f"it calls {skipped[0].qualname}, which is to be skipped" if skipped else ""
+
+
+def _imports_arrays(text: str) -> bool:
+    return bool(re.search(r"^\s*(import|from) .*\b(numpy|pylab|scipy|pandas|torch|numba)\b", text, re.MULTILINE))
+
+
+def _speedup_of(examined: Examined) -> float:
+    return examined.passed[0].speedup if examined.passed else 0.0
+
+
+def _better(objects: Examined, others: Examined) -> Examined:
+    """In plain Python, what stops a heap kernel is the true obstacle."""
+    says_nothing = objects.refusal and objects.refusal.reason == NO_REWRITE
+    return others if says_nothing or _speedup_of(others) > _speedup_of(objects) else objects
 
 
 @contextlib.contextmanager

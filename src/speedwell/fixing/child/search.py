@@ -1,6 +1,7 @@
 """Chooses which region to examine next: outward, and greedily by the time that is not yet covered."""
 
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from speedwell.candidate import Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
@@ -56,6 +57,18 @@ class Search:
     def least_stake(self) -> float:
         """The uncovered seconds below which an offer is not worth examining."""
         return max(LEAST_SHARE * self._heat.total, _LEAST_SHARE_OF_REST * self.remaining())
+
+    def within(self, soon: float, late: float) -> Iterator[Offer]:
+        """By `time.perf_counter`. After `soon`, only offers with a large share of what remains; after `late`, none."""
+        while (offer := self.next()) and (now := time.perf_counter()) < late:
+            if now < soon or self.uncovered(offer) > self.remaining() / 4:
+                yield offer
+
+    def anew(self, offers: Iterable[Offer]) -> "Search":
+        """For another proposer, over the time that is still not covered."""
+        search = Search(self._heat, offers, self._arrivals)
+        search._speedups, search._entries = self._speedups, self._entries
+        return search
 
     def next(self) -> Offer | None:
         if self._urgent:

@@ -1,0 +1,134 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from speedwell.runtime.guards.failures import Fallback
+from speedwell.runtime.heap.cells import (
+    FROZEN_SET,
+    FUNCTION,
+    HAS_OTHER_FIELDS,
+    LIST,
+    Cell,
+    DictCell,
+    FunctionCell,
+    InstanceCell,
+    ListCell,
+    TupleCell,
+    is_absent,
+    is_dict,
+    is_identical,
+    is_list,
+    is_of_users_class,
+    is_tuple,
+    value_of,
+)
+from speedwell.runtime.heap.dicts import add_entry, dict_copy, dict_items, dict_store, find_entry, new_dict
+from speedwell.runtime.heap.lending import is_immutable, item_in
+from speedwell.runtime.heap.lists import deque_copy, items_to_change, list_copy
+from speedwell.runtime.heap.making import new_instance, tuple_of_row
+from speedwell.runtime.heap.state import check_depth
+from speedwell.runtime.heap.taking import facts_of_class
+from speedwell.runtime.native.language import (
+    TEXT,
+    TUPLE,
+    Slots,
+    Value,
+    bits_of,
+    depth_left,
+    first_of,
+    inline,
+    is_among,
+    move_bytes,
+    native,
+    outlined,
+    replaces,
+    tag_of,
+)
+
+
+@inline
+def is_its_own_copy(value: Value) -> bool:
+    if tag_of(value) == FUNCTION:
+        return FunctionCell(value).name is None
+    return is_immutable(value) or is_among(value, "enumerations")
+
+
+@native
+def instance_like(value: Value) -> tuple[Value, int]:
+    """A copy, and the number of its fields."""
+    if is_among(value, "uncopyable") or InstanceCell(value).assigned & HAS_OTHER_FIELDS:
+        raise Fallback("{} cannot be copied in a kernel", value)
+    count = item_in(facts_of_class(tag_of(value)), 1).size
+    made = new_instance(tag_of(value), count)
+    InstanceCell(made).assigned = InstanceCell(value).assigned
+    move_bytes(InstanceCell(made).fields, InstanceCell(value).fields, 16 * count)
+    return made, count
+
+
+@native
+@replaces("copy.copy")
+def copy_copy(x: Value) -> Value:
+    if is_its_own_copy(x) or tag_of(x) == TUPLE or tag_of(x) == FROZEN_SET:
+        return x
+    if is_list(x):
+        return list_copy(x) if tag_of(x) == LIST else deque_copy(x)
+    if is_dict(x):
+        return dict_copy(x)
+    if not is_of_users_class(x):
+        raise Fallback("{} cannot be copied in a kernel", x)
+    made, _ = instance_like(x)
+    return made
+
+
+@inline
+@replaces("copy.deepcopy")
+def copy_deepcopy(x: Value) -> Value:
+    return deep_copy(x, new_dict())
+
+
+@inline
+def deep_copy(value: Value, copies: DictCell) -> Value:
+    return value if tag_of(value) <= TEXT else deep_copy_of_cell(value, copies)
+
+
+@native
+def deep_copy_row(items: Slots, count: int, copies: DictCell) -> None:
+    for at in range(count):
+        items[at] = deep_copy(items[at], copies)
+
+
+@outlined
+def deep_copy_of_cell(value: Value, copies: DictCell) -> Value:
+    """`copies` is by address. A tuple in which nothing had to be copied stays itself."""
+    check_depth(depth_left())
+    if is_its_own_copy(value):
+        return value
+    address = bits_of(value)
+    if entry := find_entry(copies, address, address):
+        return entry.value
+    if is_tuple(value):
+        made = value_of(tag_of(value), Cell(tuple_of_row(TupleCell(value).items, count := TupleCell(value).length)))
+        if tag_of(value) != TUPLE:
+            made, _ = instance_like(value)
+        deep_copy_row(TupleCell(made).items, count, copies)
+        if entry := find_entry(copies, address, address):
+            return entry.value
+        if tag_of(value) == TUPLE and is_absent(
+            first_of(True for old, new in zip(value, made) if not is_identical(old, new))
+        ):
+            return value
+        add_entry(copies, address, address, made)
+    elif is_list(value):
+        add_entry(copies, address, address, made := copy_copy(value))
+        deep_copy_row(items_to_change(made), ListCell(made).length, copies)
+    elif is_dict(value):
+        add_entry(copies, address, address, made := new_dict(tag_of(value)))
+        DictCell(made).factory = DictCell(value).factory
+        for key, item in dict_items(value):
+            item = deep_copy(item, copies)
+            dict_store(made, deep_copy(key, copies), item)
+    elif is_of_users_class(value):
+        made, count = instance_like(value)
+        add_entry(copies, address, address, made)
+        deep_copy_row(InstanceCell(made).fields, count, copies)
+    else:
+        raise Fallback("{} cannot be copied in a kernel", value)
+    return made

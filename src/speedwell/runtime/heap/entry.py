@@ -1,0 +1,244 @@
+"""The class that a patch derives each heap kernel from. It checks what the kernel takes for granted, and calls it."""
+
+import ctypes
+import functools
+import linecache
+import mmap
+import operator
+import os
+import re
+import sys
+import types
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from speedwell.runtime.guards.concurrency import has_other_threads, has_signal_handlers
+from speedwell.runtime.guards.dispatch import UNBOUND
+from speedwell.runtime.guards.failures import Committed, Fallback, is_called_library
+from speedwell.runtime.guards.inputs import require
+from speedwell.runtime.guards.stamps import warn_once
+from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
+from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
+from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
+from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
+from speedwell.runtime.heap.taking import ClassFacts
+from speedwell.runtime.native.language import FIRST_CLASS
+from speedwell.runtime.native.linking import Linked, needs_llvm
+from speedwell.runtime.native.operations import LOST_BET
+
+SPARE_FRAMES = 40
+"""For what Python does at the very end of a chain of calls, which the library does without frames."""
+C_RECURSION = 700 if sys.version_info >= (3, 12) else 2**30
+"""Since Python 3.12, calls through C have a limit of their own, which no program can raise."""
+KEPT_BYTES = 16 << 20
+KNOWN_TAGS = {
+    kind: tag for tag, kind in KNOWN_TYPES.items() if tag >= DEQUE and not KEYS <= tag <= PAIRS and tag != SLICE
+}
+
+
+@functools.cache
+def arena_memory() -> tuple[mmap.mmap, int]:
+    """Only the pages that are used take memory."""
+    size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 2 if hasattr(os, "sysconf") else 1 << 30
+    while True:
+        try:
+            memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+            return memory, ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        except OSError:
+            require(size > KEPT_BYTES, "there is no memory for the kernel")
+            size //= 2
+
+
+@functools.cache
+def stack_to_spare() -> int:
+    """Half of the main thread's."""
+    if sys.platform == "win32":
+        return 1 << 19
+    import resource
+
+    size = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    return (size if 0 < size < 1 << 30 else 1 << 23) // 2
+
+
+def frames_to_spare() -> int:
+    frame: types.FrameType | None = sys._getframe()
+    count = SPARE_FRAMES
+    while frame:
+        frame, count = frame.f_back, count + 2  # a call through C counts twice
+    require(count < sys.getrecursionlimit(), "the recursion comes near to its limit")
+    return C_RECURSION << 32 | min(sys.getrecursionlimit() - count, 2**30)
+
+
+def do_nothing() -> None:
+    pass
+
+
+class LostBet(Fallback):
+    pass
+
+
+class HeapKernel:
+    """A subclass has the user's functions in the language of `runtime/native/language.py`, and these tables.
+
+    `main` is the region. The tags of the user's classes count from `FIRST_CLASS`, in the order of `classes`.
+    """
+
+    main: ClassVar[Any]
+    links: ClassVar[dict[str, str]] = {}
+    """By path: the description that it must have."""
+    variables: ClassVar[dict[str, str]] = {}
+    """The path of each attribute of `outside`."""
+    attributes: ClassVar[frozenset[str]] = frozenset()
+    classes: ClassVar[tuple[str, ...]] = ()
+    fields: ClassVar[dict[int, tuple[str, ...]]] = {}
+    methods: ClassVar[dict[str, dict[int, Any]]] = {}
+    getters: ClassVar[dict[str, dict[int, Any]]] = {}
+    setters: ClassVar[dict[str, dict[int, Any]]] = {}
+    callables: ClassVar[dict[str, tuple[Any, bool]]] = {}
+    """By description: what runs when such an object is called, and whether that is bound to a first argument."""
+    subclasses: ClassVar[dict[int, tuple[int, ...]]] = {}
+    named_tuples: ClassVar[tuple[int, ...]] = ()
+    unhashable: ClassVar[tuple[int, ...]] = ()
+    frozen: ClassVar[tuple[int, ...]] = ()
+    enumerations: ClassVar[tuple[int, ...]] = ()
+    uncopyable: ClassVar[tuple[int, ...]] = ()
+    bets: ClassVar[dict[str, str]] = {}
+    bet_tags: ClassVar[tuple[tuple[int, ...], ...]] = ()
+
+    is_running: ClassVar[list[bool]] = []
+
+    def __init__(self) -> None:
+        self.linked = functools.cache(lambda is_recording: Linked(type(self), LIBRARY, is_recording))
+        self.numbers = {description: number for number, description in enumerate(self.callables, 1)}
+        self.module: dict[str, Any] = {}
+        self.checked: list[Any] = []
+        self.facts: tuple[ClassFacts, ...] = ()
+        self.calls = self.lost_bets = 0
+        self.report: Report | None = None
+
+    def __call__(self, module: dict[str, Any], *inputs: Any) -> Any:
+        self.calls += 1
+        if self.bets and self.lost_bets <= 2 + self.calls // 8:
+            try:
+                return self.run(module, inputs, is_recording=False)
+            except LostBet:
+                self.lost_bets += 1
+        return self.run(module, inputs, is_recording=True)
+
+    def run(self, module: dict[str, Any], inputs: Sequence[Any], is_recording: bool, trial: Any = None) -> Any:
+        """A `trial` is the function to poll with. Such a call hands nothing back."""
+        self.report = None
+        needs_llvm()
+        require(not has_other_threads(), "another thread could change what the loop updates")
+        require(not has_signal_handlers(), "a signal handler could change what the loop updates")
+        require(not self.is_running, "a kernel is running already")
+        self.check_links(module)
+        owners = [owner_and_name(module, path) for path in self.variables.values()]
+        places = tuple((operator.setitem if type(owner) is dict else setattr, owner, name) for owner, name in owners)
+        values = [*(member_at(*each) for each in owners), *inputs]
+        errand = Errand(values, places, self.facts, (self.tag_for, self.code_for), trial or do_nothing, bool(trial))
+        pool: list[Any] = []
+        linked, (memory, address) = self.linked(is_recording), arena_memory()
+        self.is_running.append(True)
+        try:
+            linked.run(frames_to_spare(), errand, pool, address, len(memory), stack_to_spare())
+        except Exception as error:  # only a change that is handed over can raise one
+            raise Committed from error
+        finally:
+            self.is_running.clear()
+        numbers, results, printed, culprits = pool.pop()
+        self.report = report = Report(*numbers)
+        if report.bytes_used > KEPT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
+            memory.madvise(mmap.MADV_DONTNEED, 0, report.bytes_used)
+        if report.outcome != DONE:
+            raise (LostBet if report.code == LOST_BET else Fallback)(self.reason_in(report, culprits))
+        if printed and not trial:
+            try:
+                print(printed, end="", flush=bool(report.must_flush))
+            except Exception as error:
+                raise Committed from error
+        return results
+
+    def trip_in_hand(self) -> int:
+        """For a batch that has failed."""
+        return self.report.trip - 1 if self.report else -1
+
+    def reason_in(self, report: Report, culprits: Sequence[Any]) -> str:
+        """The lines of a kernel end with the place of the user's that they come from."""
+        names = [culprit_named(each) for each in culprits]
+        if "`{1}`" in report.reason:
+            names[1] = culprits[1]
+        reason = report.reason.format(*names)
+        code = type(self).main.__code__
+        place = re.search(r"  # (.+:\d+)$", linecache.getline(code.co_filename, code.co_firstlineno + report.line))
+        return f"{place[1]}: {reason}" if place and report.line else reason
+
+    def check_links(self, module: dict[str, Any]) -> None:
+        """Describing takes long, so it is done again only if something is another object than last time."""
+        found = [member_at(*owner_and_name(module, path)) for path in self.links]
+        parts = [module, *found]
+        for thing in found:
+            is_users_class = isinstance(thing, type) and thing.__flags__ & 1 << 9
+            members = (
+                [each for base in thing.__mro__[:-1] for each in vars(base).values()] if is_users_class else [thing]
+            )
+            for each in members:
+                if type(each) is types.FunctionType:
+                    parts += (each.__code__, each.__defaults__)
+                parts.append(each if hasattr(type(each), "__get__") or each is None else True)
+        if len(parts) == len(self.checked) and all(map(operator.is_, parts, self.checked)):
+            return
+        for thing, (path, expected) in zip(found, self.links.items(), strict=True):
+            if (description := description_of(thing, module, self.attributes)) != expected:
+                if description.rpartition(":")[0] == expected.rpartition(":")[0] != "" and "(" not in expected:
+                    warn_once(
+                        f"{path} was edited, so the original code runs. Run `speedwell fix` again to make it fast."
+                    )
+                raise Fallback(f"`{path}` is not what it was")
+        classes = [member_at(*owner_and_name(module, path)) for path in self.classes]
+        require(len(set(classes)) == len(classes), "two classes have become one")
+        self.facts = tuple(
+            self.facts_about(cls, self.fields.get(tag, ())) for tag, cls in enumerate(classes, FIRST_CLASS)
+        )
+        self.module, self.checked = module, parts
+
+    def facts_about(self, cls: type, fields: tuple[str, ...]) -> ClassFacts:
+        slots = tuple(
+            at for at, name in enumerate(fields) if type(getattr(cls, name, None)) is types.MemberDescriptorType
+        )
+        places = dict.fromkeys(self.attributes, -1) | {name: at for at, name in enumerate(fields) if at not in slots}
+        return ClassFacts(cls, fields, places if cls.__dictoffset__ else None, slots)
+
+    def tag_for(self, thing: Any) -> int:
+        """For an object that the library does not know at a glance."""
+        kind = type(thing)
+        if kind is dict and (thing is self.module or "__builtins__" in thing):
+            return OPAQUE
+        if kind in KNOWN_TAGS:
+            is_plain = not getattr(thing, "__dict__", {}).keys() - {"gauss_next"}
+            return KNOWN_TAGS[kind] if is_plain else OPAQUE
+        if isinstance(thing, type) or kind in (types.FunctionType, types.MethodType, types.BuiltinFunctionType):
+            return FUNCTION
+        return ATOM if is_atom_type(kind) else FUNCTION if callable(thing) and self.code_for(thing)[0] else OPAQUE
+
+    def code_for(self, thing: Any) -> tuple[int, Any, Any]:
+        """Its number among the `callables` or 0, its first argument, and its name if it is a method."""
+        owner = getattr(thing, "__self__", None)
+        if type(thing) is types.MethodType and not is_called_library(type(owner).__module__):
+            key = "bound " + description_of(thing.__func__, self.module, ())
+            return self.numbers.get(key, 0) * (not is_closure(thing.__func__)), owner, thing.__name__
+        number = self.numbers.get(description_of(thing, self.module, self.attributes), 0)
+        if isinstance(thing, type) and not is_called_library(thing.__module__):
+            number *= any(facts.cls is thing for facts in self.facts)
+        if type(thing) is types.FunctionType and is_closure(thing):
+            defaults = (*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values())
+            return number, (*(thing.__closure__ or ()), *defaults), None
+        is_bound = number and list(self.callables.values())[number - 1][1]
+        return (number, owner, thing.__name__) if is_bound else (number, UNBOUND, None)
+
+
+def culprit_named(culprit: Any) -> str:
+    if type(culprit) is tuple:
+        return f"`{getattr(culprit[0], '__name__', 'a function')}`"
+    name = "str" if type(culprit) is str else culprit.__name__
+    return "None" if name == "NoneType" else f"a{'n' * (name[0] in 'aeiouAEIOU')} {name}"
