@@ -126,8 +126,8 @@ class Functions(Statements):
 
         parts = [[ast.arg(each.arg) for each in group] for group in (old.posonlyargs, old.args, old.kwonlyargs)]
         new = ast.arguments(
-            parts[0], parts[1], old.vararg and ast.arg(old.vararg.arg), parts[2], list(map(usual, old.kwonlyargs)), None,
-            list(filter(None, map(usual, [*old.posonlyargs, *old.args]))),
+            parts[0], parts[1], old.vararg and ast.arg(old.vararg.arg), parts[2], list(map(usual, old.kwonlyargs)),
+            None, list(filter(None, map(usual, [*old.posonlyargs, *old.args]))),
         )  # fmt: skip
         return definition(name, new, start + lowered)
 

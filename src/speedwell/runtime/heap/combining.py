@@ -184,7 +184,7 @@ def itertools_islice(items: Value, first: int, second: Value = ABSENT, /) -> Val
 
 @native
 def items_between(items: Value, start: int, stop: int) -> Iterator[Value]:
-    for at, item in zip(range(stop if stop > start else start), items):  # noqa: B905
+    for at, item in zip(range(stop if stop > start else start), items):
         if at >= start:
             yield item
 

@@ -29,7 +29,7 @@ def definitions_in(path: str) -> dict[int, ast.FunctionDef]:
     tree = ast.parse("".join(linecache.getlines(path)))
     scopes: list[Any] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
     found = (node for scope in scopes for node in scope.body if isinstance(node, ast.FunctionDef))
-    return {(node.decorator_list or [node])[0].lineno: node for node in found}
+    return {min([node.lineno, *(each.lineno for each in node.decorator_list)]): node for node in found}
 
 
 class Unit:

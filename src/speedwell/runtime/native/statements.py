@@ -117,8 +117,8 @@ class Translator(Looper):
                 self.here = self.resumptions[-1]
             case ast.Expr(value):
                 self.evaluate(value)
-            case ast.Assign([ast.Tuple() as target], ast.Tuple() as value):
-                self.assign(target, self.evaluate(value))
+            case ast.Assign([ast.Tuple() as several], ast.Tuple() as value):
+                self.assign(several, self.evaluate(value))
             case ast.Assign(targets, value):
                 found = self.value(value)
                 for target in targets:
