@@ -173,6 +173,8 @@ def take_object(thing: Py) -> Value:
         make_room_to_meet()
     is_shared = thing.references > 1
     if is_shared and (meeting := meeting_of(thing)).thing:
+        if is_absent(meeting.value):
+            raise Fallback("the `__dict__` of an object is in use as a dict")
         return meeting.value
     made = empty_cell_for(thing)
     if not Cell(made).origin:
@@ -184,6 +186,17 @@ def take_object(thing: Py) -> Value:
         meeting.thing, meeting.value = thing, made
         TAKING.met_count += 1
     return made
+
+
+@outlined
+def reserve(fields: Py) -> None:
+    """An object's `__dict__` that something else holds must not be taken a second time."""
+    if TAKING.met_count * 2 >= TAKING.mask:
+        make_room_to_meet()
+    if (meeting := meeting_of(fields)).thing:
+        raise Fallback("the `__dict__` of an object is in use as a dict")
+    meeting.thing = fields
+    TAKING.met_count += 1
 
 
 @inline
@@ -299,7 +312,7 @@ def fill_instance(cell: InstanceCell, origin: Py, facts: Py) -> None:
     if places != python(None):
         table, scratch = pooled(PyObject_GenericGetDict(origin, 0)), LENDING.scratch
         if table.references > 2:
-            raise Fallback("the `__dict__` of an object is in use elsewhere")
+            reserve(table)
         scratch[0] = 0
         while PyDict_Next(table, scratch, scratch + 1, scratch + 2):
             position, place = scratch[0], PyDict_GetItem(places, Py(scratch[1]))

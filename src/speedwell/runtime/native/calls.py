@@ -205,9 +205,10 @@ class Caller(Assembler):
         if function.role == "allocator":
             return Operand(result, (self.get(f"call ptr {symbol}({typed_words(arguments)})"),))
         is_direct = function.role == "kernel" and self.role in ("kernel", "adapter")
+        is_generic = self.role == "kernel" or function in self.unit.library["generic"]
         cost = 1 if is_direct else 0 if function.role == "inline" else THROUGH_C
         self.goes_deeper |= function.role == "kernel"
-        return self.called(symbol, arguments, result, cost, "noinline" * (self.is_cold and self.role == "kernel"))
+        return self.called(symbol, arguments, result, cost, "noinline" * (self.is_cold and is_generic))
 
     def called(self, symbol: str, arguments: Sequence[Operand], result: Any, cost: int, hint: str = "") -> Operand:
         depth = machine_int(self.get(f"sub i64 %depth, {cost + self.extra_depth}"))

@@ -46,7 +46,8 @@ class Operator(Dispatcher):
     def at_site(self, produce: Callable[[], Operand]) -> Operand:
         """The operands have been evaluated already. The result is recorded, or bet on."""
         if self.role != "kernel":
-            return produce()
+            with self.coldly(self.role in ("cold", "outlined")):
+                return produce()
         site, self.site, unit = self.site, self.site + 1, self.unit
         letter = "." if unit.is_recording else unit.spec.bets.get(self.title, "")[site : site + 1] or "-"
         with self.coldly(letter == "-" or unit.is_recording):
