@@ -63,7 +63,7 @@ def compiled(function, *calls, bets=True):
         trial.run(entry)
     code = gathered.code("entry", region, trial.bets())
     kernel = loaded(code).entry_call
-    kernel.linked = lambda is_recording, own=kernel.linked: trial.kernel.linked(True) if is_recording else own(False)
+    kernel.versions[True] = trial.kernel.linked(True)
     return Compiled(function, kernel, code)
 
 

@@ -150,7 +150,7 @@ def test_a_file_is_read_again_when_it_changes(programs, tmp_path):
 
 def test_the_cache_is_bounded_and_gives_up(monkeypatch):
     monkeypatch.setattr(memo, "MEMO_BYTES", 10_000)
-    cache = memo.Memo()
+    cache = memo.CallMemo()
     for number in range(memo.MEMO_ENTRIES + 1):
         cache.get((number,), lambda: (np.zeros(100),))
     assert len(cache.entries) == 12
@@ -159,7 +159,7 @@ def test_the_cache_is_bounded_and_gives_up(monkeypatch):
 
 
 def test_equal_numbers_of_other_types_are_other_keys():
-    cache = memo.Memo()
+    cache = memo.CallMemo()
     values = [1, 1.0, True, 0.0, -0.0, np.float32(1), [1], [True], (1,)]
     assert [cache.get((value,), lambda value=value: (repr(value),))[0] for value in values] == list(map(repr, values))
 

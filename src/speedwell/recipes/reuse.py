@@ -111,7 +111,7 @@ def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candida
     compute = f"lambda: run_in({', '.join(['module', f'{name}_original', *passed])})"
     entry = "\n".join([*reads.lines(), f"return {name}_memo.get(whole, {compute})"])
     code = (
-        f"{name}_memo = Memo()\n\n\n"
+        f"{name}_memo = CallMemo()\n\n\n"
         f"def {name}_original({', '.join(setup.parameters)}):\n{textwrap.indent(body, '    ')}\n\n\n"
         f"def {name}({', '.join(['module', *region.inputs])}):\n{textwrap.indent(entry, '    ')}\n"
     )

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,11 +20,11 @@ from speedwell.compiler.heap.writing import entry_text, kernel_text
 from speedwell.compiler.stage.wording import span_of
 from speedwell.compiler.variants import inputs_of
 from speedwell.runtime.guards.stamps import names_bound
+from speedwell.runtime.native.bets import joined_bets, spelled_bets
 from speedwell.runtime.native.linking import needs_llvm
-from speedwell.runtime.native.operations import BET_LETTERS, LAST_TAG_IN_A_BET, MOST_TAGS_IN_A_BET
 
 _MOST_ENTRIES = 4
-_TRIAL_SECONDS = 1.5
+_TRIAL_SECONDS, _BATCH_SECONDS = 6.0, 0.6
 _LEAST_TRIPS = 2
 _LONG_SEARCH = 200
 
@@ -172,14 +171,15 @@ class Trial:
     """Runs the kernel that records tags. It hands nothing back, so it changes nothing."""
 
     def __init__(self, code: str, entry: str, region: Region) -> None:
-        self.region, self.longest_search = region, 0
+        self.region, self.longest_search, self.seconds_left = region, 0, _TRIAL_SECONDS
         self.kernel = getattr(loaded(code), f"{entry}_call")
 
     def run(self, entry: Entry) -> str:
         """Why it failed, if it did."""
         inputs = inputs_of(self.region, entry)
         self.kernel.linked(True)
-        deadline = time.perf_counter() + _TRIAL_SECONDS / 2
+        start = time.perf_counter()
+        deadline = start + max(self.seconds_left * (AHEAD not in inputs), _BATCH_SECONDS)
 
         def poll() -> None:
             if time.perf_counter() > deadline:
@@ -193,20 +193,10 @@ class Trial:
                 raise
             if AHEAD not in inputs or self.kernel.trip_in_hand() < _LEAST_TRIPS:
                 return str(error)
+        self.seconds_left -= time.perf_counter() - start
         self.longest_search = max(self.longest_search, getattr(self.kernel.report, "longest_indexed", 0))
         return ""
 
     def bets(self) -> dict[str, object]:
-        linked, options = self.kernel.linked(True), list[tuple[int, ...]]()
-        letters: dict[str, dict[int, str]] = defaultdict(dict)
-        for (function, site), seen in zip(
-            linked.sites, linked.words("tags_seen", len(linked.sites) + 1)[1:], strict=True
-        ):
-            tags = tuple(tag for tag in range(64) if seen >> tag & 1)
-            if 0 < len(tags) <= MOST_TAGS_IN_A_BET and tags[-1] < LAST_TAG_IN_A_BET and tags not in options:
-                options += [tags][: len(BET_LETTERS) - len(options)]
-            letters[function][site] = BET_LETTERS[options.index(tags)] if tags in options else "." if tags else "-"
-        bets = {
-            function: "".join(sites[site] for site in sorted(sites)).rstrip("-") for function, sites in letters.items()
-        }
-        return {"bet_tags": tuple(options), **{function: text for function, text in sorted(bets.items()) if text}}
+        texts, groups = spelled_bets(joined_bets(self.kernel.linked(True).recorded(), {}))
+        return {"bet_tags": groups, **texts}

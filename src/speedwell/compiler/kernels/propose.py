@@ -108,7 +108,7 @@ def _giving_up(staged: Staged, within: float) -> Unsupported | None:
     try:
         Interpreter(values, runtime_namespace(), _TRIAL_STEPS).run(staged.program.body)
     except CheckFailed as failure:
-        return staged.side_exits.get(str(failure)) if values.get("TRIP_IN_HAND", [0])[0] < within else None
+        return staged.side_exits.get(str(failure)) if values.get("TRIP_MARK", [0])[0] < within else None
     except (OutOfSteps, Fallback):
         pass
     return None

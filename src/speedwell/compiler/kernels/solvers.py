@@ -249,7 +249,7 @@ def _entry_source(region: Region, entry: str, solver: Solver, connectors: dict[s
     start = "start" if region.inputs else f"module[{root!r}]"
     table = ", ".join(f"{place!r}: {name}" for place, name in connectors.items())
     lines = [
-        f"solver = member_at({', '.join([start, *map(repr, attributes)])})" if attributes else f"solver = {start}",
+        f"solver = solver_at({', '.join([start, *map(repr, attributes)])})" if attributes else f"solver = {start}",
         f"require(solver is sys.modules[{solver.module!r}].{solver.name}, 'it calls another solver')",
         NotReplaced(solver.module, (solver.name,)).line,
         "needs_known_arrays()",

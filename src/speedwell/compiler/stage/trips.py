@@ -26,7 +26,7 @@ def trips_ahead(s: Builder, parameter: str) -> Value:
     s.require(make.below(0, walk.length), "a batch has no trips")
     if _SILENT in s.demands:
         return walk
-    in_hand = s.prologue.input("TRIP_IN_HAND", "trip_in_hand", Array(INT, 1), private=True)
+    in_hand = s.prologue.input("TRIP_MARK", "trip_in_hand", Array(INT, 1), private=True)
 
     def item(at: Expr) -> Value:
         s.emit(Store(in_hand, (make.ZERO,), at))

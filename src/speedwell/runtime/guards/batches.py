@@ -4,19 +4,20 @@ A batch is done whole or not at all. If one of its trips fails, the trips before
 loop's own body takes the next. Batches are short, so that output appears and little work is ever repeated.
 """
 
+import ctypes
 import functools
 import time
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import FAST_PATHS, np
+from speedwell.runtime.guards.dispatch import FAST_PATHS
 from speedwell.runtime.guards.failures import Committed, Fallback
 from speedwell.runtime.guards.rivalry import Rivalry
 from speedwell.runtime.guards.trips import MOST_TRIPS, first_trips, trips_in
 
 BATCH_SECONDS = 0.04
 MOST_GROWTH = 256
-TRIP_IN_HAND = np.zeros(1, np.int64)
+TRIP_IN_HAND = (ctypes.c_int64 * 1)()
 """How far into its batch a kernel has got. Only a hint: any shorter batch is as right as any other."""
 
 
@@ -103,7 +104,7 @@ def in_batches(endless: bool = False, may_end: bool = False) -> Callable[[Callab
                     break
                 except Fallback as error:
                     rivalry.seconds += time.perf_counter() - start
-                    count = pace.failed(count, int(TRIP_IN_HAND[0]), str(error))
+                    count = pace.failed(count, TRIP_IN_HAND[0], str(error))
                 except Exception:
                     pace.size = count // 4 + 1
                     raise

@@ -9,15 +9,17 @@ Nothing is fetched early. What lies *ahead* is read off the iterator, and is one
 It starts with the item that the loop has just taken.
 """
 
+import ctypes
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
 from speedwell.runtime.guards.failures import Fallback
 
-SEQUENCE_ITERATORS = frozenset(map(type, (iter(range(1)), iter([0]), iter((0,)), iter(np.zeros(1)))))
+SEQUENCE_ITERATORS = frozenset(map(type, (iter(range(1)), iter([0]), iter((0,)), iter((ctypes.c_int * 1)()))))
+"""The last is also an array's."""
 MOST_TRIPS = 1 << 30
 
 
@@ -41,6 +43,11 @@ def items_ahead(ahead: Any) -> Any:
     if ahead[0] == "items":
         return map(ahead[1].__getitem__, ahead[2])
     return zip(*map(items_ahead, ahead[1:]), strict=False)
+
+
+def is_plain_sequence(thing: Any) -> bool:
+    """A program without arrays need not import NumPy for this."""
+    return type(thing) in (range, list, tuple, getattr(sys.modules.get("numpy"), "ndarray", None))
 
 
 def progress_bar_of(iterator: Any) -> Any:
@@ -86,7 +93,7 @@ class trips_over:
                     raise Fallback("a progress bar has not taken its item from the iterator that it was lent")
                 return sequence[positions.start :] if type(sequence) is range else ("items", sequence, positions)
 
-            return rest if type(sequence) in (range, list, tuple, np.ndarray) else None
+            return rest if is_plain_sequence(sequence) else None
         if kind is itertools.count and repr(iterator)[6:-1].isdecimal():
             return lambda: counted_from(int(repr(iterator)[6:-1]) - 1)
         if kind is enumerate and (inner := self.looker(iterator.__reduce__()[1][0])):
@@ -94,7 +101,7 @@ class trips_over:
         if kind is zip and 0 < len(parts := list(map(self.looker, iterator.__reduce__()[1]))) < 8 and all(parts):
             return lambda: ("zip", *(part() for part in parts if part))
         if (bar := progress_bar_of(iterator)) is not None:
-            if type(source := bar.iterable) in (range, list, tuple, np.ndarray, enumerate, zip, itertools.count):
+            if is_plain_sequence(source := bar.iterable) or type(source) in (enumerate, zip, itertools.count):
                 self.bars.append((bar, source, walker := iter(source)))
                 return self.looker(walker)
         return None

@@ -1,5 +1,6 @@
 """The class that a patch derives each heap kernel from. It checks what the kernel takes for granted, and calls it."""
 
+import atexit
 import ctypes
 import functools
 import linecache
@@ -8,6 +9,7 @@ import operator
 import os
 import re
 import sys
+import time
 import types
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -22,15 +24,17 @@ from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
 from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
 from speedwell.runtime.heap.taking import ClassFacts
+from speedwell.runtime.native.bets import LOST_BET, joined_bets
 from speedwell.runtime.native.language import FIRST_CLASS
 from speedwell.runtime.native.linking import Linked, needs_llvm
-from speedwell.runtime.native.operations import LOST_BET
 
 SPARE_FRAMES = 40
 """For what Python does at the very end of a chain of calls, which the library does without frames."""
 C_RECURSION = 700 if sys.version_info >= (3, 12) else 2**30
 """Since Python 3.12, calls through C have a limit of their own, which no program can raise."""
 KEPT_BYTES = 16 << 20
+RECORDING_SECONDS = 0.5
+"""After so long in the kernel that records, the other is compiled again. Each time, the wait grows fourfold."""
 KNOWN_TAGS = {
     kind: tag for tag, kind in KNOWN_TYPES.items() if tag >= DEQUE and not KEYS <= tag <= PAIRS and tag != SLICE
 }
@@ -108,7 +112,8 @@ class HeapKernel:
     is_running: ClassVar[list[bool]] = []
 
     def __init__(self) -> None:
-        self.linked = functools.cache(lambda is_recording: Linked(type(self), LIBRARY, is_recording))
+        self.versions: dict[bool, Linked] = {}
+        self.recorded_for, self.patience = 0.0, RECORDING_SECONDS
         self.numbers = {description: number for number, description in enumerate(self.callables, 1)}
         self.module: dict[str, Any] = {}
         self.checked: list[Any] = []
@@ -117,13 +122,36 @@ class HeapKernel:
         self.report: Report | None = None
 
     def __call__(self, module: dict[str, Any], *inputs: Any) -> Any:
+        self.bet_again()
         self.calls += 1
         if self.bets and self.lost_bets <= 2 + self.calls // 8:
             try:
                 return self.run(module, inputs, is_recording=False)
             except LostBet:
                 self.lost_bets += 1
-        return self.run(module, inputs, is_recording=True)
+                atexit.unregister(self.bet_again)
+                atexit.register(self.bet_again)
+        self.linked(True)
+        start = time.perf_counter()
+        results = self.run(module, inputs, is_recording=True)
+        self.recorded_for += time.perf_counter() - start
+        return results
+
+    def linked(self, is_recording: bool) -> Linked:
+        if is_recording not in self.versions:
+            needs_llvm()
+            self.versions[is_recording] = Linked(type(self), LIBRARY, is_recording)
+        return self.versions[is_recording]
+
+    def bet_again(self) -> None:
+        """The wider bets are kept in the cache, so later runs start with them."""
+        if self.recorded_for < self.patience or not self.lost_bets:
+            return
+        wider = joined_bets(self.linked(False).bets, self.linked(True).recorded())
+        if wider != self.linked(False).bets:
+            self.versions[False] = Linked(type(self), LIBRARY, False, wider)
+        self.calls = self.lost_bets = 0
+        self.recorded_for, self.patience = 0.0, 4 * self.patience
 
     def run(self, module: dict[str, Any], inputs: Sequence[Any], is_recording: bool, trial: Any = None) -> Any:
         """A `trial` is the function to poll with. Such a call hands nothing back."""

@@ -193,7 +193,9 @@ LIBRARY: dict[Any, Any] = {
     "get_item": value_item, "set_item": set_value_item, "get_slice": value_slice, "set_slice": set_value_slice,
     "walkable": walkable, "first_position": first_position, "next_item": next_item,
     "from_box": from_box, "into_box": into_box, "unpack": unpack, "unpack_around": unpack_around,
-    "generic": (value_arithmetic, value_compare, value_item, set_value_item, value_slice, value_in, next_item, value_is),
+    "generic": (
+        value_arithmetic, value_compare, value_item, set_value_item, value_slice, value_in, next_item, value_is,
+    ),
     range: builtin_range, zip: builtin_zip, enumerate: builtin_enumerate, len: builtin_len, repr: builtin_repr,
     list: builtin_list, tuple: builtin_tuple, iter: builtin_iter,
 }  # fmt: skip

@@ -5,6 +5,7 @@ from typing import Annotated
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import Py
 from speedwell.runtime.heap.cpython import Py_DecRef, PyObject_CallNoArgs
+from speedwell.runtime.native.bets import LAST_TAG_IN_A_BET
 from speedwell.runtime.native.language import (
     ABSENT,
     Slots,
@@ -18,7 +19,6 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
-from speedwell.runtime.native.operations import LAST_TAG_IN_A_BET
 
 WORK_BETWEEN_POLLS = 8192
 DEPTH_SIGNS = 0x8000_0000_8000_0000

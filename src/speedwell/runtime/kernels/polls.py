@@ -8,11 +8,14 @@ import ctypes
 import time
 from typing import Any
 
+from speedwell.runtime.guards.batches import TRIP_IN_HAND
 from speedwell.runtime.guards.concurrency import has_signal_handlers
-from speedwell.runtime.guards.dispatch import Fallback, numba
+from speedwell.runtime.guards.dispatch import Fallback, np, numba
 from speedwell.runtime.kernels.arithmetic import intrinsic
 from speedwell.runtime.kernels.callbacks import call_compiled
 
+TRIP_MARK = np.frombuffer(TRIP_IN_HAND, np.int64)
+"""The same word, as a kernel takes it."""
 POLL_WORK = 1 << 22
 """Between two polls, in additions. A few milliseconds, or a tenth of a second if all loads miss the cache."""
 

@@ -40,7 +40,7 @@ def python_operand(context: Any, builder: Any, of: Any, value: Any) -> Any:
 
 
 @intrinsic
-def through_python(typing: Any, address: Any, gives: Any, arguments: Any) -> Any:
+def cross_to_python(typing: Any, address: Any, gives: Any, arguments: Any) -> Any:
     """Calls the Python function that has this `id`. `gives` spells the Numba type of its result."""
     if not isinstance(gives, numba.types.StringLiteral):
         return None

@@ -38,7 +38,7 @@ def root_finder(method: str) -> int:
     return capsule_address(root_finder_capsule(method))
 
 
-def search(callback: Any, frame: Any, work: Any, finder: Any) -> None:
+def search_for_root(callback: Any, frame: Any, work: Any, finder: Any) -> None:
     low, high, absolute, relative, steps = work[SETTINGS:]
     # The report is SciPy's `zeros_full_output`, whose third int is the error.
     report = work[REPORT:SETTINGS].view(np.int32)
@@ -48,7 +48,7 @@ def search(callback: Any, frame: Any, work: Any, finder: Any) -> None:
         raise Fallback("a root is not bracketed, or the search does not converge")
 
 
-search_callback = njit(search)
+search_callback = njit(search_for_root)
 
 
 def search_callback_in_python(function: Callable[[float], float], work: Any, finder: int) -> None:
@@ -63,7 +63,7 @@ def search_callback_in_python(function: Callable[[float], float], work: Any, fin
 
     callback = CALLBACK_TYPE(guarded)
     try:
-        search(ctypes.cast(callback, ctypes.c_void_p).value, 0, work, finder)
+        search_for_root(ctypes.cast(callback, ctypes.c_void_p).value, 0, work, finder)
     finally:
         if errors:
             raise errors[0]

@@ -26,7 +26,7 @@ SHORT_STRETCH = 4
 _LIKE_CALLER: dict[tuple[int, int], tuple[CodeType, CodeType]] = {}
 
 
-def member_at(owner: Any, *names: str) -> Any:
+def solver_at(owner: Any, *names: str) -> Any:
     """`scipy.optimize.minimize`, read so that none of the program's code runs."""
     for name in names:
         require(type(owner) is ModuleType, "the solver is no longer reached through modules")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, get_args
 
+from speedwell.runtime.native.bets import Bets
 from speedwell.runtime.native.language import Struct, Value
 from speedwell.runtime.native.layouts import (
     Operand,
@@ -33,10 +34,13 @@ def definitions_in(path: str) -> dict[int, ast.FunctionDef]:
 
 
 class Unit:
-    """A module. `spec` is the kernel's class, and `library` has the functions that give `Value`s their meaning."""
+    """A module. `spec` is the kernel's class, and `library` has the functions that give `Value`s their meaning.
 
-    def __init__(self, spec: Any, library: Mapping[Any, Any], is_recording: bool) -> None:
-        self.spec, self.library, self.is_recording = spec, library, is_recording
+    Without `bets`, it records.
+    """
+
+    def __init__(self, spec: Any, library: Mapping[Any, Any], bets: Bets | None) -> None:
+        self.spec, self.library, self.bets = spec, library, bets
         self.lines: dict[str, None] = {}
         self.symbols: dict[object, str] = {}
         self.pending: list[Callable[[], None]] = []

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from speedwell.runtime.guards.environment import release_of, requirement
+from speedwell.runtime.native.bets import Bets, bets_spelled
 from speedwell.runtime.native.statements import translated
 
 OLDEST_LLVM = 20
@@ -72,14 +73,15 @@ def cache_path(spec: Any, is_recording: bool) -> str:
     return os.path.join(folder, "__pycache__", f"{name.removesuffix('.py')}.{spec.__name__}.{digest}.kernel")
 
 
-def cached_kernel(spec: Any, library: Mapping[Any, Any], is_recording: bool) -> Any:
-    """The machine code, the Python objects that it needs, and its sites. A damaged file is written afresh."""
+def cached_kernel(spec: Any, library: Mapping[Any, Any], is_recording: bool, wider: Bets | None) -> Any:
+    """The machine code, the Python objects that it needs, its sites and its bets. A damaged file is written afresh."""
     path = cache_path(spec, is_recording)
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        if file.read(32) == hashlib.sha256(data := file.read()).digest():
+        if not wider and file.read(32) == hashlib.sha256(data := file.read()).digest():
             return marshal.loads(data)
-    text, unit = translated(spec, library, is_recording)
-    data = marshal.dumps((machine_code(text, 1 if is_recording else 2), unit.python_objects, unit.sites))
+    bets = None if is_recording else wider or bets_spelled(spec.bets, spec.bet_tags)
+    text, unit = translated(spec, library, bets)
+    data = marshal.dumps((machine_code(text, 1 if is_recording else 2), unit.python_objects, unit.sites, bets))
     with contextlib.suppress(OSError):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(partial := f"{path}.{os.getpid()}", "wb") as file:
@@ -89,11 +91,11 @@ def cached_kernel(spec: Any, library: Mapping[Any, Any], is_recording: bool) -> 
 
 
 class Linked:
-    """A kernel's machine code, ready to call."""
+    """A kernel's machine code, ready to call. With `wider` bets, it replaces what is in the cache."""
 
-    def __init__(self, spec: Any, library: Mapping[Any, Any], is_recording: bool) -> None:
+    def __init__(self, spec: Any, library: Mapping[Any, Any], is_recording: bool, wider: Bets | None = None) -> None:
         llvm = llvm_binding()
-        code, sources, self.sites = cached_kernel(spec, library, is_recording)
+        code, sources, self.sites, self.bets = cached_kernel(spec, library, is_recording, wider)
         # JITLink puts all of an object's sections close together, which the small code model needs.
         self.engine = llvm.create_lljit_compiler(host_machine(0), use_jit_link=True)
         linker = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
@@ -107,6 +109,9 @@ class Linked:
         word = ctypes.c_int64
         shape = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, ctypes.py_object, word, word, word)
         self.run = shape(self.symbols["run"])
+
+    def recorded(self) -> Bets:
+        return dict(zip(self.sites, self.words("tags_seen", len(self.sites) + 1)[1:], strict=True))
 
     def words(self, name: str, count: int) -> Any:
         return (ctypes.c_uint64 * count).from_address(self.symbols[name])

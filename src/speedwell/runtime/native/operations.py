@@ -1,24 +1,15 @@
-"""Operators, and the bets on which tags the user's expressions have.
-
-A kernel is translated in two ways. One records the tags that each expression has had. The other bets on those: it
-checks the tag there, and LLVM then drops every branch that is for another. If a bet is lost, the first takes the call.
-"""
+"""Operators, and the places where a tag is recorded or bet on."""
 
 import ast
 from collections.abc import Callable
 from typing import Any
 
 from speedwell.runtime.native.assembler import Unit, machine_int
+from speedwell.runtime.native.bets import LOST_BET, tags_to_bet_on
 from speedwell.runtime.native.calls import THROUGH_C
 from speedwell.runtime.native.language import FIRST_CLASS, NOT_IMPLEMENTED, Value
 from speedwell.runtime.native.layouts import Operand, is_pointer, words_of
 from speedwell.runtime.native.members import Dispatcher
-
-LOST_BET = -1
-MOST_TAGS_IN_A_BET = 4
-LAST_TAG_IN_A_BET = 63
-BET_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-"""A kernel's `bets` have one for each site: its place in `bet_tags`. `.` is any tag, and `-` not reached."""
 
 ARITHMETIC = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow",
@@ -49,18 +40,17 @@ class Operator(Dispatcher):
             with self.coldly(self.role in ("cold", "outlined")):
                 return produce()
         site, self.site, unit = self.site, self.site + 1, self.unit
-        letter = "." if unit.is_recording else unit.spec.bets.get(self.title, "")[site : site + 1] or "-"
-        with self.coldly(letter == "-" or unit.is_recording):
+        seen = (unit.bets or {}).get((self.title, site), 0)
+        with self.coldly(not seen):
             value = self.boxed(produce())
-        if unit.is_recording:
+        if unit.bets is None:
             unit.sites.append((self.title, site))
             with self.coldly(False):
                 self.ask(
                     "note_tag", Operand(unit.library["Words"], ("@tags_seen",)), machine_int(len(unit.sites)), value
                 )
-        if letter not in BET_LETTERS:
+        if not (tags := tags_to_bet_on(seen)):
             return value
-        tags = unit.spec.bet_tags[BET_LETTERS.index(letter)]
         with self.when(self.get(f"xor i1 {self.has_tag(value, tags)}, true"), is_rare=True):
             if not self.lost:
                 self.lost = self.label()

@@ -13,6 +13,7 @@ from speedwell.runtime.native.assembler import (
     returned_type,
     typed_words,
 )
+from speedwell.runtime.native.bets import Bets
 from speedwell.runtime.native.calls import parameter_types
 from speedwell.runtime.native.iterating import Looper
 from speedwell.runtime.native.language import ABSENT, CATCHABLE, Slots, Value
@@ -189,9 +190,9 @@ class Translator(Looper):
         self.go_on_at(after)
 
 
-def translated(spec: Any, library: Mapping[Any, Any], is_recording: bool) -> tuple[str, Unit]:
+def translated(spec: Any, library: Mapping[Any, Any], bets: Bets | None) -> tuple[str, Unit]:
     """A module that C can call as `run(depth, ...)`, with the arguments of the library's `run`."""
-    unit = Unit(spec, library, is_recording)
+    unit = Unit(spec, library, bets)
     writer = Translator(unit, "native")
     given, result = parameter_types(library["run"])
     parameters = typed_words([machine_int("%depth"), *writer.parameters(given)])

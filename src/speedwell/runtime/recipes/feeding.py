@@ -21,7 +21,7 @@ from speedwell.runtime.recipes.feeding_tables import (
     FEEDING_BYTES,
     DatasetReads,
     StoredItems,
-    bytes_in,
+    bytes_held,
     looked_up,
     stacks_plainly,
 )
@@ -97,7 +97,7 @@ def live_fetch(loader: Any, guard: DatasetGuard, stored: StoredItems | None) -> 
 def frozen_fetch(loader: Any, reads: DatasetReads, stored: StoredItems | None) -> Fetch:
     """Workers hold a copy of the dataset, as it was when they started."""
     every_row = under_subsets(loader.dataset, range(len(loader.dataset)))[1]
-    if not stored and bytes_in(reads.by_row) > FEEDING_BYTES:
+    if not stored and bytes_held(reads.by_row) > FEEDING_BYTES:
         raise Fallback("the dataset is too large to copy")
     sources = () if stored else private_copy(reads.by_row)
 

@@ -105,11 +105,11 @@ def rows_described(source: Any, rows: np.ndarray) -> list[Any]:
     return [type(source), len(source), found.key, found.blobs]
 
 
-def bytes_in(value: Any) -> int:
+def bytes_held(value: Any) -> int:
     if family_of(value) == "table":
         return int(np.sum(value.memory_usage()))
     if isinstance(value, list | tuple | dict):
-        return sum(map(bytes_in, value.values() if isinstance(value, dict) else value))
+        return sum(map(bytes_held, value.values() if isinstance(value, dict) else value))
     return int(getattr(value, "nbytes", 32))
 
 
@@ -136,7 +136,7 @@ class StoredItems:
     def __init__(self, dataset: Any, rows: np.ndarray, reads: DatasetReads, collate: Any, guard: object) -> None:
         self.rows = np.unique(rows)
         first = dataset[int(self.rows[0])]
-        if self.rows[0] < 0 or len(self.rows) * bytes_in(first) + bytes_in(reads[:2]) > FEEDING_BYTES:
+        if self.rows[0] < 0 or len(self.rows) * bytes_held(first) + bytes_held(reads[:2]) > FEEDING_BYTES:
             raise Fallback("the dataset is too large to keep")
         self.slots = np.full(self.rows[-1] + 1, len(self.rows))
         self.slots[self.rows] = np.arange(len(self.rows))

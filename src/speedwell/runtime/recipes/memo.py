@@ -87,7 +87,7 @@ def handed_out(result: Any) -> Any:
     raise Fallback(f"a {type(result).__name__} cannot be shared")
 
 
-class Memo:
+class CallMemo:
     """Each caller gets its own copy of the results, which it may change."""
 
     def __init__(self) -> None:

@@ -67,7 +67,7 @@ def packed(data: torch.Tensor, keep: torch.Tensor) -> tuple[torch.Tensor, torch.
     return leaves_lanes_out(rows), counts
 
 
-def concatenated(shape: tuple[int, ...], *parts: tuple[Any, Any]) -> Any:
+def lanes_joined(shape: tuple[int, ...], *parts: tuple[Any, Any]) -> Any:
     """Joins rows in each lane. A part is its rows, and their number if that differs between lanes."""
     pieces = [(every_lane(rows, shape), count) for rows, count in parts if rows is not None]
     if not pieces:

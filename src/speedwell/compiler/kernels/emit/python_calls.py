@@ -30,7 +30,7 @@ def with_python_calls(program: Program, prefix: str) -> tuple[Program, list[list
                 if key not in functions:
                     names = (each.name for each in callees(formula) if not isinstance(each, Support | Builtin))
                     functions[key] = unused_name(f"{prefix}_calls_{next(names, '')}", taken)
-                crossing = Support("through_python")(X, _numba_type(call.type), operands(len(args), first=1))
+                crossing = Support("cross_to_python")(X, _numba_type(call.type), operands(len(args), first=1))
                 return Assign(target, replace(call, formula=crossing, args=(_id_of(functions[key]), *args)))
         return map_blocks(stmt, block)
 

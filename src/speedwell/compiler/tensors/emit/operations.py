@@ -241,7 +241,7 @@ def concatenated(b: Batch, parts: list[Lanes], axis: int) -> Lanes:
     if any(set(part.lengths) - {axis} for part in parts):
         raise CannotBatch("a list holds tensors of different lengths")
     listed = ", ".join(f"({part}, {part.lengths.get(axis)})" for part in parts)
-    return rows_from(b, f"concatenated({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
+    return rows_from(b, f"lanes_joined({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
 
 
 def rows_from(b: Batch, source: str, axis: int, ragged: bool) -> Lanes:
