@@ -294,14 +294,18 @@ def math_hypot(x: float, y: float, z: float = 0.0, /) -> Value:
     return found if not is_absent(found) else 0.0 if x == y == z == 0.0 else ask_python(python(math.hypot), (x, y, z))
 
 
-@native
+@inline
 @replaces("math.dist")
 def math_dist(start: Value, end: Value, /) -> Value:
     if not (is_row(start) and is_row(end)):
         start, end = tuple(start), tuple(end)
     (starts, count), (ends, other_count) = row_of(start), row_of(end)
     high = low = 0.0
-    for at in range(count if count == other_count else 0):
-        high, low = with_square(high, low, as_real(starts[at]) - as_real(ends[at]))
+    if count == other_count == 2:
+        x = as_real(starts[0]) - as_real(ends[0])
+        high, low = with_square(x * x, exact_multiply_add(x, x, -(x * x)), as_real(starts[1]) - as_real(ends[1]))
+    elif count == other_count:
+        for at in range(count):
+            high, low = with_square(high, low, as_real(starts[at]) - as_real(ends[at]))
     found = sure_root(high, low)
     return ask_python(python(math.dist), (tuple(start), tuple(end))) if is_absent(found) else found

@@ -193,11 +193,27 @@ def cell_around(address: int) -> tuple[int, int]:
     return span, (address - ARENA.cells - span * BLOCK_BYTES) // ARENA.heads[span].cell_bytes
 
 
+@assembly(
+    "load <8 x i64>, ptr $0, align 8",
+    "insertelement <2 x i64> poison, i64 $1, i64 0",
+    "insertelement <2 x i64> $b, i64 $2, i64 1",
+    "shufflevector <2 x i64> $c, <2 x i64> poison, <8 x i32> zeroinitializer",
+    "shufflevector <2 x i64> $c, <2 x i64> poison, <8 x i32> splat (i32 1)",
+    "sub <8 x i64> $a, $d",
+    "icmp ult <8 x i64> $f, $e",
+    "call i1 @llvm.vector.reduce.or.v8i1(<8 x i1> $g)",
+)
+def any_of_eight_within(words: Words, start: int, size: int) -> bool: ...
+
+
 @outlined
 def mark_words(words: Words, count: int) -> None:
     start, size = ARENA.cells + BLOCK_BYTES, (ARENA.blocks - 1) * BLOCK_BYTES
-    for at in range(count):
-        if is_within(words[at] - start, size):
+    at = -1
+    while (at := at + 1) < count:
+        if not at & 7 and at + 8 <= count and not any_of_eight_within(words + at, start, size):
+            at += 7
+        elif is_within(words[at] - start, size):
             span, number = cell_around(words[at])
             head, mark = ARENA.heads[span], ARENA.marks + (span * MARKS_IN_BLOCK + number)
             if number < head.cells and not mark[0]:

@@ -53,9 +53,13 @@ from speedwell.runtime.heap.walking import (
     builtin_enumerate,
     builtin_iter,
     builtin_range,
+    builtin_reversed,
     builtin_zip,
     first_position,
+    last_position,
     next_item,
+    previous_item,
+    reversible,
     unpack,
     unpack_around,
     walkable,
@@ -192,11 +196,12 @@ LIBRARY: dict[Any, Any] = {
     "USub": value_negative, "UAdd": value_positive, "Invert": value_inverse,
     "get_item": value_item, "set_item": set_value_item, "get_slice": value_slice, "set_slice": set_value_slice,
     "walkable": walkable, "first_position": first_position, "next_item": next_item,
+    "reversible": reversible, "last_position": last_position, "previous_item": previous_item,
     "from_box": from_box, "into_box": into_box, "unpack": unpack, "unpack_around": unpack_around,
     "generic": (
         value_arithmetic, value_compare, value_item, set_value_item, value_slice, value_in, next_item, value_is,
     ),
     range: builtin_range, zip: builtin_zip, enumerate: builtin_enumerate, len: builtin_len, repr: builtin_repr,
-    list: builtin_list, tuple: builtin_tuple, iter: builtin_iter,
+    list: builtin_list, tuple: builtin_tuple, iter: builtin_iter, reversed: builtin_reversed,
 }  # fmt: skip
 """By the translator's name for a job. The library's own code can also call these built-in functions."""

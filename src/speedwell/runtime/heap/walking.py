@@ -275,9 +275,31 @@ def builtin_reversed(items: Value, /) -> Value:
     return backwards(items, len(items))
 
 
+@inline
+def reversible(items: Value) -> Value:
+    is_indexed = has_tag_between(items, TEXT, LIST) or tag_of(items) == RANGE
+    return items if likely(is_indexed) else walkable(builtin_iter(builtin_reversed(items)))
+
+
+@inline
+def last_position(source: Value) -> int:
+    return 0 if tag_of(source) == GENERATOR else len(source) - 1
+
+
+@inline
+def previous_item(source: Value, position: int) -> tuple[Value, int]:
+    if position < 0:
+        return ABSENT, position
+    item, _ = next_item(source, position)
+    return item, 0 if tag_of(source) == GENERATOR else position - 1
+
+
 @native
 def backwards(items: Value, length: int) -> Iterator[Value]:
     for at in range(length - 1, -1, -1):
+        if tag_of(items) == LIST and at < ListCell(items).length:
+            yield ListCell(items).items[at]
+            continue
         if tag_of(items) != LIST and len(items) != length:
             raise Fallback("{} changes during a loop over it", items)
         if at >= len(items):

@@ -1,4 +1,4 @@
-"""Translates loops, and the special forms. `range`, `enumerate` and `zip` in a loop's head make no object."""
+"""Translates loops, and the special forms. `range`, `zip` and the like in a loop's head make no object."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -28,13 +28,18 @@ class Looper(Evaluator):
                 first = self.converted(self.value(node.args[1]), int) if node.args[1:] else machine_int(0)
                 numbers = self.counting([first, machine_int(2**63 - 1)])
                 return lambda end: joined_parts([inner(end), numbers(end)][::-1])
+            if callee is library[reversed] and len(node.args) == 1:
+                return self.walking(node.args[0], "reversible", "last_position", "previous_item")
+        return self.walking(node, "walkable", "first_position", "next_item")
+
+    def walking(self, node: ast.expr, prepare: str, begin: str, proceed: str) -> Cursor:
         given = self.watched(node)
-        walked = self.at_site(lambda: self.ask("walkable", given))
-        source, position = self.kept(walked), self.kept(self.ask("first_position", walked))
+        walked = self.at_site(lambda: self.ask(prepare, given))
+        source, position = self.kept(walked), self.kept(self.ask(begin, walked))
 
         def step(end: str) -> Operand:
             def advance() -> Operand:
-                item, following = parts_in(self.ask("next_item", self.known(self.read(source)), self.read(position)))
+                item, following = parts_in(self.ask(proceed, self.known(self.read(source)), self.read(position)))
                 self.write(position, following)
                 self.leave_if(self.has_tag(item, [ABSENT.tag]), end)
                 return item
