@@ -30,6 +30,7 @@ _BY_REASON = {
         "Give the solver fewer steps to take: a looser tolerance, a Jacobian, a better start. `odeint` spends far less "
         "on each than `solve_ivp`."
     ),
+    "comes near to its limit": "Raise `sys.setrecursionlimit` to three times the depth, or write it as a loop.",
     "is recursive": "Write it as a loop, with a list as the stack of work that is still to do.",
     "from the one before|earlier trips|another has stored": (
         "Trips that need each other's results cannot run at once. Give each trip more to do: a larger batch, say."
@@ -42,7 +43,7 @@ _BY_REASON = {
     "unroll|spell|depends on the data|length has to be known": (
         "Keep shapes, axes and keys the same on every trip, and hold long runs of data in NumPy arrays."
     ),
-    "hand back|kept afterwards": "Let it end with plain results: numbers, arrays, or lists and dicts of those.",
+    "hand back|kept afterwards|outlives the call": "Let it end with plain results: numbers, arrays, or lists and dicts of those.",
     "nests too deeply": "Split the long expression into statements, or turn the `elif` chain into a table.",
     "turned away|declined the real inputs": "Give it the same types, dtypes and ranks on every call.",
 }

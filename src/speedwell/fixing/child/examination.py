@@ -50,6 +50,8 @@ _FEWEST_TRIPS = 3
 _USUAL_RECURSION_LIMIT = 1000
 _SPEEDUP_THAT_SETTLES = 10
 """Code that a cache speeds up by less is offered to the compiler too."""
+_SPEEDUP_BEYOND_THE_HEAP = 30
+"""Plain Python that Numba speeds up by less is tried as a heap kernel too."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ class Examination(Tool):
         is_plain = has_objects and not any(map(_imports_arrays, map(self._text_of, self._heat.paths)))
         for offer in search.within(start + allowed, start + 2 * allowed):
             examined = self._result(offer, self._brief_for(offer, self._compilers))
-            if is_plain and _speedup_of(examined) < _SPEEDUP_THAT_SETTLES:
+            if is_plain and _speedup_of(examined) < _SPEEDUP_BEYOND_THE_HEAP:
                 examined = _better(self._result(offer, self._brief_for(offer, [OBJECTS])), examined)
             refused += [offer] * bool(examined.refusal and not examined.was_no_faster)
             self._journal.write(examined)
@@ -191,10 +193,13 @@ class Examination(Tool):
         os._exit(0)  # the replays have left the program's state in no condition for its exit handlers
 
     def _try_objects(self, search: Search, allowed: float) -> None:
-        """Beside arrays, a heap kernel is the last resort. Why it is refused says less than why the others were."""
+        """Beside arrays, a heap kernel is the last resort. Why it is refused says less than why the others were,
+        unless they were for recursion.
+        """
         start = time.perf_counter()
         for offer in search.within(start, start + allowed):
-            if (examined := self._result(offer, self._brief_for(offer, [OBJECTS]))).passed:
+            examined = self._result(offer, self._brief_for(offer, [OBJECTS]))
+            if examined.passed or (examined.refusal and examined.refusal.span and recursion_in(offer, self._heat)):
                 self._journal.write(examined)
             search.record(offer, examined)
 
