@@ -95,7 +95,8 @@ class Calls(Expressions):
                 return self.lower(node.args[0])
         if (function := library().functions.get(description)) and self.fits(function, node):
             if description in ("builtins.list", "builtins.tuple", "builtins.len") and len(plain) == 1:
-                return self.call(function.__name__, self.only_read(node.args[0]))
+                is_copied = isinstance(node.args[0], ast.Set)  # the copy has another order than the constant
+                return self.call(function.__name__, (self.lower if is_copied else self.only_read)(node.args[0]))
             return self.with_arguments(self.frame.mention(function.__name__), node)
         if not only_computes(description):
             name = description.removeprefix("builtins.")

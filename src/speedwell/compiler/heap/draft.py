@@ -67,6 +67,10 @@ class Draft:
     closed_over: dict[str, bool] = field(default_factory=dict)
     """The free variables of closures that were made before the region, and whether one assigns it."""
 
+    @property
+    def has_sets(self) -> bool:
+        return not self.uses.isdisjoint({"new_set", "constant_set", "builtin_set", "builtin_frozenset"})
+
     def at(self, path: str) -> Any:
         return member_at(*owner_and_name(self.module, path))
 

@@ -1,7 +1,10 @@
 """Rewrites the user's expressions in the kernel's language: names are resolved, and closures become functions."""
 
 import ast
+import dis
 import enum
+import itertools
+import os
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,11 +16,28 @@ from speedwell.runtime.guards.stamps import names_bound
 from speedwell.runtime.heap.links import is_closure
 from speedwell.runtime.native.expressions import SHARED, is_literal
 
+_FOLDED = (
+    ast.Set, ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.Subscript, ast.unaryop, ast.operator, ast.expr_context,
+)  # fmt: skip
 _CONVERSIONS = {ord("s"): "builtin_str", ord("r"): "builtin_repr"}
 
 
 def tuple_of(*items: ast.expr) -> ast.Tuple:
     return ast.Tuple(list(items))
+
+
+def folded_members(node: ast.Set) -> list[ast.expr]:
+    """One tuple of them if Python's compiler makes a constant of the display, and else nothing."""
+    if not all(isinstance(part, _FOLDED) for part in ast.walk(node)):
+        return []
+    code = compile(f"_ in {ast.unparse(node)}", "", "eval")
+    found = (tuple(sorted(each, key=repr)) for each in code.co_consts if type(each) is frozenset)
+    parts = [ast.parse(ast.unparse(ast.Constant(each)), mode="eval").body for each in found]
+    if any(step.opname == "BUILD_SET" for step in dis.get_instructions(code)):
+        return []
+    if not all(map(is_literal, parts)):
+        raise Unsupported("a set of such constants is not supported", node)
+    return parts
 
 
 class Expressions:
@@ -103,6 +123,8 @@ class Expressions:
                 return ast.UnaryOp(operator, lower(operand))
             case ast.BoolOp(operator, values):
                 return ast.BoolOp(operator, self.each(values))
+            case ast.Compare(left, [ast.In() | ast.NotIn() as test], [ast.Set() as right]) if folded_members(right):
+                return ast.Compare(lower(left), [test], [self.call("constant_set", *folded_members(right))])
             case ast.Compare(left, [ast.In() | ast.NotIn() as test], [right]):
                 return ast.Compare(lower(left), [test], [self.only_read(right)])
             case ast.Compare(left, tests, others):
@@ -119,6 +141,11 @@ class Expressions:
                 return ast.Tuple(self.each(items))
             case ast.List(items):
                 return ast.List(self.each(items))
+            case ast.Set():
+                return self.set_display(node)
+            case ast.SetComp(item, clauses):
+                members = self.generator(ast.GeneratorExp(item, clauses))
+                return self.call("fold", self.frame.mention("with_member"), self.call("new_set"), members)
             case ast.Dict(keys, values):
                 return ast.Dict([key and lower(key) for key in keys], self.each(values))
             case ast.NamedExpr(target, value):
@@ -140,11 +167,24 @@ class Expressions:
         """For what is only looped over or searched. A list of constants need not be made each time."""
         if isinstance(node, ast.List):
             node = ast.copy_location(ast.Tuple(node.elts), node) if all(map(is_literal, node.elts)) else node
+        if isinstance(node, ast.Set) and (members := folded_members(node)):
+            return self.call("constant_set", *members, ast.Constant(os.path.basename(self.frame.path)))
         found = self.resolve(node)
         if isinstance(found, Known) and isinstance(found.thing, enum.EnumType):
             members: Any = found.thing
             return tuple_of(*(self.draft.variable(f"{found.path}.{member.name}") for member in members))
         return self.as_value(found)
+
+    def set_display(self, node: ast.Set) -> ast.expr:
+        """Python copies three or more constants from a frozenset, which gives another order than adding them."""
+        made = self.call("new_set")
+        if len(node.elts) > 2 and folded_members(node):
+            return self.call("with_members", made, self.only_read(node))
+        for is_starred, run in itertools.groupby(node.elts, lambda item: isinstance(item, ast.Starred)):
+            parts: list[Any] = self.each(list(run))
+            for items in [part.value for part in parts] if is_starred else [tuple_of(*parts)]:
+                made = self.call("with_members", made, items)
+        return made
 
     def named(self, target: ast.expr, value: ast.expr) -> ast.expr:
         match target:

@@ -43,6 +43,8 @@ def survey(draft: Draft, tables: Tables, inputs: Iterable[Any]) -> None:
 
 def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
     kind = type(thing)
+    if kind in (set, frozenset):
+        draft.uses.add("new_set")
     if kind in (list, tuple, set, frozenset, collections.deque):
         return list(thing)
     if kind in (dict, collections.defaultdict, collections.OrderedDict, collections.Counter):

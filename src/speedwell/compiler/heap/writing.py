@@ -11,6 +11,7 @@ from speedwell.compiler.heap.classes import Table, Tables
 from speedwell.compiler.heap.draft import Draft, reserved_names
 from speedwell.compiler.heap.library import library
 from speedwell.compiler.heap.statements import PLACE
+from speedwell.runtime.heap.cells import FROZEN_SET, SET
 from speedwell.runtime.heap.links import description_of
 
 _MARK = "__place_{}__"
@@ -64,6 +65,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
             arms = [
                 f"{library().tag_names[at]}: {getattr(each, '__name__', '')}"
                 for at, each in builtin.get(attribute, {}).items()
+                if draft.has_sets or at not in (SET, FROZEN_SET)
             ]
             arms += [f"{tag(cls)}: {function}" for cls, function in own.get(attribute, {}).items()]
             rows += [f"{attribute!r}: {{{', '.join(arms)}}}"] * bool(arms)
@@ -83,6 +85,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
         *(f"{tag(cls)} = {draft.tag_of(cls)}" for cls in classes),
         *_table("fields", (f"{tag(cls)}: {tuple(tables.fields_of(cls))!r}" for cls in classes)),
         *(f"{group} = {tags(among)}" for group, among in tables.groups().items() if among),
+        *["has_sets = True"] * draft.has_sets,
         *_table("subclasses", (f"{tag(base)}: {tags(among)}" for base, among in derived.items() if among)),
         *(
             textwrap.wrap(f"attributes = frozenset({sorted(draft.attributes)!r})", _WIDTH, subsequent_indent="    ")

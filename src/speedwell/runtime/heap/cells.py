@@ -77,6 +77,10 @@ HAS_OTHER_FIELDS = 1 << 32
 """In `assigned`: the Python object has attributes that the kernel never names, and so did not take."""
 
 
+HASHED_WHILE_NEW = 1 << 33
+"""In `assigned`: the cell's address has stood in for that of a Python object."""
+
+
 class TextCell(Cell):
     length: int
     hash: int
@@ -128,6 +132,28 @@ class DictCell(Cell):
 
 
 VALUE_SET, KEY_REMOVED = 1, 2
+
+
+class SetEntry(Struct):
+    key: Value
+    hash: int
+    """Without a key it is 0, or `VACATED` if there has been one."""
+
+
+SetEntries: TypeAlias = Items[SetEntry]
+VACATED, SMALLEST_SET = -1, 8
+
+
+class SetCell(Cell):
+    length: int
+    entries: SetEntries
+    mask: int
+    touched: int
+    """The entries that have a key or have had one."""
+    next_to_pop: int
+    hash: int
+    """Of a frozenset, or 0 until it is known."""
+    is_changed: int
 
 
 class RangeCell(Cell):

@@ -17,6 +17,7 @@ from speedwell.runtime.heap.cells import (
     is_identical,
     is_list,
     is_of_users_class,
+    is_set,
     is_tuple,
     value_of,
 )
@@ -24,6 +25,7 @@ from speedwell.runtime.heap.dicts import add_entry, dict_copy, dict_items, dict_
 from speedwell.runtime.heap.lending import is_immutable, item_in
 from speedwell.runtime.heap.lists import deque_copy, items_to_change, list_copy
 from speedwell.runtime.heap.making import new_instance, tuple_of_row
+from speedwell.runtime.heap.sets import copy_of_set, new_set, with_members
 from speedwell.runtime.heap.state import check_depth
 from speedwell.runtime.heap.taking import facts_of_class
 from speedwell.runtime.native.language import (
@@ -36,6 +38,7 @@ from speedwell.runtime.native.language import (
     first_of,
     inline,
     is_among,
+    kernel_has,
     move_bytes,
     native,
     outlined,
@@ -70,6 +73,9 @@ def copy_copy(x: Value) -> Value:
         return x
     if is_list(x):
         return list_copy(x) if tag_of(x) == LIST else deque_copy(x)
+    if kernel_has("has_sets"):  # noqa: SIM102
+        if is_set(x):
+            return copy_of_set(x)
     if is_dict(x):
         return dict_copy(x)
     if not is_of_users_class(x):
@@ -125,6 +131,12 @@ def deep_copy_of_cell(value: Value, copies: DictCell) -> Value:
         for key, item in dict_items(value):
             item = deep_copy(item, copies)
             dict_store(made, deep_copy(key, copies), item)
+    elif is_set(value):
+        members = list(value)
+        deep_copy_row(ListCell(members).items, len(members), copies)
+        add_entry(copies, address, address, made := new_set(tag_of(value)))
+        if kernel_has("has_sets"):
+            with_members(made, members)
     elif is_of_users_class(value):
         made, count = instance_like(value)
         add_entry(copies, address, address, made)

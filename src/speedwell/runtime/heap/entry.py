@@ -23,6 +23,7 @@ from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PA
 from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
 from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
+from speedwell.runtime.heap.set_objects import needs_known_sets
 from speedwell.runtime.heap.taking import ClassFacts
 from speedwell.runtime.native.bets import LOST_BET, joined_bets
 from speedwell.runtime.native.language import FIRST_CLASS
@@ -106,6 +107,8 @@ class HeapKernel:
     frozen: ClassVar[tuple[int, ...]] = ()
     enumerations: ClassVar[tuple[int, ...]] = ()
     uncopyable: ClassVar[tuple[int, ...]] = ()
+    has_sets: ClassVar[bool] = False
+    """If not, a set can only be passed around."""
     bets: ClassVar[dict[str, str]] = {}
     bet_tags: ClassVar[tuple[tuple[int, ...], ...]] = ()
 
@@ -157,6 +160,8 @@ class HeapKernel:
         """A `trial` is the function to poll with. Such a call hands nothing back."""
         self.report = None
         needs_llvm()
+        if self.has_sets:
+            needs_known_sets()
         require(not has_other_threads(), "another thread could change what the loop updates")
         require(not has_signal_handlers(), "a signal handler could change what the loop updates")
         require(not self.is_running, "a kernel is running already")
@@ -242,7 +247,7 @@ class HeapKernel:
         kind = type(thing)
         if kind is dict and (thing is self.module or "__builtins__" in thing):
             return OPAQUE
-        if kind in KNOWN_TAGS:
+        if kind in KNOWN_TAGS and (self.has_sets or kind not in (set, frozenset)):
             is_plain = not getattr(thing, "__dict__", {}).keys() - {"gauss_next"}
             return KNOWN_TAGS[kind] if is_plain else OPAQUE
         if isinstance(thing, type) or kind in (types.FunctionType, types.MethodType, types.BuiltinFunctionType):

@@ -32,6 +32,7 @@ from speedwell.runtime.heap.cells import (
     InstanceCell,
     ListCell,
     Py,
+    SetCell,
     TupleCell,
     has_cell,
     has_tag_between,
@@ -72,8 +73,8 @@ from speedwell.runtime.heap.lending import (
     unless_raised,
 )
 from speedwell.runtime.heap.lists import deque_maxlen
-from speedwell.runtime.heap.making import push
-from speedwell.runtime.heap.sets import set_object_for, write_down_set
+from speedwell.runtime.heap.making import new_list, push
+from speedwell.runtime.heap.set_objects import SETS_IN_HAND, prepare_set, set_object_for
 from speedwell.runtime.heap.state import check_depth, spend
 from speedwell.runtime.heap.taking import TAKING, facts_of_class
 from speedwell.runtime.native.language import (
@@ -88,6 +89,7 @@ from speedwell.runtime.native.language import (
     address_of,
     depth_left,
     inline,
+    kernel_has,
     native,
     outlined,
     python,
@@ -189,14 +191,32 @@ def write_down_changes() -> None:
             write_down_fields(value, origin, item_in(facts_of_class(tag_of(value)), 1), is_new)
         elif is_dict(value) and (is_new or DictCell(value).changes):
             write_down_dict(value, origin, is_new)
-        elif is_set(value):
-            write_down_set(value, origin, is_new)
+        elif is_set(value) and (is_new or SetCell(value).is_changed):
+            if kernel_has("has_sets"):
+                give_members(value)
         elif tag_of(value) == BOX and not is_identical(BoxCell(value).contents, BoxCell(value).taken):
             update(GIVING.updates, python(setattr), origin, python("cell_contents"), given(BoxCell(value).contents))
         elif tag_of(value) == RANDOM and RandomCell(value).is_used:
             state = lend(random_state_in(value), False)
             update(GIVING.updates, python(vars(random.Random.__mro__[1])["setstate"]), origin, item_in(state, 1))
             update(GIVING.updates, python(setattr), origin, python("gauss_next"), item_in(state, 2))
+
+
+@native
+def give_members(table: SetCell) -> None:
+    for at in range(table.mask + 1):
+        if has_cell(table.entries[at].key):
+            Py_DecRef(give(table.entries[at].key))
+
+
+@native
+def write_down_sets() -> None:
+    """After all else, since a hash can depend on the address of any object."""
+    SETS_IN_HAND.changed = new_list(0)
+    for at in range(ListCell(TAKING.known).length):
+        value, is_new = ListCell(TAKING.known).items[at], at >= GIVING.taken_count
+        if is_set(value) and (is_new or SetCell(value).is_changed):
+            prepare_set(value, is_new)
 
 
 @native

@@ -2,9 +2,12 @@
 
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import (
+    FROZEN_SET,
     FUNCTION,
-    Cell,
+    HASHED_WHILE_NEW,
     FunctionCell,
+    InstanceCell,
+    SetCell,
     TextCell,
     TupleCell,
     is_absent,
@@ -20,6 +23,7 @@ from speedwell.runtime.native.language import (
     TEXT,
     TUPLE,
     Bytes,
+    Struct,
     Value,
     address_of,
     assembly,
@@ -31,6 +35,7 @@ from speedwell.runtime.native.language import (
     inline,
     is_among,
     is_within,
+    kernel_has,
     likely,
     native,
     outlined,
@@ -38,12 +43,23 @@ from speedwell.runtime.native.language import (
     replaces,
     rotated_left,
     shifted_in_zeros,
+    static,
     tag_of,
 )
 
 HASH_MODULUS = 2**61 - 1
 TUPLE_START, TUPLE_FACTOR, TUPLE_MIXER = 2870177450012600261, 14029467366897019727, 11400714785074694791
 """The primes of xxHash, on which the hash of a tuple is built."""
+
+
+class Addresses(Struct):
+    were_made_up: int
+    """Whether an object was hashed by its address before Python had given it one."""
+    are_real: int
+    """Whether to hash such objects as Python will, now that they are Python's."""
+
+
+ADDRESSES = static(Addresses)
 
 
 @assembly("inttoptr i64 $0 to ptr", "call i64 $a(ptr $1, i64 $2) nounwind memory(read)")
@@ -108,6 +124,40 @@ def hash_of_tuple(cell: TupleCell) -> int:
 
 
 @outlined
+def hash_of_members(table: SetCell) -> int:
+    """The same in any order."""
+    check_depth(depth_left())
+    total = (table.length + 1) * 1927868237
+    for at in range(table.mask + 1):
+        if not is_absent(table.entries[at].key):
+            hashed = value_hash(table.entries[at].key) if ADDRESSES.are_real else table.entries[at].hash
+            total ^= (hashed ^ 89869747 ^ hashed << 16) * 3644798167
+    total = (total ^ shifted_in_zeros(total, 11) ^ shifted_in_zeros(total, 25)) * 69069 + 907133923
+    return 590923713 if total == -1 else total
+
+
+@inline
+def hash_of_frozenset(table: SetCell) -> int:
+    if ADDRESSES.are_real:
+        return hash_of_members(table)
+    table.hash = table.hash or hash_of_members(table)
+    return table.hash
+
+
+@inline
+def address_to_hash(value: Value) -> int:
+    """It stays the same while the object is handed over."""
+    cell = InstanceCell(value)
+    if is_of_users_class(value):
+        if not cell.origin:
+            cell.assigned |= HASHED_WHILE_NEW
+            ADDRESSES.were_made_up = 1
+        if cell.assigned & HASHED_WHILE_NEW and not ADDRESSES.are_real:
+            return bits_of(value)
+    return address_of(cell.origin) or bits_of(value)
+
+
+@outlined
 def other_hash(value: Value) -> int:
     if tag_of(value) == FLOAT:
         return hash_of_float(float_in(value))
@@ -116,12 +166,15 @@ def other_hash(value: Value) -> int:
         if not is_whole(found):
             raise Fallback("`__hash__` gives {}", found)
         return never_minus_one(bits_of(found))
+    if kernel_has("has_sets"):  # noqa: SIM102
+        if tag_of(value) == FROZEN_SET:
+            return hash_of_frozenset(value)
     if is_among(value, "unhashable"):
         raise Fallback("{} is not hashable", value)
     if is_tuple(value):
         return hash_of_tuple(value)
     if is_of_users_class(value) or (tag_of(value) == FUNCTION and is_absent(FunctionCell(value).first)):
-        return never_minus_one(rotated_left(address_of(Cell(value).origin) or bits_of(value), 60))
+        return never_minus_one(rotated_left(address_to_hash(value), 60))
     if not is_immutable(value) or value != value:
         raise Fallback("{} is not hashable in a kernel", value)
     return bits_of(ask_python(python(hash), (value,)))

@@ -36,6 +36,7 @@ from speedwell.runtime.heap.cells import (
     has_tag_between,
     is_absent,
     is_of_users_class,
+    is_set,
     row_of,
     value_of,
 )
@@ -84,6 +85,7 @@ from speedwell.runtime.native.language import (
     first_of,
     float_in,
     inline,
+    kernel_has,
     native,
     outlined,
     python,
@@ -127,6 +129,11 @@ class Shown:
 
     def __repr__(self) -> str:
         return self.text
+
+
+def shown_set(kind: type, members: list[Any]) -> Shown:
+    inside = f"{{{repr(members)[1:-1]}}}" if members else ""
+    return Shown(inside if kind is set and members else f"{kind.__name__}({inside})")
 
 
 @inline
@@ -242,6 +249,9 @@ def lend(value: Value, is_to_show: bool) -> Py:
         return pooled(PyObject_Call(python(range), lend((span.start, span.stop, span.step), False), Py(0)))
     if tag == DICT:
         return python_result(python(dict), lend(list(value_of(PAIRS, Cell(value))), is_to_show))
+    if kernel_has("has_sets"):  # noqa: SIM102
+        if is_set(value) and is_to_show:
+            return python_result(python(shown_set), python_type_of(value), lend(list(value), True))
     if tag == GENERATOR and not is_to_show:
         return python_result(python(iter), lend(list(value), False))
     raise Fallback("{} cannot be handed to Python from a kernel", value)

@@ -61,7 +61,8 @@ from speedwell.runtime.heap.lists import (
 )
 from speedwell.runtime.heap.making import new_range, new_slice, text_of_letter, tuple_of_row
 from speedwell.runtime.heap.numbers import ADD, ARITHMETIC_FUNCTIONS, MODULO, MULTIPLY, OR, on_numbers
-from speedwell.runtime.heap.sets import set_arithmetic, set_contains
+from speedwell.runtime.heap.set_algebra import set_arithmetic
+from speedwell.runtime.heap.sets import set_contains
 from speedwell.runtime.heap.texts import are_texts, text_modulo, text_plus, text_search, text_slice
 from speedwell.runtime.native.language import (
     ABSENT,
@@ -75,6 +76,7 @@ from speedwell.runtime.native.language import (
     first_of,
     has_method,
     inline,
+    kernel_has,
     likely,
     native,
     outlined,
@@ -113,8 +115,9 @@ def other_arithmetic(operation: int, left: Value, right: Value, is_in_place: boo
     if operation == OR and tag_of(left) == DICT and tag_of(right) == DICT:
         merge_into(merged := left if is_in_place else dict_copy(left), right)
         return merged
-    if is_set(left) and is_set(right):
-        return set_arithmetic(operation, left, right, is_in_place)
+    if kernel_has("has_sets"):  # noqa: SIM102
+        if not is_absent(made := set_arithmetic(operation, left, right, is_in_place)):
+            return made
     if not is_immutable(left) or not is_immutable(right):
         raise Fallback("this operator is not supported with {} and {}", left, right)
     return ask_python(item_in(python(ARITHMETIC_FUNCTIONS), operation), (left, right))

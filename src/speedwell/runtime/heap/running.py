@@ -7,7 +7,15 @@ from speedwell.runtime.heap.cells import FUNCTION, Cell, ListCell, Py, TupleCell
 from speedwell.runtime.heap.comparing import check_declines, value_compare, value_is, value_truth
 from speedwell.runtime.heap.cpython import PyErr_Occurred, PyList, PyList_New
 from speedwell.runtime.heap.dicts import merge_into, new_dict
-from speedwell.runtime.heap.giving import GIVING, given, given_row, make_updates, update, write_down_changes
+from speedwell.runtime.heap.giving import (
+    GIVING,
+    given,
+    given_row,
+    make_updates,
+    update,
+    write_down_changes,
+    write_down_sets,
+)
 from speedwell.runtime.heap.lending import (
     LENDING,
     adopt,
@@ -46,6 +54,7 @@ from speedwell.runtime.heap.operators import (
     value_item,
     value_slice,
 )
+from speedwell.runtime.heap.set_objects import exchange_tables
 from speedwell.runtime.heap.state import PROGRESS, check_depth, is_caught, note_failure, note_line, note_tag, spend
 from speedwell.runtime.heap.taking import TAKING, ClassFacts, fill_taken, take_row
 from speedwell.runtime.heap.texts import PRINTING, builtin_repr, text_join
@@ -74,6 +83,7 @@ from speedwell.runtime.native.language import (
     call_code,
     code_numbered,
     cold,
+    kernel_has,
     move_bytes,
     native,
     outlined,
@@ -157,8 +167,12 @@ def take_run_and_give(errand: Py) -> None:
             place = item_in(places, at)
             update(GIVING.updates, item_in(place, 0), item_in(place, 1), item_in(place, 2), given(variables[at]))
     write_down_changes()
+    if kernel_has("has_sets"):
+        write_down_sets()
     if item_in(errand, 5) == python(False):
         make_updates(GIVING.updates)
+        if kernel_has("has_sets"):
+            exchange_tables()
         make_updates(GIVING.late_updates)
     PROGRESS.results, PROGRESS.printed = handed, printed
 

@@ -31,6 +31,7 @@ from speedwell.runtime.heap.cells import (
     InstanceCell,
     ListCell,
     Py,
+    SetCell,
     TupleCell,
     has_tag_between,
     is_absent,
@@ -79,7 +80,8 @@ from speedwell.runtime.heap.making import (
     push,
 )
 from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.sets import fill_set, members_taken, new_set
+from speedwell.runtime.heap.set_objects import PySet, member_of, start_like
+from speedwell.runtime.heap.sets import new_set
 from speedwell.runtime.heap.state import spend
 from speedwell.runtime.native.language import (
     ABSENT,
@@ -93,6 +95,7 @@ from speedwell.runtime.native.language import (
     bits_of,
     code_numbered,
     inline,
+    kernel_has,
     move_bytes,
     native,
     outlined,
@@ -251,12 +254,12 @@ def fill_taken() -> None:
         value = ListCell(TAKING.known).items[TAKING.filled]
         TAKING.filled += 1
         spend(4)
-        if is_dict(value) or is_set(value):
+        if is_dict(value):
             push(tables, (value, contents_taken(value)))
         else:
             fill_cell(value, Cell(value).origin)
     for table, contents in tables:
-        fill_set(table, contents) if is_set(table) else fill_dict(table, contents)
+        fill_dict(table, contents)
 
 
 @native
@@ -281,6 +284,9 @@ def fill_cell(value: Value, origin: Py) -> None:
         cell.length, cell.unchanged = source.size, SINCE_TAKEN
     elif tag >= FIRST_CLASS:
         fill_instance(value, origin, facts_of_class(tag))
+    elif is_set(value):
+        if kernel_has("has_sets"):
+            fill_set(value, PySet(origin))
     elif tag == BOX:
         BoxCell(value).contents = BoxCell(value).taken = take(python_result(python(contents_of_cell), origin))
     elif tag == RANDOM:
@@ -290,6 +296,15 @@ def fill_cell(value: Value, origin: Py) -> None:
         if number := bits_of(simple_value(item_in(facts, 0))):
             function.code = code_numbered(number)
             function.first, function.name = take(item_in(facts, 1)), take(item_in(facts, 2))
+
+
+@native
+def fill_set(table: SetCell, source: PySet) -> None:
+    start_like(table, source)
+    spend(source.mask >> 2)
+    for at in range(source.mask + 1):
+        if member := member_of(source, at):
+            table.entries[at].key = take(member)
 
 
 def contents_of_cell(cell: types.CellType) -> Any:
@@ -329,8 +344,6 @@ def fill_instance(cell: InstanceCell, origin: Py, facts: Py) -> None:
 @native
 def contents_taken(table: Value) -> Value:
     """A dict's keys and values in turn."""
-    if is_set(table):
-        return members_taken(table)
     origin, contents, scratch = Cell(table).origin, new_list(0), LENDING.scratch
     if tag_of(table) == DEFAULT_DICT:
         DictCell(table).factory = attribute_taken(origin, "default_factory")
