@@ -7,32 +7,44 @@ graph: its holders get a stand-in over the same memory, whose gradient arrives a
 import array
 import builtins
 import collections
+import contextlib
 import dataclasses
 import functools
+import gc
+import inspect
 import mmap
+import operator
 import random
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import BuiltinMethodType, CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from speedwell.observe.copies import copy_to_keep, pieces, same_bytes
+from speedwell.observe.crowds import MISSING as MISSING
+from speedwell.observe.crowds import Crowd, crowd_for, slot_names
+from speedwell.observe.crowds import Replace as Replace
 from speedwell.observe.outlets import StandIn, stand_in_maker
 from speedwell.observe.program import is_users, user_path
+from speedwell.observe.set_tables import Members, set_restorer
+from speedwell.runtime.heap.python_layouts import answers_of_memo, function_of_memo, is_memo, update_memo
 
 ATOMS = frozenset(
     {int, float, complex, bool, str, bytes, type(None), range, slice, *np.sctypeDict.values()} - {np.void}
 )
-MISSING: Any = object()
-"""The contents of a name, cell or slot that has no value."""
-MOST_OBJECTS = 500_000
+MOST_OBJECTS = 3_000_000
+MOST_NAMED_OBJECTS = 500_000
+NAMED_OF_ONE_CLASS = 2000
+"""Any further ones are saved in a crowd, if their class allows that."""
+_BUILTINS = vars(builtins)
 _OPEN_PACKAGES = frozenset({"torch", "torchvision", "scipy", "numpy", "types", "argparse", "collections", "__main__"})
 
-Replace = Callable[[Any], Any]
+Namer = Callable[[int], str] | None
+"""Gives the label of the item at a position."""
 
 
 class Uncapturable(Exception):
@@ -51,6 +63,8 @@ class Slot:
     """Whether the contents are a list of the program's objects, as opposed to private state."""
     is_sealed: bool = False
     """Whether nothing may stand in for them."""
+    is_late: bool = False
+    """Whether writing hashes objects, which must have been put back by then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +105,18 @@ class Store:
         self.used -= size
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For making very many small objects that are no garbage, over which Python would go again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` for a library that the program may never have imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
@@ -115,6 +141,7 @@ class Checkpoint:
         self.values = {name: value.copy() if is_borrowed(value) else value for name, value in values.items()}
         self.globals = {} if namespace is None else namespace
         self.slots: list[Slot] = []
+        self.crowds: dict[type, Crowd] = {}
         self.buffers: list[Buffer] = []
         self.labels: dict[int, str] = {}
         """A name for each object that was reached, by `id`."""
@@ -125,19 +152,23 @@ class Checkpoint:
         """The integers in SciPy's objects, such as a sparse matrix's indices. Its C code trusts them."""
         self._store = store or Store()
         self._objects: list[Any] = []
+        self._named: collections.Counter[type] = collections.Counter()
+        self._named_count = 0
         self._places: set[object] = set()
         self._tensors: list[tuple[str, Any, Any, bool, bool]] = []
         self._stand_ins: dict[int, Any] = {}
         self._mutes = mutes
         self._outlets: list[tuple[str, Any, Callable[[], StandIn]]] = []
         self._written: dict[int, Callable[[], object]] = {}
-        self._pending = collections.deque(self.values.items())
+        self._pending: collections.deque[tuple[str, Iterable[Any], Namer]] = collections.deque()
+        for name, value in self.values.items():
+            self._reach(name, value)
         self._save_ambient()
         for name in sorted(names):
             self._save_global(self.globals, name)
-        while self._pending:
-            self._visit(*self._pending.popleft())
-        size = 200 * len(self._objects) + sum(8 * len(slot.saved) for slot in self.slots if slot.holds)
+        with collector_paused():
+            size = 8 * self._visit_pending()
+        size += 200 * len(self._objects) + sum(8 * len(slot.saved) for slot in self.slots if slot.holds)
         self._store.check(size)
         self._store.charge(self, size)
 
@@ -151,23 +182,41 @@ class Checkpoint:
             self._stand_ins[id(outlet)], self._written[id(outlet)] = make()
             self.labels[id(self._stand_ins[id(outlet)])] = label
         swap = self._swapper(replace) if replace or self._stand_ins else None
-        for slot in self.slots:
-            is_open_slot = slot.holds and not slot.is_sealed
-            slot.write([swap(item) for item in slot.saved] if swap and is_open_slot else slot.saved)
+        for is_late in (False, True):
+            for slot in self.slots:
+                if slot.is_late == is_late:
+                    is_open_slot = slot.holds and not slot.is_sealed
+                    slot.write(list(map(swap, slot.saved)) if swap and is_open_slot else slot.saved)
+            for kind, crowd in self.crowds.items():
+                if (kind is dict) == is_late:
+                    crowd.restore(swap)
         return {name: swap(value) if swap else value for name, value in self.values.items()}
 
     def _swapper(self, replace: Replace | None) -> Replace:
         swapped: dict[int, Any] = {}
 
         def swap(value: Any) -> Any:
-            if id(value) not in swapped:
-                new = self._stand_ins.get(id(value), value)
-                if isinstance(value, tuple):
-                    items = [swap(item) for item in value]
-                    if any(item is not old for item, old in zip(items, value, strict=True)):
-                        new = getattr(value, "_make", type(value))(items)
-                swapped[id(value)] = replace(new) if replace else new
-            return swapped[id(value)]
+            if id(value) in swapped:
+                return swapped[id(value)]
+            if isinstance(value, tuple):
+                return swap_tuple(value)
+            new = self._stand_ins.get(id(value), value)
+            new = swapped[id(value)] = replace(new) if replace else new
+            return new
+
+        def swap_tuple(outermost: Any) -> Any:
+            """Without recursion, for a list may be linked through tuples."""
+            waiting = [outermost]
+            while waiting:
+                value = waiting[-1]
+                if inner := [item for item in value if isinstance(item, tuple) and id(item) not in swapped]:
+                    waiting += inner
+                elif id(waiting.pop()) not in swapped:
+                    items = list(map(swap, value))
+                    is_same = all(map(operator.is_, items, value))
+                    new = value if is_same else getattr(value, "_make", type(value))(items)
+                    swapped[id(value)] = replace(new) if replace else new
+            return swapped[id(outermost)]
 
         return swap
 
@@ -191,20 +240,52 @@ class Checkpoint:
         """Every tensor that was reached, as the program now holds it."""
         return {label: self._stand_ins.get(id(tensor), tensor) for label, tensor, *_ in self._tensors}
 
-    def _private(self, label: str, read: Callable[[], Any], write: Callable[[Any], object]) -> None:
-        self.slots.append(Slot(label, read, write, read(), holds=False))
+    def _private(
+        self, label: str, read: Callable[[], Any], write: Callable[[Any], object], is_late: bool = False
+    ) -> Any:
+        self.slots.append(Slot(label, read, write, saved := read(), holds=False, is_late=is_late))
+        return saved
 
     def _holder(
-        self, label: str, read: Callable[[], list[Any]], write: Callable[[Any], object], keys: Any = ()
+        self,
+        label: str,
+        read: Callable[[], list[Any]],
+        write: Callable[[Any], object],
+        namer: Namer = None,
+        is_late: bool = False,
     ) -> None:
-        saved = read()
-        self.slots.append(Slot(label, read, write, saved, holds=True))
-        self._follow(label, saved, keys)
+        self.slots.append(Slot(label, read, write, saved := read(), holds=True, is_late=is_late))
+        self._follow(label, saved, namer)
 
-    def _follow(self, label: str, items: Any, keys: Any = ()) -> None:
+    def _follow(self, label: str, items: Iterable[Any], namer: Namer = None) -> None:
         if not ATOMS.issuperset(map(type, items)):
-            names = keys or [f"{label}[{index}]" for index in range(len(items))]
-            self._pending.extend(zip(names, items, strict=True))
+            self._pending.append((label, items, namer))
+
+    def _reach(self, label: str, value: Any) -> None:
+        self._follow(label, [value], lambda _: label)
+
+    def _visit_pending(self) -> int:
+        """Tells how many items the crowds hold."""
+        labels, objects, pending, held = self.labels, self._objects, self._pending, 0
+        while pending:
+            label, items, namer = pending.popleft()
+            for index, item in enumerate(items):
+                if (kind := type(item)) in ATOMS or id(item) in labels:
+                    continue
+                if len(objects) >= MOST_OBJECTS:
+                    raise Uncapturable(f"it can reach more than {MOST_OBJECTS:,} Python objects")
+                if (crowd := self.crowds.get(kind)) is None or item is _BUILTINS:
+                    self._visit(namer(index) if namer else f"{label}[{index}]", item)
+                    continue
+                parts = crowd.join(item)
+                is_leaf = ATOMS.issuperset(map(type, parts))
+                if not is_leaf or kind is not tuple:
+                    objects.append(item)
+                    held += len(parts)
+                    own = labels[id(item)] = f"object {len(objects)}"
+                    if not is_leaf:
+                        pending.append((own, parts, None))
+        return held
 
     def _save_ambient(self) -> None:
         self._private("the state of `random`", random.getstate, random.setstate)
@@ -226,7 +307,7 @@ class Checkpoint:
         if (id(namespace), name) not in self._places:
             self._places.add((id(namespace), name))
             label = name if namespace is self.globals else f"{namespace.get('__name__')}.{name}"
-            self._holder(f"global {label}", lambda: [namespace.get(name, MISSING)], write, [label])
+            self._holder(f"global {label}", lambda: [namespace.get(name, MISSING)], write, lambda _: label)
 
     def _save_attribute(self, label: str, owner: object, name: str, read: Callable[[], Any] | None = None) -> None:
         def current() -> list[Any]:
@@ -240,7 +321,7 @@ class Checkpoint:
                 base: Any = type if isinstance(owner, type) else object  # past a frozen class's own `__setattr__`
                 base.__delattr__(owner, name) if contents[0] is MISSING else base.__setattr__(owner, name, contents[0])
 
-        self._holder(label, current, write, [label])
+        self._holder(label, current, write, lambda _: label)
 
     def _save_mapping(self, label: str, mapping: dict[Any, Any], pattern: str) -> None:
         def write(values: list[Any]) -> None:
@@ -248,16 +329,24 @@ class Checkpoint:
             for key, value in zip(keys, values, strict=True):
                 mapping[key] = value
 
-        keys = list(mapping)
-        self._private(f"the keys of {label}", lambda: list(mapping), lambda _: None)
-        self._holder(label, lambda: list(mapping.values()), write, [label + pattern.format(key) for key in keys])
+        def namer(index: int) -> str:
+            is_simple = type(keys[index]) in ATOMS
+            return label + pattern.format(keys[index]) if is_simple else f"list({label}.values())[{index}]"
+
+        keys = self._private(f"the keys of {label}", lambda: list(mapping), lambda _: None)
+        self._holder(label, lambda: list(mapping.values()), write, namer, not ATOMS.issuperset(map(type, keys)))
+        self._follow(f"list({label})", keys)
 
     def _visit(self, label: str, value: Any) -> None:
-        if type(value) in ATOMS or value is MISSING or value is vars(builtins) or id(value) in self.labels:
+        if value is MISSING or value is _BUILTINS:
             return
-        if len(self._objects) >= MOST_OBJECTS:
-            raise Uncapturable(f"it can reach more than {MOST_OBJECTS:,} Python objects")
+        if self._named_count >= MOST_NAMED_OBJECTS:
+            raise Uncapturable(f"it can reach more than {MOST_NAMED_OBJECTS:,} Python objects")
         self._objects.append(value)
+        self._named_count += 1
+        self._named[kind := type(value)] += 1
+        if self._named[kind] == NAMED_OF_ONE_CLASS and (crowd := crowd_for(kind)):
+            self.crowds[kind] = crowd
         label = label if len(label) < 200 else f"object {len(self._objects)}"
         self.labels[id(value)] = label
         if isinstance(value, np.ndarray | np.void):
@@ -282,7 +371,7 @@ class Checkpoint:
                     raise Uncapturable(f"`{label}` is a writable memory map, and a replay would change its file")
                 return
         if isinstance(value, np.ma.MaskedArray):
-            self._pending.append((f"{label}.mask", value.mask))
+            self._reach(f"{label}.mask", value.mask)
         if id(root) not in self._places and isinstance(root, np.ndarray):
             self._places.add(id(root))
             self._save_buffer(label, np.asarray(root))
@@ -325,7 +414,7 @@ class Checkpoint:
     def _visit_generator(self, label: str, value: Any) -> bool:
         label = f"the state of {label}"
         if isinstance(value, np.random.Generator):
-            self._pending.append((label.removeprefix("the state of "), value.bit_generator))
+            self._reach(label.removeprefix("the state of "), value.bit_generator)
         elif isinstance(value, np.random.BitGenerator):
             self._private(label, lambda: value.state, lambda state: setattr(value, "state", state))
         elif isinstance(value, np.random.RandomState):
@@ -355,6 +444,8 @@ class Checkpoint:
             parts = [value.__self__, getattr(value, "__func__", None)]
         elif isinstance(value, functools.partial):
             parts = [value.func, value.args, value.keywords]
+        elif is_memo(value):
+            parts = self._visit_memo(label, value)
         elif isinstance(value, property):
             parts = [value.fget, value.fset]
         elif isinstance(value, staticmethod | classmethod):
@@ -376,12 +467,21 @@ class Checkpoint:
         self._follow(label, list(parts))
         return True
 
+    def _visit_memo(self, label: str, memo: Any) -> list[Any]:
+        """Gives what it holds. A library's caches are its own affair."""
+
+        def read() -> tuple[dict[Any, Any], tuple[int, int]]:
+            return answers_of_memo(memo).copy(), memo.cache_info()[:2]
+
+        code = getattr(inspect.unwrap(function := function_of_memo(memo)), "__code__", None)
+        if code and not user_path(code.co_filename):
+            return []
+        answers, _ = self._private(f"the cache of {label}", read, lambda saved: update_memo(memo, *saved), is_late=True)
+        return [function, *answers, *answers.values()]
+
     def _visit_container(self, label: str, value: Any) -> None:
         def refill(items: Any) -> None:
-            if isinstance(value, set):
-                value.clear()
-                value.update(items)
-            elif isinstance(value, collections.deque):
+            if isinstance(value, collections.deque):
                 value.clear()
                 value.extend(items)
             else:
@@ -392,9 +492,9 @@ class Checkpoint:
         elif isinstance(value, list | collections.deque):
             self._holder(label, lambda: list(value), refill)
         elif isinstance(value, set):
-            # Refilling could change the order in which it is walked, so do so only if need be.
-            self._private(label, value.copy, lambda saved: None if value == saved else refill(saved))
-            self._follow(label, list(value))
+            members = self._private(label, lambda: Members(set.__iter__(value)), lambda _: put_back())
+            put_back = set_restorer(value, members)
+            self._follow(label, members)
         elif isinstance(value, bytearray | array.array):
             self._private(label, lambda: value[:], refill)
         elif isinstance(value, tuple | frozenset):
@@ -404,7 +504,7 @@ class Checkpoint:
         kind = type(value)
         if not is_open(kind):
             return
-        self._pending.append((kind.__name__, kind))
+        self._reach(kind.__name__, kind)
         if isinstance(attributes := getattr(value, "__dict__", None), dict):
             self._save_mapping(label, attributes, ".{}")
             if kind.__module__.startswith("scipy."):
@@ -427,11 +527,6 @@ def is_open(kind: type) -> bool:
     """Whether an instance's attributes are data. Those of a logger or a file, say, lead to the whole process."""
     module = str(kind.__module__)
     return module.partition(".")[0] in _OPEN_PACKAGES or is_users(sys.modules.get(module))
-
-
-def slot_names(kind: type) -> list[str]:
-    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
-    return [name for members in slotted for name in members if isinstance(members[name], MemberDescriptorType)]
 
 
 def _own(kind: type, name: str) -> Any:

@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -14,14 +14,24 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from speedwell.observe.checkpoint import ATOMS, MISSING, Buffer, is_instance, is_open, is_table, slot_names
+from speedwell.observe.checkpoint import ATOMS, MISSING, Buffer, collector_paused, is_instance, is_open, is_table
 from speedwell.observe.copies import copy_to_keep, is_large, pieces, same_bytes
+from speedwell.observe.crowds import Rows, is_plain_class, once_for_a_class, slot_names
+from speedwell.observe.set_tables import Members
 
 Facts = dict[str, str | np.ndarray]
 """Text must match exactly. So must numbers, except floats under a `Tolerance`."""
 
 _RELATIVE_ERROR = {2: 1e-2, 4: 1e-4}
 _MOST_ALIAS_PAIRS = 32
+_MOST_FACTS, _MOST_DEPTH = 20_000, 40
+"""Beyond these, objects are described in bulk, without a label for each."""
+_GROUPS = "the groups of "
+"""Before the label of floats that were gathered in bulk: where each run of them starts that has a scale of its own."""
+_SHOWN_AS_IS = frozenset({int, bool, str, bytes, type(None)})
+_NUMPY_WHOLES = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + "?")
+_SETS = (set, frozenset, Members)
+_LEVELS_IN_A_HASH = 8
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Describer:
         self._seen: dict[int, tuple[str, object]] = {}
         self._spans = sorted((*byte_bounds(buffer.live), buffer.label) for buffer in buffers if buffer.live.size)
         self._arrays: list[tuple[str, np.ndarray]] = []
+        self._depth, self._numbers = 0, itertools.count()
+        self._unordered: collections.deque[tuple[Facts, str, Collection[Any]]] = collections.deque()
 
     def add(self, label: str, value: Any) -> None:
         kind = type(value)
@@ -67,7 +79,17 @@ class Describer:
         else:
             self._seen[id(value)] = label, value
             self.facts[f"the type of {label}"] = _type_name(kind)
+            self._depth += 1
             self._add_contents(label, value)
+            self._depth -= 1
+
+    def finish(self) -> None:
+        """Adds the sets whose order is chance. They have waited, so that most of their members have labels by now."""
+        latest = self.facts
+        while self._unordered:
+            self.facts, label, members = self._unordered.popleft()
+            self.add_items(label, sorted(members, key=self._sketch))
+        self.facts = latest
 
     def add_items(self, label: str, items: Sequence[Any]) -> None:
         self.facts[f"the length of {label}"] = str(len(items))
@@ -77,9 +99,90 @@ class Describer:
             self.facts[label] = np.array(items)
         elif len(items) > 16 and {int, bool, str, type(None)}.issuperset(map(type, items)):
             self.facts[label] = repr([hex(item) if type(item) is int else item for item in items])
+        elif self._is_full(len(items)):
+            self.add_rows(label, [items])
         else:
             for index, item in enumerate(items):
                 self.add(f"{label}[{index}]", item)
+
+    def add_rows(self, label: str, rows: Rows) -> None:
+        """In bulk: all that the rows lead to, breadth first, as one text and one array of floats."""
+        words: list[str] = []
+        floats: list[float] = []
+        starts: list[int] = []
+        known, seen, say = self._known, self._seen, words.append
+        waiting: list[Collection[Any]] = []
+        for row in itertools.chain(rows, waiting):
+            first = len(floats)
+            for item in row:
+                if (kind := type(item)) in _SHOWN_AS_IS:
+                    say(hex(item) if kind is int and item.bit_length() > 4096 else repr(item))
+                elif kind is float or kind is np.float64:
+                    say("float" if kind is float else "float64")
+                    starts.append(len(floats))
+                    floats.append(item)
+                elif kind is tuple:
+                    say("tuple")
+                    waiting.append(item)
+                elif kind in _NUMPY_WHOLES:
+                    say(f"{kind.__name__}({item})")
+                elif (name := known.get(id(item))) and not isinstance(item, tuple):
+                    say(f"<{name}>")
+                elif (earlier := seen.get(id(item))) and not isinstance(item, tuple):
+                    say(f"<{earlier[0]}>")
+                else:
+                    name, rows_of = _shape_of(kind)
+                    say(name)
+                    if rows_of is None or (isinstance(item, _SETS) and not self._has_its_order(item)):
+                        self.add(f"part {len(words)} of {label}", item)
+                    else:
+                        seen[id(item)] = f"new object {next(self._numbers)}", item
+                        waiting += rows_of(item)
+            say(";")
+            if (count := len(floats) - first) > 1 and count == len(row):
+                del starts[1 - count :]
+        self.facts[label] = " ".join(words)
+        if floats:
+            self.facts[f"{_GROUPS}the floats in {label}"] = np.array(starts)
+            self.facts[f"the floats in {label}"] = np.array(floats)
+
+    def _is_full(self, more: int = 0) -> bool:
+        return len(self.facts) + more > _MOST_FACTS or self._depth > _MOST_DEPTH
+
+    def _has_its_order(self, members: Collection[Any]) -> bool:
+        """Whether no hash rests on the address of a new object, which differs from one run to the next."""
+        for _ in range(_LEVELS_IN_A_HASH):
+            if _SHOWN_AS_IS.issuperset(kinds := set(map(type, members))):
+                break
+            if kinds == {tuple}:
+                members = list(itertools.chain.from_iterable(members))
+                continue
+            parts: list[Any] = []
+            for member in members:
+                if type(member) in ATOMS:
+                    if member != member:
+                        return False
+                elif isinstance(member, tuple | frozenset):
+                    parts += member
+                elif id(member) not in self._known and not isinstance(member, type | enum.Enum):
+                    if _hashes_its_address(kind := type(member)):
+                        return False
+                    parts += (
+                        _attributes_of(member).values() if isinstance(member, Hashable) and is_plain_class(kind) else ()
+                    )
+            members = parts
+        return True
+
+    def _sketch(self, value: Any, levels: int = 3) -> str:
+        """A text to sort by, in which no address has a part."""
+        if type(value) in ATOMS:
+            return hex(value) if type(value) is int else repr(value)
+        if not isinstance(value, tuple) and (name := self._known.get(id(value)) or self._seen.get(id(value), [""])[0]):
+            return name
+        is_open_up = isinstance(value, tuple | list | frozenset)
+        parts = value if is_open_up else _attributes_of(value).values() if is_plain_class(type(value)) else ()
+        inner = [self._sketch(part, levels - 1) for part in parts] if levels else []
+        return f"{type(value).__name__}({', '.join(sorted(inner) if isinstance(value, frozenset) else inner)})"
 
     def add_numbers(self, label: str, values: np.ndarray) -> None:
         if values.dtype == object:
@@ -91,7 +194,14 @@ class Describer:
             self.facts[label] = copy_to_keep(np.asarray(values))
 
     def _add_contents(self, label: str, value: Any) -> None:
-        if isinstance(value, np.ma.MaskedArray):
+        if isinstance(value, _SETS):
+            if self._has_its_order(value):
+                self.add_items(label, list(value))
+            else:
+                self._unordered.append((self.facts, label, value))
+        elif self._is_full() and (rows_of := _shape_of(type(value))[1]):
+            self.add_rows(label, rows_of(value))
+        elif isinstance(value, np.ma.MaskedArray):
             self.add(label, (np.ma.getmaskarray(value), value.compressed()))
         elif isinstance(value, np.ndarray | np.void):
             self.facts[f"whether {label} is writable"] = str(value.flags.writeable)
@@ -106,14 +216,11 @@ class Describer:
             self._add_dict(label, value)
         elif isinstance(value, list | tuple | collections.deque):
             self.add_items(label, list(value))
-        elif isinstance(value, set | frozenset):
-            self.add_items(label, sorted(value, key=repr))
         elif isinstance(value, FunctionType | type):
             self.facts[label] = value.__qualname__
         elif hasattr(value, "__dict__") or slot_names(type(value)):
             if is_open(type(value)):
-                slots = {name: getattr(value, name, MISSING) for name in slot_names(type(value))}
-                for name, attribute in {**getattr(value, "__dict__", {}), **slots}.items():
+                for name, attribute in _attributes_of(value).items():
                     self.add(f"{label}.{name}", attribute)
         elif " at 0x" not in (text := repr(value)):
             self.facts[label] = text
@@ -121,7 +228,8 @@ class Describer:
     def _add_dict(self, label: str, table: dict[Any, Any]) -> None:
         """Labels are spelled as Python would reach the values: `state['bias'][0]`."""
         self.add_items(f"list({label})", list(table))
-        if {str, int}.issuperset(map(type, table)) and not ATOMS.issuperset(map(type, table.values())):
+        has_labels = {str, int}.issuperset(map(type, table)) and not self._is_full(len(table))
+        if has_labels and not ATOMS.issuperset(map(type, table.values())):
             for key, value in table.items():
                 self.add(f"{label}[{key!r}]", value)
         else:
@@ -157,6 +265,31 @@ class Describer:
         return f"shared with {', '.join(shared)}" if shared else "its own"
 
 
+def _attributes_of(value: Any) -> dict[str, Any]:
+    slots = {name: getattr(value, name, MISSING) for name in slot_names(type(value))}
+    return {**getattr(value, "__dict__", {}), **slots}
+
+
+def _hashes_its_address(kind: Any) -> bool:
+    names = getattr(getattr(kind.__hash__, "__code__", None), "co_names", ())
+    return kind.__hash__ is object.__hash__ or "id" in names
+
+
+@once_for_a_class
+def _shape_of(kind: type) -> tuple[str, Callable[[Any], Rows] | None]:
+    """Its name, and what gives the rows that say all about one of its objects."""
+    name = _type_name(kind)
+    if issubclass(kind, dict):
+        return name, lambda table: (table, table.values())
+    if issubclass(kind, list | tuple | collections.deque | set | frozenset):
+        return name, lambda items: (items,)
+    if not is_plain_class(kind):
+        return name, None
+    if slot_names(kind) or not kind.__dictoffset__:
+        return name, lambda value: ((table := _attributes_of(value)), table.values())
+    return name, lambda value: ((table := vars(value)), table.values())
+
+
 def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
     try:
         return np.shares_memory(first, second, max_work=10_000)  # type: ignore[arg-type]
@@ -177,7 +310,9 @@ def numbers_of(tensor: Any) -> np.ndarray:
 
 def facts_of(value: Any, label: str = "the value") -> Facts:
     describer = Describer()
-    describer.add(label, value)
+    with collector_paused():
+        describer.add(label, value)
+        describer.finish()
     return describer.facts
 
 
@@ -217,23 +352,34 @@ def difference(expected: Facts, actual: Facts, tolerance: Tolerance | None = Non
         elif (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"{label}: {want.dtype} {want.shape} became {got.dtype} {got.shape}"
         elif want is not got and not same_bytes(want, got):
-            if (index := _first_wrong(want, got, tolerance, label)) is not None:
+            allowed = _allowance(want, tolerance, label, expected.get(_GROUPS + label))
+            if (index := _first_wrong(want, got, allowed)) is not None:
                 return f"{label}{list(index) or ''}: {want[index].item()!r} became {got[index].item()!r}"
     return None
 
 
-def _first_wrong(want: np.ndarray, got: np.ndarray, tolerance: Tolerance | None, label: str) -> tuple[int, ...] | None:
-    allowed = None
-    if tolerance and want.dtype.kind in "fc":
-        allowed = tolerance.relative(want.dtype) * scale_of(want) + tolerance.jitter.get(label, 0.0)
+def _allowance(want: np.ndarray, tolerance: Tolerance | None, label: str, starts: Any) -> float | np.ndarray | None:
+    """Each group of floats gets the share of it that fits its own scale."""
+    if not tolerance or want.dtype.kind not in "fc":
+        return None
+    scale = scale_of(want)
+    allowed = tolerance.relative(want.dtype) * scale + tolerance.jitter.get(label, 0.0)
+    if starts is None or not scale or not np.isfinite(allowed):
+        return allowed
+    scales = np.maximum.reduceat(np.where(np.isfinite(want), np.abs(want), 0), starts)
+    return np.repeat(scales / scale * allowed, np.diff(starts, append=len(want)))
+
+
+def _first_wrong(want: np.ndarray, got: np.ndarray, allowed: float | np.ndarray | None) -> tuple[int, ...] | None:
     for at in pieces(want):
-        if (wrong := _wrong_elements(want[at], got[at], allowed)).any():
+        here = allowed[at] if isinstance(allowed, np.ndarray) else allowed
+        if (wrong := _wrong_elements(want[at], got[at], here)).any():
             starts = [part.start for part in at] if is_large(want) else 0
             return tuple(map(int, np.add(np.unravel_index(wrong.argmax(), wrong.shape), starts)))
     return None
 
 
-def _wrong_elements(want: np.ndarray, got: np.ndarray, allowed: float | None) -> np.ndarray:
+def _wrong_elements(want: np.ndarray, got: np.ndarray, allowed: float | np.ndarray | None) -> np.ndarray:
     wrong = np.asarray(want != got)
     if want.dtype.kind not in "fc":
         return wrong

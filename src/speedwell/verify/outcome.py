@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from speedwell.observe.checkpoint import Checkpoint, is_instance
+from speedwell.observe.checkpoint import Checkpoint, collector_paused, is_instance
 from speedwell.observe.copies import same_bytes
 from speedwell.observe.limits import time_limit
 from speedwell.verify.facts import Describer, Facts, numbers_of
@@ -59,10 +59,12 @@ def outcome_of(
 
     describer = Describer(checkpoint.labels, checkpoint.buffers)
     describer.facts[PRINTED] = repr(printed.getvalue())
-    _describe_state(describer, checkpoint, values, ignored)
-    state, describer.facts = describer.facts, {}
-    for name, value in results.items():
-        describer.add(name, value)
+    with collector_paused():
+        _describe_state(describer, checkpoint, values, ignored)
+        state, describer.facts = describer.facts, {}
+        for name, value in results.items():
+            describer.add(name, value)
+        describer.finish()
     if checkpoint.leaves:
         start = _now()
         gradients = _gradients({**checkpoint.tensors(), **describer.tensors}, checkpoint.leaves)
@@ -113,6 +115,8 @@ def _describe_state(
         if slot.label not in ignored:
             label = _unique(describer, slot.label, number)
             describer.add_items(label, slot.read()) if slot.holds else describer.add(label, slot.read())
+    for number, crowd in enumerate(checkpoint.crowds.values()):
+        describer.add_rows(_unique(describer, crowd.label, number), crowd.rows())
     for name, tensor in checkpoint.tensors().items():
         describer.facts[f"the kind of {name}"] = f"{tuple(tensor.shape)}, requires_grad={tensor.requires_grad}"
 
