@@ -100,7 +100,7 @@ def case_new_objects():
     nodes = [Node(n) for n in range(30)]
     for at, node in enumerate(nodes):
         node.near |= {nodes[at - 1], nodes[at // 2]}
-    return sum(other.name for node in nodes for other in node.near)
+    return sum(other.name for node in nodes for other in node.near), nodes
 
 def case_copies():
     nested = [GAPS, {(1, 2), (3, 4)}, GAPS]
@@ -119,6 +119,11 @@ def case_keys():
 
 def case_keys_of_a_dict_from_a_set():
     return dict.fromkeys(GAPS, 0), [*WORDS], list(zip(GAPS, WORDS)), next(iter(GAPS))
+
+def case_many_at_once():
+    groups = [set(range(n, 200, n)) for n in (8, 4, 6)]
+    joined = functools.reduce(set.union, groups)
+    return set.intersection(*groups), set.union(*groups), set().union(*groups), joined
 
 def case_search():
     seen, queue = {(0, 0)}, deque([(0, 0)])

@@ -30,6 +30,7 @@ from speedwell.compiler.heap.members import (
 )
 from speedwell.runtime.guards.stamps import definition_of
 from speedwell.runtime.heap.links import is_closure
+from speedwell.runtime.heap.python_layouts import is_memo
 from speedwell.runtime.native.operations import ARITHMETIC, COMPARISONS
 
 _SHOWING = ("__repr__", "__str__", "__format__")
@@ -106,7 +107,11 @@ class Tables:
     def add_users(self, cls: type, name: str, member: Any, path: str) -> None:
         draft, key, title = self.draft, (cls, name), f"{cls.__name__}.{name}"
         function = member.__func__ if type(member) in (staticmethod, classmethod) else member
-        if type(member) is property:
+        if type(member) is property and is_memo(member.fget) and not member.fset:
+            call = f"return {outside_text(draft, f'{path}.fget')}(self)"
+            self.getters[name][cls] = from_text(draft, key, title, "self", call)
+            self.setters[name][cls] = refusing(draft, cls, name)
+        elif type(member) is property:
             self.getters[name][cls] = self.plain(member.fget, f"{path}.fget")
             self.setters[name][cls] = (
                 self.plain(member.fset, f"{path}.fset") if member.fset else refusing(draft, cls, name)
@@ -115,9 +120,15 @@ class Tables:
             self.methods[name][cls] = users_function(draft, function, f"{path}.__func__", cls, ignores_first=True)
         elif is_users_function(function) and not is_closure(function):
             self.methods[name][cls] = users_function(draft, function, path, ignores_first=function is not member)
-        elif type(member) is types.FunctionType or type(member).__name__ == "_lru_cache_wrapper":
+        elif type(member) is types.FunctionType or is_memo(member):
             call = f"return {outside_text(draft, path)}(self, *arguments)"
             self.methods[name][cls] = from_text(draft, key, title, "self, /, *arguments", call)
+        elif is_memo(function) and not name.startswith("__"):
+            first = f"{outside_text(draft, path_of_class(draft, cls))}, " * (type(member) is classmethod)
+            callee = outside_text(draft, path + ".__func__" * bool(first))
+            self.methods[name][cls] = from_text(
+                draft, key, title, "self, /, *arguments", f"return {callee}({first}*arguments)"
+            )
         elif hasattr(type(member), "__get__") or name.startswith("__"):
             raise Unsupported("it is a descriptor")
         else:

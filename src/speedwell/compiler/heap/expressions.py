@@ -16,9 +16,7 @@ from speedwell.runtime.guards.stamps import names_bound
 from speedwell.runtime.heap.links import is_closure
 from speedwell.runtime.native.expressions import SHARED, is_literal
 
-_FOLDED = (
-    ast.Set, ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.Subscript, ast.unaryop, ast.operator, ast.expr_context,
-)  # fmt: skip
+_FOLDED = ast.Set | ast.Constant | ast.Tuple | ast.UnaryOp | ast.BinOp | ast.Subscript
 _CONVERSIONS = {ord("s"): "builtin_str", ord("r"): "builtin_repr"}
 
 
@@ -28,11 +26,12 @@ def tuple_of(*items: ast.expr) -> ast.Tuple:
 
 def folded_members(node: ast.Set) -> list[ast.expr]:
     """One tuple of them if Python's compiler makes a constant of the display, and else nothing."""
-    if not all(isinstance(part, _FOLDED) for part in ast.walk(node)):
+    if not all(isinstance(part, _FOLDED) for part in ast.walk(node) if isinstance(part, ast.expr)):
         return []
     code = compile(f"_ in {ast.unparse(node)}", "", "eval")
-    found = (tuple(sorted(each, key=repr)) for each in code.co_consts if type(each) is frozenset)
-    parts = [ast.parse(ast.unparse(ast.Constant(each)), mode="eval").body for each in found]
+    found: list[Any] = [tuple(sorted(each, key=repr)) for each in code.co_consts if type(each) is frozenset]
+    trees: list[Any] = [ast.parse(ast.unparse(ast.Constant(each)), mode="eval") for each in found]
+    parts = [tree.body for tree in trees]
     if any(step.opname == "BUILD_SET" for step in dis.get_instructions(code)):
         return []
     if not all(map(is_literal, parts)):
@@ -167,8 +166,8 @@ class Expressions:
         """For what is only looped over or searched. A list of constants need not be made each time."""
         if isinstance(node, ast.List):
             node = ast.copy_location(ast.Tuple(node.elts), node) if all(map(is_literal, node.elts)) else node
-        if isinstance(node, ast.Set) and (members := folded_members(node)):
-            return self.call("constant_set", *members, ast.Constant(os.path.basename(self.frame.path)))
+        if isinstance(node, ast.Set) and (constants := folded_members(node)):
+            return self.call("constant_set", *constants, ast.Constant(os.path.basename(self.frame.path)))
         found = self.resolve(node)
         if isinstance(found, Known) and isinstance(found.thing, enum.EnumType):
             members: Any = found.thing

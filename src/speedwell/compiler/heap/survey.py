@@ -15,6 +15,7 @@ from speedwell.compiler.heap.members import enrol, is_users_class, is_users_func
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
 from speedwell.runtime.heap.links import description_of, is_closure, is_simple_default
+from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.taking import contents_of_cell
 
 _PLAIN = frozenset({int, float, bool, str, type(None), complex, bytes, range})
@@ -70,6 +71,9 @@ def _slots_of(kind: type) -> list[str]:
 def _make_callable(draft: Draft, thing: Any) -> list[Any]:
     """Gives what it holds."""
     description = description_of(thing, draft.module, draft.attributes)
+    if is_memo(thing):
+        draft.callables[ANY_MEMO] = "remembered", True
+        return [parts_of_memo(thing)]
     if is_users_class(thing):
         draft.callables[thing] = constructor(draft, thing), False
     elif type(thing) is types.MethodType and is_users_function(function := thing.__func__):

@@ -73,7 +73,7 @@ def copy_copy(x: Value) -> Value:
         return x
     if is_list(x):
         return list_copy(x) if tag_of(x) == LIST else deque_copy(x)
-    if kernel_has("has_sets"):  # noqa: SIM102
+    if kernel_has("has_sets"):
         if is_set(x):
             return copy_of_set(x)
     if is_dict(x):

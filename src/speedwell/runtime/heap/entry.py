@@ -22,6 +22,7 @@ from speedwell.runtime.guards.stamps import warn_once
 from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
 from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
 from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
+from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
 from speedwell.runtime.heap.set_objects import needs_known_sets
 from speedwell.runtime.heap.taking import ClassFacts
@@ -256,6 +257,8 @@ class HeapKernel:
 
     def code_for(self, thing: Any) -> tuple[int, Any, Any]:
         """Its number among the `callables` or 0, its first argument, and its name if it is a method."""
+        if is_memo(thing):
+            return self.numbers.get(ANY_MEMO, 0), parts_of_memo(thing), None
         owner = getattr(thing, "__self__", None)
         if type(thing) is types.MethodType and not is_called_library(type(owner).__module__):
             key = "bound " + description_of(thing.__func__, self.module, ())

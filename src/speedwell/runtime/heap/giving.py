@@ -74,6 +74,8 @@ from speedwell.runtime.heap.lending import (
 )
 from speedwell.runtime.heap.lists import deque_maxlen
 from speedwell.runtime.heap.making import new_list, push
+from speedwell.runtime.heap.memos import Memo
+from speedwell.runtime.heap.python_layouts import MEMO_TYPE, update_memo
 from speedwell.runtime.heap.set_objects import SETS_IN_HAND, prepare_set, set_object_for
 from speedwell.runtime.heap.state import check_depth, spend
 from speedwell.runtime.heap.taking import TAKING, facts_of_class
@@ -87,6 +89,7 @@ from speedwell.runtime.native.language import (
     Value,
     Words,
     address_of,
+    cold,
     depth_left,
     inline,
     kernel_has,
@@ -102,6 +105,8 @@ class Giving(Struct):
     updates: Py
     late_updates: Py
     """These hash keys, so they wait until every object has its fields."""
+    last_updates: Py
+    """Of caches. Python runs these, but an interrupt among them loses only answers that can be worked out again."""
     taken_count: int
     has_begun: int
 
@@ -196,10 +201,19 @@ def write_down_changes() -> None:
                 give_members(value)
         elif tag_of(value) == BOX and not is_identical(BoxCell(value).contents, BoxCell(value).taken):
             update(GIVING.updates, python(setattr), origin, python("cell_contents"), given(BoxCell(value).contents))
+        elif tag_of(value) == FUNCTION and origin.type == python(MEMO_TYPE) and FunctionCell(value).code:
+            write_down_memo(FunctionCell(value).first, origin)
         elif tag_of(value) == RANDOM and RandomCell(value).is_used:
             state = lend(random_state_in(value), False)
             update(GIVING.updates, python(vars(random.Random.__mro__[1])["setstate"]), origin, item_in(state, 1))
             update(GIVING.updates, python(setattr), origin, python("gauss_next"), item_in(state, 2))
+
+
+@cold
+def write_down_memo(memo: Memo, origin: Py) -> None:
+    if memo.is_used:
+        counts = lend((memo.hits, memo.misses), False)
+        update(GIVING.last_updates, python(update_memo), origin, given(memo.answers), counts)
 
 
 @native

@@ -5,6 +5,8 @@ from speedwell.runtime.heap.cells import (
     FROZEN_SET,
     FUNCTION,
     HASHED_WHILE_NEW,
+    OPAQUE,
+    Cell,
     FunctionCell,
     InstanceCell,
     SetCell,
@@ -16,7 +18,7 @@ from speedwell.runtime.heap.cells import (
     is_whole,
 )
 from speedwell.runtime.heap.cpython import PyHash_GetFuncDef
-from speedwell.runtime.heap.lending import ask_python, is_immutable
+from speedwell.runtime.heap.lending import ask_python, is_immutable, simple_value
 from speedwell.runtime.heap.state import check_depth
 from speedwell.runtime.native.language import (
     FLOAT,
@@ -161,19 +163,22 @@ def address_to_hash(value: Value) -> int:
 def other_hash(value: Value) -> int:
     if tag_of(value) == FLOAT:
         return hash_of_float(float_in(value))
+    if value is None:
+        return bits_of(simple_value(python(hash(None))))
     if has_method(value, "__hash__"):
         found = value.__hash__()
         if not is_whole(found):
             raise Fallback("`__hash__` gives {}", found)
         return never_minus_one(bits_of(found))
-    if kernel_has("has_sets"):  # noqa: SIM102
+    if kernel_has("has_sets"):
         if tag_of(value) == FROZEN_SET:
             return hash_of_frozenset(value)
     if is_among(value, "unhashable"):
         raise Fallback("{} is not hashable", value)
     if is_tuple(value):
         return hash_of_tuple(value)
-    if is_of_users_class(value) or (tag_of(value) == FUNCTION and is_absent(FunctionCell(value).first)):
+    is_marker = tag_of(value) == OPAQUE and Cell(value).origin.type == python(object)
+    if is_of_users_class(value) or is_marker or (tag_of(value) == FUNCTION and is_absent(FunctionCell(value).first)):
         return never_minus_one(rotated_left(address_to_hash(value), 60))
     if not is_immutable(value) or value != value:
         raise Fallback("{} is not hashable in a kernel", value)

@@ -249,7 +249,7 @@ def lend(value: Value, is_to_show: bool) -> Py:
         return pooled(PyObject_Call(python(range), lend((span.start, span.stop, span.step), False), Py(0)))
     if tag == DICT:
         return python_result(python(dict), lend(list(value_of(PAIRS, Cell(value))), is_to_show))
-    if kernel_has("has_sets"):  # noqa: SIM102
+    if kernel_has("has_sets"):
         if is_set(value) and is_to_show:
             return python_result(python(shown_set), python_type_of(value), lend(list(value), True))
     if tag == GENERATOR and not is_to_show:

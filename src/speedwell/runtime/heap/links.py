@@ -71,6 +71,8 @@ def description_of(thing: Any, module: dict[str, Any], attributes: Collection[st
         return f"class {thing.__qualname__}:{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
     if type(thing) is types.ModuleType:
         return thing.__name__ if sys.modules.get(thing.__name__) is thing else "?"
+    if type(thing) is types.MethodDescriptorType:
+        return f"{origin_of(thing.__objclass__)}.{thing.__name__}"
     owner = getattr(thing, "__self__", None)
     is_method = type(thing) in (types.MethodType, types.BuiltinMethodType) and owner is not None
     if is_method and type(owner) is not types.ModuleType:

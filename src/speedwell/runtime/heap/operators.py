@@ -115,7 +115,7 @@ def other_arithmetic(operation: int, left: Value, right: Value, is_in_place: boo
     if operation == OR and tag_of(left) == DICT and tag_of(right) == DICT:
         merge_into(merged := left if is_in_place else dict_copy(left), right)
         return merged
-    if kernel_has("has_sets"):  # noqa: SIM102
+    if kernel_has("has_sets"):
         if not is_absent(made := set_arithmetic(operation, left, right, is_in_place)):
             return made
     if not is_immutable(left) or not is_immutable(right):

@@ -161,6 +161,7 @@ def take_run_and_give(errand: Py) -> None:
     printed = lend(text_join("", PRINTING.pieces), False)
     GIVING.taken_count = ListCell(TAKING.known).length
     GIVING.updates, GIVING.late_updates = pooled(PyList_New(0)), pooled(PyList_New(0))
+    GIVING.last_updates = pooled(PyList_New(0))
     handed = given_row(TupleCell(results).items, TupleCell(results).length, False)
     for at in range(places.size):
         if not is_identical(variables[at], taken[at]):
@@ -174,6 +175,7 @@ def take_run_and_give(errand: Py) -> None:
         if kernel_has("has_sets"):
             exchange_tables()
         make_updates(GIVING.late_updates)
+        make_updates(GIVING.last_updates)
     PROGRESS.results, PROGRESS.printed = handed, printed
 
 

@@ -1,5 +1,6 @@
 """Operations on two sets. Which one is walked, and whether the result starts as a copy, decides the result's order."""
 
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import (
     DICT,
     FROZEN_SET,
@@ -28,7 +29,18 @@ from speedwell.runtime.heap.sets import (
     with_members,
 )
 from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import ABSENT, Value, first_of, fold, inline, method_of, native, outlined, tag_of
+from speedwell.runtime.native.language import (
+    ABSENT,
+    Value,
+    first_of,
+    fold,
+    inline,
+    method_of,
+    native,
+    outlined,
+    replaces,
+    tag_of,
+)
 
 
 @outlined
@@ -136,6 +148,25 @@ def set_intersection(members: Value, /, *others: Value) -> Value:
     for at in range(TupleCell(others).length):
         members = common_to(members, TupleCell(others).items[at])
     return members if TupleCell(others).length else copy_of_set(members)
+
+
+@inline
+def checked_set(members: Value) -> Value:
+    if tag_of(members) != SET:
+        raise Fallback("a method of `set` is applied to {}", members)
+    return members
+
+
+@native
+@replaces("builtins.set.union")
+def union_of_sets(members: Value, /, *others: Value) -> Value:
+    return set_union(checked_set(members), *others)
+
+
+@native
+@replaces("builtins.set.intersection")
+def intersection_of_sets(members: Value, /, *others: Value) -> Value:
+    return set_intersection(checked_set(members), *others)
 
 
 @inline

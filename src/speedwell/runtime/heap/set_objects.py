@@ -1,6 +1,5 @@
 """Python's own sets. No function of Python's puts a member in a chosen place, so their tables are read and written."""
 
-import ctypes
 import functools
 import gc
 import sys
@@ -32,6 +31,7 @@ from speedwell.runtime.heap.hashing import ADDRESSES, value_hash
 from speedwell.runtime.heap.lending import LENDING, adopt, lend, new_reference, pooled, python_result, simple_object
 from speedwell.runtime.heap.making import push
 from speedwell.runtime.heap.memory import allocate
+from speedwell.runtime.heap.python_layouts import is_set_layout_known, table_of_set
 from speedwell.runtime.heap.sets import builtin_frozenset, give_empty_table, new_set, place_all
 from speedwell.runtime.native.language import (
     Struct,
@@ -87,10 +87,7 @@ def set_with_a_gap() -> set[int]:
 @requirement
 def needs_known_sets() -> str:
     """The digest is of what these steps give with the rules that the library follows."""
-    sample = {1, 2}
-    sample.pop()
-    words = (ctypes.c_ssize_t * 14).from_address(id(sample)) if set.__basicsize__ == 200 else [0] * 14
-    if [*words[2:10], *words[11:14]] != [2, 1, 7, id(sample) + 64, -1, 2, 0, 0, VACATED, id(2), 2]:
+    if not is_set_layout_known():
         return "this Python lays out its sets differently"
     seen: list[Any] = [hash(frozenset({1, 2, 3}))]
     one: set[int] = set()
@@ -196,14 +193,9 @@ def constant_like(file: str, items: tuple[Any, ...]) -> frozenset[Any]:
     """The order of a display of constants depends on the rest of its file, and on whether that came from a `.pyc`."""
     equal = frozenset(items)
     found = [each for each in constants_in(file) if each == equal and {*map(repr, each)} == {*map(repr, items)}]
-    if len({table_of(each) for each in found}) != 1:
+    if len({(*each, *table_of_set(each)[1::2]) for each in found}) != 1:
         raise TypeError("its order is not known")
     return found[0]
-
-
-def table_of(members: frozenset[Any]) -> tuple[object, ...]:
-    mask, table = (ctypes.c_ssize_t * 2).from_address(id(members) + 32)
-    return *members, *(ctypes.c_ssize_t * (2 * mask + 2)).from_address(table)[1::2]
 
 
 @inline
