@@ -43,7 +43,9 @@ _BY_REASON = {
     "unroll|spell|depends on the data|length has to be known": (
         "Keep shapes, axes and keys the same on every trip, and hold long runs of data in NumPy arrays."
     ),
-    "hand back|kept afterwards|outlives the call": "Let it end with plain results: numbers, arrays, or lists and dicts of those.",
+    "hand back|kept afterwards|outlives the call": (
+        "Let it end with plain results: numbers, arrays, or lists and dicts of those."
+    ),
     "nests too deeply": "Split the long expression into statements, or turn the `elif` chain into a table.",
     "turned away|declined the real inputs": "Give it the same types, dtypes and ranks on every call.",
 }

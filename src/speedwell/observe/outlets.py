@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.kernels.printing import kind_of_outlet
+from speedwell.runtime.guards.outlets import kind_of_outlet
 
 StandIn = tuple[Any, Callable[[], object]]
 """An object of the same class, and a function that tells what it has been given."""

@@ -64,7 +64,7 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
             f"a list of {trial.longest_search:,} items is searched very often, so the kernel keeps an index of it. "
             "A set or a dict in its place would make your own code faster too"
         )
-    if (prints := "builtin_print" in draft.uses) and region.kind != "trips":
+    if (prints := "builtin_print" in draft.uses or "write" in draft.attributes) and region.kind != "trips":
         caveats.append("what one call prints appears, in the same order, only when that call has finished")
     functions = len(draft.inlined)
     change = "compiled it" + f" and {functions} function{'s' * (functions != 1)} that it calls" * bool(functions)

@@ -22,6 +22,7 @@ from speedwell.runtime.guards.stamps import warn_once
 from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
 from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
 from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
+from speedwell.runtime.heap.output import write_out
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
 from speedwell.runtime.heap.set_objects import needs_known_sets
@@ -187,10 +188,7 @@ class HeapKernel:
         if report.outcome != DONE:
             raise (LostBet if report.code == LOST_BET else Fallback)(self.reason_in(report, culprits))
         if printed and not trial:
-            try:
-                print(printed, end="", flush=bool(report.must_flush))
-            except Exception as error:
-                raise Committed from error
+            write_out(printed)
         return results
 
     def trip_in_hand(self) -> int:

@@ -54,10 +54,11 @@ from speedwell.runtime.heap.operators import (
     value_item,
     value_slice,
 )
+from speedwell.runtime.heap.output import PRINTING, end_run, open_output
 from speedwell.runtime.heap.set_objects import exchange_tables
 from speedwell.runtime.heap.state import PROGRESS, check_depth, is_caught, note_failure, note_line, note_tag, spend
 from speedwell.runtime.heap.taking import TAKING, ClassFacts, fill_taken, take_row
-from speedwell.runtime.heap.texts import PRINTING, builtin_repr, text_join
+from speedwell.runtime.heap.texts import builtin_repr
 from speedwell.runtime.heap.walking import (
     builtin_enumerate,
     builtin_iter,
@@ -114,7 +115,6 @@ class Report(NamedTuple):
     """What a kernel leaves last in its pool. After it come its results, what it printed, and two culprits."""
 
     outcome: int
-    must_flush: int
     code: int
     line: int
     reason: str
@@ -130,7 +130,7 @@ def run_kernel(errand: Py, pool: Py, arena: int, arena_bytes: int, stack_bytes: 
     open_arena(arena, arena_bytes, stack_pointer())
     PROGRESS.lowest_stack, PROGRESS.poll = stack_pointer() - stack_bytes, item_in(errand, 4)
     LENDING.pool, LENDING.classes, TAKING.identify = pool, item_in(errand, 2), item_in(errand, 3)
-    PROGRESS.results, PROGRESS.printed = python(None), python("")
+    PROGRESS.results, PROGRESS.printed = python(None), python(())
     try:
         take_run_and_give(errand)
         outcome = DONE
@@ -150,7 +150,8 @@ def run_kernel(errand: Py, pool: Py, arena: int, arena_bytes: int, stack_bytes: 
 @outlined
 def take_run_and_give(errand: Py) -> None:
     values, places = item_in(errand, 0), item_in(errand, 1)
-    TAKING.known, PRINTING.pieces = new_list(0), new_list(0)
+    TAKING.known = new_list(0)
+    open_output()
     statics, _ = all_statics()
     variables, taken = Slots(statics), TupleCell(new_tuple(values.size)).items
     take_row(taken, PyList(values).items, values.size)
@@ -158,11 +159,12 @@ def take_run_and_give(errand: Py) -> None:
     move_bytes(variables, taken, 16 * places.size)
     results = call_code(code_numbered(0), ABSENT, taken + places.size, values.size - places.size)
     PROGRESS.trip = 0
-    printed = lend(text_join("", PRINTING.pieces), False)
+    end_run()
     GIVING.taken_count = ListCell(TAKING.known).length
     GIVING.updates, GIVING.late_updates = pooled(PyList_New(0)), pooled(PyList_New(0))
     GIVING.last_updates = pooled(PyList_New(0))
     handed = given_row(TupleCell(results).items, TupleCell(results).length, False)
+    printed = given(PRINTING.runs)
     for at in range(places.size):
         if not is_identical(variables[at], taken[at]):
             place = item_in(places, at)
@@ -184,7 +186,7 @@ def write_report(outcome: int) -> None:
     PROGRESS.lowest_stack = 0
     reason = PROGRESS.reason if outcome != DONE else ""
     report: Value = (
-        outcome, PRINTING.must_flush, PROGRESS.code, PROGRESS.line, reason, PROGRESS.trip, PROGRESS.longest_indexed,
+        outcome, PROGRESS.code, PROGRESS.line, reason, PROGRESS.trip, PROGRESS.longest_indexed,
         ARENA.blocks * BLOCK_BYTES,
     )  # fmt: skip
     culprits = python_pack(2, named_culprit(PROGRESS.culprits[0]), named_culprit(PROGRESS.culprits[1]), Py(0), Py(0))

@@ -7,14 +7,13 @@ from speedwell.runtime.heap.cells import ATOM, Cell, Py, TextCell, is_dict, is_o
 from speedwell.runtime.heap.comparing import memcmp
 from speedwell.runtime.heap.lending import ask_python
 from speedwell.runtime.heap.lists import builtin_list, is_row
-from speedwell.runtime.heap.making import new_text, push, text_of_letter, text_of_letters
+from speedwell.runtime.heap.making import new_text, text_of_letter, text_of_letters
 from speedwell.runtime.heap.state import spend
 from speedwell.runtime.native.language import (
     INT,
     TEXT,
     TUPLE,
     Bytes,
-    Struct,
     Value,
     bits_of,
     has_method,
@@ -26,7 +25,6 @@ from speedwell.runtime.native.language import (
     native,
     python,
     replaces,
-    static,
     tag_of,
 )
 
@@ -260,22 +258,3 @@ def text_modulo(text: Value, values: Value) -> Value:
         if is_of_users_class(value) or is_dict(value):
             return ask_python(python(operator.mod), (text, values))
     return ask_python(python(operator.mod), (text, values), (), True)
-
-
-class Printing(Struct):
-    pieces: Value
-    must_flush: int
-
-
-PRINTING = static(Printing)
-
-
-@native
-@replaces("builtins.print")
-def builtin_print(*values: Value, sep: Value = None, end: Value = None, flush: bool = False) -> None:
-    for at, value in enumerate(values):
-        if at:
-            push(PRINTING.pieces, " " if sep is None else checked_text(sep))
-        push(PRINTING.pieces, builtin_str(value))
-    push(PRINTING.pieces, "\n" if end is None else checked_text(end))
-    PRINTING.must_flush |= flush

@@ -1,7 +1,5 @@
 """A kernel logs the values that it would print or write, and those calls are made once it has succeeded."""
 
-import gc
-import io
 import threading
 from math import prod
 from typing import Any
@@ -11,11 +9,6 @@ from speedwell.runtime.guards.failures import Committed
 
 PRINT_LOG_WORDS = 1 << 22
 PRINT_LOGS = threading.local()
-OUTLET_METHODS = {
-    "file": ("write", "flush"),
-    "CSV writer": ("writerow",),
-    "progress bar": ("update", "refresh", "set_description", "set_postfix", "set_postfix_str"),
-}
 
 
 def empty_print_log() -> Any:
@@ -101,23 +94,6 @@ def show_lines(lines: list[Any]) -> None:
             callee(*arguments, **keywords)
     except Exception as error:
         raise Committed from error
-
-
-def files_under(writer: Any) -> list[Any]:
-    return [each.__self__ for each in gc.get_referents(writer) if getattr(each, "__name__", "") == "write"]
-
-
-def kind_of_outlet(value: Any) -> str:
-    """A key of `OUTLET_METHODS`, if those methods of this object run none of the user's code."""
-    cls = type(value)
-    if cls in (io.TextIOWrapper, io.StringIO):
-        is_own = cls is io.StringIO or type(value.buffer) in (io.BufferedWriter, io.BufferedRandom, io.BytesIO)
-        kind = "file" if is_own and not value.closed and value.writable() else ""
-    elif (cls.__module__, cls.__name__) == ("_csv", "writer"):
-        return "CSV writer" if list(map(kind_of_outlet, files_under(value))) == ["file"] else ""
-    else:
-        kind = "progress bar" if cls.__module__ in ("tqdm.std", "tqdm.asyncio", "tqdm.auto") else ""
-    return kind if kind and vars(value).keys().isdisjoint(OUTLET_METHODS[kind]) else ""
 
 
 def records_nothing(logger: Any, method: str, level: int) -> bool:

@@ -21,7 +21,7 @@ from speedwell.compiler.stage.outside import library_attribute
 from speedwell.compiler.stage.results import Results
 from speedwell.compiler.stage.rules import rule
 from speedwell.compiler.stage.values import NONE, Form, NdArray, Outside, Poison, Static, Value, as_number
-from speedwell.runtime.kernels.printing import OUTLET_METHODS, files_under
+from speedwell.runtime.guards.outlets import OUTLET_METHODS, files_under
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}
 
