@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 from batching import Batched, Refused
 from generators import array_program, scalar_program
+from graphs import graph_outcome
 from harness import GAVE_UP, assert_same, fresh, interpreted, load, runnable, staged
 from open_loops import open_loop_program
 from worlds import CHANGES, world_program
@@ -19,7 +20,7 @@ from speedwell.compiler.kernels.passes.schedules import rounding_reasons
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.runtime.guards.failures import pass_on_programs_error
 
-KINDS = ("worlds", "arrays", "scalars", "loops")
+KINDS = ("worlds", "arrays", "scalars", "loops", "graphs")
 LEAST_SHARE = 0.7
 """Of the programs that have to reach the fast path, since a refusal shows nothing."""
 
@@ -107,6 +108,8 @@ def outcome(kind, seed, numba):
     """`same` if the fast path ran, `refused` or `gave up`. Any difference from the original is an AssertionError."""
     if kind == "loops":
         return _loop_outcome(seed, numba)
+    if kind == "graphs":
+        return graph_outcome(seed)
     subject = Subject(kind, seed)
     module, args = subject.world()
     try:

@@ -4,7 +4,7 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from harness import Arrival, load, region_of
+from harness import load, region_of
 
 from speedwell.compiler.heap.library import loaded
 from speedwell.compiler.heap.propose import Trial, gather
@@ -18,6 +18,16 @@ from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass, field
 from typing import NamedTuple
 """
+
+
+@dataclass
+class Call:
+    globals: dict
+    names: tuple
+    args: object
+
+    def restore(self):
+        return dict(zip(self.names, self.args() if callable(self.args) else self.args, strict=True))
 
 
 @dataclass
@@ -51,9 +61,12 @@ class Compiled:
 
 
 def compiled(function, *calls, bets=True):
-    """`calls` are the arguments of the captured calls. Without `bets` there is one compilation, and not two."""
+    """`calls` are the arguments of the captured calls. Without `bets` there is one compilation, and not two.
+
+    In the place of arguments there may be a function that sets the globals and then gives them.
+    """
     region = region_of(function)
-    entries = [Arrival(function.__globals__, dict(zip(region.inputs, args, strict=True))) for args in calls or [()]]
+    entries = [Call(function.__globals__, region.inputs, args) for args in calls or [()]]
     gathered = gather(region, entries)
     code = gathered.code("entry", region, {})
     if not bets:

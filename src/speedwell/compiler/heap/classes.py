@@ -27,6 +27,7 @@ from speedwell.compiler.heap.members import (
     is_users_function,
     member_of_class,
     path_of_class,
+    slots_of,
 )
 from speedwell.runtime.guards.stamps import definition_of
 from speedwell.runtime.heap.links import is_closure
@@ -43,6 +44,13 @@ _CALLED_BY_PYTHON = (
 _COPYING_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__new__")
 
 Table = dict[str, dict[type, str]]
+
+
+def _is_hook(cls: type, name: str) -> bool:
+    """What a named tuple or a dataclass generates copies the fields as they are."""
+    member = getattr(cls, name, None)
+    is_usual = is_generated(member) or getattr(member, "__module__", "") == "dataclasses"
+    return is_users_class(definer_of(cls, name)) and not is_usual
 
 
 @dataclass
@@ -64,7 +72,7 @@ class Tables:
         shows = not draft.uses.isdisjoint({"builtin_print", "builtin_str", "builtin_repr", "builtin_format"})
         for cls in list(draft.classes):
             if self.copies and not issubclass(cls, enum.Enum):
-                draft.attributes.update(self.seen[cls], attributes_stored_by(cls))
+                draft.attributes.update(self.seen[cls], attributes_stored_by(cls), slots_of(cls))
             for name in (*sorted(draft.attributes), *_CALLED_BY_PYTHON, *_SHOWING * shows):
                 if (cls, name) not in self.done:
                     self.done.add((cls, name))
@@ -203,9 +211,7 @@ class Tables:
             "frozen": list(filter(is_frozen, classes)),
             "enumerations": [cls for cls in classes if issubclass(cls, enum.Enum)],
             "uncopyable": [
-                cls
-                for cls in classes
-                if self.copies and any(is_users_class(definer_of(cls, name)) for name in _COPYING_HOOKS)
+                cls for cls in classes if self.copies and any(_is_hook(cls, name) for name in _COPYING_HOOKS)
             ],
         }
 

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterable
 from typing import Any
 
-from speedwell.compiler.heap.draft import Draft, Unsupported, reserved_names
+from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.compiler.heap.members import definer_of, enrol, is_users_class, member_of_class, path_of_class
 from speedwell.runtime.guards.stamps import definition_of
 from speedwell.runtime.heap.links import is_closure, is_simple_default
@@ -20,6 +20,7 @@ _FROM_ONE_ORDER = {
     **dict.fromkeys(["_lt_from_le", "_gt_from_ge"], "found and self != other"),
 }
 """By the name of the function that `functools.total_ordering` puts in."""
+_IN_CONSTRUCTORS = ("new_instance", "fields_in", "set_field", "is_absent", "as_it_is", "outside", "ABSENT", "_made")
 
 
 def from_text(draft: Draft, key: object, title: str, parameters: str, *lines: str) -> str:
@@ -69,7 +70,9 @@ def constructor(draft: Draft, cls: type) -> str:
         raise Unsupported(f"the class `{cls.__name__}` is abstract, or defines `__new__`")
     initialiser = member_of_class(cls, "__init__")
     made = f"new_instance({tag}, fields_in({tag}))"
-    if issubclass(cls, tuple) and initialiser is object.__init__:
+    if issubclass(cls, tuple):
+        if initialiser is not object.__init__:
+            raise Unsupported(f"the named tuple `{cls.__name__}` defines `__init__`")
         return _filling(draft, cls, made, _tuple_fields(draft, cls))
     if is_generated(initialiser):
         return _filling(draft, cls, made, _dataclass_fields(draft, cls))
@@ -133,24 +136,26 @@ def _dataclass_fields(draft: Draft, cls: Any) -> list[tuple[str, str, str]]:
 
 def _filling(draft: Draft, cls: type, made: str, fields: list[tuple[str, str, str]]) -> str:
     places = declared_fields(cls)
-    if any(
-        name not in places or name in (*reserved_names(), "made") or hasattr(type(member_of_class(cls, name)), "fget")
-        for name, *_ in fields
-    ):
-        raise Unsupported(f"a field of `{cls.__name__}` has a name that a kernel cannot use, or is a property")
+    for name, *_ in fields:
+        member = type(member_of_class(cls, name))
+        is_managed = hasattr(member, "__set__") and member.__name__ not in ("member_descriptor", "_tuplegetter")
+        if name not in places or name in _IN_CONSTRUCTORS or is_managed:
+            raise Unsupported(f"a field of `{cls.__name__}` has a name that a kernel cannot use, or is a property")
     draft.attributes.update(places)
     plain, named = (
         [name + "=ABSENT" * bool(default) for name, how, default in fields if how == kind]
         for kind in ("plain", "keyword")
     )
-    lines = [f"made = {made}"]
+    lines = [f"_made = {made}"]
     for name, how, default in fields:
         value = (
             default if how == "none" else f"{default} if is_absent(as_it_is({name})) else {name}" if default else name
         )
-        lines += [f"set_field(made, {places.index(name)}, {value})"] * bool(value)
-    lines += ["made.__post_init__()"] * hasattr(definer_of(cls, "__init__"), "__post_init__")
-    return from_text(draft, cls, cls.__name__, ", ".join([*plain, *["*"] * bool(named), *named]), *lines, "return made")
+        lines += [f"set_field(_made, {places.index(name)}, {value})"] * bool(value)
+    lines += ["_made.__post_init__()"] * hasattr(definer_of(cls, "__init__"), "__post_init__")
+    return from_text(
+        draft, cls, cls.__name__, ", ".join([*plain, *["*"] * bool(named), *named]), *lines, "return _made"
+    )
 
 
 def _tuple_text(items: Iterable[str]) -> str:

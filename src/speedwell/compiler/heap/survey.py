@@ -11,7 +11,7 @@ from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.compiler.heap.functions import users_function
 from speedwell.compiler.heap.generated import constructor, from_text, outside_text
 from speedwell.compiler.heap.library import library, only_computes
-from speedwell.compiler.heap.members import enrol, is_users_class, is_users_function, path_of_class
+from speedwell.compiler.heap.members import enrol, is_users_class, is_users_function, path_of_class, slots_of
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
 from speedwell.runtime.heap.links import description_of, is_closure, is_simple_default
@@ -56,16 +56,11 @@ def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
         raise NotForTheHeap
     if is_users_class(kind) and not isinstance(thing, type):
         enrol(draft, kind)
-        slots = {name: getattr(thing, name) for name in _slots_of(kind) if hasattr(thing, name)}
+        slots = {name: getattr(thing, name) for name in slots_of(kind) if hasattr(thing, name)}
         own = getattr(thing, "__dict__", {}) | slots
         tables.seen[kind].update(dict.fromkeys(own))
         return list(thing) if isinstance(thing, tuple) else [own[name] for name in own.keys() & draft.attributes]
     return _make_callable(draft, thing) if callable(thing) else []
-
-
-def _slots_of(kind: type) -> list[str]:
-    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
-    return [name for members in slotted for name in members if type(members[name]) is types.MemberDescriptorType]
 
 
 def _make_callable(draft: Draft, thing: Any) -> list[Any]:

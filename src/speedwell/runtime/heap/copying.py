@@ -1,12 +1,14 @@
 """`copy.copy` and `copy.deepcopy`."""
 
+import types
+
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import (
+    COUNTER,
     FROZEN_SET,
     FUNCTION,
     HAS_OTHER_FIELDS,
     LIST,
-    Cell,
     DictCell,
     FunctionCell,
     InstanceCell,
@@ -19,10 +21,9 @@ from speedwell.runtime.heap.cells import (
     is_of_users_class,
     is_set,
     is_tuple,
-    value_of,
 )
 from speedwell.runtime.heap.dicts import add_entry, dict_copy, dict_items, dict_store, find_entry, new_dict
-from speedwell.runtime.heap.lending import is_immutable, item_in
+from speedwell.runtime.heap.lending import is_immutable, item_in, python_type_of
 from speedwell.runtime.heap.lists import deque_copy, items_to_change, list_copy
 from speedwell.runtime.heap.making import new_instance, tuple_of_row
 from speedwell.runtime.heap.sets import copy_of_set, new_set, with_members
@@ -32,6 +33,7 @@ from speedwell.runtime.native.language import (
     TEXT,
     TUPLE,
     Slots,
+    Struct,
     Value,
     bits_of,
     depth_left,
@@ -42,15 +44,25 @@ from speedwell.runtime.native.language import (
     move_bytes,
     native,
     outlined,
+    python,
     replaces,
+    static,
     tag_of,
 )
+
+
+class Copying(Struct):
+    met_again: int
+    has_cycles: int
+
+
+COPYING = static(Copying)
 
 
 @inline
 def is_its_own_copy(value: Value) -> bool:
     if tag_of(value) == FUNCTION:
-        return FunctionCell(value).name is None
+        return FunctionCell(value).name is None and python_type_of(value) != python(types.MethodType)
     return is_immutable(value) or is_among(value, "enumerations")
 
 
@@ -103,44 +115,68 @@ def deep_copy_row(items: Slots, count: int, copies: DictCell) -> None:
 
 @outlined
 def deep_copy_of_cell(value: Value, copies: DictCell) -> Value:
-    """`copies` is by address. A tuple in which nothing had to be copied stays itself."""
+    """`copies` is by address, and an entry `is_changed` until its copy is whole."""
     check_depth(depth_left())
     if is_its_own_copy(value):
         return value
-    address = bits_of(value)
+    address, number, met_again = bits_of(value), copies.used, COPYING.met_again
     if entry := find_entry(copies, address, address):
+        COPYING.met_again += 1
+        COPYING.has_cycles |= entry.is_changed
         return entry.value
-    if is_tuple(value):
-        made = value_of(tag_of(value), Cell(tuple_of_row(TupleCell(value).items, count := TupleCell(value).length)))
-        if tag_of(value) != TUPLE:
-            made, _ = instance_like(value)
-        deep_copy_row(TupleCell(made).items, count, copies)
-        if entry := find_entry(copies, address, address):
-            return entry.value
-        if tag_of(value) == TUPLE and is_absent(
-            first_of(True for old, new in zip(value, made) if not is_identical(old, new))
-        ):
-            return value
-        add_entry(copies, address, address, made)
-    elif is_list(value):
+    if tag_of(value) == TUPLE:
+        return deep_copy_of_tuple(value, copies)
+    if is_list(value):
         add_entry(copies, address, address, made := copy_copy(value))
         deep_copy_row(items_to_change(made), ListCell(made).length, copies)
-    elif is_dict(value):
+    else:
+        made = rebuilt(value, copies)
+    copies.entries[number].is_changed = 0
+    # Python knows the copy of one of these only once it is whole, and so makes several in a cycle.
+    is_known_late = tag_of(value) == COUNTER or is_set(value) or is_tuple(value)
+    if is_known_late and COPYING.has_cycles and COPYING.met_again != met_again:
+        raise Fallback("{} that may lead back to itself is copied", value)
+    return made
+
+
+@inline
+def deep_copy_of_tuple(value: Value, copies: DictCell) -> Value:
+    """If nothing in it had to be copied, it stays itself."""
+    address, made = bits_of(value), tuple_of_row(TupleCell(value).items, TupleCell(value).length)
+    deep_copy_row(TupleCell(made).items, TupleCell(value).length, copies)
+    if entry := find_entry(copies, address, address):
+        return entry.value
+    if is_absent(first_of(True for old, new in zip(value, made) if not is_identical(old, new))):
+        return value
+    add_entry(copies, address, address, made)
+    copies.entries[copies.used - 1].is_changed = 0
+    return made
+
+
+@native
+def rebuilt(value: Value, copies: DictCell) -> Value:
+    address = bits_of(value)
+    if is_dict(value):
         add_entry(copies, address, address, made := new_dict(tag_of(value)))
-        DictCell(made).factory = DictCell(value).factory
+        DictCell(made).factory = deep_copy(DictCell(value).factory, copies)
         for key, item in dict_items(value):
-            item = deep_copy(item, copies)
-            dict_store(made, deep_copy(key, copies), item)
+            dict_store(made, deep_copy(key, copies), deep_copy(item, copies))
     elif is_set(value):
-        members = list(value)
-        deep_copy_row(ListCell(members).items, len(members), copies)
         add_entry(copies, address, address, made := new_set(tag_of(value)))
+        members = list(value)
+        deep_copy_state(ListCell(members).items, len(members), copies)
         if kernel_has("has_sets"):
             with_members(made, members)
     elif is_of_users_class(value):
         made, count = instance_like(value)
         add_entry(copies, address, address, made)
-        deep_copy_row(InstanceCell(made).fields, count, copies)
+        deep_copy_state(InstanceCell(made).fields, count, copies)
     else:
         raise Fallback("{} cannot be copied in a kernel", value)
     return made
+
+
+@native
+def deep_copy_state(items: Slots, count: int, copies: DictCell) -> None:
+    """A call of its own, so that it comes to the limit of recursion no later than Python does."""
+    deep_copy_row(items, count, copies)
