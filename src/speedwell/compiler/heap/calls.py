@@ -9,7 +9,9 @@ from speedwell.compiler.heap.draft import Known, Unsupported
 from speedwell.compiler.heap.expressions import Expressions, tuple_of
 from speedwell.compiler.heap.library import library, only_computes
 from speedwell.compiler.heap.members import definer_of, is_users_class, is_users_function, path_of_class
+from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, generator_behind, has_quiet_loop
 from speedwell.runtime.heap.links import description_of, is_closure
+from speedwell.runtime.heap.numpy_entry import is_numpys_own
 from speedwell.runtime.native.members import takes_arguments
 
 _TAKE_ALL_AT_ONCE = frozenset({
@@ -43,7 +45,10 @@ class Calls(Expressions):
             return self.with_arguments(self.frame.mention(self.function_name(callee)), node)
         if type(getattr(thing, "__self__", None)) is random.Random:
             return self.draw(callee, node)
-        return self.library_call(callee, description_of(thing, self.draft.module, ()), node)
+        description = description_of(thing, self.draft.module, ())
+        if description.startswith("numpy."):
+            return self.numpy_call(callee, description, node)
+        return self.library_call(callee, description, node)
 
     def with_arguments(self, callee: ast.expr, node: ast.Call, *first: ast.expr) -> ast.Call:
         keywords = [ast.keyword(each.arg, self.lower(each.value)) for each in node.keywords]
@@ -78,6 +83,23 @@ class Calls(Expressions):
         if node.keywords or not (name.endswith("variate") or name in ("triangular", "getrandbits")):
             raise Unsupported(f"this call of `random.{name}` is not supported")
         return self.call("draw_through_python", generator, ast.Constant(name), tuple_of(*self.each(node.args)))
+
+    def numpy_call(self, callee: Known, description: str, node: ast.Call) -> ast.expr:
+        thing = callee.thing
+        self.draft.uses.add(NUMPY_BASE)
+        if generator := generator_behind(callee.path, thing):
+            self.draft.attributes.add(thing.__name__)
+            return self.with_arguments(ast.Attribute(self.draft.variable(generator), thing.__name__), node)
+        if is_numpys_own(thing) and (function := library().functions.get(description)) and self.fits(function, node):
+            return self.with_arguments(self.frame.mention(function.__name__), node)
+        if not changes_only_arrays(thing):
+            raise Unsupported(f"this call of `{ast.unparse(node.func)}` is not supported")
+        held, arguments = self.tested(node.func), self.each(node.args)
+        if has_quiet_loop(thing) and not node.keywords and len(arguments) == thing.nin:
+            if ast.Starred not in map(type, arguments):
+                return self.call("call_ufunc", held, *arguments)
+        pairs = [tuple_of(ast.Constant(each.arg), self.lower(each.value)) for each in node.keywords]
+        return self.call("through_numpy", held, tuple_of(*arguments), tuple_of(*pairs))
 
     def fits(self, function: Any, node: ast.Call, first: int = 0) -> bool:
         named = dict.fromkeys(str(each.arg) for each in node.keywords)

@@ -83,6 +83,8 @@ class Expressions:
             return outside_name(self.frame, self.draft.home(vars(owner.thing)) + name, is_store)
         if isinstance(owner, Known) and isinstance(owner.thing, type) and name != "__name__":
             return self.class_attribute(owner, name, is_store)
+        if isinstance(owner, Known) and type(owner.thing).__name__ == "ufunc" and not is_store:
+            return outside_name(self.frame, f"{owner.path}.{name}", False)
         if name == "__class__" and not is_store:
             return self.call("builtin_type", self.as_value(owner))
         if name == "__dict__" or (name.startswith("__") and not name.endswith("__")):

@@ -14,7 +14,7 @@ from speedwell.runtime.guards.dispatch import UNBOUND
 from speedwell.runtime.guards.failures import is_called_library
 
 _KNOWN_BASES = (object, abc.ABC, typing.Generic, enum.Enum, tuple)
-_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__")
+_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__", "__array__")
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR")
 
 

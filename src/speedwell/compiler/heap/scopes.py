@@ -131,7 +131,8 @@ def is_fixed(thing: object, module: dict[str, Any]) -> bool:
     is_plain = isinstance(
         thing, type | types.ModuleType | types.FunctionType | types.MethodType | types.BuiltinFunctionType
     )
-    return is_plain or (is_called_library(type(thing).__module__) and type(thing).__name__ in _LIBRARY_FUNCTIONS)
+    home = thing.__module__ if "cython" in type(thing).__name__ else type(thing).__module__
+    return is_plain or (is_called_library(home) and type(thing).__name__ in _LIBRARY_FUNCTIONS)
 
 
 _LIBRARY_FUNCTIONS = ("method_descriptor", "ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")

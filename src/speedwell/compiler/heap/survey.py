@@ -12,9 +12,11 @@ from speedwell.compiler.heap.functions import users_function
 from speedwell.compiler.heap.generated import constructor, from_text, outside_text
 from speedwell.compiler.heap.library import library, only_computes
 from speedwell.compiler.heap.members import enrol, is_users_class, is_users_function, path_of_class, slots_of
+from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, has_quiet_loop, is_numpys
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
 from speedwell.runtime.heap.links import description_of, is_closure, is_simple_default
+from speedwell.runtime.heap.numpy_entry import is_numpys_own
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.taking import contents_of_cell
 
@@ -54,6 +56,9 @@ def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
         return [contents_of_cell(thing)]
     if package_of(kind.__module__) in _FOR_OTHER_BACK_ENDS:
         raise NotForTheHeap
+    if is_numpys(thing):
+        draft.uses.add(NUMPY_BASE)
+        return _make_numpys_callable(draft, thing) if callable(thing) and is_numpys_own(thing) else []
     if is_users_class(kind) and not isinstance(thing, type):
         enrol(draft, kind)
         slots = {name: getattr(thing, name) for name in slots_of(kind) if hasattr(thing, name)}
@@ -98,6 +103,20 @@ def _make_callable(draft: Draft, thing: Any) -> list[Any]:
         text = f"return through_python({outside_text(draft, description.replace('.', ':'))}, arguments)"
         draft.link(description.replace(".", ":"))
         draft.callables[description] = from_text(draft, description, description, "*arguments", text), False
+    return []
+
+
+def _make_numpys_callable(draft: Draft, thing: Any) -> list[Any]:
+    description = description_of(thing, draft.module, ())
+    if description in library().functions:
+        return _make_callable(draft, thing)
+    if changes_only_arrays(thing) and draft.at(path := description.replace(".", ":")) is thing:
+        draft.link(path)
+        held = outside_text(draft, path)
+        is_unary = has_quiet_loop(thing) and thing.nin == 1
+        parameters, caller = ("arguments, /", "call_ufunc") if is_unary else ("*arguments", "through_numpy")
+        name = from_text(draft, description, description, parameters, f"return {caller}({held}, arguments)")
+        draft.callables[description] = name, False
     return []
 
 

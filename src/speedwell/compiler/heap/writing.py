@@ -10,6 +10,7 @@ from speedwell.candidate import Region
 from speedwell.compiler.heap.classes import Table, Tables
 from speedwell.compiler.heap.draft import Draft, reserved_names
 from speedwell.compiler.heap.library import library
+from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, NUMPY_TAGS
 from speedwell.compiler.heap.statements import PLACE
 from speedwell.runtime.heap.cells import FROZEN_SET, SET
 from speedwell.runtime.heap.links import description_of
@@ -58,6 +59,7 @@ def _used_functions(draft: Draft) -> list[ast.FunctionDef]:
 
 def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, bets: Mapping[str, object]) -> str:
     tag, module, classes = draft.tag_name, draft.module, draft.classes
+    base = NUMPY_BASE if NUMPY_BASE in draft.uses else "HeapKernel"
 
     def members(own: Table, builtin: Mapping[str, Mapping[int, object]]) -> list[str]:
         rows = []
@@ -66,6 +68,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
                 f"{library().tag_names[at]}: {getattr(each, '__name__', '')}"
                 for at, each in builtin.get(attribute, {}).items()
                 if draft.has_sets or at not in (SET, FROZEN_SET)
+                if base == NUMPY_BASE or at not in NUMPY_TAGS
             ]
             arms += [f"{tag(cls)}: {function}" for cls, function in own.get(attribute, {}).items()]
             rows += [f"{attribute!r}: {{{', '.join(arms)}}}"] * bool(arms)
@@ -111,7 +114,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
             f"bet_tags = {bets['bet_tags']!r}",
             *_table("bets", (f"{own!r}: {each!r}" for own, each in bets.items() if own != "bet_tags")),
         ]
-    return "\n".join([f"class {name}(HeapKernel):", *(f"    {line}".rstrip() for line in lines)]).rstrip() + "\n"
+    return "\n".join([f"class {name}({base}):", *(f"    {line}".rstrip() for line in lines)]).rstrip() + "\n"
 
 
 def entry_text(entry: str, kernel: str, region: Region, draft: Draft) -> str:

@@ -36,6 +36,7 @@ SET, FROZEN_SET, RANGE, SLICE, FUNCTION, BOX, GENERATOR, RANDOM = range(PAIRS + 
 ATOM, OPAQUE, ARRAY = range(RANDOM + 1, RANDOM + 4)
 """An atom cannot change, and Python computes with it: a big int, a fraction, a string beyond Latin-1. An opaque object
 can only be passed around."""
+NUMPY_GENERATOR, RANDOM_STATE = FIRST_CLASS - 2, FIRST_CLASS - 1
 
 
 class Py(Struct):

@@ -111,6 +111,8 @@ class HeapKernel:
     uncopyable: ClassVar[tuple[int, ...]] = ()
     has_sets: ClassVar[bool] = False
     """If not, a set can only be passed around."""
+    extensions: ClassVar[tuple[dict[Any, Any], ...]] = ()
+    """In each, by one of the library's functions: what is called in its place. That may call it in turn."""
     bets: ClassVar[dict[str, str]] = {}
     bet_tags: ClassVar[tuple[tuple[int, ...], ...]] = ()
 
@@ -176,7 +178,7 @@ class HeapKernel:
         linked, (memory, address) = self.linked(is_recording), arena_memory()
         self.is_running.append(True)
         try:
-            linked.run(frames_to_spare(), errand, pool, address, len(memory), stack_to_spare())
+            self.enter(linked, frames_to_spare(), errand, pool, address, len(memory), stack_to_spare())
         except Exception as error:  # only a change that is handed over can raise one
             raise Committed from error
         finally:
@@ -190,6 +192,9 @@ class HeapKernel:
         if printed and not trial:
             write_out(printed)
         return results
+
+    def enter(self, linked: Linked, *arguments: Any) -> None:
+        linked.run(*arguments)
 
     def trip_in_hand(self) -> int:
         """For a batch that has failed."""

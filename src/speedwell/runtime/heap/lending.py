@@ -106,8 +106,10 @@ KNOWN_TYPES: dict[int, Any] = {
 def is_atom_type(kind: type) -> bool:
     """Named as text, so that no library has to be imported."""
     name = f"{kind.__module__}.{kind.__qualname__}"
-    is_number = kind.__module__ == "numpy" and any(base.__name__ in ("number", "bool") for base in kind.__mro__)
-    return is_number or kind in (int, str, complex, bytes, type(...)) or name == "fractions.Fraction"
+    is_numpys = name.startswith("numpy.") and any(
+        base.__name__ in ("number", "bool", "str_", "dtype") for base in kind.__mro__
+    )
+    return is_numpys or kind in (int, str, complex, bytes, type(...)) or name == "fractions.Fraction"
 
 
 class Lending(Struct):
@@ -149,9 +151,10 @@ def unless_raised(result: Py) -> Py:
     code = 0
     for at in range(python(CATCHABLE).size):
         code = at + 1 if PyErr_ExceptionMatches(item_in(python(CATCHABLE), at)) else code
+    is_warning = PyErr_ExceptionMatches(python(Warning))
     if PyErr_ExceptionMatches(python(Exception)):
         PyErr_Clear()
-    note_failure(code, "Python raises an error here")
+    note_failure(code, "a library warns here" if is_warning else "Python raises an error here")
     raise
 
 
@@ -247,6 +250,9 @@ def lend(value: Value, is_to_show: bool) -> Py:
     if tag == RANGE:
         span = RangeCell(value)
         return pooled(PyObject_Call(python(range), lend((span.start, span.stop, span.step), False), Py(0)))
+    if tag == DEQUE:
+        most = lend(ListCell(value).extra - 1, False) if ListCell(value).extra else python(None)
+        return python_result(python(collections.deque), lend(list(value), is_to_show), most)
     if tag == DICT:
         return python_result(python(dict), lend(list(value_of(PAIRS, Cell(value))), is_to_show))
     if kernel_has("has_sets"):

@@ -56,7 +56,7 @@ def joined_parts(parts: Sequence[Operand]) -> Operand:
 class Caller(Assembler):
     def __init__(self, unit: Unit, role: str) -> None:
         super().__init__(unit)
-        self.role = role
+        self.role, self.title = role, ""
         self.line = 0
         self.namespace: dict[str, Any] = {}
         self.handlers = [self.label()]
@@ -194,7 +194,15 @@ class Caller(Assembler):
             for name, each in signature.parameters.items()
         ])  # fmt: skip
 
+    def extended(self, function: Any) -> Any:
+        """The first of its `extensions`. From within one of those, the next, and last of all the function itself."""
+        chain = [*(table[function] for table in self.unit.spec.extensions if function in table), function]
+        names = [each.__name__ for each in chain[:-1]]
+        return chain[names.index(self.title) + 1 if self.title in names else 0]
+
     def call_with(self, function: Any, arguments: Sequence[Operand]) -> Operand:
+        is_generic = self.role == "kernel" or function in self.unit.library["generic"]
+        function = self.extended(function)
         given, result = parameter_types(function)
         arguments = [self.converted(*pair) for pair in zip(arguments, given, strict=True)]
         if function.role == "assembly":
@@ -205,7 +213,6 @@ class Caller(Assembler):
         if function.role == "allocator":
             return Operand(result, (self.get(f"call ptr {symbol}({typed_words(arguments)})"),))
         is_direct = function.role == "kernel" and self.role in ("kernel", "adapter")
-        is_generic = self.role == "kernel" or function in self.unit.library["generic"]
         cost = 1 if is_direct else 0 if function.role == "inline" else THROUGH_C
         self.goes_deeper |= function.role == "kernel"
         return self.called(symbol, arguments, result, cost, "noinline" * (self.is_cold and is_generic))

@@ -31,7 +31,7 @@ INSTRUCTIONS = {
 class Operator(Dispatcher):
     def __init__(self, unit: Unit, role: str) -> None:
         super().__init__(unit, role)
-        self.title = self.lost = ""
+        self.lost = ""
         self.site = 0
 
     def at_site(self, produce: Callable[[], Operand]) -> Operand:

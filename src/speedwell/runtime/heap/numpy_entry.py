@@ -1,0 +1,73 @@
+"""The class that a patch derives a heap kernel from if that meets NumPy. No other patch carries any of this."""
+
+import warnings
+from typing import Any
+
+from speedwell.runtime.guards.dispatch import UNBOUND, np
+from speedwell.runtime.guards.failures import Fallback
+from speedwell.runtime.guards.inputs import require
+from speedwell.runtime.heap.array_objects import OBJECT_EXTENSIONS
+from speedwell.runtime.heap.arrays import put_bytes_back
+from speedwell.runtime.heap.cells import Py
+from speedwell.runtime.heap.elementwise import OPERATOR_EXTENSIONS
+from speedwell.runtime.heap.entry import HeapKernel
+from speedwell.runtime.heap.giving import GIVING
+from speedwell.runtime.heap.indexing import CONTAINER_EXTENSIONS
+from speedwell.runtime.heap.numpy_api import needs_known_numpy
+from speedwell.runtime.heap.numpy_draws import DRAW_EXTENSIONS
+from speedwell.runtime.heap.numpy_scalars import SCALAR_EXTENSIONS
+from speedwell.runtime.heap.running import take_run_and_give
+from speedwell.runtime.native.language import outlined
+from speedwell.runtime.native.linking import Linked
+
+EVERY_WARNING_RAISES = ("error", None, Warning, None, 0)
+
+
+@outlined
+def run_or_put_back(errand: Py) -> None:
+    """A trial, too, hands nothing back."""
+    try:
+        take_run_and_give(errand)
+    except Fallback:
+        if not GIVING.has_begun:
+            put_bytes_back()
+        raise
+    if not GIVING.has_begun:
+        put_bytes_back()
+
+
+def is_numpys_own(function: Any) -> bool:
+    """`np.ma`, `np.emath` and SciPy have other functions of the same names, whose descriptions are the same."""
+    name = getattr(function, "__name__", "")
+    return function is next((vars(home)[name] for home in (np, np.linalg, np.random) if name in vars(home)), None)
+
+
+class NumpyKernel(HeapKernel):
+    extensions = (
+        DRAW_EXTENSIONS, OBJECT_EXTENSIONS, SCALAR_EXTENSIONS, OPERATOR_EXTENSIONS, CONTAINER_EXTENSIONS,
+        {take_run_and_give: run_or_put_back},
+    )  # fmt: skip
+
+    def check_links(self, module: dict[str, Any]) -> None:
+        modes = np.geterr()
+        is_usual = modes["under"] == "ignore" and {"ignore", "warn", "raise"}.issuperset(modes.values())
+        require(is_usual, "NumPy is set to report underflow, or to hand its errors to the program")
+        super().check_links(module)
+
+    def linked(self, is_recording: bool) -> Linked:
+        needs_known_numpy()
+        return super().linked(is_recording)
+
+    def enter(self, linked: Linked, *arguments: Any) -> None:
+        """Where NumPy warns, the kernel gives up. `catch_warnings` would make Python repeat its earlier warnings."""
+        filters: Any = warnings.filters
+        filters.insert(0, EVERY_WARNING_RAISES)
+        try:
+            linked.run(*arguments)
+        finally:
+            filters.remove(EVERY_WARNING_RAISES)
+
+    def code_for(self, thing: Any) -> tuple[int, Any, Any]:
+        found = super().code_for(thing)
+        is_namesake = found[0] and list(self.callables)[found[0] - 1].startswith("numpy.") and not is_numpys_own(thing)
+        return (0, UNBOUND, None) if is_namesake else found
