@@ -60,7 +60,7 @@ def test_a_stand_in_for_stdout_gets_the_same_calls(report, monkeypatch):
 
 def test_a_call_that_fails_writes_nothing(report, capsys):
     file = io.StringIO()
-    with pytest.raises(Exception, match="zero"):
+    with pytest.raises(Exception, match=":13: "):
         both_ways(report)[1](file, 5, True)
     assert file.getvalue() == capsys.readouterr().out == ""
 

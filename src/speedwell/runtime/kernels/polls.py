@@ -14,7 +14,7 @@ from speedwell.runtime.guards.dispatch import Fallback, np, numba
 from speedwell.runtime.kernels.arithmetic import intrinsic
 from speedwell.runtime.kernels.callbacks import call_compiled
 
-TRIP_MARK = np.frombuffer(TRIP_IN_HAND, np.int64)
+TRIP_MARK = np.frombuffer(memoryview(TRIP_IN_HAND), np.int64)
 """The same word, as a kernel takes it."""
 POLL_WORK = 1 << 22
 """Between two polls, in additions. A few milliseconds, or a tenth of a second if all loads miss the cache."""
