@@ -115,9 +115,9 @@ EXPRESSIONS = {
     ],
     "test": [
         "({node} is {maybe})", "({held} is {node})", "({list} is {held})", "({held} is not {dict})", "({held} is None)",
-        "({key} in {dict})", "({key} in {set})", "({node} in CROWD)", "({node} in {list})", "isinstance({any}, (Plain, list))",
-    "isinstance({any}, tuple)",
-        "hasattr({node}, 'note')", "(not {any})", "({int} < {int})", "(type({node}) is Plain)",
+        "({key} in {dict})", "({key} in {set})", "({node} in CROWD)", "({node} in {list})", "({int} < {int})",
+        "isinstance({any}, (Plain, list))", "isinstance({any}, tuple)", "hasattr({node}, 'note')", "(not {any})",
+        "(type({node}) is Plain)",
     ],
 }  # fmt: skip
 

@@ -1,9 +1,11 @@
 """Compiles a function as a heap kernel, and compares all that a call of it does with what the function does."""
 
+import functools
 import re
 import textwrap
 from dataclasses import dataclass
 
+import pytest
 from harness import load, region_of
 
 from speedwell.compiler.heap.library import loaded
@@ -13,7 +15,7 @@ from speedwell.verify.facts import difference
 from speedwell.verify.outcome import outcome_of
 
 HEADER = """\
-import bisect, copy, enum, functools, heapq, itertools, math, operator, random
+import bisect, copy, dataclasses, enum, functools, heapq, itertools, math, operator, random
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -93,3 +95,16 @@ def suite(source, bets=True):
 
 def cases_in(source):
     return re.findall(r"def (case_\w+)", source)
+
+
+def table_of(source, bets=False):
+    """A test of each case. The kernel must do the same as Python, or give up for the reason in the case's docstring."""
+    outcome = functools.cache(lambda: suite(source, bets))
+    reasons = dict(re.findall(r'def (case_\w+)\(\):\n +"(.+)"\n', source))
+
+    @pytest.mark.parametrize("name", cases_in(source))
+    def test(name):
+        found = outcome()(name)
+        assert reasons[name] in found if name in reasons else found == "same", found
+
+    return test

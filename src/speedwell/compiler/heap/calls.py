@@ -8,8 +8,9 @@ from typing import Any
 from speedwell.compiler.heap.draft import Known, Unsupported
 from speedwell.compiler.heap.expressions import Expressions, tuple_of
 from speedwell.compiler.heap.library import library, only_computes
-from speedwell.compiler.heap.members import definer_of, is_users_class, is_users_function, path_of_class
+from speedwell.compiler.heap.members import REPLACING, definer_of, is_users_class, is_users_function, path_of_class
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, generator_behind, has_quiet_loop
+from speedwell.compiler.heap.scopes import Variable
 from speedwell.runtime.heap.links import description_of, is_closure
 from speedwell.runtime.heap.numpy_entry import is_numpys_own
 from speedwell.runtime.native.members import takes_arguments
@@ -36,9 +37,14 @@ class Calls(Expressions):
                 if getattr(self.resolve(name), "thing", None) is super:
                     return self.inherited(node, inner, self.frame.mangled(method))
             case ast.Call(ast.Attribute(ast.Constant(str()) as glue, "join"), [ast.GeneratorExp() as parts], []):
-                return self.call("text_join", self.lower(glue), self.listed(parts))
+                if not self.needs_its_generator(node):
+                    self.draft.attributes.add("join")
+                    return ast.Call(ast.Attribute(self.lower(glue), "join"), [self.listed(parts)], [])
         callee = self.resolve(node.func)
         if not isinstance(callee, Known):
+            variable = self.scope.lookup(getattr(node.func, "id", ""))
+            if isinstance(variable, Variable) and (own := variable.frame.inner_functions.get(variable.name)):
+                return self.with_arguments(self.frame.mention(own), node, self.call("captured_by", callee))
             return self.with_arguments(callee, node)
         thing = callee.thing
         if is_users_class(thing) or is_users_function(getattr(thing, "__func__", thing)):
@@ -105,8 +111,17 @@ class Calls(Expressions):
         named = dict.fromkeys(str(each.arg) for each in node.keywords)
         return ast.Starred in map(type, node.args) or takes_arguments(function, [None] * first + node.args, named)
 
+    def needs_its_generator(self, node: ast.Call) -> bool:
+        """Its loop cannot run in place if a later argument calls something, or if a `StopIteration` could be caught."""
+        if not node.args or not isinstance(node.args[0], ast.GeneratorExp):
+            return False
+        later = [*node.args[1:], *(each.value for each in node.keywords)]
+        calls = (part for each in later if not isinstance(each, ast.Lambda) for part in ast.walk(each))
+        may_stop = ("caught", StopIteration) in self.draft.learned
+        return ast.Call in map(type, calls) or (may_stop and ast.Call in map(type, ast.walk(node.args[0])))
+
     def library_call(self, callee: Known, description: str, node: ast.Call) -> ast.expr:
-        plain = [] if ast.Starred in map(type, node.args) else node.args
+        plain = [] if ast.Starred in map(type, node.args) or self.needs_its_generator(node) else node.args
         named = {str(each.arg): each.value for each in node.keywords}
         if found := self.spelled_out(description, plain, named):
             return found
@@ -155,6 +170,10 @@ class Calls(Expressions):
                 )
             case "dict", [], [_, *_]:
                 return ast.Dict(list(map(ast.Constant, named)), self.each(list(named.values())))
+            case "dataclasses.replace", [value], _:
+                self.draft.attributes.add(REPLACING)
+                changes = [ast.keyword(key, lower(each)) for key, each in named.items()]
+                return ast.Call(ast.Attribute(lower(value), REPLACING), [], changes)
             case "isinstance", [value, classes], []:
                 return self.call("builtin_isinstance", lower(value), self.tested(classes))
             case "getattr" | "hasattr", [owner, ast.Constant(str(attribute)), *default], []:
@@ -166,6 +185,11 @@ class Calls(Expressions):
     def tested(self, classes: ast.expr) -> ast.expr:
         if isinstance(classes, ast.Tuple):
             return tuple_of(*map(self.tested, classes.elts))
+        if isinstance(classes, ast.BinOp) and isinstance(classes.op, ast.BitOr):
+            parts = [classes.left, classes.right]
+            return tuple_of(
+                *(self.call("builtin_type", part) if _is_none(part) else self.tested(part) for part in parts)
+            )
         if not isinstance(found := self.resolve(classes), Known):
             return found
         if found.path not in self.draft.variables:
@@ -206,3 +230,7 @@ def _is_inert(*nodes: ast.expr) -> bool:
     """Whether it makes no difference when they are evaluated."""
     parts = (part for node in nodes for part in ast.walk(node))
     return all(isinstance(part, ast.Constant | ast.UnaryOp | ast.USub | ast.Tuple | ast.Load) for part in parts)
+
+
+def _is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None

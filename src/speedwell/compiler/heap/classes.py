@@ -2,7 +2,9 @@
 
 import ast
 import copy
+import dataclasses
 import enum
+import functools
 import types
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,8 +20,11 @@ from speedwell.compiler.heap.generated import (
     is_generated,
     outside_text,
     refusing,
+    replacing,
 )
 from speedwell.compiler.heap.members import (
+    OF_CLASS,
+    REPLACING,
     attributes_stored_by,
     definer_of,
     is_frozen,
@@ -90,7 +95,12 @@ class Tables:
         draft, definer, member = self.draft, definer_of(cls, name), member_of_class(cls, name)
         key, title = (cls, name), f"{cls.__name__}.{name}"
         is_field = type(member).__name__ in ("member_descriptor", "_tuplegetter")
-        if name == "__ne__" and definer is object and definer_of(cls, "__eq__") is not object:
+        if name.startswith(OF_CLASS):
+            self.add_of_class(cls, name)
+        elif name == REPLACING:
+            if dataclasses.is_dataclass(cls):
+                self.methods[name][cls] = replacing(draft, cls, name)
+        elif name == "__ne__" and definer is object and definer_of(cls, "__eq__") is not object:
             lines = ["found = self.__eq__(other)", "return found if found is NotImplemented else not found"]
             self.methods[name][cls] = from_text(draft, key, title, "self, other", *lines)
         elif issubclass(cls, enum.Enum) and name in ("name", "value") and definer is enum.Enum:
@@ -109,8 +119,25 @@ class Tables:
         else:
             assert definer
             self.add_users(cls, name, member, f"{path_of_class(draft, definer)}.{name}")
+        if name == "__next__" and definer:
+            draft.learned.add(("caught", StopIteration))
         if name == "__lt__" and (sort_key := self.sort_key(cls)):
             self.methods["__sort_key__"][cls] = sort_key
+
+    def add_of_class(self, cls: type, key: str) -> None:
+        """For `type(self).name`."""
+        draft, name = self.draft, key.removeprefix(OF_CLASS)
+        definer, member, title = definer_of(cls, name), member_of_class(cls, name), f"{cls.__name__}.{name}"
+        if not definer or not is_users_class(definer) or isinstance(cls, enum.EnumType):
+            return
+        path = f"{path_of_class(draft, definer)}.{name}"
+        if type(member) in (staticmethod, classmethod):
+            self.add_users(cls, key, member, path)
+        elif not hasattr(type(member), "__get__"):
+            self.add_users(cls, key, member, path)
+            if definer is cls:
+                line = f"{outside_text(draft, path)} = value"
+                self.setters[key][cls] = from_text(draft, (cls, key, "set"), f"set_{title}", "self, value", line)
 
     def add_users(self, cls: type, name: str, member: Any, path: str) -> None:
         draft, key, title = self.draft, (cls, name), f"{cls.__name__}.{name}"
@@ -124,6 +151,10 @@ class Tables:
             self.setters[name][cls] = (
                 self.plain(member.fset, f"{path}.fset") if member.fset else refusing(draft, cls, name)
             )
+        elif type(member) is functools.cached_property and member.attrname == name:
+            draft.stored.add(name)
+            lines = [f"self.{name} = value = {self.plain(member.func, f'{path}.func')}(self)", "return value"]
+            self.getters[name][cls] = from_text(draft, key, f"{title}.cached", "self", *lines)
         elif type(member) is classmethod and is_users_function(function) and not is_closure(function):
             self.methods[name][cls] = users_function(draft, function, f"{path}.__func__", cls, ignores_first=True)
         elif is_users_function(function) and not is_closure(function):
@@ -140,7 +171,9 @@ class Tables:
         elif hasattr(type(member), "__get__") or name.startswith("__"):
             raise Unsupported("it is a descriptor")
         else:
-            self.getters[name][cls] = from_text(draft, path, title, "self", f"return {outside_text(draft, path)}")
+            self.getters[name][cls] = from_text(
+                draft, path, title, "self", f"return class_datum({outside_text(draft, path)})"
+            )
 
     def plain(self, function: Any, path: str) -> str:
         if not is_users_function(function) or is_closure(function):
@@ -161,8 +194,8 @@ class Tables:
         source = definition_of(member.__code__) if is_users_function(member) and not is_closure(member) else None
         match source:
             case ast.FunctionDef(
-                _, ast.arguments([], [one, other]), [ast.Return(ast.Compare(left, [ast.Lt()], [right]))]
-            ):
+                _, ast.arguments([], [one, other]), [*before, ast.Return(ast.Compare(left, [ast.Lt()], [right]))]
+            ) if len(before) == (ast.get_docstring(source) is not None):
                 mirrored = copy.deepcopy(left)
                 for node in ast.walk(mirrored):
                     if isinstance(node, ast.Call | ast.NamedExpr) or getattr(node, "id", "") == other.arg:
@@ -187,7 +220,7 @@ class Tables:
             for name in sorted(self.draft.attributes)
             if type(member_of_class(cls, name)) is types.MemberDescriptorType
         ]
-        own += sorted(self.draft.stored)
+        own += sorted(name for name in self.draft.stored if not name.startswith(OF_CLASS))
 
         def is_field(name: str) -> bool:
             member = type(member_of_class(cls, name))
@@ -208,6 +241,17 @@ class Tables:
         return {
             "named_tuples": [cls for cls in classes if issubclass(cls, tuple)],
             "unhashable": [cls for cls in classes if cls.__hash__ is None],
+            "own_equality": [
+                cls
+                for cls in classes
+                if any(is_users_function(member_of_class(cls, name)) for name in ("__hash__", "__eq__"))
+            ],
+            "ordered_by_fields": [
+                cls
+                for cls in classes
+                if definer_of(cls, "__lt__") is definer_of(cls, "__eq__")
+                and all(is_generated(member_of_class(cls, name)) for name in ("__lt__", "__eq__"))
+            ],
             "frozen": list(filter(is_frozen, classes)),
             "enumerations": [cls for cls in classes if issubclass(cls, enum.Enum)],
             "uncopyable": [

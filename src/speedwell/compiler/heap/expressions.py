@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from speedwell.compiler.heap.draft import Known, Unsupported
-from speedwell.compiler.heap.members import definer_of, is_users_class, is_users_function, path_of_class
+from speedwell.compiler.heap.members import OF_CLASS, definer_of, is_users_class, is_users_function, path_of_class
 from speedwell.compiler.heap.scopes import Scope, outside_name
 from speedwell.runtime.guards.stamps import names_bound
 from speedwell.runtime.heap.links import is_closure
@@ -90,6 +90,10 @@ class Expressions:
         if name == "__dict__" or (name.startswith("__") and not name.endswith("__")):
             raise Unsupported(f"`{name}` is not supported")
         self.draft.attributes.add(name)
+        match owner:
+            case ast.Call(ast.Name("builtin_type"), [thing]) if not name.startswith("__"):
+                self.draft.attributes.add(OF_CLASS + name)
+                return ast.Attribute(thing, OF_CLASS + name)
         if is_store and getattr(owner, "id", None) != self.frame.first_parameter:
             self.draft.stored.add(name)
         return ast.Attribute(self.as_value(owner), name)

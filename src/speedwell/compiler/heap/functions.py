@@ -50,14 +50,16 @@ class Functions(Statements):
 
     def closure(self, node: Definition | ast.GeneratorExp) -> ast.expr:
         inner = Functions(Scope(self.frame.inner(), self.scope))
-        name = self.draft.new_name(
-            f"{getattr(node, 'name', type(node).__name__.lower().removesuffix('exp'))}_{node.lineno}"
+        own = getattr(node, "name", "")
+        reserved = self.frame.inner_functions.get(getattr(self.scope.lookup(own), "name", ""))
+        name = reserved or self.draft.new_name(
+            f"{own or type(node).__name__.lower().removesuffix('exp')}_{node.lineno}"
         )
         given: list[ast.expr] = []
         if isinstance(node, ast.GeneratorExp):
             if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
                 raise Unsupported("`:=` is not supported in a generator that is kept")
-            given = [self.call("builtin_iter", self.only_read(node.generators[0].iter))]
+            given = [self.call("walker_of", self.only_read(node.generators[0].iter))]
             written, defaults = inner.written(name, node, _generator_function(node), {}), {}
         else:
             values = {own: self.lower(value) for own, value in defaulted(node.args)}
@@ -68,12 +70,25 @@ class Functions(Statements):
         parts = {
             own: ast.Name(self.frame.box_of(variable)) for variable, own in inner.frame.captured.items()
         } | defaults
-        self.draft.functions[name] = inner.with_captured(written, list(parts)) if parts else written
-        captured: list[ast.expr] = [tuple_of(*parts.values())] * bool(parts)
+        self.draft.functions[name] = inner.with_captured(written, list(parts)) if parts or reserved else written
+        captured: list[ast.expr] = [tuple_of(*parts.values())] * bool(parts or reserved)
         if given:
             return self.call(name, *captured, *given)
-        code = self.call("code_of", self.frame.mention(name), ast.Constant(bool(parts)))
+        code = self.call("code_of", self.frame.mention(name), ast.Constant(bool(captured)))
         return self.call("new_function", code, *captured or [self.frame.mention("ABSENT")])
+
+    def name_inner_functions(self, body: Sequence[ast.stmt], variables: Sequence[Variable]) -> None:
+        """Keywords are bound beforehand, so such a call has to name its function, which may not be written yet."""
+        parts = [part for node in body for part in ast.walk(node)]
+        called = {getattr(part.func, "id", "") for part in parts if isinstance(part, ast.Call) and part.keywords}
+        shared = {name for part in parts if isinstance(part, ast.Nonlocal) for name in part.names}
+        for node in body:
+            if isinstance(node, ast.FunctionDef) and node.name in called - shared and not node.decorator_list:
+                variable = self.scope.lookup(node.name)
+                is_alone = node.name not in names_bound([each for each in body if each is not node])
+                if isinstance(variable, Variable) and variable in variables and is_alone:
+                    name = self.frame.inner_functions[variable.name] = self.draft.new_name(f"{node.name}_{node.lineno}")
+                    self.draft.functions[name] = definition(name, plain_parameters(), [])
 
     def with_captured(self, written: ast.FunctionDef, names: Sequence[str]) -> ast.FunctionDef:
         first = self.frame.fresh("captured")
@@ -99,17 +114,19 @@ class Functions(Statements):
         scope.meanings |= dict.fromkeys(declared_in(body, ast.Global)) | self.imports_in(body)
         own = names_bound(body) - declared_in(body, ast.Global) - declared_in(body, ast.Nonlocal)
         variables = scope.declare(key, sorted(own - {each.arg for each in listed} - {*self.imports_in(body)}))
+        spelled = {each.arg: each.arg for each in listed} | {each.key[2]: each.name for each in parameters}
         start: list[ast.stmt] = []
         for each, value in defaults.items():
             if not isinstance(value, ast.Constant):
                 start.append(
                     ast.If(
-                        self.call("is_absent", self.call("as_it_is", ast.Name(each))),
-                        [assignment(ast.Name(each), value)],
+                        self.call("is_absent", self.call("as_it_is", ast.Name(spelled[each]))),
+                        [assignment(ast.Name(spelled[each]), value)],
                         [],
                     )
                 )
         start += self.boxing(parameters, variables)
+        self.name_inner_functions(body, variables)
         lowered = self.block(body)
         if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in walk_scope(body)):
             if not any(isinstance(part, ast.Yield) for part in walk_scope(lowered)):
@@ -124,12 +141,25 @@ class Functions(Statements):
             value = defaults.get(each.arg)
             return value if value is None or isinstance(value, ast.Constant) else self.frame.mention("ABSENT")
 
-        parts = [[ast.arg(each.arg) for each in group] for group in (old.posonlyargs, old.args, old.kwonlyargs)]
+        parts = [
+            [ast.arg(spelled[each.arg]) for each in group] for group in (old.posonlyargs, old.args, old.kwonlyargs)
+        ]
+        rest = old.vararg and ast.arg(spelled[old.vararg.arg])
         new = ast.arguments(
-            parts[0], parts[1], old.vararg and ast.arg(old.vararg.arg), parts[2], list(map(usual, old.kwonlyargs)),
+            parts[0], parts[1], rest, parts[2], list(map(usual, old.kwonlyargs)),
             None, list(filter(None, map(usual, [*old.posonlyargs, *old.args]))),
         )  # fmt: skip
-        return definition(name, new, start + lowered)
+        return definition(name, new, self.with_unassigned(variables, start + lowered))
+
+    def with_unassigned(self, variables: Sequence[Variable], body: list[ast.stmt]) -> list[ast.stmt]:
+        """The translator knows a variable by its assignments, which may all have been left to the original."""
+        parts = [part for node in body for part in ast.walk(node)]
+        waiting = [target for part in parts for target in getattr(part, "targets", [getattr(part, "target", None)])]
+        for target in waiting:
+            waiting += getattr(target, "elts", [target.value] if isinstance(target, ast.Starred) else [])
+        unassigned = {getattr(part, "id", None) for part in parts} - {getattr(target, "id", None) for target in waiting}
+        names = [each.name for each in variables if each.name in unassigned]
+        return [*(assignment(ast.Name(name), self.frame.mention("ABSENT")) for name in names), *body]
 
     def boxing(self, given: Sequence[Variable], others: Sequence[Variable]) -> list[ast.stmt]:
         return [
@@ -252,16 +282,15 @@ def region_function(draft: Draft, region: Region) -> tuple[ast.FunctionDef, list
     first_read = read_before_assigned(region.body)
     loaded = [each for each in others if each.key[2] in own and each.key[2] in first_read]
     start = [assignment(ast.Name(each.name), frame.call("as_it_is", draft.variable(each.key[2]))) for each in loaded]
-    unassigned = [each for each in others if each.key[2] in first_read - bound and not each.is_boxed]
-    start += [assignment(ast.Name(each.name), frame.mention("ABSENT")) for each in unassigned]
     start += writer.boxing([*given, *loaded], [each for each in others if each not in loaded])
+    writer.name_inner_functions(region.body, [each for each in others if each not in loaded])
     parts = [writer.placed(node) for node in region.body]
     if region.kind == "trips" and isinstance(loop := parts[-1][0], ast.For):
         loop.iter = frame.call("walk_ahead", writer.lower(ast.Name(AHEAD)))
         loop.body.insert(0, ast.Expr(frame.call("next_trip")))
     results = [_output(writer, name) for name in region.outputs] if not region.gives_a_value else []
     end = ast.Return(tuple_of(*results or [ast.Constant(None)]))
-    body = [*start, *(node for part in parts for node in part), end]
+    body = writer.with_unassigned(others, [*start, *(node for part in parts for node in part), end])
     return definition("main", plain_parameters(*(each.name for each in given)), body), parts
 
 

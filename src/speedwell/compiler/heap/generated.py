@@ -166,6 +166,17 @@ def compared_fields(definer: Any, owner: str) -> str:
     return _tuple_text(f"{owner}.{each.name}" for each in dataclasses.fields(definer) if each.compare)
 
 
+def replacing(draft: Draft, cls: Any, name: str) -> str:
+    """For `_replace` and `dataclasses.replace`."""
+    is_tuple = issubclass(cls, tuple)
+    names = list(cls._fields) if is_tuple else [each.name for each in dataclasses.fields(cls) if each.init]
+    if (made := constructor(draft, cls)) in names or "_self" in names or set(names) & set(_IN_CONSTRUCTORS):
+        raise Unsupported("a field has a name that a kernel cannot use")
+    given = (f"{each}=_self.{each} if is_absent(as_it_is({each})) else {each}" for each in names)
+    parameters = ", ".join(["_self", "/", *["*"] * bool(names), *(f"{each}=ABSENT" for each in names)])
+    return from_text(draft, (cls, name), f"{cls.__name__}.replace", parameters, f"return {made}({', '.join(given)})")
+
+
 def generated_method(draft: Draft, cls: type, name: str) -> str | None:
     """For one that a library has put in the class."""
     definer: Any = definer_of(cls, name)
@@ -188,6 +199,8 @@ def generated_method(draft: Draft, cls: type, name: str) -> str | None:
         parts = _tuple_text(f"{each + '='!r} + builtin_repr(self.{each})" for each in shown)
         text = f"{(cls.__name__ if is_tuple else cls.__qualname__) + '('!r} + text_join(', ', {parts}) + ')'"
         return from_text(draft, key, title, "self", f"return {text}")
+    if name == "_replace" and getattr(member, "__globals__", {}).get("__name__") == "collections":
+        return replacing(draft, cls, name)
     if not is_generated(member) or not dataclasses.is_dataclass(definer):
         return None
     if name in _ORDER:

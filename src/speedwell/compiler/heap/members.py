@@ -12,6 +12,12 @@ from typing import Any
 from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.runtime.guards.dispatch import UNBOUND
 from speedwell.runtime.guards.failures import is_called_library
+from speedwell.runtime.heap.links import functions_within
+
+OF_CLASS = "_of_its_class_"
+"""Before the name of an attribute that is looked up on an object's class."""
+REPLACING = "_with_fields_replaced"
+"""The method that stands for `dataclasses.replace`."""
 
 _KNOWN_BASES = (object, abc.ABC, typing.Generic, enum.Enum, tuple)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__", "__array__")
@@ -47,9 +53,7 @@ def slots_of(cls: type) -> list[str]:
 
 def functions_in(cls: type) -> Iterator[types.FunctionType]:
     for member in (each for base in cls.__mro__ for each in vars(base).values()):
-        yield from filter(
-            is_users_function, (member, getattr(member, "fset", None) if type(member) is property else None)
-        )
+        yield from filter(is_users_function, functions_within(member))
 
 
 def attributes_stored_by(cls: type) -> list[str]:

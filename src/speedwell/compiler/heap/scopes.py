@@ -10,8 +10,9 @@ from speedwell.compiler.heap.draft import Draft, Known, Unsupported, reserved_na
 from speedwell.runtime.guards.dispatch import UNBOUND
 from speedwell.runtime.guards.failures import is_called_library
 from speedwell.runtime.guards.stamps import names_bound
+from speedwell.runtime.heap.lending import CHANGING_TYPES
 from speedwell.runtime.heap.links import description_of, is_closure
-from speedwell.runtime.native.expressions import SHARED
+from speedwell.runtime.native.expressions import OUTSIDE, SHARED
 
 
 @dataclass(eq=False)
@@ -29,6 +30,9 @@ class Frame:
     names: set[str] = field(default_factory=set)
     mentions: set[str] = field(default_factory=set)
     captured: dict["Variable", str] = field(default_factory=dict)
+
+    inner_functions: dict[str, str] = field(default_factory=dict)
+    """By a variable that only one `def` assigns, and that is called with keywords: the kernel's function."""
 
     def inner(self) -> "Frame":
         return Frame(self.draft, self.path, self.namespace, self.class_name, parent=self)
@@ -88,7 +92,7 @@ class Scope:
         """Parameters keep their names, since callers use them."""
         variables = []
         for name in names:
-            own = name if as_they_are else self.frame.fresh(name)
+            own = name if as_they_are and name not in (OUTSIDE, SHARED) else self.frame.fresh(name)
             self.frame.names.add(own)
             variables.append(Variable(self.frame, own, ("boxed", id(node), name)))
             self.meanings[name] = variables[-1]
@@ -124,6 +128,8 @@ def is_fixed(thing: object, module: dict[str, Any]) -> bool:
     """Whether its description says all about it."""
     if thing is NotImplemented:
         return True
+    if type(getattr(thing, "__self__", None)) in CHANGING_TYPES:
+        return False
     if thing is UNBOUND or description_of(thing, module, ()).startswith("?"):
         return False
     if type(thing) is types.FunctionType and not is_called_library(thing.__globals__.get("__name__")):

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from speedwell.compiler.heap.calls import Calls
 from speedwell.compiler.heap.draft import Exit, Known, Unsupported
 from speedwell.compiler.heap.patterns import Pattern, all_of
+from speedwell.compiler.heap.scopes import Variable
+from speedwell.runtime.guards.stamps import walk_scope
 from speedwell.runtime.native.language import CATCHABLE
 
 PLACE = "place"
@@ -82,29 +84,25 @@ class Statements(Calls):
                 return [ast.While(lower(test), block(body), block(orelse))]
             case ast.For(target, items, body, orelse):
                 return [ast.For(self.target(target), self.only_read(items), block(body), block(orelse), lineno=0)]
-            case ast.Delete(targets) if all(isinstance(each, ast.Subscript) for each in targets):
-                return [ast.Expr(self.deletion(each)) for each in targets if isinstance(each, ast.Subscript)]
-            case ast.Assert(test, None | ast.Constant()):
+            case ast.Delete(targets):
+                return [step for each in targets for step in self.forgetting(each)]
+            case ast.Assert(test, message):
                 self.draft.uses.add("assert")
-                failure = self.failure("AssertionError", "an assertion fails")
-                return [ast.If(ast.UnaryOp(ast.Not(), lower(test)), [failure], [])]
-            case ast.Assert(test):
-                self.draft.uses.add("assert")
-                return [
-                    ast.If(ast.UnaryOp(ast.Not(), lower(test)), [self.failure("Fallback", "an assertion fails")], [])
-                ]
-            case ast.Raise(error, None) if error and (kind := self.catchable_kind(error)):
-                return [self.failure(kind.__name__, f"it raises {kind.__name__}")]
+                failure = self.raising(AssertionError, [message] if message else [], "an assertion fails")
+                return [ast.If(ast.UnaryOp(ast.Not(), lower(test)), failure, [])]
+            case ast.Raise(error, None | ast.Constant(None)) if error and (kind := self.catchable_kind(error)):
+                return self.raising(kind, getattr(error, "args", []), f"it raises {kind.__name__}")
             case ast.Raise():
                 raise Unsupported("it raises an error")
             case ast.Try(body, handlers, orelse, []):
                 return self.attempt(body, handlers, orelse)
+            case ast.Try():
+                return self.finishing(node)
             case ast.Match(subject, cases):
                 return self.matching(subject, cases)
             case ast.FunctionDef(name):
                 return [assignment(self.target(ast.Name(name)), self.decorated(node))]
-        word = "finally" if isinstance(node, ast.Try) else "del" if isinstance(node, ast.Delete) else ""
-        raise Unsupported(f"`{word or _WORDS.get(type(node), type(node).__name__.lower())}` is not supported here")
+        raise Unsupported(f"`{_WORDS.get(type(node), type(node).__name__.lower())}` is not supported here")
 
     def is_imported(self, alias: ast.alias) -> bool:
         return isinstance(self.scope.meanings.get(alias.asname or alias.name.partition(".")[0]), Known)
@@ -120,11 +118,63 @@ class Statements(Calls):
 
     def catchable_kind(self, error: ast.expr) -> type | None:
         if isinstance(error, ast.Call):
-            if error.keywords or not all(isinstance(each, ast.Constant) for each in error.args):
+            if error.keywords or ast.Starred in map(type, error.args):
                 return None
             error = error.func
         kind = getattr(self.resolve(error), "thing", None)
         return kind if kind in CATCHABLE else None
+
+    def raising(self, kind: type, arguments: list[ast.expr], reason: str) -> list[ast.stmt]:
+        """Where nothing could catch it, the original raises it, and works out the message."""
+        if ("caught", kind) not in self.draft.learned and not all(isinstance(each, ast.Constant) for each in arguments):
+            return [self.failure("Fallback", reason)]
+        effects = [ast.Expr(self.lower(each)) for each in arguments if not isinstance(each, ast.Constant)]
+        return [*effects, self.failure(kind.__name__, reason)]
+
+    def finishing(self, node: ast.Try) -> list[ast.stmt]:
+        """The last steps are copied to each way out. An error on such a way makes the kernel give up."""
+        leaps = (ast.Yield, ast.YieldFrom, ast.Return, ast.Break, ast.Continue)
+        if any(isinstance(part, leaps) for part in walk_scope(node.finalbody)) or any(
+            isinstance(part, leaps[:2]) for part in walk_scope([node])
+        ):
+            raise Unsupported("`finally` is not supported with a `yield`, or with a jump of its own")
+
+        def guarded(body: list[ast.stmt]) -> ast.stmt:
+            kinds = ast.Tuple([ast.Name(kind.__name__) for kind in CATCHABLE])
+            return ast.Try(
+                body,
+                [ast.ExceptHandler(kinds, None, [self.failure("Fallback", "an error passes a `finally`")])],
+                [],
+                [],
+            )
+
+        def with_last_steps(body: list[ast.stmt], jumps: tuple[type, ...]) -> list[ast.stmt]:
+            steps: list[ast.stmt] = []
+            for step in body:
+                if isinstance(step, ast.Return) and step.value:
+                    result = ast.Name(self.frame.fresh("result"))
+                    steps.append(assignment(result, step.value))
+                    step.value = result
+                steps += [guarded(self.block(node.finalbody)), step] if isinstance(step, jumps) else [step]
+                for part in (step, *getattr(step, "handlers", ())):
+                    if hasattr(part, "body"):
+                        part.body = with_last_steps(
+                            part.body, (ast.Return,) if isinstance(part, ast.For | ast.While) else jumps
+                        )
+                if hasattr(step, "orelse"):
+                    step.orelse = with_last_steps(step.orelse, jumps)
+            return steps
+
+        inner = self.attempt(node.body, node.handlers, node.orelse)
+        return [guarded(with_last_steps(inner, leaps)), *self.block(node.finalbody)]
+
+    def forgetting(self, node: ast.expr) -> list[ast.stmt]:
+        if isinstance(node, ast.Subscript):
+            return [ast.Expr(self.deletion(node))]
+        variable = self.scope.lookup(node.id) if isinstance(node, ast.Name) and not self.is_in_main else None
+        if not isinstance(variable, Variable) or variable.frame is not self.frame:
+            raise Unsupported("`del` is not supported here")
+        return [ast.Expr(self.lower(node)), assignment(self.target(node), self.frame.mention("ABSENT"))]
 
     def attempt(
         self, body: list[ast.stmt], handlers: list[ast.ExceptHandler], orelse: list[ast.stmt]
@@ -136,7 +186,10 @@ class Statements(Calls):
             classes = tuple(getattr(kind, "thing", None) for kind in kinds) or (Exception,)
             if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in classes):
                 raise Unsupported("it waits for an interrupt, or for errors that are not fixed", handler.type)
-            if caught := [ast.Name(kind.__name__) for kind in CATCHABLE if issubclass(kind, classes)]:  # type: ignore[arg-type]
+            if not kinds and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in walk_scope(body)):
+                raise Unsupported("a bare `except` around a `yield` also runs when the generator is dropped")
+            if caught := [kind for kind in CATCHABLE if issubclass(kind, classes)]:  # type: ignore[arg-type]
+                self.draft.learned.update(("caught", kind) for kind in caught)
                 is_looked_at = any(
                     getattr(part, "id", None) == handler.name for part in ast.walk(handler) if handler.name
                 )
@@ -147,7 +200,7 @@ class Statements(Calls):
                 )
                 if handler.name:
                     steps.insert(0, assignment(self.target(ast.Name(handler.name)), self.frame.mention("ABSENT")))
-                lowered.append(ast.ExceptHandler(ast.Tuple(list(caught)), None, steps))
+                lowered.append(ast.ExceptHandler(ast.Tuple([ast.Name(kind.__name__) for kind in caught]), None, steps))
         if not lowered:
             return [ast.If(ast.Constant(True), self.block([*body, *orelse]), [])]
         return [ast.Try(self.block(body), lowered, self.block(orelse), [])]

@@ -15,6 +15,7 @@ from speedwell.compiler.heap.members import enrol, is_users_class, is_users_func
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, has_quiet_loop, is_numpys
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
+from speedwell.runtime.heap.lending import CHANGING_TYPES
 from speedwell.runtime.heap.links import description_of, is_closure, is_simple_default
 from speedwell.runtime.heap.numpy_entry import is_numpys_own
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
@@ -50,6 +51,8 @@ def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
         draft.uses.add("new_set")
     if kind in (list, tuple, set, frozenset, collections.deque):
         return list(thing)
+    if kind is collections.Counter:
+        draft.uses.add("collections_counter")
     if kind in (dict, collections.defaultdict, collections.OrderedDict, collections.Counter):
         return [] if "__builtins__" in thing else [*thing, *thing.values(), getattr(thing, "default_factory", None)]
     if kind is types.CellType:
@@ -96,6 +99,11 @@ def _make_callable(draft: Draft, thing: Any) -> list[Any]:
         draft.uses.add(native.__name__)
     elif description.startswith("random.Random.") and (method := library().methods.get(thing.__name__, {}).get(RANDOM)):
         draft.callables[description] = method.__name__, True
+    elif (tag := CHANGING_TYPES.get(type(getattr(thing, "__self__", None)))) and tag in library().methods.get(
+        thing.__name__, ()
+    ):
+        draft.callables[description] = library().methods[thing.__name__][tag].__name__, True
+        return [thing.__self__]
     elif description in _OPERATORS:
         text = f"return left {_OPERATORS[description]} right"
         draft.callables[description] = from_text(draft, description, description, "left, right, /", text), False

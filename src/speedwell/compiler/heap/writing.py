@@ -88,6 +88,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
         *(f"{tag(cls)} = {draft.tag_of(cls)}" for cls in classes),
         *_table("fields", (f"{tag(cls)}: {tuple(tables.fields_of(cls))!r}" for cls in classes)),
         *(f"{group} = {tags(among)}" for group, among in tables.groups().items() if among),
+        *["has_counters = True"] * ("collections_counter" in draft.uses),
         *["has_sets = True"] * draft.has_sets,
         *_table("subclasses", (f"{tag(base)}: {tags(among)}" for base, among in derived.items() if among)),
         *(

@@ -71,6 +71,7 @@ class InstanceCell(Cell):
     """Like a tuple, which a named tuple also is. One that was taken has its first values again behind the rest."""
 
     assigned: int
+    assigned_is_also = "TupleCell.length"
     fields: Annotated[Slots, 0]
 
 
@@ -188,8 +189,11 @@ class BoxCell(Cell):
 class GeneratorCell(Cell):
     code: int
     stage: int
-    """0 before it starts, then the number of a `yield`, and -1 while it runs and once it has ended."""
+    """0 before it starts, the number of the `yield` at which it waits, `UNDER_WAY` or `ENDED`."""
     unused: int
+
+
+UNDER_WAY, ENDED = -1, -2
 
 
 @inline

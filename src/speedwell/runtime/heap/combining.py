@@ -4,12 +4,25 @@ from collections.abc import Iterator
 
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import TupleCell, is_absent, is_real
+from speedwell.runtime.heap.comparing import is_same_item
 from speedwell.runtime.heap.folding import builtin_all
 from speedwell.runtime.heap.lists import builtin_tuple
 from speedwell.runtime.heap.making import new_tuple, push
 from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.walking import builtin_iter, starmapped
-from speedwell.runtime.native.language import ABSENT, INT, Value, Words, inline, native, replaces, tag_of, zero_bytes
+from speedwell.runtime.heap.walking import resume, starmapped, walker_of
+from speedwell.runtime.native.language import (
+    ABSENT,
+    INT,
+    Struct,
+    Value,
+    Words,
+    inline,
+    native,
+    replaces,
+    size_of,
+    tag_of,
+    zero_bytes,
+)
 
 ENDLESS = 2**62
 
@@ -125,7 +138,7 @@ def itertools_chain(*sources: Value) -> Value:
 @inline
 @replaces("itertools.chain.from_iterable")
 def itertools_chain_from_iterable(sources: Value, /) -> Value:
-    return chained_items(builtin_iter(sources))
+    return chained_items(walker_of(sources))
 
 
 @native
@@ -160,7 +173,7 @@ def itertools_repeat(object: Value, times: int = ENDLESS) -> Iterator[Value]:
 @inline
 @replaces("itertools.cycle")
 def itertools_cycle(items: Value, /) -> Value:
-    return cycling(builtin_iter(items), [])
+    return cycling(walker_of(items), [])
 
 
 @native
@@ -175,29 +188,32 @@ def cycling(items: Value, seen: Value) -> Iterator[Value]:
 
 @inline
 @replaces("itertools.islice")
-def itertools_islice(items: Value, first: int, second: Value = ABSENT, /) -> Value:
-    start, stop = (0, first) if is_absent(second) else (first, ENDLESS if second is None else int(second))
-    if start < 0 or stop < 0:
+def itertools_islice(items: Value, first: Value, second: Value = ABSENT, third: Value = None, /) -> Value:
+    start = 0 if is_absent(second) or first is None else int(first)
+    last = first if is_absent(second) else second
+    stop, step = ENDLESS if last is None else int(last), 1 if third is None else int(third)
+    if start < 0 or stop < 0 or step < 1:
         raise ValueError("`islice` is given a negative bound")
-    return items_between(builtin_iter(items), start, stop)
+    return items_between(walker_of(items), start, stop, step)
 
 
 @native
-def items_between(items: Value, start: int, stop: int) -> Iterator[Value]:
+def items_between(items: Value, start: int, stop: int, step: int) -> Iterator[Value]:
     for at, item in zip(range(stop if stop > start else start), items):
-        if at >= start:
+        if at >= start and (step == 1 or (at - start) % step == 0):
             yield item
 
 
 @inline
 @replaces("itertools.accumulate")
-def itertools_accumulate(iterable: Value, func: Value = None) -> Value:
-    return running_totals(builtin_iter(iterable), func)
+def itertools_accumulate(iterable: Value, func: Value = None, *, initial: Value = None) -> Value:
+    return running_totals(walker_of(iterable), func, ABSENT if initial is None else initial)
 
 
 @native
-def running_totals(items: Value, function: Value) -> Iterator[Value]:
-    total = ABSENT
+def running_totals(items: Value, function: Value, total: Value) -> Iterator[Value]:
+    if not is_absent(total):
+        yield total
     for item in items:
         total = item if is_absent(total) else total + item if function is None else function(total, item)
         yield total
@@ -206,7 +222,7 @@ def running_totals(items: Value, function: Value) -> Iterator[Value]:
 @inline
 @replaces("itertools.pairwise")
 def itertools_pairwise(items: Value, /) -> Value:
-    return neighbouring(builtin_iter(items))
+    return neighbouring(walker_of(items))
 
 
 @native
@@ -221,4 +237,124 @@ def neighbouring(items: Value) -> Iterator[Value]:
 @inline
 @replaces("itertools.starmap")
 def itertools_starmap(function: Value, items: Value, /) -> Value:
-    return starmapped(function, builtin_iter(items))
+    return starmapped(function, walker_of(items))
+
+
+@inline
+@replaces("itertools.takewhile")
+def itertools_takewhile(test: Value, items: Value, /) -> Value:
+    return items_while(test, walker_of(items))
+
+
+@native
+def items_while(test: Value, items: Value) -> Iterator[Value]:
+    for item in items:
+        if not test(item):
+            return
+        yield item
+
+
+@inline
+@replaces("itertools.dropwhile")
+def itertools_dropwhile(test: Value, items: Value, /) -> Value:
+    return items_after(test, walker_of(items))
+
+
+@native
+def items_after(test: Value, items: Value) -> Iterator[Value]:
+    has_begun = False
+    for item in items:
+        if has_begun := has_begun or not test(item):
+            yield item
+
+
+@inline
+@replaces("itertools.filterfalse")
+def itertools_filterfalse(test: Value, items: Value, /) -> Value:
+    return items_failing(test, walker_of(items))
+
+
+@native
+def items_failing(test: Value, items: Value) -> Iterator[Value]:
+    for item in items:
+        if not (item if test is None else test(item)):
+            yield item
+
+
+@inline
+@replaces("itertools.compress")
+def itertools_compress(data: Value, selectors: Value) -> Value:
+    return items_selected(walker_of(data), walker_of(selectors))
+
+
+@native
+def items_selected(items: Value, selectors: Value) -> Iterator[Value]:
+    for item, is_selected in zip(items, selectors):
+        if is_selected:
+            yield item
+
+
+@native
+@replaces("itertools.zip_longest")
+def itertools_zip_longest(*sources: Value, fillvalue: Value = None) -> Value:
+    return zipped_to_the_longest([walker_of(source) for source in sources], fillvalue)
+
+
+@native
+def zipped_to_the_longest(iterators: Value, filling: Value) -> Iterator[Value]:
+    while True:
+        made, has_any = new_tuple(len(iterators)), False
+        for at in range(len(iterators)):
+            item = resume(iterators[at])
+            TupleCell(made).items[at] = filling if is_absent(item) else item
+            has_any = has_any or not is_absent(item)
+        if not has_any:
+            return
+        yield made
+
+
+class Grouping(Struct):
+    items: Value
+    function: Value
+    item: Value
+    """The next, or `ABSENT` if it has not been fetched."""
+    key: Value
+    number: int
+    """Of the one group that may still go on."""
+
+
+@inline
+@replaces("itertools.groupby")
+def itertools_groupby(iterable: Value, key: Value = None) -> Value:
+    grouping = Grouping(allocate(size_of(Grouping)))
+    grouping.items, grouping.function = walker_of(iterable), key
+    return groups_of(grouping)
+
+
+@native
+def has_next_in(grouping: Grouping) -> bool:
+    if is_absent(grouping.item):
+        if is_absent(item := resume(grouping.items)):
+            return False
+        function = grouping.function
+        grouping.key, grouping.item = item if function is None else function(item), item
+    return True
+
+
+@native
+def groups_of(grouping: Grouping) -> Iterator[Value]:
+    key = ABSENT
+    while has_next_in(grouping):
+        if not is_absent(key) and is_same_item(key, grouping.key):
+            grouping.item = ABSENT
+        else:
+            key = grouping.key
+            yield key, group_of(grouping, key, grouping.number)
+            grouping.number += 1
+
+
+@native
+def group_of(grouping: Grouping, key: Value, number: int) -> Iterator[Value]:
+    while grouping.number == number and has_next_in(grouping) and is_same_item(key, grouping.key):
+        item, grouping.item = grouping.item, ABSENT
+        yield item

@@ -8,7 +8,6 @@ from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import (
     ATOM,
     COUNTER,
-    DEFAULT_DICT,
     DICT,
     FROZEN_SET,
     FUNCTION,
@@ -17,10 +16,12 @@ from speedwell.runtime.heap.cells import (
     LIST,
     NUMPY_BOOL,
     NUMPY_FLOAT,
+    ORDERED_DICT,
     PAIRS,
     RANDOM,
     RANGE,
     SET,
+    SLICE,
     Cell,
     FunctionCell,
     ListCell,
@@ -48,6 +49,7 @@ from speedwell.runtime.native.language import (
     FLOAT,
     INT,
     NONE,
+    NOT_IMPLEMENTED,
     TEXT,
     TUPLE,
     Bytes,
@@ -208,7 +210,7 @@ def is_compared_plainly(value: Value, other: Value) -> bool:
         return Cell(value).origin.type == python(int) or Cell(value).origin.type == python(str)
     if has_tag_between(value, NUMPY_FLOAT, NUMPY_BOOL):
         return is_of_users_class(other) and not is_tuple(other)
-    return tag_of(value) < ATOM or is_of_users_class(value)
+    return (tag_of(value) < ATOM and tag_of(value) != SLICE) or is_of_users_class(value)
 
 
 @inline
@@ -230,14 +232,20 @@ def compare_tables(test: int, left: Value, right: Value) -> bool:
         if test == EQUAL or test == UNEQUAL:
             return (len(small) == len(large) and is_subset(small, large)) == (test == EQUAL)
         return holds_for_ints(test, len(left), len(right)) and is_subset(small, large)
-    is_plain = is_dict(left) and tag_of(left) <= DEFAULT_DICT and is_dict(right) and tag_of(right) <= DEFAULT_DICT
-    if not is_plain or (test != EQUAL and test != UNEQUAL):
+    if not is_dict(left) or not is_dict(right) or (test != EQUAL and test != UNEQUAL):
         raise Fallback("{} cannot be compared with {} in a kernel", left, right)
+    if tag_of(left) == COUNTER and tag_of(right) == COUNTER:
+        unlike = first_of(True for table in (left, right) for key in table if not left[key] == right[key])
+        return is_absent(unlike) == (test == EQUAL)
     if len(left) != len(right):
         return test == UNEQUAL
     for key, value in value_of(PAIRS, Cell(left)):
         if key not in right or not is_same_item(value, right[key]):
             return test == UNEQUAL
+    if tag_of(left) == ORDERED_DICT and tag_of(right) == ORDERED_DICT:
+        return is_absent(first_of(True for one, other in zip(left, right) if not is_same_item(one, other))) == (
+            test == EQUAL
+        )
     return test == EQUAL
 
 
@@ -259,8 +267,10 @@ def value_is(left: Value, right: Value) -> bool:
 def other_is(left: Value, right: Value) -> bool:
     """Equal numbers and strings may or may not be one object in Python."""
     is_same = bits_of(left) == bits_of(right)
-    if tag_of(left) == INT and is_within(bits_of(left) + 5, 262):
+    if tag_of(left) == NOT_IMPLEMENTED or (tag_of(left) == INT and is_within(bits_of(left) + 5, 262)):
         return is_same
+    if is_same and (tag_of(left) == TUPLE or tag_of(left) == RANGE):
+        return True
     if has_cell(left) and Cell(left).origin and Cell(right).origin and not has_tag_between(left, KEYS, PAIRS):
         if tag_of(left) != ATOM and (tag_of(left) != TEXT or TextCell(left).length > 1):
             return Cell(left).origin == Cell(right).origin

@@ -29,6 +29,7 @@ from speedwell.runtime.native.language import (
     Uint32s,
     Value,
     bits_needed,
+    cold,
     inline,
     likely,
     method_of,
@@ -213,10 +214,21 @@ def dict_popitem(table: DictCell, /) -> Value:
 
 @native
 @method_of(ORDERED_DICT, name="move_to_end")
-def ordered_move_to_end(table: DictCell, /, key: Value) -> None:
+def ordered_move_to_end(table: DictCell, /, key: Value, last: bool = True) -> None:
     if not (entry := entry_for(table, key)):
         raise KeyError("a key is not in its dict")
     add_entry(table, entry.key, entry.hash, remove_entry(table, entry))
+    if not last:
+        move_last_to_front(table)
+
+
+@cold
+def move_last_to_front(table: DictCell) -> None:
+    entries, count = DictEntries(allocate(table.used * size_of(DictEntry))), table.used
+    move_bytes(entries, table.entries[count - 1], size_of(DictEntry))
+    move_bytes(entries[1], table.entries, (count - 1) * size_of(DictEntry))
+    table.entries, table.first = entries, 0
+    rebuild_dict(table, table.length + 1)
 
 
 @inline
@@ -302,26 +314,4 @@ def collections_defaultdict(factory: Value = None, other: Value = (), /) -> Valu
 @replaces("collections.OrderedDict")
 def collections_ordered_dict(other: Value = (), /) -> Value:
     dict_update(made := new_dict(ORDERED_DICT), other)
-    return made
-
-
-@native
-@method_of(COUNTER, name="update")
-def counter_update(counts: Value, other: Value = (), /) -> None:
-    if is_of_users_class(other):
-        raise Fallback("a Counter is made from {}", other)
-    if is_dict(other) and not DictCell(counts).length:
-        merge_into(counts, other)
-    elif is_dict(other):
-        for key, count in dict_items(other):
-            dict_store(counts, key, count + dict_get(counts, key, 0))
-    else:
-        for key in other:
-            dict_store(counts, key, dict_get(counts, key, 0) + 1)
-
-
-@native
-@replaces("collections.Counter")
-def collections_counter(other: Value = (), /) -> Value:
-    counter_update(made := new_dict(COUNTER), other)
     return made

@@ -100,11 +100,23 @@ def draw_fraction(cell: RandomCell, /) -> float:
 
 
 @inline
-@method_of(RANDOM, name="getrandbits")
 def draw_bits(cell: RandomCell, count: int, /) -> int:
-    if not is_within(count - 1, 63):
-        raise Fallback("more random bits are drawn than a kernel's ints hold")
+    """From 1 to 63 of them."""
     return next_word(cell) >> 32 - count if count <= 32 else next_word(cell) | next_word(cell) >> 64 - count << 32
+
+
+@inline
+@method_of(RANDOM, name="getrandbits")
+def draw_any_bits(cell: RandomCell, count: int, /) -> Value:
+    if likely(is_within(count - 1, 63)):
+        return draw_bits(cell, count)
+    if count < 0:
+        raise ValueError("a count is negative")
+    total: Value = 0
+    for shift in range(0, count, 32):
+        part: Value = draw_bits(cell, 32 if count - shift > 32 else count - shift)
+        total |= part << shift
+    return total
 
 
 @native
@@ -242,9 +254,11 @@ def drawn_in_python(state: Any, name: str, arguments: Any) -> Any:
 
 
 @native
-def draw_through_python(cell: RandomCell, name: Value, arguments: Value) -> Value:
+def draw_through_python(generator: Value, name: Value, arguments: Value) -> Value:
     """It takes some 40 µs."""
-    size = LENDING.pool.size
+    if tag_of(generator) != RANDOM:
+        raise Fallback("a random generator has attributes of its own")
+    size, cell = LENDING.pool.size, RandomCell(generator)
     given = lend((random_state_in(cell), name, arguments), False)
     answer = pooled(PyObject_Call(python(drawn_in_python), given, Py(0)))
     load_random_state(cell, item_in(answer, 1))
@@ -258,7 +272,7 @@ def draw_through_python(cell: RandomCell, name: Value, arguments: Value) -> Valu
 def draw_from_seed(cell: RandomCell, /, a: Value) -> None:
     if a is None:
         raise Fallback("a generator is seeded by the clock")
-    draw_through_python(cell, "seed", (a,))
+    draw_through_python(value_of(RANDOM, cell), "seed", (a,))
 
 
 @native

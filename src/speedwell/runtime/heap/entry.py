@@ -21,7 +21,7 @@ from speedwell.runtime.guards.inputs import require
 from speedwell.runtime.guards.stamps import warn_once
 from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
 from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
-from speedwell.runtime.heap.links import description_of, is_closure, member_at, owner_and_name
+from speedwell.runtime.heap.links import description_of, functions_within, is_closure, member_at, owner_and_name
 from speedwell.runtime.heap.output import write_out
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
@@ -36,6 +36,8 @@ SPARE_FRAMES = 40
 C_RECURSION = 700 if sys.version_info >= (3, 12) else 2**30
 """Since Python 3.12, calls through C have a limit of their own, which no program can raise."""
 KEPT_BYTES = 16 << 20
+FRAMES_ON_THREADS_STACK = 5000
+STACK_FOR_PYTHON = 8 << 20
 RECORDING_SECONDS = 0.5
 """After so long in the kernel that records, the other is compiled again. Each time, the wait grows fourfold."""
 KNOWN_TAGS = {
@@ -54,6 +56,18 @@ def arena_memory() -> tuple[mmap.mmap, int]:
         except OSError:
             require(size > KEPT_BYTES, "there is no memory for the kernel")
             size //= 2
+
+
+@functools.cache
+def deep_stack_memory() -> tuple[mmap.mmap, int] | None:
+    """Python's own calls need no stack, so a program may go much deeper than a thread's would let a kernel."""
+    if sys.platform != "linux":
+        return None
+    try:
+        memory = mmap.mmap(-1, max(len(arena_memory()[0]) >> 23 << 20, 2 * KEPT_BYTES), access=mmap.ACCESS_COPY)
+    except OSError:
+        return None
+    return memory, ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
 @functools.cache
@@ -106,9 +120,12 @@ class HeapKernel:
     subclasses: ClassVar[dict[int, tuple[int, ...]]] = {}
     named_tuples: ClassVar[tuple[int, ...]] = ()
     unhashable: ClassVar[tuple[int, ...]] = ()
+    own_equality: ClassVar[tuple[int, ...]] = ()
+    ordered_by_fields: ClassVar[tuple[int, ...]] = ()
     frozen: ClassVar[tuple[int, ...]] = ()
     enumerations: ClassVar[tuple[int, ...]] = ()
     uncopyable: ClassVar[tuple[int, ...]] = ()
+    has_counters: ClassVar[bool] = False
     has_sets: ClassVar[bool] = False
     """If not, a set can only be passed around."""
     extensions: ClassVar[tuple[dict[Any, Any], ...]] = ()
@@ -176,13 +193,17 @@ class HeapKernel:
         errand = Errand(values, places, self.facts, (self.tag_for, self.code_for), trial or do_nothing, bool(trial))
         pool: list[Any] = []
         linked, (memory, address) = self.linked(is_recording), arena_memory()
+        deep = deep_stack_memory() if sys.getrecursionlimit() > FRAMES_ON_THREADS_STACK else None
+        stack = (len(deep[0]) - STACK_FOR_PYTHON, deep[1] + len(deep[0])) if deep else (stack_to_spare(), 0)
         self.is_running.append(True)
         try:
-            self.enter(linked, frames_to_spare(), errand, pool, address, len(memory), stack_to_spare())
+            self.enter(linked, frames_to_spare(), errand, pool, address, len(memory), *stack)
         except Exception as error:  # only a change that is handed over can raise one
             raise Committed from error
         finally:
             self.is_running.clear()
+            if deep:
+                deep[0].madvise(mmap.MADV_DONTNEED, 0, len(deep[0]) - KEPT_BYTES)
         numbers, results, printed, culprits = pool.pop()
         self.report = report = Report(*numbers)
         if report.bytes_used > KEPT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
@@ -216,13 +237,11 @@ class HeapKernel:
         parts = [module, *found]
         for thing in found:
             is_users_class = isinstance(thing, type) and thing.__flags__ & 1 << 9
-            members = (
-                [each for base in thing.__mro__[:-1] for each in vars(base).values()] if is_users_class else [thing]
-            )
-            for each in members:
-                if type(each) is types.FunctionType:
-                    parts += (each.__code__, each.__defaults__)
-                parts.append(each if hasattr(type(each), "__get__") or each is None else True)
+            members = [each for base in thing.__mro__[:-1] for each in vars(base).items()] if is_users_class else []
+            for name, each in members or [("", thing)]:
+                parts += (name, each if hasattr(type(each), "__get__") or name[:2] == "__" else True)
+                for function in functions_within(each):
+                    parts += (function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).values())
         if len(parts) == len(self.checked) and all(map(operator.is_, parts, self.checked)):
             return
         for thing, (path, expected) in zip(found, self.links.items(), strict=True):
@@ -273,6 +292,7 @@ class HeapKernel:
             defaults = (*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values())
             return number, (*(thing.__closure__ or ()), *defaults), None
         is_bound = number and list(self.callables.values())[number - 1][1]
+        number *= not is_bound or type(owner) is list or self.tag_for(owner) != OPAQUE
         return (number, owner, thing.__name__) if is_bound else (number, UNBOUND, None)
 
 

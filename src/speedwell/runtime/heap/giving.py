@@ -59,6 +59,7 @@ from speedwell.runtime.heap.cpython import (
     PyTuple,
     PyTuple_New,
 )
+from speedwell.runtime.heap.dicts import dict_store, new_dict
 from speedwell.runtime.heap.draws import RandomCell, random_state_in
 from speedwell.runtime.heap.hashing import value_hash
 from speedwell.runtime.heap.lending import (
@@ -72,12 +73,12 @@ from speedwell.runtime.heap.lending import (
     simple_object,
     unless_raised,
 )
-from speedwell.runtime.heap.lists import deque_maxlen
+from speedwell.runtime.heap.lists import deque_maxlen, is_plain_key
 from speedwell.runtime.heap.making import new_list, push
 from speedwell.runtime.heap.memos import Memo
 from speedwell.runtime.heap.python_layouts import MEMO_TYPE, update_memo
 from speedwell.runtime.heap.set_objects import SETS_IN_HAND, prepare_set, set_object_for
-from speedwell.runtime.heap.state import check_depth, spend
+from speedwell.runtime.heap.state import check_stack, spend
 from speedwell.runtime.heap.taking import TAKING, facts_of_class
 from speedwell.runtime.native.language import (
     FIRST_CLASS,
@@ -89,8 +90,9 @@ from speedwell.runtime.native.language import (
     Value,
     Words,
     address_of,
+    bits_of,
     cold,
-    depth_left,
+    first_of,
     inline,
     kernel_has,
     native,
@@ -107,6 +109,7 @@ class Giving(Struct):
     """These hash keys, so they wait until every object has its fields."""
     last_updates: Py
     """Of caches. Python runs these, but an interrupt among them loses only answers that can be worked out again."""
+    waiting_dicts: Value
     taken_count: int
     has_begun: int
 
@@ -145,7 +148,7 @@ def given_row(items: Slots, count: int, is_to_change: bool) -> Py:
 
 @native
 def give_row(target: Words, items: Slots, count: int) -> None:
-    check_depth(depth_left())
+    check_stack()
     for at in range(count):
         target[at] = address_of(give(items[at]))
 
@@ -185,7 +188,7 @@ def update(queue: Py, function: Py, first: Py, second: Py = NO_OBJECT, third: Py
 
 @native
 def write_down_changes() -> None:
-    at = 0
+    at, GIVING.waiting_dicts = 0, new_list(0)
     while at < ListCell(TAKING.known).length:
         value, is_new = ListCell(TAKING.known).items[at], at >= GIVING.taken_count
         origin, at = Cell(value).origin, at + 1
@@ -207,6 +210,8 @@ def write_down_changes() -> None:
             state = lend(random_state_in(value), False)
             update(GIVING.updates, python(vars(random.Random.__mro__[1])["setstate"]), origin, item_in(state, 1))
             update(GIVING.updates, python(setattr), origin, python("gauss_next"), item_in(state, 2))
+    if kernel_has("own_equality"):
+        write_down_waiting_dicts()
 
 
 @cold
@@ -286,12 +291,50 @@ def write_down_dict(value: Value, origin: Py, is_new: bool) -> None:
             unless_raised(Py(0) if PyList_Append(pairs, pair) else pair)
     if is_whole_again and not is_new:
         update(GIVING.late_updates, python(collections.OrderedDict.clear) if is_ordered else python(dict.clear), origin)
-    update(
-        GIVING.late_updates,
-        python(collections.OrderedDict.update) if is_ordered else python(dict.update),
-        origin,
-        pairs,
-    )
+    if kernel_has("own_equality"):
+        if not is_absent(first_of(True for key in value if not is_plain_key(key))):
+            push(GIVING.waiting_dicts, (value, address_of(pairs), table.length, table.used))
+            return
+    update_dict(value, pairs)
+
+
+@native
+def update_dict(table: Value, pairs: Py) -> None:
+    function = python(collections.OrderedDict.update) if tag_of(table) == ORDERED_DICT else python(dict.update)
+    update(GIVING.late_updates, function, Cell(table).origin, pairs)
+
+
+@cold
+def write_down_waiting_dicts() -> None:
+    """A key's `__hash__` and `__eq__` may look into a dict. So each is filled once its keys do without the rest."""
+    waiting = GIVING.waiting_dicts
+    for table, _, _, _ in waiting:
+        DictCell(table).length, DictCell(table).used = 0, DictCell(table).first
+    while count := len(waiting):
+        later = new_list(0)
+        for row in waiting:
+            table, pairs, length, used = row
+            if count == 1 or keys_stand_apart(table, int(used), int(length)):
+                DictCell(table).length, DictCell(table).used = int(length), int(used)
+                update_dict(table, Py(bits_of(pairs)))
+            else:
+                push(later, row)
+        if len(waiting := later) == count:
+            raise Fallback("the keys of two dicts depend on each other")
+
+
+@native
+def keys_stand_apart(table: DictCell, used: int, length: int) -> bool:
+    trial = new_dict()
+    try:
+        for at in range(table.first, used):
+            if not is_absent(key := table.entries[at].key):
+                if value_hash(key) != table.entries[at].hash:
+                    return False
+                dict_store(trial, key, None)
+    except (IndexError, KeyError, ValueError, ZeroDivisionError, StopIteration):
+        return False
+    return len(trial) == length
 
 
 @native

@@ -46,6 +46,7 @@ from speedwell.runtime.heap.cpython import (
     PyBytes_AsString,
     PyErr_Clear,
     PyErr_ExceptionMatches,
+    PyErr_Occurred,
     PyFloat,
     PyFloat_FromDouble,
     PyList,
@@ -101,6 +102,7 @@ KNOWN_TYPES: dict[int, Any] = {
     VALUES: type({}.values()), PAIRS: type({}.items()), SET: set, FROZEN_SET: frozenset, RANGE: range, SLICE: slice,
     RANDOM: random.Random,
 }  # fmt: skip
+CHANGING_TYPES = {KNOWN_TYPES[tag]: tag for tag in (*range(LIST, COUNTER + 1), SET)}
 
 
 def is_atom_type(kind: type) -> bool:
@@ -145,12 +147,15 @@ def item_in(python_tuple: Py, at: int) -> Py:
 
 @outlined
 def unless_raised(result: Py) -> Py:
-    """Where Python raised an ordinary error on equal data, the kernel raises the same. An interrupt stays pending."""
+    """Where Python raised an ordinary error on equal data, the kernel raises the same. An interrupt stays pending.
+
+    A subclass will not do, since the program may have a handler for just that.
+    """
     if result:
         return result
     code = 0
     for at in range(python(CATCHABLE).size):
-        code = at + 1 if PyErr_ExceptionMatches(item_in(python(CATCHABLE), at)) else code
+        code = at + 1 if PyErr_Occurred() == item_in(python(CATCHABLE), at) else code
     is_warning = PyErr_ExceptionMatches(python(Warning))
     if PyErr_ExceptionMatches(python(Exception)):
         PyErr_Clear()
@@ -367,3 +372,11 @@ def other_attribute(owner: Value, name: Value, may_lack: bool) -> Value:
     if is_immutable(owner) or (tag_of(owner) == FUNCTION and Cell(owner).origin and name == "__name__"):
         return ask_python(python(getattr), (owner, name), (), True)
     raise Fallback("`{1}` is not supported with {0}", owner, name)
+
+
+@inline
+def class_datum(value: Value) -> Value:
+    """A kernel may have put a function in its place, which an object would get as a method."""
+    if tag_of(value) == FUNCTION and python_type_of(value) == python(types.FunctionType):
+        raise Fallback("a function is assigned to a class")
+    return value

@@ -4,6 +4,7 @@ A *path* is `name.attribute...`, from the region's own module, or `module:name.a
 """
 
 import builtins
+import functools
 import hashlib
 import sys
 import types
@@ -22,6 +23,10 @@ IGNORED_MEMBERS = frozenset({
 })  # fmt: skip
 
 
+WRAPPED_PARTS: dict[type, tuple[str, ...]] = {
+    staticmethod: ("__func__",), classmethod: ("__func__",), property: ("fget", "fset"),
+    functools.cached_property: ("func",),
+}  # fmt: skip
 NAMING_MEMBERS = ("__name__", "_fields", "_member_names_", "__match_args__")
 
 
@@ -62,7 +67,11 @@ def description_of(thing: Any, module: dict[str, Any], attributes: Collection[st
         return home_of(thing, module) + stamp_of(thing) + f"({shown})" * bool(shown)
     if isinstance(thing, type) and not is_called_library(thing.__module__):
         members = [
-            (base.__qualname__, name, member_description(member, module))
+            (
+                base.__qualname__,
+                name,
+                member_description(member, module) if member is not None or name[:2] == "__" else "data",
+            )
             for base in thing.__mro__
             for name, member in sorted(vars(base).items() if not is_called_library(base.__module__) else [("", None)])
             if name in attributes or not name or (name.startswith("__") and name not in IGNORED_MEMBERS)
@@ -102,7 +111,12 @@ def member_description(member: Any, module: dict[str, Any]) -> object:
             member.__globals__.get("__name__")
         )
         return "generated" if is_generated else "closure" if is_closure(member) else description_of(member, module, ())
-    if type(member) in (staticmethod, classmethod, property):
-        parts = (member.fget, member.fset) if type(member) is property else (member.__func__,)
+    if type(member) in WRAPPED_PARTS:
+        parts = [getattr(member, name) for name in WRAPPED_PARTS[type(member)]]
         return type(member).__name__, [member_description(part, module) for part in parts]
     return type(member).__name__ if hasattr(type(member), "__get__") else "None" if member is None else "data"
+
+
+def functions_within(member: Any) -> list[Any]:
+    parts = (getattr(member, name) for name in WRAPPED_PARTS.get(type(member), ()))
+    return [each for each in (member, *parts) if type(each) is types.FunctionType]

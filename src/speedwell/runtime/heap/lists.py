@@ -160,6 +160,21 @@ def set_list_slice(cell: ListCell, start: Value, stop: Value, step: Value, new: 
         items_to_change(cell)[first + at * stride] = others[at]
 
 
+@native
+def delete_list_slice(cell: ListCell, start: Value, stop: Value, step: Value) -> None:
+    first, stride, count = slice_of(cell.length, start, stop, step)
+    if stride < 0:
+        first, stride = first + (count - 1) * stride, -stride
+    if stride == 1 or not count:
+        replace_row(cell, first if count else 0, count, cell.items, 0)
+        return
+    items, kept = items_to_change(cell), first
+    for at in range(first, cell.length):
+        if (at - first) % stride or at - first >= count * stride:
+            items[kept], kept = items[at], kept + 1
+    cell.length = kept
+
+
 @inline
 def is_row(value: Value) -> bool:
     return has_tag_between(value, TUPLE, DEQUE)
@@ -330,9 +345,9 @@ def search(sequence: Value, item: Value, at: int = 0) -> int:
 
 @inline
 @method_of(LIST, DEQUE, TUPLE, name="index")
-def sequence_index(sequence: Value, item: Value, start: int = 0, /) -> int:
+def sequence_index(sequence: Value, item: Value, start: int = 0, stop: int = MOST_ITEMS, /) -> int:
     at = search(sequence, item, clamped(start, len(sequence)) if start else 0)
-    if at < 0:
+    if at < 0 or (stop != MOST_ITEMS and at >= clamped(stop, len(sequence))):
         raise ValueError("an item is not in its list")
     return at
 

@@ -207,6 +207,11 @@ def new_function(code: int, first: Value, name: Value = None) -> Value:
 
 
 @inline
+def captured_by(function: FunctionCell) -> Value:
+    return function.first
+
+
+@inline
 def new_generator(code: int, size: int) -> Value:
     made = GeneratorCell(allocate(size))
     made.code = code

@@ -145,7 +145,7 @@ def c_log10(number: float) -> float: ...
 @inline
 @replaces("math.log10")
 def math_log10(number: Value, /) -> float:
-    return finite_or_pythons(c_log10(as_real(number)), python(math.log10), number)
+    return finite_or_pythons(c_log10(real_in(number) if is_real(number) else 0.0), python(math.log10), number)
 
 
 @pure_c_function
@@ -155,7 +155,7 @@ def c_log2(number: float) -> float: ...
 @inline
 @replaces("math.log2")
 def math_log2(number: Value, /) -> float:
-    return finite_or_pythons(c_log2(as_real(number)), python(math.log2), number)
+    return finite_or_pythons(c_log2(real_in(number) if is_real(number) else 0.0), python(math.log2), number)
 
 
 @pure_c_function

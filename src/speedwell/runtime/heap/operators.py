@@ -3,7 +3,7 @@
 import abc
 import operator
 
-from speedwell.runtime.guards.failures import Fallback
+from speedwell.runtime.guards.failures import Fallback, is_called_library
 from speedwell.runtime.heap.cells import (
     ARRAY,
     ATOM,
@@ -35,8 +35,10 @@ from speedwell.runtime.heap.cells import (
     value_of,
 )
 from speedwell.runtime.heap.comparing import is_same_item
+from speedwell.runtime.heap.counters import counter_arithmetic
 from speedwell.runtime.heap.dicts import dict_copy, dict_item, dict_pop, dict_store, entry_for, merge_into
 from speedwell.runtime.heap.lending import (
+    KNOWN_TYPES,
     LENDING,
     ask_python,
     drain_to,
@@ -47,6 +49,7 @@ from speedwell.runtime.heap.lending import (
 )
 from speedwell.runtime.heap.lists import (
     concatenated,
+    delete_list_slice,
     deque_extend,
     is_row,
     items_to_change,
@@ -115,6 +118,9 @@ def other_arithmetic(operation: int, left: Value, right: Value, is_in_place: boo
     if operation == OR and tag_of(left) == DICT and tag_of(right) == DICT:
         merge_into(merged := left if is_in_place else dict_copy(left), right)
         return merged
+    if kernel_has("has_counters"):
+        if tag_of(left) == COUNTER and tag_of(right) == COUNTER:
+            return counter_arithmetic(operation, left, right, is_in_place)
     if kernel_has("has_sets"):
         if not is_absent(made := set_arithmetic(operation, left, right, is_in_place)):
             return made
@@ -240,8 +246,8 @@ def delete_item(owner: Value, key: Value) -> None:
         dict_pop(owner, key, None if tag_of(owner) == COUNTER else ABSENT)
     elif is_list(owner) and tag_of(key) != SLICE:
         list_pop(owner, int(key))
-    elif tag_of(owner) == LIST and TupleCell(key).items[2] is None:
-        set_other_item(owner, key, ())
+    elif tag_of(owner) == LIST:
+        delete_list_slice(owner, TupleCell(key).items[0], TupleCell(key).items[1], TupleCell(key).items[2])
     else:
         raise Fallback("`del` is not supported on {} with {}", owner, key)
 
@@ -267,9 +273,12 @@ def other_in(item: Value, owner: Value) -> bool:
         return is_inside and (number - span.start) % span.step == 0
     if is_immutable(owner):
         return bool(ask_python(python(operator.contains), (owner, item)))
-    if tag_of(owner) == PAIRS or is_tuple(owner):
-        if tag_of(owner) == PAIRS:
-            raise Fallback("`in` is not supported with {}", owner)
+    if tag_of(owner) == PAIRS:
+        if not is_tuple(item) or TupleCell(item).length != 2:
+            return False
+        entry = entry_for(owner, TupleCell(item).items[0])
+        return bool(entry) and is_same_item(entry.value, TupleCell(item).items[1])
+    if is_tuple(owner):
         return search(owner, item) >= 0
     return not is_absent(first_of(True for each in owner if is_same_item(each, item)))
 
@@ -305,15 +314,31 @@ def builtin_isinstance(value: Value, classes: Value, /) -> bool:
 def other_isinstance(value: Value, classes: Value) -> bool:
     if tag_of(classes) == TUPLE:
         return not is_absent(first_of(True for each in classes if builtin_isinstance(value, each)))
-    if tag_of(classes) != FUNCTION or not Cell(classes).origin or has_tag_between(value, FUNCTION, GENERATOR):
+    is_of_unknown_type = has_tag_between(value, FUNCTION, GENERATOR) and not Cell(value).origin
+    if tag_of(classes) != FUNCTION or not Cell(classes).origin:
         raise Fallback("`isinstance` is not supported with {} and {}", value, classes)
     size, cls = LENDING.pool.size, FunctionCell(classes)
+    if is_of_unknown_type and python_result(python(is_class_of_data), cls.origin) != python(True):
+        raise Fallback("`isinstance` is not supported with {} and {}", value, classes)
     is_within_class = python_result(python(is_plain_subclass), python_type_of(value), cls.origin) == python(True)
     drain_to(size)
-    if tag_of(value) < 64 and tag_of(value) != ATOM and tag_of(value) != OPAQUE:
+    if tag_of(value) < 64 and tag_of(value) != ATOM and tag_of(value) != OPAQUE and tag_of(value) != FUNCTION:
         cls.tags_asked |= 1 << tag_of(value)
         cls.tags_within |= is_within_class << tag_of(value)
     return is_within_class
+
+
+def is_class_of_data(cls: type) -> bool:
+    """No function, method or iterator is an instance of it."""
+    return cls in KNOWN_TYPES.values() or (type(cls) is type and not is_called_library(cls.__module__))
+
+
+@native
+@replaces("builtins.callable")
+def builtin_callable(value: Value, /) -> bool:
+    if tag_of(value) == OPAQUE:
+        return python_result(python(callable), Cell(value).origin) == python(True)
+    return tag_of(value) == FUNCTION or has_method(value, "__call__")
 
 
 def is_plain_subclass(kind: type, cls: type) -> bool:

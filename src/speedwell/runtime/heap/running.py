@@ -81,12 +81,12 @@ from speedwell.runtime.native.language import (
     Value,
     Words,
     all_statics,
+    assembly,
     call_code,
     code_numbered,
     cold,
     kernel_has,
     move_bytes,
-    native,
     outlined,
     python,
     stack_pointer,
@@ -123,7 +123,20 @@ class Report(NamedTuple):
     bytes_used: int
 
 
-@native
+@assembly("sub i64 $0, $1", "alloca i8, i64 $a, align 16", 'call void asm sideeffect "", "r"(ptr $b) nounwind')
+def move_stack(now: int, to: int) -> None:
+    """Until the function returns: it reserves all the addresses in between, and never touches them."""
+
+
+@outlined
+def run_on_stack(errand: Py, pool: Py, arena: int, arena_bytes: int, stack_bytes: int, stack_top: int) -> int:
+    """Without a `stack_top`, on the thread's own."""
+    if stack_top:
+        move_stack(stack_pointer(), stack_top)
+    return run_kernel(errand, pool, arena, arena_bytes, stack_bytes)
+
+
+@outlined
 def run_kernel(errand: Py, pool: Py, arena: int, arena_bytes: int, stack_bytes: int) -> int:
     statics, count = all_statics()
     zero_bytes(statics, 8 * count)
@@ -155,8 +168,8 @@ def take_run_and_give(errand: Py) -> None:
     statics, _ = all_statics()
     variables, taken = Slots(statics), TupleCell(new_tuple(values.size)).items
     take_row(taken, PyList(values).items, values.size)
-    fill_taken()
     move_bytes(variables, taken, 16 * places.size)
+    fill_taken()
     results = call_code(code_numbered(0), ABSENT, taken + places.size, values.size - places.size)
     PROGRESS.trip = 0
     end_run()
@@ -201,7 +214,7 @@ def named_culprit(value: Value) -> Py:
 
 
 LIBRARY: dict[Any, Any] = {
-    "Py": Py, "TupleCell": TupleCell, "Words": Words, "run": run_kernel,
+    "Py": Py, "TupleCell": TupleCell, "Words": Words, "run": run_on_stack,
     "note_line": note_line, "note_failure": note_failure, "note_tag": note_tag, "is_caught": is_caught,
     "spend": spend, "check_depth": check_depth, "check_range": check_range, "check_declines": check_declines,
     "adopt": adopt, "to_int": as_index, "to_float": as_real, "to_bool": value_truth,

@@ -5,7 +5,7 @@ heap's layout is seen by the program, and so follows the steps that `heapq` docu
 """
 
 from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import COUNTER, LIST, ListCell, TupleCell, is_tuple, row_of
+from speedwell.runtime.heap.cells import COUNTER, LIST, RANGE, ListCell, TupleCell, has_tag_between, is_tuple, row_of
 from speedwell.runtime.heap.comparing import first_unlike
 from speedwell.runtime.heap.dicts import dict_items
 from speedwell.runtime.heap.lending import is_immutable
@@ -17,6 +17,7 @@ from speedwell.runtime.native.language import (
     ABSENT,
     FLOAT,
     INT,
+    TEXT,
     TUPLE,
     Slots,
     Value,
@@ -25,6 +26,7 @@ from speedwell.runtime.native.language import (
     float_in,
     has_method,
     inline,
+    is_among,
     method_of,
     move_bytes,
     native,
@@ -66,9 +68,15 @@ def other_comes_before(left: Value, right: Value) -> bool:
     (lefts, left_count), (rights, right_count) = row_of(left), row_of(right)
     if at >= left_count or at >= right_count:
         return left_count < right_count
-    if has_method(lefts[at], "__eq__"):
+    if has_method(lefts[at], "__eq__") and not is_among(lefts[at], "ordered_by_fields"):
         raise Fallback("a sort compares {} with {}, whose order may not be consistent", lefts[at], rights[at])
-    return comes_before(lefts[at], rights[at])
+    if comes_before(lefts[at], rights[at]):
+        return True
+    is_last = at + 1 == left_count == right_count
+    if not is_last and not is_immutable(lefts[at]) and not comes_before(rights[at], lefts[at]):
+        # They tie without being equal, so what follows them counts for some pairs and not for others.
+        raise Fallback("a sort compares {} with {}, whose order may not be consistent", lefts[at], rights[at])
+    return False
 
 
 @native
@@ -224,13 +232,31 @@ def heapq_heapify(heap: Value, /) -> None:
 @native
 @replaces("heapq.nsmallest")
 def heapq_nsmallest(n: int, iterable: Value, key: Value = None) -> Value:
-    return builtin_sorted(iterable, key=key)[:n] if n > 0 else []
+    return foremost(n, iterable, key, 1)
 
 
 @native
 @replaces("heapq.nlargest")
 def heapq_nlargest(n: int, iterable: Value, key: Value = None) -> Value:
-    return builtin_sorted(iterable, key=key, reverse=1)[:n] if n > 0 else []
+    return foremost(n, iterable, key, -1)
+
+
+@native
+def foremost(count: int, items: Value, key: Value, direction: int) -> Value:
+    """Python breaks a tie by position only if the keys are also equal, as in a tuple."""
+    if count <= 0:
+        return []
+    rows = [(item if key is None else key(item), direction * int(at), item) for at, item in enumerate(items)]
+    if count == 1 or (has_tag_between(items, TEXT, RANGE) and count >= len(rows)):
+        list_sort(rows, key=new_function(code_of(first_part, False), ABSENT), reverse=direction < 0)
+    else:
+        list_sort(rows, reverse=direction < 0)
+    return [row[2] for row in rows[:count]]
+
+
+@inline
+def first_part(row: Value) -> Value:
+    return row[0]
 
 
 @inline

@@ -73,6 +73,12 @@ def check_depth(depth: int) -> None:
 
 
 @inline
+def check_stack() -> None:
+    """For recursion that Python has no counterpart of."""
+    check_depth(0)
+
+
+@inline
 def spend(work: int) -> None:
     PROGRESS.work_left -= work
     if not likely(PROGRESS.work_left >= 0):

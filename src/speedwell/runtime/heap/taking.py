@@ -69,6 +69,7 @@ from speedwell.runtime.heap.lending import (
     simple_value,
     text_from,
 )
+from speedwell.runtime.heap.lists import is_plain_key
 from speedwell.runtime.heap.making import (
     grow_list,
     new_box,
@@ -94,6 +95,8 @@ from speedwell.runtime.native.language import (
     address_of,
     bits_of,
     code_numbered,
+    cold,
+    first_of,
     inline,
     kernel_has,
     move_bytes,
@@ -258,8 +261,28 @@ def fill_taken() -> None:
             push(tables, (value, contents_taken(value)))
         else:
             fill_cell(value, Cell(value).origin)
+    if kernel_has("own_equality"):
+        fill_dicts_in_turn(tables)
+    else:
+        for table, contents in tables:
+            fill_dict(table, contents)
+
+
+@cold
+def fill_dicts_in_turn(tables: Value) -> None:
+    """A key's `__hash__` may look into a dict, which was most likely met later than the key's own."""
+    waiting = new_list(0)
     for table, contents in tables:
+        if is_absent(first_of(True for key in contents[::2] if not is_plain_key(key))):
+            fill_dict(table, contents)
+        else:
+            push(waiting, (table, contents))
+    for table, contents in waiting[::-1]:
         fill_dict(table, contents)
+    for table, _ in waiting[1:]:
+        for at in range(DictCell(table).used):
+            if value_hash(DictCell(table).entries[at].key) != DictCell(table).entries[at].hash:
+                raise Fallback("the hash of a key depends on another dict")
 
 
 @native

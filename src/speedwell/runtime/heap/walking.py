@@ -7,11 +7,13 @@ from speedwell.runtime.heap.cells import (
     ATOM,
     DEQUE,
     DICT,
+    ENDED,
     GENERATOR,
     LIST,
     PAIRS,
     RANGE,
     SINCE_INDEXED,
+    UNDER_WAY,
     VALUES,
     Cell,
     DictCell,
@@ -32,6 +34,7 @@ from speedwell.runtime.heap.lending import ask_python
 from speedwell.runtime.heap.lists import builtin_list, replace_row
 from speedwell.runtime.heap.making import MOST_ITEMS, list_of_row, new_list, new_range, new_tuple, push, text_of_letter
 from speedwell.runtime.heap.sets import next_member
+from speedwell.runtime.heap.state import check_depth
 from speedwell.runtime.native.language import (
     ABSENT,
     TEXT,
@@ -39,6 +42,7 @@ from speedwell.runtime.native.language import (
     Slots,
     Value,
     call_code,
+    depth_left,
     first_of,
     has_method,
     inline,
@@ -139,13 +143,20 @@ def next_in_deque(cell: ListCell, position: int) -> tuple[Value, int]:
 
 @native
 def resume(generator: GeneratorCell) -> Value:
-    stage, generator.stage = generator.stage, -1
-    if stage < 0:
+    """After an error a generator has ended, but `map` and its kin go on. They are all one thing here."""
+    if (stage := generator.stage) == UNDER_WAY:
+        raise Fallback("an iterator is used while it runs, or after it has raised an error")
+    if stage == ENDED:
         return ABSENT
+    check_depth(depth_left())
+    generator.stage = UNDER_WAY
     try:
-        return call_code(generator.code, ABSENT, Slots(generator), stage)
+        item = call_code(generator.code, ABSENT, Slots(generator), stage)
     except StopIteration:
         raise Fallback("a generator raises StopIteration") from None
+    if is_absent(item):
+        generator.stage = ENDED
+    return item
 
 
 @inline
@@ -192,6 +203,12 @@ def builtin_iter(items: Value, /) -> Value:
         if tag_of(found) != GENERATOR and not has_method(found, "__next__"):
             raise Fallback("`__iter__` gives {}", found)
         return found
+    return walker_of(items)
+
+
+@native
+def walker_of(items: Value) -> Value:
+    """Always a generator, so that a loop over it does not call the user's `__iter__` a second time."""
     source = walkable(items)
     return source if tag_of(source) == GENERATOR else walk_from(source, first_position(source))
 
@@ -233,7 +250,7 @@ def builtin_next(iterator: Value, default: Value = ABSENT, /) -> Value:
 @inline
 @replaces("builtins.enumerate")
 def builtin_enumerate(iterable: Value, start: int = 0) -> Value:
-    return numbered(builtin_iter(iterable), start)
+    return numbered(walker_of(iterable), start)
 
 
 @native
@@ -246,7 +263,7 @@ def numbered(items: Value, number: Value) -> Iterator[Value]:
 @native
 @replaces("builtins.zip")
 def builtin_zip(*sources: Value, strict: bool = False) -> Value:
-    return zipped([builtin_iter(source) for source in sources], strict)
+    return zipped([walker_of(source) for source in sources], strict)
 
 
 @native
@@ -269,7 +286,9 @@ def builtin_reversed(items: Value, /) -> Value:
         return items.__reversed__()
     if tag_of(items) == RANGE:
         span = RangeCell(items)
-        return builtin_iter(new_range(span.start + (span.length - 1) * span.step, span.start - span.step, -span.step))
+        return walker_of(new_range(span.start + (span.length - 1) * span.step, span.start - span.step, -span.step))
+    if has_tag_between(items, DICT, PAIRS):
+        return entries_backwards(items, DictCell(items).version, DictCell(items).used)
     if not (has_tag_between(items, TEXT, DEQUE) or is_tuple(items) or has_method(items, "__getitem__")):
         raise Fallback("`reversed` is not supported with {}", items)
     return backwards(items, len(items))
@@ -278,7 +297,7 @@ def builtin_reversed(items: Value, /) -> Value:
 @inline
 def reversible(items: Value) -> Value:
     is_indexed = has_tag_between(items, TEXT, LIST) or tag_of(items) == RANGE
-    return items if likely(is_indexed) else walkable(builtin_iter(builtin_reversed(items)))
+    return items if likely(is_indexed) else walker_of(builtin_reversed(items))
 
 
 @inline
@@ -292,6 +311,18 @@ def previous_item(source: Value, position: int) -> tuple[Value, int]:
         return ABSENT, position
     item, _ = next_item(source, position)
     return item, 0 if tag_of(source) == GENERATOR else position - 1
+
+
+@native
+def entries_backwards(table: Value, version: int, end: int) -> Iterator[Value]:
+    for at in range(end - 1, -2, -1):
+        if DictCell(table).version != version:
+            raise Fallback("a dict gains or loses keys during a loop over it")
+        if at < DictCell(table).first:
+            return
+        if not is_absent(DictCell(table).entries[at].key):
+            item, _ = next_item(table, version << 32 | at)
+            yield item
 
 
 @native
@@ -310,7 +341,7 @@ def backwards(items: Value, length: int) -> Iterator[Value]:
 @native
 @replaces("builtins.map")
 def builtin_map(function: Value, items: Value, *others: Value) -> Value:
-    return starmapped(function, builtin_zip(items, *others)) if others else mapped(function, builtin_iter(items))
+    return starmapped(function, builtin_zip(items, *others)) if others else mapped(function, walker_of(items))
 
 
 @native
@@ -328,7 +359,7 @@ def starmapped(function: Value, items: Value) -> Iterator[Value]:
 @inline
 @replaces("builtins.filter")
 def builtin_filter(test: Value, items: Value, /) -> Value:
-    return filtered(test, builtin_iter(items))
+    return filtered(test, walker_of(items))
 
 
 @native
@@ -346,7 +377,7 @@ def walk_ahead(ahead: Value) -> Value:
     return (
         picked(ahead[1], ahead[2])
         if ahead[0] == "items"
-        else zipped([builtin_iter(walk_ahead(part)) for part in ahead[1:]], False)
+        else zipped([walker_of(walk_ahead(part)) for part in ahead[1:]], False)
     )
 
 

@@ -230,9 +230,9 @@ class Assembler:
             self.do(f"store {words_of(of)[0]} {word}, ptr {address}{access(kind)}")
 
     def field(self, owner: Operand, name: str) -> tuple[Any, str, str]:
-        """Its type, its address and its kind of access."""
+        """Its type, its address and its kind of access. `NAME_is_also` gives a field the kind of another."""
         offset, of, declarer = struct_layout(owner.of)[0][name]
-        return of, self.offset(owner.words[0], offset), f"{declarer}.{name}"
+        return of, self.offset(owner.words[0], offset), getattr(owner.of, f"{name}_is_also", f"{declarer}.{name}")
 
     def element(self, row: Operand, index: Operand) -> tuple[Any, str]:
         return get_args(row.of)[0], self.offset(row.words[0], index.words[0], stride_of(row.of))

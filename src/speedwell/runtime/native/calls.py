@@ -1,5 +1,6 @@
 """Constants, conversions and calls. Every function tells whether it has raised, and every call passes that on."""
 
+import ast
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,6 +42,13 @@ def parameter_types(function: Any) -> tuple[list[Any], Any]:
     names = [*inspect.signature(function).parameters, "return"]
     *given, result = (type_named(function.__annotations__.get(name, Value), function.__globals__) for name in names)
     return given, Value if inspect.isgeneratorfunction(function) else result
+
+
+def literal_text(value: Any) -> str:
+    """Unlike `repr`, it spells an infinity as a number."""
+    if type(value) is tuple:
+        return f"({''.join(f'{literal_text(item)}, ' for item in value)})"
+    return ast.unparse(ast.Constant(value))
 
 
 def parts_in(whole: Operand) -> list[Operand]:
@@ -121,7 +129,7 @@ class Caller(Assembler):
         assert type(value) in (int, str, bytes, complex, tuple, type(...)), f"{value!r} is no constant"
         slot = self.unit.static(repr(value), 16)
         with self.when(self.has_tag(self.load(Value, slot), [0]), is_rare=True), self.coldly():
-            self.store(Value, slot, self.ask("adopt", self.python_object(ascii(value))))
+            self.store(Value, slot, self.ask("adopt", self.python_object(literal_text(value))))
         found = self.load(Value, slot)
         return self.tag(TUPLE, found.words[1]) if type(value) is tuple else found
 
@@ -215,6 +223,8 @@ class Caller(Assembler):
         is_direct = function.role == "kernel" and self.role in ("kernel", "adapter")
         cost = 1 if is_direct else 0 if function.role == "inline" else THROUGH_C
         self.goes_deeper |= function.role == "kernel"
+        if function.role == "kernel" and self.role != "kernel":  # it may come back here by way of the library alone
+            self.ask("check_depth", machine_int("%depth"))
         return self.called(symbol, arguments, result, cost, "noinline" * (self.is_cold and is_generic))
 
     def called(self, symbol: str, arguments: Sequence[Operand], result: Any, cost: int, hint: str = "") -> Operand:

@@ -107,7 +107,7 @@ class Linked:
         ]
         self.words("python_objects", len(sources))[:] = list(map(id, self.objects))
         word = ctypes.c_int64
-        shape = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, ctypes.py_object, word, word, word)
+        shape = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, ctypes.py_object, word, word, word, word)
         self.run = shape(self.symbols["run"])
 
     def recorded(self) -> Bets:

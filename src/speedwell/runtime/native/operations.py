@@ -97,7 +97,11 @@ class Operator(Dispatcher):
         def has_turn() -> str:
             self.ask("check_declines", left)
             if name in COMPARISONS:
-                return self.get(f"xor i1 {is_subclass()}, true")
+                inheriting = [tag for tag in spec.named_tuples if tag not in spec.methods.get(f"__{method}__", ())]
+                as_tuples = self.get(
+                    f"and i1 {self.has_tag(left, inheriting)}, {self.has_tag(right, spec.named_tuples)}"
+                )
+                return self.get(f"xor i1 {self.get(f'or i1 {is_subclass()}, {as_tuples}')}, true")
             return self.get(f"icmp ne i64 {left.words[0]}, {right.words[0]}")
 
         method, reflected = COMPARISONS.get(name) or (ARITHMETIC[name], f"r{ARITHMETIC[name]}")
