@@ -175,6 +175,7 @@ def test_draws(table, line):
 
 PROGRAMS = """
 import numpy as np
+import numpy.fft
 
 rng = np.random.default_rng(5)
 np.random.seed(5)
@@ -238,6 +239,12 @@ def case_gives_up_at_a_read_only_array():
 
 def case_gives_up_at_a_change_of_shape():
     positions.resize(12)
+
+def case_large_arrays_are_combined():
+    return (large + 1) * large.T, large.T + large, np.fft.fft(frozen), np.linalg.det(np.eye(2))
+
+def case_gives_up_where_numpy_would_reuse_an_operand():
+    return large.T * 2 + large
 
 def case_gives_up_at_a_namesake():
     return [each(frozen - 1) for each in namesakes]

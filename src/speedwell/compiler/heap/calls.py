@@ -12,7 +12,6 @@ from speedwell.compiler.heap.members import REPLACING, definer_of, is_users_clas
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, generator_behind, has_quiet_loop
 from speedwell.compiler.heap.scopes import Variable
 from speedwell.runtime.heap.links import description_of, is_closure
-from speedwell.runtime.heap.numpy_entry import is_numpys_own
 from speedwell.runtime.native.members import takes_arguments
 
 _TAKE_ALL_AT_ONCE = frozenset({
@@ -96,7 +95,7 @@ class Calls(Expressions):
         if generator := generator_behind(callee.path, thing):
             self.draft.attributes.add(thing.__name__)
             return self.with_arguments(ast.Attribute(self.draft.variable(generator), thing.__name__), node)
-        if is_numpys_own(thing) and (function := library().functions.get(description)) and self.fits(function, node):
+        if (function := library().functions.get(description)) and self.fits(function, node):
             return self.with_arguments(self.frame.mention(function.__name__), node)
         if not changes_only_arrays(thing):
             raise Unsupported(f"this call of `{ast.unparse(node.func)}` is not supported")

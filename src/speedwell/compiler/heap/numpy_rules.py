@@ -1,6 +1,5 @@
 """Which of NumPy's functions a kernel may call, and by which way."""
 
-from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from speedwell.compiler import pure_functions
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import ARRAY, NUMPY_BOOL, NUMPY_FLOAT, NUMPY_GENERATOR, NUMPY_INT, RANDOM_STATE
-from speedwell.runtime.heap.numpy_entry import is_numpys_own
+from speedwell.runtime.heap.links import is_numpys_own
 
 NUMPY_BASE = "NumpyKernel"
 """Among a draft's `uses` once it has met anything of NumPy's."""
@@ -37,7 +36,6 @@ def has_quiet_loop(function: Any) -> bool:
     return is_numpys_own(function) and function.__name__ in _QUIET_UFUNCS.split()
 
 
-@cache
 def _listed() -> list[Any]:
     rows = pure_functions.listed(pure_functions.RECIPE)
     names = [(module, name) for module, effect, name in rows if effect in ("array", "view", "atom")]

@@ -16,8 +16,7 @@ from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays,
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
 from speedwell.runtime.heap.lending import CHANGING_TYPES
-from speedwell.runtime.heap.links import description_of, is_closure, is_simple_default
-from speedwell.runtime.heap.numpy_entry import is_numpys_own
+from speedwell.runtime.heap.links import description_of, is_closure, is_numpys_own, is_simple_default
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.taking import contents_of_cell
 

@@ -3,6 +3,7 @@
 import operator
 
 from speedwell.runtime.guards.dispatch import np
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.array_objects import ask_numpy
 from speedwell.runtime.heap.arrays import (
     ArrayCell,
@@ -32,7 +33,7 @@ from speedwell.runtime.heap.cells import (
     real_in,
     value_of,
 )
-from speedwell.runtime.heap.comparing import COMPARING_FUNCTIONS, value_compare
+from speedwell.runtime.heap.comparing import COMPARING_FUNCTIONS, memcmp, value_compare
 from speedwell.runtime.heap.inner_loops import apply_ufunc, product_of_matrices
 from speedwell.runtime.heap.lending import item_in
 from speedwell.runtime.heap.numbers import (
@@ -64,6 +65,7 @@ from speedwell.runtime.native.language import (
     inline,
     likely,
     move_bytes,
+    native,
     outlined,
     python,
     replaces,
@@ -73,6 +75,7 @@ from speedwell.runtime.native.language import (
 
 FIRST_TEST = MATMUL + 1
 """From here on, an operation is a comparison."""
+LEAST_REUSED_BYTES = 256 * 1024
 IN_PLACE_FUNCTIONS = tuple(getattr(operator, "i" + each.__name__.rstrip("_")) for each in ARITHMETIC_FUNCTIONS)
 
 
@@ -183,11 +186,25 @@ def array_arithmetic(operation: int, left: Value, right: Value, is_in_place: boo
     else:
         found = on_elements(operation, one, other)
     if not is_in_place or tag_of(left) != ARRAY:
-        return ask_numpy(item_in(python(ARITHMETIC_FUNCTIONS), operation), (left, right)) if is_absent(found) else found
+        if is_absent(found):
+            found = ask_numpy(item_in(python(ARITHMETIC_FUNCTIONS), operation), (left, right))
+            check_order_of_axes(found, left)
+            check_order_of_axes(found, right)
+        return found
     if tag_of(found) == ARRAY and kind_in(found) == kind_in(left) and ends_alike(left, found) and operation != MATMUL:
         return filled_from(left, found)
     before_writing(left, Bytes(0))
     return ask_numpy(item_in(python(IN_PLACE_FUNCTIONS), operation), (left, right))
+
+
+@native
+def check_order_of_axes(result: Value, operand: Value) -> None:
+    """NumPy writes a result over a large operand that nothing else holds, so that it has that one's strides."""
+    one, other = ArrayCell(result), ArrayCell(operand)
+    if tag_of(result) == ARRAY == tag_of(operand) and other.size * other.width >= LEAST_REUSED_BYTES:
+        is_reusable = other.owner == other and not other.unsaved and one.number == other.number
+        if is_reusable and ends_alike(other, one) and memcmp(Bytes(one.axes), Bytes(other.axes), 16 * one.rank):
+            raise Fallback("large arrays are combined whose axes lie in memory in different orders")
 
 
 @inline

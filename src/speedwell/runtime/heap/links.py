@@ -87,7 +87,16 @@ def description_of(thing: Any, module: dict[str, Any], attributes: Collection[st
     if is_method and type(owner) is not types.ModuleType:
         cls = owner if isinstance(owner, type) else type(owner)
         return f"{origin_of(cls)}.{thing.__name__}" if is_called_library(cls.__module__) else "?"
-    return origin_of(thing) if callable(thing) else "?"
+    origin = origin_of(thing) if callable(thing) else "?"
+    is_namesake = origin.startswith("numpy.") and not is_numpys_own(thing)
+    return f"{origin} of {getattr(thing, '__module__', None)}" if is_namesake else origin
+
+
+def is_numpys_own(function: Any) -> bool:
+    """`np.ma`, `np.emath` and SciPy have other functions of the same names."""
+    name = getattr(function, "__name__", "")
+    homes = (vars(sys.modules[home]) for home in ("numpy", "numpy.linalg", "numpy.random") if home in sys.modules)
+    return function is next((home[name] for home in homes if name in home), None)
 
 
 def is_closure(function: Any) -> bool:

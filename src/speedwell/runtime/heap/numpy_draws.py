@@ -315,7 +315,7 @@ def whole_draws(cell: DrawsCell, low: Value, high: Value, size: Value) -> Value:
     """`ABSENT` unless it is an everyday case."""
     low, high = (0, low) if high is None else (low, high)
     first, count = bits_of(low), bits_of(high) - bits_of(low)
-    if not is_array_index(low) or not is_array_index(high) or not is_within(first + (1 << 30) | count - 1, 1 << 31):
+    if not is_array_index(low) or not is_array_index(high) or not is_within(first + (1 << 29) | count - 1, 1 << 30):
         return ABSENT
     if size is None:
         return first + next_below(cell, count)

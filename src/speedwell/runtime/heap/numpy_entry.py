@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import UNBOUND, np
+from speedwell.runtime.guards.dispatch import np
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.inputs import require
 from speedwell.runtime.heap.array_objects import OBJECT_EXTENSIONS
@@ -36,12 +36,6 @@ def run_or_put_back(errand: Py) -> None:
         put_bytes_back()
 
 
-def is_numpys_own(function: Any) -> bool:
-    """`np.ma`, `np.emath` and SciPy have other functions of the same names, whose descriptions are the same."""
-    name = getattr(function, "__name__", "")
-    return function is next((vars(home)[name] for home in (np, np.linalg, np.random) if name in vars(home)), None)
-
-
 class NumpyKernel(HeapKernel):
     extensions = (
         DRAW_EXTENSIONS, OBJECT_EXTENSIONS, SCALAR_EXTENSIONS, OPERATOR_EXTENSIONS, CONTAINER_EXTENSIONS,
@@ -49,6 +43,8 @@ class NumpyKernel(HeapKernel):
     )  # fmt: skip
 
     def check_links(self, module: dict[str, Any]) -> None:
+        """NumPy imports `np.random`, which a link may name, only when `needs_known_numpy` asks for it."""
+        needs_known_numpy()
         modes = np.geterr()
         is_usual = modes["under"] == "ignore" and {"ignore", "warn", "raise"}.issuperset(modes.values())
         require(is_usual, "NumPy is set to report underflow, or to hand its errors to the program")
@@ -66,8 +62,3 @@ class NumpyKernel(HeapKernel):
             linked.run(*arguments)
         finally:
             filters.remove(EVERY_WARNING_RAISES)
-
-    def code_for(self, thing: Any) -> tuple[int, Any, Any]:
-        found = super().code_for(thing)
-        is_namesake = found[0] and list(self.callables)[found[0] - 1].startswith("numpy.") and not is_numpys_own(thing)
-        return (0, UNBOUND, None) if is_namesake else found
