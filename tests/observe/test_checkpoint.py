@@ -1,11 +1,14 @@
 import builtins
 import dataclasses
+import itertools
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from speedwell.observe import capture
 from speedwell.observe.capture import Probes
 from speedwell.observe.checkpoint import Checkpoint, Store, Uncapturable
 from speedwell.observe.overlay import Overlay
@@ -84,6 +87,19 @@ def test_probes_keep_each_signature_and_both_ends_of_the_sizes(monkeypatch):
     kept = {(a.dtype.kind, a.size) for g in point.groups.values() for c in g.checkpoints for a in [c.values["a"]]}
     assert {("i", 3), ("f", 1), ("f", 4**7)} <= kept and len(kept) <= 8
     assert 3800 < point.count <= 4001
+
+
+def test_a_place_that_is_slow_to_save_is_not_saved_again_and_again(monkeypatch):
+    text = "def f(a):\n    return a\n"
+    for name in ("__speedwell_due__", "__speedwell_arrive__"):
+        monkeypatch.setattr(builtins, name, None, raising=False)
+    monkeypatch.setattr(capture, "time", SimpleNamespace(thread_time=itertools.count(0, 3).__next__))
+    probes, namespace = Probes([(blocks_of("p.py", text)[-1], 0)], 1e9), {}
+    exec(compile(probes.insert("p.py", Overlay().tree_for("p.py", text)), "p.py", "exec"), namespace)
+    for power in range(5):
+        namespace["f"]([0] * 4**power)
+    (point,) = probes.points.values()
+    assert [len(group.checkpoints) for group in point.groups.values()] == [1, 1, 0, 0, 0]
 
 
 def test_a_solvers_workspace_is_copied_and_never_written_back():

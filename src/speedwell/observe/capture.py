@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -28,6 +29,8 @@ _MOST_AHEAD = 1 << 22
 MOST_SIGNATURES = 3
 MOST_SIZES = 5
 MOST_GLIMPSES = 120
+SAVING_SECONDS, QUICK_SECONDS = 4.0, 0.05
+"""Once checkpoints have taken the first in all, a place gets no more if its last one took over the second."""
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Point:
     """The statement is a loop, and the place is instead the top of its body."""
     starts: int = 0
     """How often that loop's iterable was evaluated."""
+    saving_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         node: Any = self.block.body[self.index]
@@ -74,6 +78,7 @@ class Probes:
         self._numbered = [*self.points.values(), *self.trips.values()]
         self._due = [0] * len(self._numbered)
         self.store = Store(memory_limit)
+        self._saving_seconds = 0.0
         self._lock = threading.Lock()
         self._process = os.getpid()
         vars(builtins).update({_DUE: self._due, _ARRIVE: self._arrive, _WATCH: self._watch})
@@ -148,11 +153,17 @@ class Probes:
             return
         group.count += weight
         group.looked_at += 1
-        if group.looked_at in ((1, 2, 30, 290) if point.of_trips else (1, 2, 30)):
+        is_costly = self._saving_seconds > SAVING_SECONDS and point.saving_seconds > QUICK_SECONDS
+        if group.looked_at in ((1, 2, 30, 290) if point.of_trips else (1, 2, 30)) and not is_costly:
             # How far a batch gets depends on where it starts, so a loop keeps one more.
             del group.checkpoints[1 + point.of_trips :]
             if group.looked_at == 1 or (group.checkpoints and self.store.used < self.store.limit / 3):
-                group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store, mutes=True))
+                start = time.thread_time()
+                try:
+                    group.checkpoints.append(Checkpoint(values, namespace, global_names, self.store, mutes=True))
+                finally:
+                    point.saving_seconds = time.thread_time() - start
+                    self._saving_seconds += point.saving_seconds
 
 
 def _ahead(point: Point, trips: Any) -> dict[str, Any]:

@@ -214,7 +214,7 @@ def start_like(table: SetCell, source: PySet) -> None:
 
 
 @inline
-def member_of(source: PySet, at: int) -> Py:
+def member_in_table(source: PySet, at: int) -> Py:
     return Py(0 if source.table[2 * at + 1] == VACATED else source.table[2 * at])
 
 
@@ -236,7 +236,7 @@ def new_constant_set(items: Value, file: Value, key: int) -> Value:
         source = PySet(python_result(python(constant_like), lend(file, False), lend(items, False)))
         start_like(made, source)
         for at in range(source.mask + 1):
-            if member := member_of(source, at):
+            if member := member_in_table(source, at):
                 SetCell(made).entries[at].key = adopt(member)
     add_entry(SETS_IN_HAND.constants, key, key, made)
     return made

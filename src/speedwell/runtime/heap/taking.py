@@ -81,7 +81,7 @@ from speedwell.runtime.heap.making import (
     push,
 )
 from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.set_objects import PySet, member_of, start_like
+from speedwell.runtime.heap.set_objects import PySet, member_in_table, start_like
 from speedwell.runtime.heap.sets import new_set
 from speedwell.runtime.heap.state import spend
 from speedwell.runtime.native.language import (
@@ -326,7 +326,7 @@ def fill_set(table: SetCell, source: PySet) -> None:
     start_like(table, source)
     spend(source.mask >> 2)
     for at in range(source.mask + 1):
-        if member := member_of(source, at):
+        if member := member_in_table(source, at):
             table.entries[at].key = take(member)
 
 
