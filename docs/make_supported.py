@@ -30,10 +30,11 @@ HOMES = (
 )
 
 INTRODUCTION = """\
-# What compiles
+# What compiles with Numba
 
 `python docs/make_supported.py` writes this page from the compiler's table of operations. A listed function may still be
-refused for an unusual argument or type, and `fix` then names the line and the reason. [PyTorch](pytorch.md) has its own page.
+refused for an unusual argument or type, and `fix` then names the line and the reason. What Numba cannot take, such as
+recursion and linked structures, may get a [heap kernel](objects.md). [PyTorch](pytorch.md) has its own page too.
 
 | | compiles | does not |
 | --- | --- | --- |
