@@ -118,7 +118,8 @@ def case_a_field_hides_a_method():
     other.area = SHAPE.area
     return other.area(), SHAPE.area == SHAPE.area, other.area == Cube(1).area
 def case_attributes_by_name():
-    return hasattr(SHAPE, "area"), getattr(SHAPE, "mark", 5), hasattr(Vector(1), "spare"), hasattr(3, "tags")
+    found = hasattr(3, "tags")
+    return found, hasattr(SHAPE, "area"), getattr(SHAPE, "mark", 5), hasattr(Vector(1), "spare"), getattr(None, "tags", 3)
 def case_operators():
     total = same = sum([Vector(1), Vector(2)])
     total *= 2
@@ -128,7 +129,7 @@ def case_equality_that_declines():
     return Vector(1) == 1, Vector(1) != None, Vector(1) != Vector(1), Vector(2) in [1, Vector(2)]
 def case_an_iterator_is_asked_for_once():
     counter = Countdown()
-    return list(map(abs, counter)), [*enumerate(counter, start=1)], [*(x for x in counter)], counter.starts
+    return list(map(abs, counter)), [*enumerate(counter, start=1)], [*zip(counter)], counter.starts
 def case_a_sequence_by_its_items():
     return list(Squares()), 4 in Squares(), list(reversed(Squares()))
 def case_an_order_from_one_method():
@@ -159,6 +160,9 @@ def case_ties_among_the_smallest():
 def case_ties_inside_sorted_tuples():
     "may not be consistent"
     return sorted([(JOBS[0], 2), (JOBS[1], 0), (JOBS[0], 1)])
+def case_a_value_in_an_enumeration():
+    "differs between releases"
+    return 1 in Colour
 def case_slices_compared():
     "cannot be compared"
     return Squares()[1:2] == Squares()[1:2]

@@ -124,6 +124,13 @@ def case_a_deleted_variable():
     items = [1]
     del items
     return items
+def case_a_global_that_a_handler_unbinds():
+    "is deleted"
+    global COUNT
+    try:
+        halved(0)
+    except ZeroDivisionError as COUNT:
+        pass
 def case_map_goes_on_after_an_error():
     "after it has raised"
     halves = map(halved, [0, 5])

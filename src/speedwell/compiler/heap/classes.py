@@ -119,8 +119,8 @@ class Tables:
         else:
             assert definer
             self.add_users(cls, name, member, f"{path_of_class(draft, definer)}.{name}")
-        if name == "__next__" and definer:
-            draft.learned.add(("caught", StopIteration))
+        if name in ("__next__", "__getitem__") and is_users_class(definer):
+            draft.learned.add(("caught", StopIteration if name == "__next__" else IndexError))
         if name == "__lt__" and (sort_key := self.sort_key(cls)):
             self.methods["__sort_key__"][cls] = sort_key
 

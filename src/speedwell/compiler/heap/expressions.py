@@ -131,7 +131,10 @@ class Expressions:
             case ast.Compare(left, [ast.In() | ast.NotIn() as test], [ast.Set() as right]) if folded_members(right):
                 return ast.Compare(lower(left), [test], [self.call("constant_set", *folded_members(right))])
             case ast.Compare(left, [ast.In() | ast.NotIn() as test], [right]):
-                return ast.Compare(lower(left), [test], [self.only_read(right)])
+                item, owner = lower(left), self.only_read(right)
+                if isinstance(owner, ast.Tuple) and not isinstance(right, ast.Tuple | ast.List):
+                    raise Unsupported("`in` with an enumeration differs between releases of Python")
+                return ast.Compare(item, [test], [owner])
             case ast.Compare(left, tests, others):
                 return ast.Compare(lower(left), tests, self.each(others))
             case ast.IfExp(test, then, otherwise):

@@ -1,6 +1,7 @@
 """Rewrites statements. One that cannot be done becomes a `raise Fallback`, which costs nothing unless it is reached."""
 
 import ast
+import contextlib
 import os
 from collections.abc import Sequence
 
@@ -126,10 +127,11 @@ class Statements(Calls):
 
     def raising(self, kind: type, arguments: list[ast.expr], reason: str) -> list[ast.stmt]:
         """Where nothing could catch it, the original raises it, and works out the message."""
-        if ("caught", kind) not in self.draft.learned and not all(isinstance(each, ast.Constant) for each in arguments):
-            return [self.failure("Fallback", reason)]
-        effects = [ast.Expr(self.lower(each)) for each in arguments if not isinstance(each, ast.Constant)]
-        return [*effects, self.failure(kind.__name__, reason)]
+        computed = [each for each in arguments if not isinstance(each, ast.Constant)]
+        if not computed or ("caught", kind) in self.draft.learned:
+            with contextlib.suppress(Unsupported):
+                return [*(ast.Expr(self.lower(each)) for each in computed), self.failure(kind.__name__, reason)]
+        return [self.failure("Fallback", reason)]
 
     def finishing(self, node: ast.Try) -> list[ast.stmt]:
         """The last steps are copied to each way out. An error on such a way makes the kernel give up."""
@@ -189,7 +191,9 @@ class Statements(Calls):
             if not kinds and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in walk_scope(body)):
                 raise Unsupported("a bare `except` around a `yield` also runs when the generator is dropped")
             if caught := [kind for kind in CATCHABLE if issubclass(kind, classes)]:  # type: ignore[arg-type]
-                self.draft.learned.update(("caught", kind) for kind in caught)
+                self.draft.learned.update(
+                    ("caught", kind) for kind in caught if kind is not StopIteration or kind in classes
+                )
                 is_looked_at = any(
                     getattr(part, "id", None) == handler.name for part in ast.walk(handler) if handler.name
                 )

@@ -138,6 +138,13 @@ def given(value: Value) -> Py:
     return pooled(give(value))
 
 
+@inline
+def given_for_variable(value: Value) -> Py:
+    if is_absent(value):
+        raise Fallback("a variable from outside is deleted")
+    return given(value)
+
+
 @native
 def given_row(items: Slots, count: int, is_to_change: bool) -> Py:
     """A list, or else a tuple."""
@@ -203,7 +210,13 @@ def write_down_changes() -> None:
             if kernel_has("has_sets"):
                 give_members(value)
         elif tag_of(value) == BOX and not is_identical(BoxCell(value).contents, BoxCell(value).taken):
-            update(GIVING.updates, python(setattr), origin, python("cell_contents"), given(BoxCell(value).contents))
+            update(
+                GIVING.updates,
+                python(setattr),
+                origin,
+                python("cell_contents"),
+                given_for_variable(BoxCell(value).contents),
+            )
         elif tag_of(value) == FUNCTION and origin.type == python(MEMO_TYPE) and FunctionCell(value).code:
             write_down_memo(FunctionCell(value).first, origin)
         elif tag_of(value) == RANDOM and RandomCell(value).is_used:

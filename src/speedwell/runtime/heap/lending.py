@@ -367,7 +367,10 @@ def other_attribute(owner: Value, name: Value, may_lack: bool) -> Value:
     if may_lack and is_of_users_class(owner):
         return ABSENT
     if may_lack and tag_of(owner) != OPAQUE and tag_of(owner) != FUNCTION:
-        if python_result(python(hasattr), python_type_of(owner), lend(name, False)) == python(False):
+        size = LENDING.pool.size
+        has_it = python_result(python(hasattr), python_type_of(owner), lend(name, False)) == python(True)
+        drain_to(size)
+        if not has_it:
             return ABSENT
     if is_immutable(owner) or (tag_of(owner) == FUNCTION and Cell(owner).origin and name == "__name__"):
         return ask_python(python(getattr), (owner, name), (), True)

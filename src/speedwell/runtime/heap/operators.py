@@ -36,6 +36,7 @@ from speedwell.runtime.heap.cells import (
 )
 from speedwell.runtime.heap.comparing import is_same_item
 from speedwell.runtime.heap.counters import counter_arithmetic
+from speedwell.runtime.heap.cpython import PyCallable_Check
 from speedwell.runtime.heap.dicts import dict_copy, dict_item, dict_pop, dict_store, entry_for, merge_into
 from speedwell.runtime.heap.lending import (
     KNOWN_TYPES,
@@ -337,7 +338,7 @@ def is_class_of_data(cls: type) -> bool:
 @replaces("builtins.callable")
 def builtin_callable(value: Value, /) -> bool:
     if tag_of(value) == OPAQUE:
-        return python_result(python(callable), Cell(value).origin) == python(True)
+        return PyCallable_Check(Cell(value).origin) != 0
     return tag_of(value) == FUNCTION or has_method(value, "__call__")
 
 

@@ -10,6 +10,7 @@ from speedwell.runtime.heap.dicts import merge_into, new_dict
 from speedwell.runtime.heap.giving import (
     GIVING,
     given,
+    given_for_variable,
     given_row,
     make_updates,
     update,
@@ -181,7 +182,13 @@ def take_run_and_give(errand: Py) -> None:
     for at in range(places.size):
         if not is_identical(variables[at], taken[at]):
             place = item_in(places, at)
-            update(GIVING.updates, item_in(place, 0), item_in(place, 1), item_in(place, 2), given(variables[at]))
+            update(
+                GIVING.updates,
+                item_in(place, 0),
+                item_in(place, 1),
+                item_in(place, 2),
+                given_for_variable(variables[at]),
+            )
     write_down_changes()
     if kernel_has("has_sets"):
         write_down_sets()

@@ -6,7 +6,7 @@ from typing import Any
 
 from speedwell.runtime.native.assembler import machine_int
 from speedwell.runtime.native.calls import Caller
-from speedwell.runtime.native.language import ABSENT, FIRST_CLASS, Slots, Value
+from speedwell.runtime.native.language import ABSENT, FIRST_CLASS, NONE, Slots, Value
 from speedwell.runtime.native.layouts import Operand
 
 Arm = Callable[[Operand], Operand]
@@ -61,7 +61,10 @@ class Dispatcher(Caller):
                     self.fail(f"an object has no `{name}` yet")
             return self.read(found)
 
-        return self.by_tag(owner, dict.fromkeys([*places, *getters, *methods], arm), lacking)
+        arms: dict[int, Arm] = dict.fromkeys([*places, *getters, *methods], arm)
+        if may_lack and not hasattr(None, name):
+            arms[NONE] = lambda _: self.constant(ABSENT)
+        return self.by_tag(owner, arms, lacking)
 
     def set_attribute(self, owner: Operand, name: str, value: Operand) -> None:
         spec = self.unit.spec
