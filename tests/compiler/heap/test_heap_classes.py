@@ -3,6 +3,8 @@
 from heaps import table_of
 
 test_classes = table_of("""
+import argparse, types
+
 class Shape:
     made, cache, hook = 0, None, None
     def __init__(self, side=1, *, tags=None):
@@ -47,6 +49,9 @@ class Vector:
         return self
     def __eq__(self, other):
         return self.x == other.x if isinstance(other, Vector) else NotImplemented
+    def __float__(self):
+        return self.x / 2
+    __hash__ = object.__hash__
     def __bool__(self):
         return self.x != 0
     def __call__(self, y):
@@ -104,6 +109,16 @@ class Colour(enum.Enum):
 
 SHAPE, JOBS = Cube(2), [Job(cost, at) for at, cost in enumerate([1, 1, 0, 1, 0, 1, 1])]
 
+OPTIONS = argparse.Namespace(size=3, inner=types.SimpleNamespace(rate=0.5))
+
+def case_namespaces():
+    OPTIONS.inner.rate *= OPTIONS.size
+    return OPTIONS.inner.rate, hasattr(OPTIONS, "rate"), OPTIONS.inner
+def case_the_identities_of_taken_objects():
+    return id(SHAPE), {id(job): job.cost for job in JOBS}
+def case_the_identity_of_a_new_object():
+    "`id` is asked"
+    return id(Shape())
 def case_inheritance():
     return [(shape.area(), type(shape).__name__, isinstance(shape, Cube)) for shape in (Shape.unit(), Cube.unit())]
 def case_properties():
@@ -124,7 +139,7 @@ def case_operators():
     total = same = sum([Vector(1), Vector(2)])
     total *= 2
     total += Vector(1)
-    return total, same, total(3), bool(Vector(0)), f"{total} {[same]}"
+    return total, same, total(3), float(total), Vector(7) in {total: 1}, bool(Vector(0)), f"{total} {[same]}"
 def case_equality_that_declines():
     return Vector(1) == 1, Vector(1) != None, Vector(1) != Vector(1), Vector(2) in [1, Vector(2)]
 def case_an_iterator_is_asked_for_once():

@@ -15,6 +15,25 @@ class Span(NamedTuple):
     low: int
     high: int
 
+class Solved(Exception):
+    pass
+
+class Stuck(ValueError):
+    pass
+
+class Loud(Exception):
+    def __init__(self):
+        LOG.append("made")
+
+def searched(number):
+    if number == 0:
+        raise Solved(LOG.append("found"))
+    if number == 1:
+        raise Stuck
+    if number == 2:
+        raise NotImplementedError("later")
+    return checked(number)
+
 def checked(number):
     assert number != 1, f"{LOG.append('message')}"
     if number == 2:
@@ -110,6 +129,29 @@ def case_handlers():
             LOG.append("look-up")
         except Exception:
             LOG.append("other")
+def case_errors_of_other_classes():
+    for number in range(5):
+        try:
+            try:
+                max([number], key=searched)
+            except Stuck:
+                LOG.append("stuck")
+            except ValueError:
+                LOG.append("value")
+        except (Solved, RuntimeError):
+            LOG.append(number)
+def case_an_error_whose_making_does_something():
+    "it raises an error"
+    try:
+        raise Loud
+    except Loud:
+        pass
+def case_an_error_of_yours_in_a_sort():
+    "a sort fails midway"
+    try:
+        [0, 1].sort(key=searched)
+    except Solved:
+        pass
 def case_finally():
     return [undone(how) for how in ("return", "break", "continue", 3, 4)]
 def case_patterns():
@@ -145,7 +187,7 @@ def case_a_handler_that_sees_a_generator_dropped():
 def case_nothing_is_printed_before_giving_up():
     "it raises an error"
     print("once")
-    raise RuntimeError("stop")
+    raise OSError("stop")
 """,
     bets=True,
 )

@@ -60,6 +60,7 @@ def unfinished(is_reached):
     return later if is_reached else 0
 
 TICK, RECORD, LOOK_UP = counter(5), LOG.append, {"a": 1}.get
+SHOUTS = ["text".upper]
 FUNCTIONS = [lambda x: x + 1, lambda x: x * 2, abs, operator.neg]
 
 def case_arguments():
@@ -80,6 +81,11 @@ def case_methods_kept_in_variables():
     add = (items := []).append
     add(LOOK_UP("a"))
     RECORD(items)
+def case_library_methods_as_values():
+    return sorted("bAc", key=str.upper), sorted(range(3), key=[5, 1, 3].__getitem__), operator.mul("a", 2)
+def case_a_bound_method_of_a_string():
+    "has no code for"
+    return SHOUTS[0]("other")
 def case_late_and_early_binding():
     late, early = [lambda: at for at in range(3)], [lambda at=at: at for at in range(3)]
     return [each() for each in late + early]

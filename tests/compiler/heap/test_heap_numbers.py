@@ -70,7 +70,8 @@ def case_fractions_and_complex_numbers():
 def case_infinity_in_a_constant_tuple():
     return (float("inf"), None), (float("-inf"), 1e999, -0.0)
 def case_ranges():
-    return over(lambda a, b: list(range(a, 5, b)), SMALL[:6], SMALL), range(9)[2:5], 4 in range(9, 0, -5), range(5)[-1]
+    cuts = [range(9)[a:b:c] for a, b, c in ((2, 5, None), (5, 2, None), (None, None, -2))]
+    return over(lambda a, b: list(range(a, 5, b)), SMALL[:6], SMALL), cuts, 4 in range(9, 0, -5), range(5)[-1]
 def case_a_handler_for_a_subclass_of_an_error():
     "Python raises an error here"
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from speedwell.compiler.heap.draft import Known, Unsupported
 from speedwell.compiler.heap.expressions import Expressions, tuple_of
-from speedwell.compiler.heap.library import library, only_computes
+from speedwell.compiler.heap.library import OPERATORS, library, only_computes
 from speedwell.compiler.heap.members import REPLACING, definer_of, is_users_class, is_users_function, path_of_class
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, generator_behind, has_quiet_loop
 from speedwell.compiler.heap.scopes import Variable
@@ -134,6 +134,8 @@ class Calls(Expressions):
                 is_copied = isinstance(node.args[0], ast.Set)  # the copy has another order than the constant
                 return self.call(function.__name__, (self.lower if is_copied else self.only_read)(node.args[0]))
             return self.with_arguments(self.frame.mention(function.__name__), node)
+        if description in OPERATORS:
+            return self.with_arguments(self.as_value(callee), node)
         if not only_computes(description):
             name = description.removeprefix("builtins.")
             raise Unsupported(f"this call of `{name}` is not supported" if function else f"`{name}` is not supported")

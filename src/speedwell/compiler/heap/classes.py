@@ -23,6 +23,7 @@ from speedwell.compiler.heap.generated import (
     replacing,
 )
 from speedwell.compiler.heap.members import (
+    NAMESPACES,
     OF_CLASS,
     REPLACING,
     attributes_stored_by,
@@ -43,8 +44,9 @@ _SHOWING = ("__repr__", "__str__", "__format__")
 _CALLED_BY_PYTHON = (
     *(f"__{side}{name}__" for name in ARITHMETIC.values() for side in ("", "r", "i")),
     *(f"__{name}__" for name, _ in COMPARISONS.values()),
-    "__neg__", "__pos__", "__abs__", "__invert__", "__index__", "__bool__", "__hash__", "__len__", "__contains__",
-    "__getitem__", "__setitem__", "__delitem__", "__iter__", "__next__", "__reversed__", "__call__",
+    "__neg__", "__pos__", "__abs__", "__invert__", "__index__", "__int__", "__float__", "__bool__", "__hash__",
+    "__len__", "__contains__", "__getitem__", "__setitem__", "__delitem__", "__iter__", "__next__", "__reversed__",
+    "__call__",
 )  # fmt: skip
 _COPYING_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__new__")
 
@@ -107,7 +109,7 @@ class Tables:
             self.getters[name][cls] = from_text(draft, key, title, "self", f"return self._{name}_")
         elif definer is tuple and name in ("index", "count"):
             self.methods[name][cls] = f"sequence_{name}"
-        elif definer in (None, object, tuple) or (name == "__hash__" and member is None) or is_field:
+        elif definer in (None, object, tuple) or (name == "__hash__" and member in (None, object.__hash__)) or is_field:
             pass
         elif (
             not is_users_class(definer)
@@ -255,7 +257,9 @@ class Tables:
             "frozen": list(filter(is_frozen, classes)),
             "enumerations": [cls for cls in classes if issubclass(cls, enum.Enum)],
             "uncopyable": [
-                cls for cls in classes if self.copies and any(_is_hook(cls, name) for name in _COPYING_HOOKS)
+                cls
+                for cls in classes
+                if self.copies and (cls in NAMESPACES or any(_is_hook(cls, name) for name in _COPYING_HOOKS))
             ],
         }
 

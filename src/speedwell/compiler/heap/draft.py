@@ -5,7 +5,7 @@ import builtins
 import keyword
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,9 @@ from speedwell.compiler.heap.library import library
 from speedwell.runtime.heap.entry import HeapKernel
 from speedwell.runtime.heap.links import member_at, owner_and_name
 from speedwell.runtime.native.expressions import OUTSIDE, SHARED
-from speedwell.runtime.native.language import FIRST_CLASS
+from speedwell.runtime.native.language import CATCHABLE, FIRST_CLASS
+
+_MOST_ERRORS = 50
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Known:
 @dataclass
 class Draft:
     module: dict[str, Any]
-    learned: set[Hashable]
+    learned: set[Any]
     """What an earlier attempt found out too late, such as that a global is assigned. It is shared between attempts."""
     functions: dict[str, ast.FunctionDef | None] = field(default_factory=dict)
     names: dict[object, str] = field(default_factory=dict)
@@ -58,6 +60,7 @@ class Draft:
     """The attributes that are assigned on anything but `self`."""
     classes: dict[type, str] = field(default_factory=dict)
     callables: dict[str | type, tuple[str, bool]] = field(default_factory=dict)
+    errors: dict[type, str] = field(default_factory=dict)
     supers: set[tuple[type, str]] = field(default_factory=set)
     uses: set[str] = field(default_factory=set)
     """The names of the library's that the kernel mentions."""
@@ -70,6 +73,21 @@ class Draft:
     @property
     def has_sets(self) -> bool:
         return not self.uses.isdisjoint({"new_set", "constant_set", "builtin_set", "builtin_frozenset"})
+
+    @property
+    def raised(self) -> list[type]:
+        """The classes of error that only the program itself raises."""
+        found = [fact[1] for fact in self.learned if type(fact) is tuple and fact[0] == "raised"]
+        return sorted(found, key=lambda kind: (kind.__module__, kind.__qualname__))
+
+    def error_name(self, kind: type) -> str:
+        if kind in CATCHABLE:
+            return kind.__name__
+        if kind not in self.errors:
+            if len(self.errors) == _MOST_ERRORS:
+                raise Unsupported("it catches too many kinds of error")
+            self.errors[kind] = self.new_name(f"{kind.__name__}_kind")
+        return self.errors[kind]
 
     def at(self, path: str) -> Any:
         return member_at(*owner_and_name(self.module, path))

@@ -15,6 +15,12 @@ from typing import Any
 from speedwell import runtime
 from speedwell.runtime.guards.stamps import names_bound
 
+OPERATORS = {
+    "operator.add": "+", "operator.sub": "-", "operator.mul": "*", "operator.truediv": "/", "operator.floordiv": "//",
+    "operator.mod": "%", "operator.pow": "**", "operator.and_": "&", "operator.or_": "|", "operator.xor": "^",
+    "operator.lt": "<", "operator.le": "<=", "operator.eq": "==", "operator.ne": "!=", "operator.gt": ">",
+    "operator.ge": ">=",
+}  # fmt: skip
 _PURE = re.compile(
     r"c?math\.\w+|fractions\.Fraction|builtins\.(ascii|bin|complex|hex|oct)|builtins\.(str|int|float)\.\w+"
     r"|re\.(sub|split|findall|escape)|statistics\.(f?mean|median\w*|p?stdev|p?variance|mode)"

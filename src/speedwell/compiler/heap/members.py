@@ -1,6 +1,7 @@
 """Which of the user's classes a kernel can hold, and what their attributes are."""
 
 import abc
+import argparse
 import dis
 import enum
 import sys
@@ -18,6 +19,9 @@ OF_CLASS = "_of_its_class_"
 """Before the name of an attribute that is looked up on an object's class."""
 REPLACING = "_with_fields_replaced"
 """The method that stands for `dataclasses.replace`."""
+
+NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+"""A library's classes whose objects are nothing but their attributes."""
 
 _KNOWN_BASES = (object, abc.ABC, typing.Generic, enum.Enum, tuple)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__", "__array__")
@@ -63,6 +67,8 @@ def attributes_stored_by(cls: type) -> list[str]:
 
 def objection_to(cls: type) -> str:
     """Why its objects can only be passed around, as the end of a sentence about it."""
+    if cls in NAMESPACES:
+        return ""
     if type(cls) not in (type, abc.ABCMeta, enum.EnumType):
         return "has a metaclass"
     for base in cls.__mro__:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from speedwell.compiler.heap.calls import Calls
 from speedwell.compiler.heap.draft import Exit, Known, Unsupported
+from speedwell.compiler.heap.members import is_users_class
 from speedwell.compiler.heap.patterns import Pattern, all_of
 from speedwell.compiler.heap.scopes import Variable
 from speedwell.runtime.guards.stamps import walk_scope
@@ -15,6 +16,8 @@ from speedwell.runtime.native.language import CATCHABLE
 PLACE = "place"
 """The attribute of a rewritten statement that says where the user's is."""
 _WORDS = {ast.ClassDef: "class", ast.ImportFrom: "import", ast.AsyncFunctionDef: "async def", ast.TryStar: "except*"}
+_MAKING = {"__init__", "__new__", "__del__"}
+_PLAIN_ERRORS = (object, BaseException, Exception, RuntimeError, NotImplementedError, TypeError, ValueError, KeyError)
 
 
 def assignment(target: ast.expr, value: ast.expr) -> ast.stmt:
@@ -91,7 +94,7 @@ class Statements(Calls):
                 self.draft.uses.add("assert")
                 failure = self.raising(AssertionError, [message] if message else [], "an assertion fails")
                 return [ast.If(ast.UnaryOp(ast.Not(), lower(test)), failure, [])]
-            case ast.Raise(error, None | ast.Constant(None)) if error and (kind := self.catchable_kind(error)):
+            case ast.Raise(error, None | ast.Constant(None)) if error and (kind := self.error_class(error)):
                 return self.raising(kind, getattr(error, "args", []), f"it raises {kind.__name__}")
             case ast.Raise():
                 raise Unsupported("it raises an error")
@@ -117,20 +120,32 @@ class Statements(Calls):
         bounds = self.each([part or ast.Constant(None) for part in (cut.lower, cut.upper, cut.step)])
         return self.call("delete_item", self.lower(node.value), self.call("new_slice", *bounds))
 
-    def catchable_kind(self, error: ast.expr) -> type | None:
+    def error_class(self, error: ast.expr) -> type | None:
+        """One that is not the library's must be caught somewhere, and making it must do nothing."""
         if isinstance(error, ast.Call):
             if error.keywords or ast.Starred in map(type, error.args):
                 return None
             error = error.func
         kind = getattr(self.resolve(error), "thing", None)
-        return kind if kind in CATCHABLE else None
+        if kind in CATCHABLE:
+            return kind  # type: ignore[no-any-return]
+        if type(kind) is not type or not issubclass(kind, Exception):
+            return None
+        for base in kind.__mro__:
+            if _MAKING & vars(base).keys() if is_users_class(base) else base not in _PLAIN_ERRORS:
+                return None
+        self.draft.learned.add(("raised", kind))
+        return kind if ("caught", kind) in self.draft.learned else None
 
     def raising(self, kind: type, arguments: list[ast.expr], reason: str) -> list[ast.stmt]:
         """Where nothing could catch it, the original raises it, and works out the message."""
         computed = [each for each in arguments if not isinstance(each, ast.Constant)]
         if not computed or ("caught", kind) in self.draft.learned:
             with contextlib.suppress(Unsupported):
-                return [*(ast.Expr(self.lower(each)) for each in computed), self.failure(kind.__name__, reason)]
+                return [
+                    *(ast.Expr(self.lower(each)) for each in computed),
+                    self.failure(self.draft.error_name(kind), reason),
+                ]
         return [self.failure("Fallback", reason)]
 
     def finishing(self, node: ast.Try) -> list[ast.stmt]:
@@ -142,7 +157,7 @@ class Statements(Calls):
             raise Unsupported("`finally` is not supported with a `yield`, or with a jump of its own")
 
         def guarded(body: list[ast.stmt]) -> ast.stmt:
-            kinds = ast.Tuple([ast.Name(kind.__name__) for kind in CATCHABLE])
+            kinds = ast.Name("Exception")
             return ast.Try(
                 body,
                 [ast.ExceptHandler(kinds, None, [self.failure("Fallback", "an error passes a `finally`")])],
@@ -190,7 +205,7 @@ class Statements(Calls):
                 raise Unsupported("it waits for an interrupt, or for errors that are not fixed", handler.type)
             if not kinds and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in walk_scope(body)):
                 raise Unsupported("a bare `except` around a `yield` also runs when the generator is dropped")
-            if caught := [kind for kind in CATCHABLE if issubclass(kind, classes)]:  # type: ignore[arg-type]
+            if caught := [kind for kind in (*CATCHABLE, *self.draft.raised) if issubclass(kind, classes)]:  # type: ignore[arg-type]
                 self.draft.learned.update(
                     ("caught", kind) for kind in caught if kind is not StopIteration or kind in classes
                 )
@@ -204,7 +219,11 @@ class Statements(Calls):
                 )
                 if handler.name:
                     steps.insert(0, assignment(self.target(ast.Name(handler.name)), self.frame.mention("ABSENT")))
-                lowered.append(ast.ExceptHandler(ast.Tuple([ast.Name(kind.__name__) for kind in caught]), None, steps))
+                lowered.append(
+                    ast.ExceptHandler(
+                        ast.Tuple([ast.Name(self.draft.error_name(kind)) for kind in caught]), None, steps
+                    )
+                )
         if not lowered:
             return [ast.If(ast.Constant(True), self.block([*body, *orelse]), [])]
         return [ast.Try(self.block(body), lowered, self.block(orelse), [])]

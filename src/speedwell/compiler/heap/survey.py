@@ -10,8 +10,15 @@ from speedwell.compiler.heap.classes import Tables
 from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.compiler.heap.functions import users_function
 from speedwell.compiler.heap.generated import constructor, from_text, outside_text
-from speedwell.compiler.heap.library import library, only_computes
-from speedwell.compiler.heap.members import enrol, is_users_class, is_users_function, path_of_class, slots_of
+from speedwell.compiler.heap.library import OPERATORS, library, only_computes
+from speedwell.compiler.heap.members import (
+    NAMESPACES,
+    enrol,
+    is_users_class,
+    is_users_function,
+    path_of_class,
+    slots_of,
+)
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, has_quiet_loop, is_numpys
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
@@ -39,7 +46,7 @@ def survey(draft: Draft, tables: Tables, inputs: Iterable[Any]) -> None:
                 parts = _parts_of(draft, tables, thing)
                 waiting += () if _PLAIN.issuperset(map(type, parts)) else parts
     if "builtin_type" in draft.uses:
-        for cls in list(draft.classes):
+        for cls in filter(is_users_class, list(draft.classes)):
             with contextlib.suppress(Unsupported):
                 _make_callable(draft, cls)
 
@@ -61,7 +68,7 @@ def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
     if is_numpys(thing):
         draft.uses.add(NUMPY_BASE)
         return _make_numpys_callable(draft, thing) if callable(thing) and is_numpys_own(thing) else []
-    if is_users_class(kind) and not isinstance(thing, type):
+    if (is_users_class(kind) or kind in NAMESPACES) and not isinstance(thing, type):
         enrol(draft, kind)
         slots = {name: getattr(thing, name) for name in slots_of(kind) if hasattr(thing, name)}
         own = getattr(thing, "__dict__", {}) | slots
@@ -103,12 +110,12 @@ def _make_callable(draft: Draft, thing: Any) -> list[Any]:
     ):
         draft.callables[description] = library().methods[thing.__name__][tag].__name__, True
         return [thing.__self__]
-    elif description in _OPERATORS:
-        text = f"return left {_OPERATORS[description]} right"
+    elif description in OPERATORS:
+        text = f"return left {OPERATORS[description]} right"
         draft.callables[description] = from_text(draft, description, description, "left, right, /", text), False
-    elif only_computes(description) and description.count(".") == 1:
-        text = f"return through_python({outside_text(draft, description.replace('.', ':'))}, arguments)"
-        draft.link(description.replace(".", ":"))
+    elif only_computes(description) and (description.count(".") == 1 or type(thing) is types.MethodDescriptorType):
+        path = draft.link(description.replace(".", ":", 1)).path
+        text = f"return through_python({outside_text(draft, path)}, arguments)"
         draft.callables[description] = from_text(draft, description, description, "*arguments", text), False
     return []
 
@@ -125,11 +132,3 @@ def _make_numpys_callable(draft: Draft, thing: Any) -> list[Any]:
         name = from_text(draft, description, description, parameters, f"return {caller}({held}, arguments)")
         draft.callables[description] = name, False
     return []
-
-
-_OPERATORS = {
-    "operator.add": "+", "operator.sub": "-", "operator.mul": "*", "operator.truediv": "/", "operator.floordiv": "//",
-    "operator.mod": "%", "operator.pow": "**", "operator.and_": "&", "operator.or_": "|", "operator.xor": "^",
-    "operator.lt": "<", "operator.le": "<=", "operator.eq": "==", "operator.ne": "!=", "operator.gt": ">",
-    "operator.ge": ">=",
-}  # fmt: skip

@@ -14,6 +14,7 @@ from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, NUMPY_TAGS
 from speedwell.compiler.heap.statements import PLACE
 from speedwell.runtime.heap.cells import FROZEN_SET, SET
 from speedwell.runtime.heap.links import description_of
+from speedwell.runtime.native.language import CATCHABLE
 
 _MARK = "__place_{}__"
 _WIDTH = 116
@@ -86,6 +87,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
         *_table("variables", (f"{own!r}: {path!r}" for path, own in draft.variables.items())),
         *_table("classes", map(repr, classes.values()), "(", ")"),
         *(f"{tag(cls)} = {draft.tag_of(cls)}" for cls in classes),
+        *(f"{own} = {code}" for code, own in enumerate(draft.errors.values(), len(CATCHABLE) + 1)),
         *_table("fields", (f"{tag(cls)}: {tuple(tables.fields_of(cls))!r}" for cls in classes)),
         *(f"{group} = {tags(among)}" for group, among in tables.groups().items() if among),
         *["has_counters = True"] * ("collections_counter" in draft.uses),

@@ -292,7 +292,10 @@ class HeapKernel:
             defaults = (*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values())
             return number, (*(thing.__closure__ or ()), *defaults), None
         is_bound = number and list(self.callables.values())[number - 1][1]
-        number *= not is_bound or type(owner) is list or self.tag_for(owner) != OPAQUE
+        if is_bound:
+            number *= type(owner) is list or self.tag_for(owner) != OPAQUE
+        elif type(owner) in (str, int, float):
+            number = 0  # `"ab".upper` is described as `str.upper` is
         return (number, owner, thing.__name__) if is_bound else (number, UNBOUND, None)
 
 

@@ -345,7 +345,7 @@ def keys_stand_apart(table: DictCell, used: int, length: int) -> bool:
                 if value_hash(key) != table.entries[at].hash:
                     return False
                 dict_store(trial, key, None)
-    except (IndexError, KeyError, ValueError, ZeroDivisionError, StopIteration):
+    except Exception:
         return False
     return len(trial) == length
 

@@ -332,7 +332,7 @@ def ask_python(function: Py, arguments: Value, keywords: Value = (), is_to_show:
     try:
         named = python_result(python(dict), lend(keywords, False)) if TupleCell(keywords).length else Py(0)
         answer = adopt(pooled(PyObject_Call(function, lend(arguments, is_to_show), named)))
-    except (IndexError, KeyError, ValueError, ZeroDivisionError, OverflowError, StopIteration, AssertionError):
+    except Exception:
         drain_to(size)
         raise
     drain_to(size)

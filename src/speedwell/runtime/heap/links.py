@@ -123,6 +123,8 @@ def member_description(member: Any, module: dict[str, Any]) -> object:
     if type(member) in WRAPPED_PARTS:
         parts = [getattr(member, name) for name in WRAPPED_PARTS[type(member)]]
         return type(member).__name__, [member_description(part, module) for part in parts]
+    if type(member) is types.WrapperDescriptorType:
+        return member.__qualname__
     return type(member).__name__ if hasattr(type(member), "__get__") else "None" if member is None else "data"
 
 

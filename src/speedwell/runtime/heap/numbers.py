@@ -238,6 +238,8 @@ def builtin_int(value: Value = 0, base: Value = ABSENT, /) -> Value:
 
 @native
 def parsed_int(value: Value, base: Value) -> Value:
+    if has_method(value, "__int__") and is_absent(base):
+        return converted_by_user(value.__int__(), INT)
     radix = 10 if is_absent(base) else as_index(base)
     if tag_of(value) == TEXT and 1 < radix <= 10 and 0 < TextCell(value).length <= (62 if radix == 2 else 18):
         number = 0
@@ -253,7 +255,16 @@ def parsed_int(value: Value, base: Value) -> Value:
 @inline
 @replaces("builtins.float")
 def builtin_float(value: Value = 0.0, /) -> Value:
+    if has_method(value, "__float__"):
+        return converted_by_user(value.__float__(), FLOAT)
     return real_in(value) if likely(is_real(value)) else ask_python(python(float), (value,))
+
+
+@inline
+def converted_by_user(number: Value, tag: int) -> Value:
+    if tag_of(number) != tag:
+        raise Fallback("`__int__` or `__float__` gives {}", number)
+    return number
 
 
 @inline

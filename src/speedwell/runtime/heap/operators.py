@@ -8,6 +8,7 @@ from speedwell.runtime.heap.cells import (
     ARRAY,
     ATOM,
     COUNTER,
+    DEFAULT_DICT,
     DEQUE,
     DICT,
     FUNCTION,
@@ -15,6 +16,7 @@ from speedwell.runtime.heap.cells import (
     KEYS,
     LIST,
     OPAQUE,
+    ORDERED_DICT,
     PAIRS,
     RANGE,
     SLICE,
@@ -28,6 +30,7 @@ from speedwell.runtime.heap.cells import (
     is_absent,
     is_dict,
     is_list,
+    is_of_users_class,
     is_set,
     is_tuple,
     is_whole,
@@ -74,6 +77,7 @@ from speedwell.runtime.native.language import (
     TUPLE,
     Slots,
     Value,
+    address_of,
     assembly,
     bits_of,
     call_code,
@@ -82,6 +86,7 @@ from speedwell.runtime.native.language import (
     inline,
     kernel_has,
     likely,
+    method_of,
     native,
     outlined,
     python,
@@ -169,6 +174,12 @@ def value_item(owner: Value, key: Value, /) -> Value:
     return owner.__getitem__(key) if has_method(owner, "__getitem__") else other_item(owner, key)
 
 
+@native
+@method_of(TEXT, TUPLE, LIST, DEQUE, DICT, DEFAULT_DICT, ORDERED_DICT, COUNTER, name="__getitem__")
+def item_by_method(owner: Value, key: Value, /) -> Value:
+    return value_item(owner, key)
+
+
 @outlined
 def other_item(owner: Value, key: Value) -> Value:
     if tag_of(key) == SLICE and (has_tag_between(owner, TEXT, LIST) or is_tuple(owner)):
@@ -182,10 +193,17 @@ def other_item(owner: Value, key: Value) -> Value:
         bounds = TupleCell(key).items
         if bounds[2] is None and span.step == 1:
             first, _, count = slice_of(span.length, bounds[0], bounds[1], None)
-            return new_range(span.start + first, span.start + first + count, 1)
+            if count:
+                return new_range(span.start + first, span.start + first + count, 1)
+        start, stop, step = ask_python(python(bounds_of_slice), (owner, key))
+        return new_range(start, stop, step)
     if tag_of(owner) != ATOM:
         raise Fallback("a subscript is not supported on {} with {}", owner, key)
     return ask_python(python(operator.getitem), (owner, key))
+
+
+def bounds_of_slice(whole: range, cut: slice) -> tuple[int, int, int]:
+    return whole[cut].start, whole[cut].stop, whole[cut].step
 
 
 @inline
@@ -340,6 +358,14 @@ def builtin_callable(value: Value, /) -> bool:
     if tag_of(value) == OPAQUE:
         return PyCallable_Check(Cell(value).origin) != 0
     return tag_of(value) == FUNCTION or has_method(value, "__call__")
+
+
+@inline
+@replaces("builtins.id")
+def builtin_id(value: Value, /) -> int:
+    if not (is_of_users_class(value) or has_tag_between(value, LIST, COUNTER)) or not Cell(value).origin:
+        raise Fallback("`id` is asked of {} that Python has not made", value)
+    return address_of(Cell(value).origin)
 
 
 def is_plain_subclass(kind: type, cls: type) -> bool:

@@ -129,7 +129,7 @@ def list_sort(cell: ListCell, /, *, key: Value = None, reverse: int = 0) -> None
             row[0] = items[at] if key is None else key(items[at])
             row[width - 1] = items[at]
         sort_rows(rows, rows + count * width, count, width)
-    except (IndexError, KeyError, ValueError, ZeroDivisionError, OverflowError, StopIteration, AssertionError):
+    except Exception:
         raise Fallback("a sort fails midway") from None
     if cell.capacity:
         raise Fallback("a list changes while it is sorted")

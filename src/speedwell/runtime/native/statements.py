@@ -137,14 +137,18 @@ class Translator(Looper):
                 else:
                     self.give_back(self.converted(found, self.result))
             case ast.Raise(ast.Call(kind, [ast.Constant(str(reason)), *culprits])):
-                code = CATCHABLE.index(self.meaning(kind)) + 1 if self.meaning(kind) in CATCHABLE else 0
-                self.fail(reason, *map(self.value, culprits), code=code)
+                self.fail(reason, *map(self.value, culprits), code=self.error_code(kind))
             case ast.Raise(None):
                 self.jump(self.on_error())
             case ast.Break() | ast.Continue():
                 self.jump(self.loops[-1][isinstance(node, ast.Break)])
             case _:
                 self.compound(node)
+
+    def error_code(self, kind: ast.expr) -> int:
+        """0 for `Fallback`. A kernel numbers the errors that only it raises. `except Exception` catches all but 0."""
+        meant = self.meaning(kind)
+        return meant if type(meant) is int else CATCHABLE.index(meant) + 1 if meant in CATCHABLE else 0
 
     def compound(self, node: ast.stmt) -> None:
         after, otherwise = self.label(), self.label()
@@ -180,7 +184,8 @@ class Translator(Looper):
                 self.here = otherwise
                 for handler in handlers:
                     kinds: Any = getattr(handler.type, "elts", [handler.type])
-                    codes = sum(2 << at for at, kind in enumerate(CATCHABLE) if kind in map(self.meaning, kinds))
+                    codes = sum(1 << code for code in map(self.error_code, kinds) if code)
+                    codes = -1 if Exception in map(self.meaning, kinds) else codes
                     with self.when(self.ask("is_caught", machine_int(codes)).words[0] if codes else "true"):
                         self.block(handler.body)
                         self.jump(after)
