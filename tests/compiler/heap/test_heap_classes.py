@@ -7,6 +7,8 @@ import argparse, types
 
 class Shape:
     made, cache, hook = 0, None, None
+    class Units:
+        length = "m"
     def __init__(self, side=1, *, tags=None):
         Shape.made += 1
         self.__side, self.tags = side, tags
@@ -127,7 +129,7 @@ def case_properties():
 def case_data_of_the_class_and_of_the_object():
     SHAPE.made += 100
     Shape.cache = Shape.marked(Shape())
-    return SHAPE.made, Shape().made, SHAPE.cache, type(SHAPE).cache, SHAPE.__class__.made
+    return SHAPE.made, Shape().made, SHAPE.cache, type(SHAPE).cache, SHAPE.__class__.made, Cube.Units.length
 def case_a_field_hides_a_method():
     other = Cube(1)
     other.area = SHAPE.area
@@ -178,6 +180,9 @@ def case_ties_inside_sorted_tuples():
 def case_a_value_in_an_enumeration():
     "differs between releases"
     return 1 in Colour
+def case_a_static_method_compared():
+    "a static method or a class method"
+    return SHAPE.marked == Shape().marked
 def case_slices_compared():
     "cannot be compared"
     return Squares()[1:2] == Squares()[1:2]

@@ -49,6 +49,11 @@ def case_merged():
     table |= {"b": 7}
     table.update([("e", 5), "fg"])
     return table, {"c": 0} | table, dict(zip("ab", (1, 2))), dict(x=1), dict.fromkeys("aba", []), dict(RECENT)
+def case_merged_before_the_next_part_is_evaluated():
+    return {**TAKEN, "z": TAKEN.pop("a")}
+def case_views_of_values_are_never_equal():
+    "cannot be compared"
+    return [TAKEN.values()] == [TAKEN.values()]
 def case_views_are_live():
     keys, pairs = TAKEN.keys(), TAKEN.items()
     TAKEN["d"] = 4

@@ -120,7 +120,8 @@ def case_searches_stop_early():
     return any(noted(x) for x in (0, 2, 3)), all(noted(x) for x in (1, 0, 3)), next((x for x in ()), None)
 def case_one_iterator_shared():
     numbers = iter(range(7))
-    return list(zip(numbers, numbers, "ab")), list(numbers)
+    triples = zip(numbers, numbers, "a")
+    return list(triples), list(triples), list(numbers)
 def case_names_that_kernels_use_too():
     return awkward(Box(), Box(), push=2), awkward(Box())
 def case_variables_that_only_unsupported_code_assigns():
@@ -137,6 +138,15 @@ def case_a_global_that_a_handler_unbinds():
         halved(0)
     except ZeroDivisionError as COUNT:
         pass
+def case_a_variable_with_the_name_of_an_error():
+    IndexError = "mine"
+    try:
+        return [][0]
+    except LookupError:
+        return IndexError
+def case_counting_beyond_a_word():
+    "too large"
+    return [at for at, _ in enumerate("ab", 2**63 - 1)]
 def case_map_goes_on_after_an_error():
     "after it has raised"
     halves = map(halved, [0, 5])

@@ -128,6 +128,15 @@ def case_a_deque_that_grows_during_a_loop():
     "a deque changes during a loop"
     for item in QUEUE:
         QUEUE.append(item)
+def case_loops_over_one_deque():
+    pairs = [(a, b) for a in QUEUE for b in reversed(QUEUE)]
+    QUEUE.append(4)
+    return pairs, list(QUEUE)
+def case_a_deque_that_turns_between_two_loops():
+    "a deque changes during a loop"
+    for item in QUEUE:
+        QUEUE.rotate()
+        sum(QUEUE)
 def case_a_nan_in_a_sort():
     "NaN"
     return sorted([2.0, math.nan, 1.0])

@@ -138,6 +138,7 @@ class Tables:
         elif not hasattr(type(member), "__get__"):
             self.add_users(cls, key, member, path)
             if definer is cls:
+                draft.learned.update([("assigned", path)] * is_users_class(member))
                 line = f"{outside_text(draft, path)} = value"
                 self.setters[key][cls] = from_text(draft, (cls, key, "set"), f"set_{title}", "self, value", line)
 

@@ -115,7 +115,12 @@ class Expressions:
             return Known(f"{owner.path}.{name}", getattr(cls, name))
         if hasattr(type(member), "__get__") and (is_store or not callable(member) or type(member) is classmethod):
             raise Unsupported(f"`{cls.__name__}.{name}` is no plain value")
-        return self.draft.variable(f"{path_of_class(self.draft, definer)}.{name}")
+        path = f"{path_of_class(self.draft, definer)}.{name}"
+        return (
+            outside_name(self.frame, path, is_store)
+            if is_store or is_users_class(member)
+            else self.draft.variable(path)
+        )
 
     def other(self, node: ast.expr) -> ast.expr:
         lower = self.lower

@@ -22,6 +22,7 @@ from speedwell.runtime.heap.cells import (
     RANGE,
     SET,
     SLICE,
+    VALUES,
     Cell,
     FunctionCell,
     ListCell,
@@ -41,7 +42,16 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.lending import ask_python, is_immutable, item_in, python_type_of
+from speedwell.runtime.heap.lending import (
+    LENDING,
+    ask_python,
+    drain_to,
+    is_immutable,
+    item_in,
+    lend,
+    python_result,
+    python_type_of,
+)
 from speedwell.runtime.heap.state import check_depth
 from speedwell.runtime.native.language import (
     BOOL,
@@ -57,6 +67,7 @@ from speedwell.runtime.native.language import (
     Words,
     bits_of,
     c_function,
+    cold,
     depth_left,
     first_of,
     float_in,
@@ -142,7 +153,7 @@ def is_plainly_unlike(left: Value, right: Value) -> bool:
 def is_same_item(left: Value, right: Value) -> bool:
     """As containers compare: an object equals itself. Whether two NaNs were one object is no longer known."""
     if tag_of(left) == tag_of(right):
-        if tag_of(left) <= INT or (bits_of(left) == bits_of(right) and has_cell(left)):
+        if tag_of(left) <= INT or (bits_of(left) == bits_of(right) and has_cell(left) and tag_of(left) != VALUES):
             return bits_of(left) == bits_of(right)
         if tag_of(left) == TEXT:
             return is_same_text(left, right)
@@ -218,10 +229,27 @@ def is_same_method(left: Value, right: Value) -> bool:
     if tag_of(left) != FUNCTION or tag_of(right) != FUNCTION:
         return False
     one, other = FunctionCell(left), FunctionCell(right)
+    check_own_method(one)
+    check_own_method(other)
     if (one.origin and not one.code) or (other.origin and not other.code):
         if python_type_of(left) == python(types.MethodType) or python_type_of(right) == python(types.MethodType):
             raise Fallback("methods are compared")
     return tag_of(one.name) == TEXT and one.code == other.code and is_identical(one.first, other.first)
+
+
+@cold
+def check_own_method(function: FunctionCell) -> None:
+    """Here a static method is bound to the object that it was looked up on, and a class method too."""
+    if not function.origin and is_of_users_class(function.first):
+        size = LENDING.pool.size
+        answer = python_result(python(binds_object), python_type_of(function.first), lend(function.name, False))
+        drain_to(size)
+        if answer != python(True):
+            raise Fallback("a static method or a class method is compared")
+
+
+def binds_object(cls: type, name: str) -> bool:
+    return type(next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)) is types.FunctionType
 
 
 @native
@@ -276,6 +304,9 @@ def other_is(left: Value, right: Value) -> bool:
             return Cell(left).origin == Cell(right).origin
     if tag_of(left) == TEXT and TextCell(left).length == 1 and is_same_text(left, right):
         return True
+    if tag_of(left) == FUNCTION and not is_same:
+        check_own_method(left)
+        check_own_method(right)
     if tag_of(left) == SET or has_tag_between(left, FUNCTION, RANDOM) or tag_of(left) > ATOM:
         return is_same
     if not is_same and (not has_cell(left) or not left == right):

@@ -6,6 +6,7 @@ from speedwell.runtime.heap.cells import (
     LIST,
     RANGE,
     SINCE_INDEXED,
+    SINCE_TAKEN,
     ListCell,
     has_tag_between,
     is_absent,
@@ -397,6 +398,7 @@ def repeated(sequence: Value, times: int) -> Value:
 @method_of(DEQUE, name="append")
 def deque_append(cell: ListCell, item: Value, /) -> None:
     push(cell, item)
+    cell.unchanged &= SINCE_TAKEN
     if cell.length == cell.extra:
         pop_first(cell)
 

@@ -12,7 +12,6 @@ from speedwell.runtime.heap.cells import (
     LIST,
     PAIRS,
     RANGE,
-    SINCE_INDEXED,
     UNDER_WAY,
     VALUES,
     Cell,
@@ -40,6 +39,7 @@ from speedwell.runtime.native.language import (
     TEXT,
     TUPLE,
     Slots,
+    Struct,
     Value,
     call_code,
     depth_left,
@@ -51,6 +51,7 @@ from speedwell.runtime.native.language import (
     outlined,
     python,
     replaces,
+    static,
     tag_of,
 )
 
@@ -104,7 +105,9 @@ def first_position(source: Value) -> int:
     """Its high half is something that must stay the same."""
     if has_tag_between(source, DICT, PAIRS):
         return DictCell(source).version << 32 | DictCell(source).first
-    return len(source) << 32 if tag_of(source) == DEQUE or is_set(source) else 0
+    if tag_of(source) == DEQUE:
+        return stamp_deque(source) << 32
+    return len(source) << 32 if is_set(source) else 0
 
 
 @inline
@@ -131,13 +134,27 @@ def next_item(source: Value, position: int) -> tuple[Value, int]:
     return next_in_deque(source, position) if tag == DEQUE else next_member(source, position)
 
 
+class Stamps(Struct):
+    last: int
+
+
+STAMPS = static(Stamps)
+
+
+@native
+def stamp_deque(cell: ListCell) -> int:
+    """A number that it has not had, in the upper bits of `unchanged`. Any change clears them."""
+    if not cell.unchanged >> 2:
+        STAMPS.last = STAMPS.last % 0x1FFF_FFFF + 1
+        cell.unchanged |= STAMPS.last << 2
+    return cell.unchanged >> 2
+
+
 @native
 def next_in_deque(cell: ListCell, position: int) -> tuple[Value, int]:
-    """Python raises if it has changed. A flag, which the walk sets and any change clears, tells that."""
-    at = position & 0xFFFF_FFFF
-    if position >> 32 != cell.length or (at and not cell.unchanged & SINCE_INDEXED):
+    if position >> 32 != cell.unchanged >> 2:
         raise Fallback("a deque changes during a loop over it")
-    cell.unchanged |= SINCE_INDEXED
+    at = position & 0xFFFF_FFFF
     return cell.items[at] if at < cell.length else ABSENT, position + 1
 
 
@@ -154,7 +171,7 @@ def resume(generator: GeneratorCell) -> Value:
         item = call_code(generator.code, ABSENT, Slots(generator), stage)
     except StopIteration:
         raise Fallback("a generator raises StopIteration") from None
-    if is_absent(item):
+    if generator.stage == UNDER_WAY:
         generator.stage = ENDED
     return item
 
@@ -275,7 +292,8 @@ def zipped(iterators: Value, is_strict: bool) -> Iterator[Value]:
             if is_absent(item):
                 if is_strict and (at or first_of(True for each in iterators[1:] for _ in each)):
                     raise ValueError("`zip` is given different lengths")
-                return
+                made = ABSENT  # If it is asked again, it takes from the earlier ones again.
+                break
         yield made
 
 
@@ -291,7 +309,7 @@ def builtin_reversed(items: Value, /) -> Value:
         return entries_backwards(items, DictCell(items).version, DictCell(items).used)
     if not (has_tag_between(items, TEXT, DEQUE) or is_tuple(items) or has_method(items, "__getitem__")):
         raise Fallback("`reversed` is not supported with {}", items)
-    return backwards(items, len(items))
+    return backwards(items, len(items), stamp_deque(items) if tag_of(items) == DEQUE else 0)
 
 
 @inline
@@ -326,12 +344,12 @@ def entries_backwards(table: Value, version: int, end: int) -> Iterator[Value]:
 
 
 @native
-def backwards(items: Value, length: int) -> Iterator[Value]:
+def backwards(items: Value, length: int, stamp: int) -> Iterator[Value]:
     for at in range(length - 1, -1, -1):
         if tag_of(items) == LIST and at < ListCell(items).length:
             yield ListCell(items).items[at]
             continue
-        if tag_of(items) != LIST and len(items) != length:
+        if (stamp and stamp != stamp_deque(items)) or (tag_of(items) != LIST and len(items) != length):
             raise Fallback("{} changes during a loop over it", items)
         if at >= len(items):
             return

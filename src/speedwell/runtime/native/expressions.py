@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, get_origin
 
@@ -34,8 +35,11 @@ class Evaluator(Operator):
         """What a name stands for if it is no variable, and else None."""
         if not isinstance(node, ast.Name) or node.id in self.variables:
             return None
+        return self.beyond_variables(node.id)
+
+    def beyond_variables(self, name: str) -> Any:
         scopes = [vars(self.unit.spec)] * (self.role == "kernel") + [self.namespace, vars(builtins)]
-        return next((scope[node.id] for scope in scopes if node.id in scope), None)
+        return next((scope[name] for scope in scopes if name in scope), None)
 
     def value(self, node: ast.expr) -> Operand:
         found = self.evaluate(node)
@@ -107,8 +111,10 @@ class Evaluator(Operator):
                 return self.listed(items)
             case ast.Dict(keys, values):
                 made = self.ask("new_dict")
-                for key, value in [(key and self.value(key), self.value(each)) for key, each in zip(keys, values)]:  # noqa: B905
-                    self.ask("set_item", made, key, value) if key else self.ask("merge_into", made, value)
+                for is_pair, run in itertools.groupby(zip(keys, values, strict=True), lambda part: bool(part[0])):
+                    parts = ([self.value(each) for each in part if each] for part in run)
+                    for part in list(parts) if is_pair else parts:
+                        self.ask("set_item" if is_pair else "merge_into", made, *part)
                 return made
             case ast.ListComp(item, clauses):
                 made = self.ask("new_list", machine_int(0))

@@ -26,6 +26,7 @@ class Looper(Evaluator):
             if callee in (enumerate, library[enumerate]) and 1 <= len(node.args) <= 2:
                 inner = self.cursor(node.args[0])
                 first = self.converted(self.value(node.args[1]), int) if node.args[1:] else machine_int(0)
+                self.ask("check_range", first, first, machine_int(1))
                 numbers = self.counting([first, machine_int(2**63 - 1)])
                 return lambda end: joined_parts([inner(end), numbers(end)][::-1])
             if callee is library[reversed] and len(node.args) == 1:

@@ -147,7 +147,7 @@ class Translator(Looper):
 
     def error_code(self, kind: ast.expr) -> int:
         """0 for `Fallback`. A kernel numbers the errors that only it raises. `except Exception` catches all but 0."""
-        meant = self.meaning(kind)
+        meant = self.beyond_variables(ast.unparse(kind))
         return meant if type(meant) is int else CATCHABLE.index(meant) + 1 if meant in CATCHABLE else 0
 
     def compound(self, node: ast.stmt) -> None:
@@ -185,7 +185,7 @@ class Translator(Looper):
                 for handler in handlers:
                     kinds: Any = getattr(handler.type, "elts", [handler.type])
                     codes = sum(1 << code for code in map(self.error_code, kinds) if code)
-                    codes = -1 if Exception in map(self.meaning, kinds) else codes
+                    codes = -1 if ast.unparse(kinds[0]) == "Exception" else codes
                     with self.when(self.ask("is_caught", machine_int(codes)).words[0] if codes else "true"):
                         self.block(handler.body)
                         self.jump(after)
