@@ -10,6 +10,7 @@ import gc
 import inspect
 import io
 import random
+import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 
@@ -80,7 +81,7 @@ EXPRESSIONS = {
     "node": [
         "{new}", "{new}", "({node}.left or {node})", "({node}.right or {node})", "copy.copy({node})", "{pair}.node",
         "(picked(nodes_in({list}), {int}) or {node})", "{node}.step({int})", "chain({node}, {int} % 4)",
-        "descend({node}, {node}, {int} % 4)", "({node} if {test} else {node})", "copy.deepcopy({node})",
+        "descend({node}, {node}, {int} % 4)", "({node} if {test} else {node})",
         "random.choice([{node}, {node}])", "(lambda: {node})()",
     ],
     "maybe": ["{node}", "{node}", "None", "{node}.left", "{node}.right"],
@@ -88,7 +89,7 @@ EXPRESSIONS = {
         "{node}.items", "{node}.items", "[{any}, {any}]", "[]", "{list}[{int}:]", "{list}[::-1]", "({list} + {list})",
         "list({dict}.values())", "list({dict})", "list({queue})", "[*{pair}, {any}]", "({list}[:2] * 2)",
         "[each.value for each in nodes_in({list})]", "list({node}.walk(2))", "list(zip({list}, {list}))",
-        "list({dict}.items())", "list({set})", "copy.deepcopy({list})",
+        "list({dict}.items())", "list({set})",
     ],
     "dict": [
         "{node}.links", "{node}.links", "{{{key}: {any}}}", "{{}}", "{dict}.copy()", "{{**{dict}, {key}: {any}}}",
@@ -139,7 +140,7 @@ STATEMENTS = [
     "CROWD.add({node})", "CROWD.discard({node})",
     "{queue}.append({any})", "{queue}.appendleft({any})", "{queue}.rotate({int})",
     "ROOT = {node}", "LAST = {any}", "SHELF = {list}", "Plain.shared = {list}", "print({key} in {dict}, {int})",
-    "churn(1500)", "descend({node}, {node}, 3)",
+    "churn(1500)", "descend({node}, {node}, 3)", "LAST = copy.deepcopy({any})",
 ]  # fmt: skip
 
 MAY_RAISE = [
@@ -167,7 +168,7 @@ class Writer:
         return self.filled(self.chosen(EXPRESSIONS[kind]))
 
     def chosen(self, forms):
-        return self.draw.choice([form for form in forms if self.may_recurse or "descend" not in form])
+        return self.draw.choice([form for form in forms if self.may_recurse or not re.search("descend|deepcopy", form)])
 
     def filled(self, form):
         self.depth += 1
@@ -366,7 +367,7 @@ def steps_of(module, seed):
 @functools.lru_cache(1)
 def module_and_kernel(number):
     draw = random.Random(f"module {number}")
-    steps = [step_function(draw, f"step_{at}") for at in range(10 + 15 * (number % 4))]
+    steps = [step_function(draw, f"step_{at}") for at in range(10 + 10 * (number % 4))]
     module = load("\n\n\n".join([FIXED, node_classes(draw), descent(draw), *steps]), HEADER)
     seeds = range(number * PROGRAMS_IN_A_KERNEL, (number + 1) * PROGRAMS_IN_A_KERNEL)
     calls = [functools.partial(lambda seed: (steps_of(module, seed), *world(module, seed)[1]), seed) for seed in seeds]

@@ -344,7 +344,7 @@ def entries_backwards(table: Value, version: int, end: int) -> Iterator[Value]:
 
 
 @native
-def backwards(items: Value, length: int, stamp: int) -> Iterator[Value]:
+def backwards(items: Value, length: int, stamp: int = 0) -> Iterator[Value]:
     for at in range(length - 1, -1, -1):
         if tag_of(items) == LIST and at < ListCell(items).length:
             yield ListCell(items).items[at]
