@@ -87,6 +87,9 @@ class Link:
 def plain(depth):
     kept = [depth]
     return plain(depth - 1) + kept[0] if depth else 0
+@functools.lru_cache(2)
+def cached(depth):
+    return cached(depth - 1) + 1 if depth else 0
 def summed(depth):
     return sum(summed(each) for each in [depth - 1]) if depth else 1
 def listed(depth):
@@ -111,6 +114,7 @@ def chain(depth, kind):
 def run(how, depth):
     match how:
         case "plain": return plain(depth)
+        case "cached": return cached(depth)
         case "summed": return summed(depth)
         case "listed": return listed(depth)
         case "yielded": return list(yielded(depth))
@@ -134,6 +138,10 @@ def test_it_gives_up_before_python_runs_out_of_frames(deep, how):
     outcomes = [deep.outcome(how, int(20 * 1.15**step)) for step in range(32)]
     assert outcomes[0] == "same"
     assert "recursion" in outcomes[-1]
+
+
+def test_a_cache_is_charged_no_more_than_python_charges(deep):
+    assert deep.outcome("cached", sys.getrecursionlimit() * 2 // 5) == "same"
 
 
 def test_it_goes_as_deep_as_a_raised_limit_allows(deep):

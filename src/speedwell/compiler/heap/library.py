@@ -23,7 +23,7 @@ OPERATORS = {
 }  # fmt: skip
 _PURE = re.compile(
     r"c?math\.\w+|fractions\.Fraction|builtins\.(ascii|bin|complex|hex|oct)|builtins\.(str|int|float)\.\w+"
-    r"|re\.(sub|split|findall|escape)|statistics\.(f?mean|median\w*|p?stdev|p?variance|mode)"
+    r"|re\.(sub|split|findall|escape)|statistics\.(f?mean|median\w*|p?stdev|p?variance|mode|quantiles)"
 )
 
 

@@ -2,6 +2,7 @@
 
 import abc
 import argparse
+import ast
 import dis
 import enum
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.runtime.guards.dispatch import UNBOUND
 from speedwell.runtime.guards.failures import is_called_library
+from speedwell.runtime.guards.stamps import definition_of
 from speedwell.runtime.heap.links import functions_within
 
 OF_CLASS = "_of_its_class_"
@@ -25,7 +27,7 @@ NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 
 _KNOWN_BASES = (object, abc.ABC, typing.Generic, enum.Enum, tuple)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__", "__array__")
-_STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR")
+
 
 
 def is_users_class(thing: object) -> bool:
@@ -65,6 +67,16 @@ def attributes_stored_by(cls: type) -> list[str]:
     return [step.argval for step in steps if step.opname == "STORE_ATTR"]
 
 
+def _stores(function: Any) -> bool:
+    """By its source, since its code may have probes in it."""
+    source = definition_of(function.__code__)
+    return source is None or any(
+        isinstance(node, ast.Global | ast.Nonlocal)
+        or (isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load))
+        for node in ast.walk(source)
+    )
+
+
 def objection_to(cls: type) -> str:
     """Why its objects can only be passed around, as the end of a sentence about it."""
     if cls in NAMESPACES:
@@ -82,7 +94,7 @@ def objection_to(cls: type) -> str:
             return f"defines `{name}`"
     for name in ("__hash__", "__eq__"):
         if is_users_function(member := member_of_class(cls, name)):
-            if any(step.opname in _STORES for step in dis.get_instructions(member)):
+            if _stores(member):
                 return f"has a `{name}` that changes something"
     return ""
 

@@ -19,6 +19,7 @@ from speedwell.runtime.native.language import (
     outlined,
     python,
     tag_of,
+    takes_frames,
 )
 
 
@@ -73,6 +74,7 @@ def remembered(memo: Memo, *arguments: Value) -> Value:
 
 
 @outlined
+@takes_frames(1)
 def worked_out(memo: Memo, arguments: TupleCell, key: Value, hashed: int) -> Value:
     memo.misses = bits_of(memo.misses) + 1
     answer, answers = call_row(memo.function, arguments.items, arguments.length), DictCell(memo.answers)

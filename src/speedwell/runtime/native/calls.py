@@ -222,6 +222,7 @@ class Caller(Assembler):
             return Operand(result, (self.get(f"call ptr {symbol}({typed_words(arguments)})"),))
         is_direct = function.role == "kernel" and self.role in ("kernel", "adapter")
         cost = 1 if is_direct else 0 if function.role == "inline" else THROUGH_C
+        cost += getattr(function, "frames", 2) - 2
         self.goes_deeper |= function.role == "kernel"
         if function.role == "kernel" and self.role != "kernel":  # it may come back here by way of the library alone
             self.ask("check_depth", machine_int("%depth"))

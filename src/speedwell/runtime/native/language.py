@@ -91,6 +91,11 @@ pure_c_function = marked(role="c", attributes="nounwind nobuiltin willreturn mem
 special_form = marked(role="special")
 
 
+def takes_frames(count: int) -> Callable[[Native], Native]:
+    """For a function of the library that stands for a call through C, if Python counts that as fewer than two."""
+    return marked(frames=count)
+
+
 def assembly(*lines: str, declares: str = "") -> Callable[[Native], Native]:
     """LLVM's own text. `$0`, `$1`, ... are the arguments' words, and `$a`, `$b`, ... the results of earlier lines.
 
