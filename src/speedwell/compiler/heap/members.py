@@ -29,7 +29,6 @@ _KNOWN_BASES = (object, abc.ABC, typing.Generic, enum.Enum, tuple)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__", "__rmod__", "__class__", "__array__")
 
 
-
 def is_users_class(thing: object) -> bool:
     return isinstance(thing, type) and not is_called_library(thing.__module__) and bool(thing.__flags__ & 1 << 9)
 

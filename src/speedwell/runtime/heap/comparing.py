@@ -157,7 +157,20 @@ def is_same_item(left: Value, right: Value) -> bool:
             return bits_of(left) == bits_of(right)
         if tag_of(left) == TEXT:
             return is_same_text(left, right)
+        if tag_of(left) == TUPLE and are_same_words(left, right):
+            return True
     return is_equal_item(left, right)
+
+
+@native
+def are_same_words(left: TupleCell, right: TupleCell) -> bool:
+    """A quick way to find that a key such as `(row, column)` is the one whose hash it has."""
+    if left.length != right.length:
+        return False
+    for at in range(left.length):
+        if not is_identical(left.items[at], right.items[at]) or INT < tag_of(left.items[at]) < TEXT:
+            return False
+    return True
 
 
 @outlined

@@ -1,6 +1,7 @@
 """The class that a patch derives each heap kernel from. It checks what the kernel takes for granted, and calls it."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import linecache
@@ -35,7 +36,7 @@ SPARE_FRAMES = 40
 """For what Python does at the very end of a chain of calls, which the library does without frames."""
 C_RECURSION = 700 if sys.version_info >= (3, 12) else 2**30
 """Since Python 3.12, calls through C have a limit of their own, which no program can raise."""
-KEPT_BYTES = 16 << 20
+SMALL_HEAP_BYTES, KEPT_BYTES = 4 << 20, 16 << 20
 FRAMES_ON_THREADS_STACK = 5000
 STACK_FOR_PYTHON = 8 << 20
 RECORDING_SECONDS = 0.5
@@ -52,6 +53,8 @@ def arena_memory() -> tuple[mmap.mmap, int]:
     while True:
         try:
             memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # a large heap is read all over the place
+                memory.madvise(mmap.MADV_HUGEPAGE, SMALL_HEAP_BYTES, size // 2)
             return memory, ctypes.addressof(ctypes.c_char.from_buffer(memory))
         except OSError:
             require(size > KEPT_BYTES, "there is no memory for the kernel")

@@ -54,8 +54,8 @@ LETTER_CELLS = static(Letters)
 
 
 @inline
-def new_tuple(length: int) -> Value:
-    made = TupleCell(allocate(size_of(TupleCell) + 16 * length))
+def new_tuple(length: int, holds_cells: bool = True) -> Value:
+    made = TupleCell(allocate(size_of(TupleCell) + 16 * length, holds_cells))
     made.length = length
     return value_of(TUPLE, made)
 

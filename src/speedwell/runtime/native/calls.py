@@ -149,7 +149,10 @@ class Caller(Assembler):
         if not items:
             return self.constant(())
         items = list(map(self.boxed, items))
-        made = self.ask("new_tuple", machine_int(len(items)))
+        holds_cells = str(self.role != "kernel").lower()  # the library may change a tuple that it has made
+        for item in items:
+            holds_cells = self.get(f"or i1 {holds_cells}, {self.get(f'icmp uge i64 {item.words[0]}, {TEXT}')}")
+        made = self.ask("new_tuple", machine_int(len(items)), Operand(bool, (holds_cells,)))
         self.fill(self.field(self.converted(made, self.unit.library["TupleCell"]), "items")[1], items)
         return self.tag(TUPLE, made.words[1])
 
