@@ -44,6 +44,15 @@ def inverse(n):
 def tour(here, left):
     return min([abs(here - there) + tour(there, left - {there}) for there in left], default=0)
 
+@functools.cache
+def joined(*parts):
+    return len(CALLS), parts
+
+@functools.cache
+def again(a, b):
+    CALLS.append(a)
+    return 0 if len(CALLS) % 3 == 0 else 1 + again(a, b)
+
 factorial = functools.cache(math.factorial)
 
 class Grid:
@@ -82,6 +91,19 @@ def case_beside_keys_with_keywords():
 
 def case_keys():
     return [shown(x) for x in (1, 1.0, True, "warm", (1,), None, 2**70, 2.0**70, "\\u03c0", "a")]
+
+def case_ints_at_the_edges_of_what_is_packed():
+    for count, width in (1, 61), (2, 30), (3, 20), (4, 15), (5, 12), (6, 10):
+        edge = 1 << width - 1
+        for beyond in edge, -edge - 1, 1.0:
+            joined.cache_clear()
+            for n in 0, 1, -1, edge - 1, -edge, beyond, 1, edge - 1, -edge:
+                CALLS.append((joined(*[n] * count), joined(*[n] * (count - 1), 1)))
+    joined.cache_clear()
+    return [joined(*[n] * count) for n in (2047, -2048, 0, 2047) for count in range(1, 6)]
+
+def case_called_again_before_it_has_answered():
+    return again(1, 2), again(1, 2), again(0, 0)
 
 def case_an_answer_is_one_object():
     shown("warm").append(1)

@@ -14,6 +14,7 @@ from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, NUMPY_TAGS
 from speedwell.compiler.heap.statements import PLACE
 from speedwell.runtime.heap.cells import FROZEN_SET, SET
 from speedwell.runtime.heap.links import description_of
+from speedwell.runtime.heap.python_layouts import ANY_MEMO
 from speedwell.runtime.native.language import CATCHABLE
 
 _MARK = "__place_{}__"
@@ -92,6 +93,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
         *(f"{group} = {tags(among)}" for group, among in tables.groups().items() if among),
         *["has_counters = True"] * ("collections_counter" in draft.uses),
         *["has_sets = True"] * draft.has_sets,
+        *["has_memos = True"] * (ANY_MEMO in draft.callables),
         *_table("subclasses", (f"{tag(base)}: {tags(among)}" for base, among in derived.items() if among)),
         *(
             textwrap.wrap(f"attributes = frozenset({sorted(draft.attributes)!r})", _WIDTH, subsequent_indent="    ")

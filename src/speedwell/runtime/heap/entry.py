@@ -133,6 +133,8 @@ class HeapKernel:
     """If not, a set can only be passed around."""
     extensions: ClassVar[tuple[dict[Any, Any], ...]] = ()
     """In each, by one of the library's functions: what is called in its place. That may call it in turn."""
+    has_memos: ClassVar[bool] = False
+    """Whether it takes functions with an `lru_cache` from Python."""
     bets: ClassVar[dict[str, str]] = {}
     bet_tags: ClassVar[tuple[tuple[int, ...], ...]] = ()
 

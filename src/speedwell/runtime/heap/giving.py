@@ -47,6 +47,7 @@ from speedwell.runtime.heap.cells import (
 from speedwell.runtime.heap.comparing import memcmp
 from speedwell.runtime.heap.cpython import (
     Py_DecRef,
+    PyDict_SetItem,
     PyList,
     PyList_Append,
     PyList_New,
@@ -54,6 +55,7 @@ from speedwell.runtime.heap.cpython import (
     PyObject_Call,
     PyObject_CallNoArgs,
     PyObject_CallOneArg,
+    PyObject_GC_UnTrack,
     PyObject_GenericSetAttr,
     PyObject_GetAttr,
     PyTuple,
@@ -76,6 +78,7 @@ from speedwell.runtime.heap.lending import (
 from speedwell.runtime.heap.lists import deque_maxlen, is_plain_key
 from speedwell.runtime.heap.making import new_list, push
 from speedwell.runtime.heap.memos import Memo
+from speedwell.runtime.heap.packed_answers import PackedAnswers, unpacked_key
 from speedwell.runtime.heap.python_layouts import MEMO_TYPE, update_memo
 from speedwell.runtime.heap.set_objects import SETS_IN_HAND, prepare_set, set_object_for
 from speedwell.runtime.heap.state import check_stack, spend
@@ -218,7 +221,8 @@ def write_down_changes() -> None:
                 given_for_variable(BoxCell(value).contents),
             )
         elif tag_of(value) == FUNCTION and origin.type == python(MEMO_TYPE) and FunctionCell(value).code:
-            write_down_memo(FunctionCell(value).first, origin)
+            if kernel_has("has_memos"):
+                write_down_memo(FunctionCell(value).first, origin)
         elif tag_of(value) == RANDOM and RandomCell(value).is_used:
             state = lend(random_state_in(value), False)
             update(GIVING.updates, python(vars(random.Random.__mro__[1])["setstate"]), origin, item_in(state, 1))
@@ -227,11 +231,28 @@ def write_down_changes() -> None:
         write_down_waiting_dicts()
 
 
-@cold
+@outlined
 def write_down_memo(memo: Memo, origin: Py) -> None:
+    if memo.packed:
+        news = given_answers(PackedAnswers(memo.packed).news)
+        update(GIVING.last_updates, python(dict.update), given(memo.answers), news)
     if memo.is_used:
         counts = lend((memo.hits, memo.misses), False)
         update(GIVING.last_updates, python(update_memo), origin, given(memo.answers), counts)
+
+
+@native
+def given_answers(news: ListCell) -> Py:
+    """A dict. Its keys are ints, which can be hashed before other objects are whole."""
+    made = pooled(PyObject_CallNoArgs(python(dict)))
+    for at in range(0, news.length, 2):
+        if tag_of(key := unpacked_key(bits_of(news.items[at]))) == TUPLE:
+            PyObject_GC_UnTrack(name := given_row(TupleCell(key).items, TupleCell(key).length, False))
+        else:
+            name = given(key)
+        unless_raised(Py(0) if PyDict_SetItem(made, name, given(news.items[at + 1])) else made)
+        spend(1)
+    return made
 
 
 @native

@@ -34,6 +34,8 @@ from speedwell.runtime.native.language import (
 
 BLOCK_BYTES, MARKS_IN_BLOCK = 1 << 15, 1 << 11
 LEAST_BETWEEN_COLLECTIONS = 1 << 20
+SPARE_BYTES = 32 << 20
+"""A heap may grow by as much as is alive. A small one gets up to this much more, and so is marked less often."""
 LARGEST_CELL = 1 << 40
 SIZE_CLASSES = 2 * 160
 
@@ -182,6 +184,7 @@ def collected() -> bool:
         return False
     release_owners(False)
     work = ARENA.alive + ARENA.highest_stack - stack_pointer() + ARENA.blocks * BLOCK_BYTES // 16
+    work += 2 * work if work < SPARE_BYTES // 2 else SPARE_BYTES
     ARENA.allowance = work if work > LEAST_BETWEEN_COLLECTIONS else LEAST_BETWEEN_COLLECTIONS
     return True
 

@@ -93,7 +93,7 @@ def parts_of_memo(memo: Any) -> tuple[Any, ...]:
     """The fields of a kernel's `Memo`."""
     hits, misses, most, _ = MEMO_TYPE.cache_info(memo)
     is_typed = bool(MemoFields.from_address(id(memo)).is_typed)
-    return function_of_memo(memo), answers_of_memo(memo), most, is_typed, hits, misses, False
+    return function_of_memo(memo), answers_of_memo(memo), most, is_typed, hits, misses, False, 0
 
 
 def update_memo(memo: Any, answers: dict[Any, Any], counts: Sequence[int]) -> None:
