@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from speedwell.candidate import Region
+from speedwell.compiler.heap.appending import with_appending
 from speedwell.compiler.heap.classes import Table, Tables
 from speedwell.compiler.heap.draft import Draft, reserved_names
 from speedwell.compiler.heap.library import library
@@ -102,7 +103,7 @@ def kernel_text(name: str, draft: Draft, tables: Tables, main: ast.FunctionDef, 
         ),
     ]
     for function in (main, *_used_functions(draft)):
-        lines += ["", *_with_places(function).split("\n")]
+        lines += ["", *_with_places(with_appending(function)).split("\n")]
     lines += [
         "",
         *_table("methods", members(tables.methods, library().methods)),

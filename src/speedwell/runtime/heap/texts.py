@@ -3,7 +3,7 @@
 import operator
 
 from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import ATOM, Cell, Py, TextCell, is_dict, is_of_users_class, row_of
+from speedwell.runtime.heap.cells import ATOM, Cell, Py, TextCell, is_dict, is_of_users_class, row_of, value_of
 from speedwell.runtime.heap.comparing import memcmp
 from speedwell.runtime.heap.lending import ask_python
 from speedwell.runtime.heap.lists import builtin_list, is_row
@@ -15,6 +15,7 @@ from speedwell.runtime.native.language import (
     TUPLE,
     Bytes,
     Value,
+    bits_needed,
     bits_of,
     has_method,
     inline,
@@ -27,6 +28,9 @@ from speedwell.runtime.native.language import (
     replaces,
     tag_of,
 )
+
+GROWING, SHORTEST_GROWING = -1, 64
+"""In the place of the hash: one variable alone holds this text, and it has `room_to_grow`."""
 
 
 @inline
@@ -50,6 +54,41 @@ def text_plus(left: TextCell, right: TextCell) -> Value:
     move_bytes(TextCell(made).letters, left.letters, left.length)
     move_bytes(TextCell(made).letters + left.length, right.letters, right.length)
     return made
+
+
+@inline
+def room_to_grow(length: int) -> int:
+    return 1 << bits_needed(length + 8)
+
+
+@native
+def text_appended(left: TextCell, right: TextCell) -> Value:
+    length = left.length + right.length
+    if length < SHORTEST_GROWING:
+        return text_plus(left, right)
+    if left.hash != GROWING or room_to_grow(length) != room_to_grow(left.length):
+        old, left = left, TextCell(new_text(room_to_grow(length)))
+        move_bytes(left.letters, old.letters, old.length)
+    move_bytes(left.letters + (length - right.length), right.letters, right.length)
+    left.length, left.hash = length, GROWING
+    return value_of(TEXT, left)
+
+
+@inline
+def sealed_text(value: Value) -> Value:
+    if tag_of(value) == TEXT and TextCell(value).hash == GROWING:
+        TextCell(value).hash = 0
+    return value
+
+
+@inline
+def appended_to(left: Value, right: Value) -> Value:
+    """`+=` on a local variable. See `compiler/heap/appending.py`."""
+    if are_texts(left, right):
+        return text_appended(left, right)
+    left = sealed_text(left)
+    left += right
+    return left
 
 
 @native
