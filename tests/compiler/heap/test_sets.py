@@ -125,6 +125,11 @@ def case_many_at_once():
     joined = functools.reduce(set.union, groups)
     return set.intersection(*groups), set.union(*groups), set().union(*groups), joined
 
+def case_how_far_an_iterator_is_read():
+    one, other, third, fourth = [iter([1, 2, 3, 4]) for _ in range(4)]
+    found = {1}.issubset(one), {1}.issuperset(other), {3}.isdisjoint(third), {1, 2}.intersection(fourth)
+    return found, list(one), list(other), list(third), list(fourth)
+
 def case_search():
     seen, queue = {(0, 0)}, deque([(0, 0)])
     while queue:

@@ -38,6 +38,7 @@ from speedwell.runtime.native.language import (
     method_of,
     native,
     outlined,
+    python,
     replaces,
     tag_of,
 )
@@ -220,9 +221,16 @@ def set_isdisjoint(members: Value, other: Value, /) -> bool:
     return not has_any(members, other, True)
 
 
-@inline
+def subset_test_reads_all() -> bool:
+    """Before Python 3.12 it does not stop when it has its answer."""
+    return {1}.issubset(rest := iter([1, 2])) and not list(rest)
+
+
+@native
 @method_of(SET, FROZEN_SET, name="issubset")
 def set_issubset(members: Value, other: Value, /) -> bool:
+    if not is_set(other) and python(subset_test_reads_all()) == python(True):
+        other = builtin_set(other)
     if is_set(other):
         return len(members) <= len(other) and not has_any(other, members, False)
     return len(common_to(members, other)) == len(members)

@@ -96,14 +96,14 @@ def needs_known_sets() -> str:
         for other in (numbers, set(numbers), dict.fromkeys(numbers), one):
             for name in ("union", "intersection", "difference", "symmetric_difference"):
                 seen.append(list(getattr(one, name)(other)))
-        for test in (one.intersection, one.issubset, one.issuperset, one.isdisjoint):
+        for test in (one.intersection, one.issuperset, one.isdisjoint):
             test(rest := iter([*one, -1, -2]))
             seen.append(list(rest))
         seen.append([*(dict.fromkeys(numbers).keys() & one), *(frozenset(one) & dict.fromkeys(numbers).keys())])
         one.update(numbers, [count])
         one.pop()
         (one.difference_update if count % 2 else one.symmetric_difference_update)(numbers[::3])
-    return "" if zlib.crc32(repr(seen).encode()) == 1295637031 else "this Python orders its sets differently"
+    return "" if zlib.crc32(repr(seen).encode()) == 4169391143 else "this Python orders its sets differently"
 
 
 @native
