@@ -152,6 +152,7 @@ GIVES_UP = {
     "case_unhashable": "a list is not hashable",
     "case_set_in_a_set": "a set is not hashable",
     "case_nan": "a NaN is used as a key",
+    "case_taken_nan": "a set holds a NaN",
     "case_list_operand": "this operator is not supported with a set and a list",
     "case_frozen_add": "`add` is not supported with a frozenset",
     "case_changed_member": "a member has changed since it went into its set",
@@ -169,6 +170,11 @@ def case_set_in_a_set():
 
 def case_nan():
     return {math.nan}
+
+ODD = {math.nan}
+
+def case_taken_nan():
+    ODD.add(1)
 
 def case_list_operand():
     return GAPS | [1]

@@ -34,6 +34,7 @@ from speedwell.runtime.heap.memory import allocate
 from speedwell.runtime.heap.python_layouts import is_set_layout_known, table_of_set
 from speedwell.runtime.heap.sets import builtin_frozenset, give_empty_table, new_set, place_all
 from speedwell.runtime.native.language import (
+    FLOAT,
     Struct,
     Value,
     Words,
@@ -41,6 +42,7 @@ from speedwell.runtime.native.language import (
     bits_of,
     c_function,
     cold,
+    float_in,
     inline,
     move_bytes,
     native,
@@ -145,6 +147,8 @@ def fill_python_set(made: PySet, table: SetCell) -> None:
     for at in range(table.mask + 1):
         entry = table.entries[at]
         if not is_absent(entry.key):
+            if tag_of(entry.key) == FLOAT and float_in(entry.key) != float_in(entry.key):
+                raise Fallback("a set holds a NaN, which only its identity finds")
             member = new_reference(Cell(entry.key).origin) if has_cell(entry.key) else simple_object(entry.key)
             made.table[2 * at] = address_of(member)
             made.length += 1
