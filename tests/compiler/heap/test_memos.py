@@ -149,7 +149,7 @@ GIVES_UP = {
     "case_unhashable": "a list is not hashable",
     "case_keywords": "keywords are not supported",
     "case_statistics": "`cache_info` is not supported",
-    "case_fails_late": "is not supported",
+    "case_fails_late": "a dict is not hashable",
 }
 FAILING = """
 def case_unhashable():
@@ -163,7 +163,7 @@ def case_statistics():
 
 def case_fails_late():
     fib(30), steps(27)
-    return id(CALLS) > 0
+    return shown({})
 """
 
 
