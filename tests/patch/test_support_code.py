@@ -11,3 +11,7 @@ def test_no_name_means_two_things():
             for name in piece.defines:
                 meanings[name].add(piece.text.partition(".")[0] if piece.text.startswith("import ") else piece.text)
     assert {name: texts for name, texts in meanings.items() if len(texts) > 1} == {}
+
+
+def test_no_name_is_one_of_the_tables_at_the_top_of_a_fast_module():
+    assert not any(piece.defines & {"SOURCE", "STAMPS", "INLINED"} for piece in _pieces())

@@ -138,15 +138,15 @@ class Stamps(Struct):
     last: int
 
 
-STAMPS = static(Stamps)
+WALK_STAMPS = static(Stamps)
 
 
 @native
 def stamp_deque(cell: ListCell) -> int:
     """A number that it has not had, in the upper bits of `unchanged`. Any change clears them."""
     if not cell.unchanged >> 2:
-        STAMPS.last = STAMPS.last % 0x1FFF_FFFF + 1
-        cell.unchanged |= STAMPS.last << 2
+        WALK_STAMPS.last = WALK_STAMPS.last % 0x1FFF_FFFF + 1
+        cell.unchanged |= WALK_STAMPS.last << 2
     return cell.unchanged >> 2
 
 
