@@ -7,9 +7,8 @@ def test_no_name_means_two_things():
     """The runtime's modules are copied into one file, where the later of two definitions would silently win."""
     meanings = defaultdict(set)
     for piece in _pieces():
-        if piece.is_import or piece.text.startswith(("def ", "class ")):
-            for name in piece.defines:
-                meanings[name].add(piece.text.partition(".")[0] if piece.text.startswith("import ") else piece.text)
+        for name in piece.defines - {"__all__"} if "overload(" not in piece.text.partition("\n")[0] else ():
+            meanings[name].add(piece.text.partition(".")[0] if piece.text.startswith("import ") else piece.text)
     assert {name: texts for name, texts in meanings.items() if len(texts) > 1} == {}
 
 

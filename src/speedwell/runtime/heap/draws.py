@@ -11,7 +11,7 @@ from speedwell.runtime.heap.making import check_range, new_list, push, steps_in
 from speedwell.runtime.heap.maths import c_cos, c_log, c_sin, math_exp
 from speedwell.runtime.heap.memory import allocate
 from speedwell.runtime.heap.numbers import is_finite, square_root
-from speedwell.runtime.heap.sorting import bisect_right
+from speedwell.runtime.heap.sorting import bisection_right
 from speedwell.runtime.native.language import (
     TEXT,
     Uint32s,
@@ -209,7 +209,7 @@ def draw_items(
     total = cum_weights[-1] + 0.0
     if not is_finite(float(total)) or total <= 0.0:
         raise ValueError("the weights of `choices` have no positive sum")
-    return [population[bisect_right(cum_weights, draw_fraction(cell) * total, 0, count - 1)] for _ in range(k)]
+    return [population[bisection_right(cum_weights, draw_fraction(cell) * total, 0, count - 1)] for _ in range(k)]
 
 
 @native

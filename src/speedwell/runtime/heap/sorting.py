@@ -288,13 +288,13 @@ def bisected(items: Value, item: Value, low: int, end: Value, key: Value, is_rig
 
 @inline
 @replaces("bisect.bisect_right")
-def bisect_right(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
+def bisection_right(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
     return bisected(a, x, lo, hi, key, True)
 
 
 @inline
 @replaces("bisect.bisect_left")
-def bisect_left(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
+def bisection_left(a: Value, x: Value, lo: int = 0, hi: Value = None, *, key: Value = None) -> int:
     return bisected(a, x, lo, hi, key, False)
 
 
