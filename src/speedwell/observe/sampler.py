@@ -21,6 +21,8 @@ Activity = Literal["running", "starting", "waiting"]
 _WAITING_MODULES = ("threading", "queue", "selectors", "multiprocessing", "concurrent", "subprocess")
 IMPORTING, COMPILING = "_find_and_load", "_compile_for_args"
 _AT_ONCE = 2e-6
+_REST_PER_COST = 10
+"""A sample of a very deep recursion takes long, and must still leave the program most of the time."""
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _TRACERS = (os.path.join(_PACKAGE, "profiling", ""), LineEvents.on_line.__code__.co_filename)
 
@@ -94,18 +96,18 @@ class Sampler(Tool):
         patient, every sample of a loop with one such call would be taken in that call.
         """
         before = start = time.perf_counter()
-        others_work = False
+        others_work, cost = False, 0.0
         while not self._done:
             # The program's own threads would take turns at this pace too, and be slowed by it.
             self._switch_after(self.interval if others_work else _AT_ONCE)
-            time.sleep(min(self.longest, self.interval + (before - start) / 50))
+            time.sleep(max(min(self.longest, self.interval + (before - start) / 50), _REST_PER_COST * cost))
             self._switch_after(self.interval)
-            now, others_work = time.perf_counter(), False
+            now, others_work, worked = time.perf_counter(), False, time.thread_time()
             for thread, frame in sys._current_frames().items():
                 self._record(frame, thread == main, now - before)
                 others_work |= thread not in (main, threading.get_ident()) and not _waits(_name(frame))
             del frame  # or it would keep the program's arrays alive
-            before = now
+            before, cost = now, time.thread_time() - worked
 
     def _switch_after(self, seconds: float) -> None:
         """Unless the program has set an interval of its own."""

@@ -2,6 +2,7 @@
 
 import _thread
 import ast
+import contextlib
 import os
 import random
 import signal
@@ -34,6 +35,8 @@ from speedwell.profiling.source import dotted
 _SIGNAL = getattr(signal, "SIGURG", signal.SIGABRT)
 _EAGER_BURSTS, _EAGER_REST, _REST = 9, 0.02, 0.1
 _USUAL_COST = 0.001
+_DEEPEST = 300
+"""Beginning a burst takes time with the square of the depth, so a deeper recursion gets none."""
 MATRIX_PRODUCT = "the @ operator"
 
 
@@ -65,6 +68,9 @@ class Inspector(Tool):
         return rest * min(max(1, (self._burst.cost + self._burst.upkeep) / _USUAL_COST), 4)
 
     def _begin(self, _: int, frame: FrameType | None) -> None:
+        with contextlib.suppress(ValueError):
+            sys._getframe(_DEEPEST)
+            return
         frames = user_frames(frame)
         if self._beginning or self._burst.active or sys.gettrace() or not frames or _is_starting(frame, frames[-1]):
             return
