@@ -7,8 +7,10 @@ from collections import UserList
 from unittest import mock
 
 import pytest
-from harness import load
+from harness import Arrival, load, region_of
 from heaps import HEADER, compiled
+
+from speedwell.compiler.heap.propose import gather
 
 SOURCE = """
 RATE = 2
@@ -137,3 +139,13 @@ def test_it_leaks_no_references(program):
             kernel.kernel(vars(module), [*items, None], slotted)
         counts.append(list(map(sys.getrefcount, things)))
     assert counts[1] == counts[2]
+
+
+def test_an_installed_library_is_not_taken_in():
+    module = load("import tqdm\n\ndef show(n):\n    tqdm.tqdm.format_sizeof(n)\n    return tqdm.trange(n)\n", "")
+    draft = gather(region_of(module.show), [Arrival(vars(module), {"n": 3})]).draft
+    assert not draft.inlined and not draft.classes
+    assert [each.problem.reason for each in draft.exits.values()] == [
+        "`tqdm.format_sizeof` is not supported",
+        "`tqdm.trange` is not supported",
+    ]

@@ -13,9 +13,8 @@ from typing import Any
 
 from speedwell.compiler.heap.draft import Draft, Unsupported
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import is_called_library
 from speedwell.runtime.guards.stamps import definition_of
-from speedwell.runtime.heap.links import functions_within
+from speedwell.runtime.heap.links import functions_within, is_librarys_module
 
 OF_CLASS = "_of_its_class_"
 """Before the name of an attribute that is looked up on an object's class."""
@@ -30,12 +29,12 @@ _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__del__", "__get__"
 
 
 def is_users_class(thing: object) -> bool:
-    return isinstance(thing, type) and not is_called_library(thing.__module__) and bool(thing.__flags__ & 1 << 9)
+    return isinstance(thing, type) and not is_librarys_module(thing.__module__) and bool(thing.__flags__ & 1 << 9)
 
 
 def is_users_function(thing: Any) -> bool:
     is_written = type(thing) is types.FunctionType and thing.__code__.co_filename != "<string>"
-    return is_written and not is_called_library(thing.__globals__.get("__name__"))
+    return is_written and not is_librarys_module(thing.__globals__.get("__name__"))
 
 
 def is_frozen(cls: type) -> bool:

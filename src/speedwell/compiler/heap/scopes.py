@@ -8,10 +8,9 @@ from typing import Any
 
 from speedwell.compiler.heap.draft import Draft, Known, Unsupported, reserved_names, unused
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import is_called_library
 from speedwell.runtime.guards.stamps import names_bound
 from speedwell.runtime.heap.lending import CHANGING_TYPES
-from speedwell.runtime.heap.links import description_of, is_closure
+from speedwell.runtime.heap.links import description_of, is_closure, is_librarys_module
 from speedwell.runtime.native.expressions import OUTSIDE, SHARED
 
 
@@ -132,13 +131,13 @@ def is_fixed(thing: object, module: dict[str, Any]) -> bool:
         return False
     if thing is UNBOUND or description_of(thing, module, ()).startswith("?"):
         return False
-    if type(thing) is types.FunctionType and not is_called_library(thing.__globals__.get("__name__")):
+    if type(thing) is types.FunctionType and not is_librarys_module(thing.__globals__.get("__name__")):
         return not is_closure(thing)
     is_plain = isinstance(
         thing, type | types.ModuleType | types.FunctionType | types.MethodType | types.BuiltinFunctionType
     )
     home = thing.__module__ if "cython" in type(thing).__name__ else type(thing).__module__
-    return is_plain or (is_called_library(home) and type(thing).__name__ in _LIBRARY_FUNCTIONS)
+    return is_plain or (is_librarys_module(home) and type(thing).__name__ in _LIBRARY_FUNCTIONS)
 
 
 _LIBRARY_FUNCTIONS = ("method_descriptor", "ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")

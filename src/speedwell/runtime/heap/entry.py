@@ -17,12 +17,19 @@ from typing import Any, ClassVar
 
 from speedwell.runtime.guards.concurrency import has_other_threads, has_signal_handlers
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import Committed, Fallback, is_called_library
+from speedwell.runtime.guards.failures import Committed, Fallback
 from speedwell.runtime.guards.inputs import require
 from speedwell.runtime.guards.stamps import warn_once
 from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
 from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
-from speedwell.runtime.heap.links import description_of, functions_within, is_closure, member_at, owner_and_name
+from speedwell.runtime.heap.links import (
+    description_of,
+    functions_within,
+    is_closure,
+    is_librarys_module,
+    member_at,
+    owner_and_name,
+)
 from speedwell.runtime.heap.output import write_out
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
@@ -287,11 +294,11 @@ class HeapKernel:
         if is_memo(thing):
             return self.numbers.get(ANY_MEMO, 0), parts_of_memo(thing), None
         owner = getattr(thing, "__self__", None)
-        if type(thing) is types.MethodType and not is_called_library(type(owner).__module__):
+        if type(thing) is types.MethodType and not is_librarys_module(type(owner).__module__):
             key = "bound " + description_of(thing.__func__, self.module, ())
             return self.numbers.get(key, 0) * (not is_closure(thing.__func__)), owner, thing.__name__
         number = self.numbers.get(description_of(thing, self.module, self.attributes), 0)
-        if isinstance(thing, type) and not is_called_library(thing.__module__):
+        if isinstance(thing, type) and not is_librarys_module(thing.__module__):
             number *= any(facts.cls is thing for facts in self.facts)
         if type(thing) is types.FunctionType and is_closure(thing):
             defaults = (*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values())

@@ -6,13 +6,14 @@ A *path* is `name.attribute...`, from the region's own module, or `module:name.a
 import builtins
 import functools
 import hashlib
+import os
 import sys
 import types
 from collections.abc import Collection
 from typing import Any
 
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import is_called_library
+from speedwell.runtime.guards.failures import is_called_library, package_of
 from speedwell.runtime.guards.library_objects import origin_of
 from speedwell.runtime.guards.stamps import stamp_of
 
@@ -57,15 +58,21 @@ def home_of(function: Any, module: dict[str, Any]) -> str:
     return "" if function.__globals__ is module else f"{name}:" if is_imported else "?:"
 
 
+def is_librarys_module(name: object) -> bool:
+    """A kernel takes in no installed code, unless it has itself been installed as a part of that package."""
+    path = getattr(sys.modules.get(package := package_of(name)), "__file__", None) or ""
+    return is_called_library(name) or (f"-packages{os.sep}" in path and package != package_of(__name__))
+
+
 def description_of(thing: Any, module: dict[str, Any], attributes: Collection[str]) -> str:
     """Of a class, only the `attributes` that the kernel names count, and the methods that Python calls by itself."""
-    if type(thing) is types.FunctionType and not is_called_library(thing.__globals__.get("__name__")):
+    if type(thing) is types.FunctionType and not is_librarys_module(thing.__globals__.get("__name__")):
         defaults = [*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values()]
         shown = ", ".join(
             repr(each) if is_simple_default(each) and not is_closure(thing) else "..." for each in defaults
         )
         return home_of(thing, module) + stamp_of(thing) + f"({shown})" * bool(shown)
-    if isinstance(thing, type) and not is_called_library(thing.__module__):
+    if isinstance(thing, type) and not is_librarys_module(thing.__module__):
         members = [
             (
                 base.__qualname__,
@@ -73,7 +80,7 @@ def description_of(thing: Any, module: dict[str, Any], attributes: Collection[st
                 member_description(member, module) if member is not None or name[:2] == "__" else "data",
             )
             for base in thing.__mro__
-            for name, member in sorted(vars(base).items() if not is_called_library(base.__module__) else [("", None)])
+            for name, member in sorted(vars(base).items() if not is_librarys_module(base.__module__) else [("", None)])
             if name in attributes or not name or (name.startswith("__") and name not in IGNORED_MEMBERS)
         ]
         facts = [members, [getattr(thing, name, None) for name in NAMING_MEMBERS], *dataclass_facts(thing)]
@@ -86,7 +93,7 @@ def description_of(thing: Any, module: dict[str, Any], attributes: Collection[st
     is_method = type(thing) in (types.MethodType, types.BuiltinMethodType) and owner is not None
     if is_method and type(owner) is not types.ModuleType:
         cls = owner if isinstance(owner, type) else type(owner)
-        return f"{origin_of(cls)}.{thing.__name__}" if is_called_library(cls.__module__) else "?"
+        return f"{origin_of(cls)}.{thing.__name__}" if is_librarys_module(cls.__module__) else "?"
     origin = origin_of(thing) if callable(thing) else "?"
     is_namesake = origin.startswith("numpy.") and not is_numpys_own(thing)
     return f"{origin} of {getattr(thing, '__module__', None)}" if is_namesake else origin
@@ -116,7 +123,7 @@ def dataclass_facts(cls: type) -> list[object]:
 
 def member_description(member: Any, module: dict[str, Any]) -> object:
     if type(member) is types.FunctionType:
-        is_generated = member.__code__.co_filename == "<string>" or is_called_library(
+        is_generated = member.__code__.co_filename == "<string>" or is_librarys_module(
             member.__globals__.get("__name__")
         )
         return "generated" if is_generated else "closure" if is_closure(member) else description_of(member, module, ())

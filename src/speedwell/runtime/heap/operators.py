@@ -3,7 +3,7 @@
 import abc
 import operator
 
-from speedwell.runtime.guards.failures import Fallback, is_called_library
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.heap.cells import (
     ARRAY,
     ATOM,
@@ -51,6 +51,7 @@ from speedwell.runtime.heap.lending import (
     python_result,
     python_type_of,
 )
+from speedwell.runtime.heap.links import is_librarys_module
 from speedwell.runtime.heap.lists import (
     concatenated,
     delete_list_slice,
@@ -349,7 +350,7 @@ def other_isinstance(value: Value, classes: Value) -> bool:
 
 def is_class_of_data(cls: type) -> bool:
     """No function, method or iterator is an instance of it."""
-    return cls in KNOWN_TYPES.values() or (type(cls) is type and not is_called_library(cls.__module__))
+    return cls in KNOWN_TYPES.values() or (type(cls) is type and not is_librarys_module(cls.__module__))
 
 
 @native
