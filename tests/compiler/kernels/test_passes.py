@@ -131,3 +131,10 @@ def test_a_call_on_a_view_stays_after_the_loop_that_fills_its_base():
             return table, np.clip(shifted, 0, 2), shifted
     """)
     check(module.f, np.arange(20.0).reshape(5, 4) % 7, np.float64(0.5), numba=False)
+
+
+def test_a_step_that_is_left_to_python_does_not_fence_off_the_steps_beyond_it():
+    source = "def f(a, t):\n    if t in [10, 50]:\n        open('plot')\n    for i in range(9):\n        a[i] += t\n"
+    run = check(function := load(source).f, np.zeros(9), 30)
+    assert all(agrees(function, run, (np.zeros(9), t)) for t in (3, 70))
+    assert run(np.zeros(9), 50) is GAVE_UP

@@ -202,7 +202,9 @@ class Ranges:
             case Map("or", args):
                 return any(map(self.holds, args)) or (guarding and any(self.holds(arg, True) for arg in args))
             case Map("not_equal", (left, right)) if left.type == INT:
-                return self.holds(make.apply("or", make.below(right, left), make.below(left, right)), guarding)
+                # A sign is likely to last. Which side of step 50 a counter is on is not.
+                either_side = make.apply("or", make.below(right, left), make.below(left, right))
+                return self.holds(either_side, guarding and make.ZERO in (left, right))
         goals, complete = self._inequalities(condition)
         if not complete:
             return False
