@@ -1,6 +1,7 @@
 """Copies the parts of `speedwell.runtime` that some code needs, so that the code runs without speedwell."""
 
 import ast
+import symtable
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +23,7 @@ class Piece:
 def support_for(code: str) -> str:
     """The text to put before `code` to make a module of it: every runtime name that it reaches."""
     pieces = _pieces()
-    wanted = set(_mentions(ast.parse(code)))
+    wanted = set(_mentions(code))
     chosen: set[Piece] = set()
     while more := [piece for piece in pieces if piece not in chosen and piece.defines & wanted]:
         chosen.update(more)
@@ -42,15 +43,19 @@ def _import_block(imports: list[str]) -> str:
     return "\n".join(sorted(set(imports), key=order))
 
 
-def _mentions(node: ast.AST) -> frozenset[str]:
-    """The names that `node` may look up in its module."""
-    if isinstance(node, ast.Name):
-        return frozenset([node.id])
-    inner = frozenset().union(*map(_mentions, ast.iter_child_nodes(node)))
-    if isinstance(node, ast.FunctionDef) and not any(isinstance(part, ast.Global) for part in ast.walk(node)):
-        outside = [*node.decorator_list, node.args, *([node.returns] if node.returns else [])]
-        return (inner - names_bound([node.args, *node.body])).union(*map(_mentions, outside))
-    return inner
+def _mentions(code: str) -> frozenset[str]:
+    """The names that `code` may look up in its module."""
+    found: set[str] = set()
+    scopes = [symtable.symtable(code, "<support>", "exec")]
+    while scopes:
+        scopes += (scope := scopes.pop()).get_children()
+        is_function = isinstance(scope, symtable.Function)
+        found |= {
+            each.get_name()
+            for each in scope.get_symbols()
+            if (not each.is_local() and not each.is_free() if is_function else each.is_referenced())
+        }
+    return frozenset(found)
 
 
 @cache
@@ -92,5 +97,6 @@ def _pieces_of(node: ast.stmt, lines: list[str]) -> list[Piece]:
         # `@overload(f)` is never mentioned by name, yet `f` is nothing without it.
         for decorator in node.decorator_list:
             if isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith("overload"):
-                defines |= _mentions(decorator.args[0])
-    return [Piece("\n".join(lines[first : node.end_lineno]), frozenset(defines), _mentions(node))]
+                defines |= _mentions(ast.unparse(decorator.args[0]))
+    text = "\n".join(lines[first : node.end_lineno])
+    return [Piece(text, frozenset(defines), _mentions(text))]
