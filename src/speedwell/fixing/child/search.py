@@ -10,6 +10,7 @@ from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
 
 _GOOD_SPEEDUP = 2.5
 """Below it, the regions inside are tried as well."""
+_AMPLE_SPEEDUP = 6
 _LEAST_SHARE_OF_REST = 0.03
 _NEAR_TIE = 0.003
 _RARE_CALL_SECONDS = 0.005
@@ -49,9 +50,10 @@ class Search:
                 seconds += self._heat.seconds[number] / speedup
         return seconds
 
-    def remaining(self) -> float:
-        """The seconds that the program would take with what has been found so far."""
-        return sum(seconds / self._speedups.get(number, 1) for number, seconds in enumerate(self._heat.seconds))
+    def remaining(self, cover: Cover | None = None) -> float:
+        """The seconds that the program, or this part of it, would take with what has been found so far."""
+        stacks = range(len(self._heat.seconds)) if cover is None else cover
+        return sum(self._heat.seconds[number] / self._speedups.get(number, 1) for number in stacks)
 
     @property
     def least_stake(self) -> float:
@@ -65,8 +67,9 @@ class Search:
                 yield offer
 
     def anew(self, offers: Iterable[Offer]) -> "Search":
-        """For another proposer, over the time that is still not covered."""
-        search = Search(self._heat, offers, self._arrivals)
+        """For a proposer of last resort, over those offers that have gained little so far."""
+        slow = (o for o in offers if self.remaining(o.cover) * _AMPLE_SPEEDUP > self._heat.of(o.cover))
+        search = Search(self._heat, slow, self._arrivals)
         search._speedups, search._entries = self._speedups, self._entries
         return search
 
