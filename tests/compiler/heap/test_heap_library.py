@@ -3,6 +3,7 @@
 from heaps import table_of
 
 test_library = table_of("""
+import colorsys, struct
 OWN, MARKED = random.Random(5), random.Random(6)
 MARKED.label = "has an attribute"
 NUMBERS = [at * 37 % 23 for at in range(40)]
@@ -16,6 +17,9 @@ def case_the_layout_of_a_heap():
         heapq.heappush(heap, (number % 7, 0.0, 0))
         taken += heapq.heappop(heap), heapq.heappushpop(heap, (number,)), heapq.heapreplace(heap, (3, number))
     return heap, taken
+def case_pixels_as_bytes():
+    pixels = [bytes([number, 255 - number]) + struct.pack("=h", number) for number in NUMBERS]
+    return pixels, struct.unpack("=hh", pixels[1]), colorsys.hsv_to_rgb(0.3, 1, 0.5)
 def case_equal_items_in_a_heap():
     heap = [1, 1.0, True, 0, 0.0, False, 1.0, 0]
     heapq.heapify(heap)

@@ -22,7 +22,8 @@ OPERATORS = {
     "operator.ge": ">=",
 }  # fmt: skip
 _PURE = re.compile(
-    r"c?math\.\w+|fractions\.Fraction|builtins\.(ascii|bin|complex|hex|oct)|builtins\.(str|int|float)\.\w+"
+    r"c?math\.\w+|fractions\.Fraction|builtins\.(ascii|bin|bytes|complex|hex|oct)|builtins\.(str|int|float)\.\w+"
+    r"|struct\.(pack|unpack|calcsize)|colorsys\.\w+"
     r"|re\.(sub|split|findall|escape)|statistics\.(f?mean|median\w*|p?stdev|p?variance|mode|quantiles)"
 )
 
