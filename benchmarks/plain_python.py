@@ -2,6 +2,7 @@
 
 python benchmarks/plain_python.py PYPY CASES...
 
+PyPy's warm gain is over the original's whole run, which flatters it a little.
 Memory is the peak of the process. The ratio leaves out what the patch adds on a tiny input, which is its start-up.
 """
 
@@ -18,15 +19,24 @@ from pathlib import Path
 import judge
 from table import times
 
+WITH_BYTECODE = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+PEAK = """
+import re, runpy, sys
+sys.argv = sys.argv[1:]
+runpy.run_path("program.py", run_name="__main__")
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
 
 def measured(python, folder, *arguments):
-    """What it printed, or None if it failed; its seconds; and its peak in megabytes."""
+    """What it printed, or None if it failed, and its seconds."""
     start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as out:
-        child = subprocess.Popen([python, *arguments], cwd=folder, stdout=out, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        out.seek(0)
-        return None if status else out.read(), time.perf_counter() - start, usage.ru_maxrss / 1024
+    done = subprocess.run([python, *arguments], cwd=folder, capture_output=True, text=True, env=WITH_BYTECODE)
+    return None if done.returncode else done.stdout, time.perf_counter() - start
+
+
+def megabytes(folder, arguments):
+    return int(measured(sys.executable, folder, "-c", PEAK, "program.py", *arguments)[0].split()[-1]) / 1024
 
 
 def row_for(case, scratch, pypy):
@@ -36,15 +46,14 @@ def row_for(case, scratch, pypy):
     if row.verdict != "patched":
         return [row.case, row.verdict], None
     before, after, command = scratch / "before", scratch / "after", ["program.py", *spec["time"]]
-    _, seconds, original = measured(sys.executable, before, *command)
-    patched = measured(sys.executable, after, *command)[2]
-    small = ["program.py", *spec["check"][0]]
-    start_up = measured(sys.executable, after, *small)[2] - measured(sys.executable, before, *small)[2]
+    megabytes(after, spec["check"][0])  # which leaves the fast module's bytecode
+    original, patched = megabytes(before, spec["time"]), megabytes(after, spec["time"])
+    start_up, seconds = megabytes(after, spec["check"][0]) - megabytes(before, spec["check"][0]), row.original_s
     memory = f"{original:.0f} MB | {patched:.0f} MB | {(patched - start_up) / original:.1f}x"
-    printed, whole, _ = measured(pypy, before, *command)
+    printed, whole = measured(pypy, before, *command)
     if printed is None:
         return [row.case, times(row.warm), "cannot run it", times(row.whole), "", memory], None
-    warm = judge.warm_seconds(before, spec["time"]) / float(measured(pypy, before, "-c", judge.WARM, *spec["time"])[0])
+    warm = seconds / float(measured(pypy, before, "-c", judge.WARM, *spec["time"])[0])
     cells = [row.case, times(row.warm), times(warm), times(row.whole), times(seconds / whole), memory]
     return cells, (row.warm / warm, row.whole / (seconds / whole))
 

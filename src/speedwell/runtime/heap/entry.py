@@ -30,6 +30,7 @@ from speedwell.runtime.heap.links import (
     member_at,
     owner_and_name,
 )
+from speedwell.runtime.heap.memory import SMALL_HEAP_BYTES
 from speedwell.runtime.heap.output import write_out
 from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
 from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
@@ -43,7 +44,7 @@ SPARE_FRAMES = 40
 """For what Python does at the very end of a chain of calls, which the library does without frames."""
 C_RECURSION = 700 if sys.version_info >= (3, 12) else 2**30
 """Since Python 3.12, calls through C have a limit of their own, which no program can raise."""
-SMALL_HEAP_BYTES, KEPT_BYTES = 4 << 20, 16 << 20
+KEPT_BYTES = 16 << 20
 FRAMES_ON_THREADS_STACK = 5000
 STACK_FOR_PYTHON = 8 << 20
 RECORDING_SECONDS = 0.5
@@ -135,6 +136,7 @@ class HeapKernel:
     frozen: ClassVar[tuple[int, ...]] = ()
     enumerations: ClassVar[tuple[int, ...]] = ()
     uncopyable: ClassVar[tuple[int, ...]] = ()
+    is_on_linux: ClassVar[bool] = sys.platform == "linux"
     has_counters: ClassVar[bool] = False
     has_sets: ClassVar[bool] = False
     """If not, a set can only be passed around."""

@@ -41,6 +41,7 @@ from speedwell.runtime.heap.cells import (
     is_identical,
     is_list,
     is_of_users_class,
+    is_real,
     is_set,
     is_tuple,
 )
@@ -160,7 +161,9 @@ def given_row(items: Slots, count: int, is_to_change: bool) -> Py:
 def give_row(target: Words, items: Slots, count: int) -> None:
     check_stack()
     for at in range(count):
-        target[at] = address_of(give(items[at]))
+        # A history of numbers often repeats its last, which in Python was one object.
+        is_again = at > 0 and is_identical(items[at], items[at - 1]) and is_real(items[at]) and items[at] == items[at]
+        target[at] = address_of(new_reference(Py(target[at - 1])) if is_again else give(items[at]))
 
 
 @outlined

@@ -20,8 +20,11 @@ from speedwell.runtime.native.language import (
     allocator,
     assembly,
     bits_needed,
+    c_function,
     inline,
+    int32,
     is_within,
+    kernel_has,
     likely,
     move_bytes,
     native,
@@ -33,9 +36,11 @@ from speedwell.runtime.native.language import (
 )
 
 BLOCK_BYTES, MARKS_IN_BLOCK = 1 << 15, 1 << 11
-LEAST_BETWEEN_COLLECTIONS = 1 << 20
-SPARE_BYTES = 32 << 20
-"""A heap may grow by as much as is alive. A small one gets up to this much more, and so is marked less often."""
+LEAST_BETWEEN_COLLECTIONS = 2 << 20
+SMALL_HEAP_BYTES = 32 << 20
+"""A larger heap may grow by as much as is alive. A smaller one is quick to mark, and grows by half."""
+LARGE_CELL, GIVE_BACK_PAGES = 1 << 18, 4
+"""The second is Linux's `MADV_DONTNEED`."""
 LARGEST_CELL = 1 << 40
 SIZE_CLASSES = 2 * 160
 
@@ -47,6 +52,8 @@ class BlockHead(Struct):
     cells: int
     size_class: int
     following: int
+    idle: int
+    """For how many collections a large cell has been free."""
 
 
 BlockHeads: TypeAlias = Items[BlockHead]
@@ -134,7 +141,7 @@ def found_free_cells(size: int, number: int) -> bool:
         while end < head.cells and not marks[end]:
             end += 8 if end + 8 <= head.cells and not Words(marks + end)[0] else 1
         if end > first:
-            kind.cell = end
+            kind.cell, head.idle = end, 0
             hand_out(kind, kind.span * BLOCK_BYTES + first * size, (end - first) * size)
             return True
         kind.span, kind.cell = head.following, 0
@@ -146,7 +153,7 @@ def found_free_cells(size: int, number: int) -> bool:
         ARENA.heads[block].span = span
     head = ARENA.heads[span]
     head.cell_bytes, head.cells, head.size_class = size, blocks * BLOCK_BYTES // size, number
-    head.following, kind.first_span = kind.first_span, span
+    head.following, kind.first_span, head.idle = kind.first_span, span, 0
     hand_out(kind, span * BLOCK_BYTES, head.cells * size)
     return True
 
@@ -183,10 +190,27 @@ def collected() -> bool:
     if ARENA.waiting:
         return False
     release_owners(False)
+    if kernel_has("is_on_linux"):
+        release_large_cells()
     work = ARENA.alive + ARENA.highest_stack - stack_pointer() + ARENA.blocks * BLOCK_BYTES // 16
-    work += 2 * work if work < SPARE_BYTES // 2 else SPARE_BYTES
+    work >>= int(work < SMALL_HEAP_BYTES)
     ARENA.allowance = work if work > LEAST_BETWEEN_COLLECTIONS else LEAST_BETWEEN_COLLECTIONS
     return True
+
+
+@c_function
+def c_madvise(start: int, size: int, advice: int32) -> int32: ...
+
+
+@native
+def release_large_cells() -> None:
+    """The rows that a list has outgrown are of sizes that may never be needed again. One that is lies idle first."""
+    for block in range(1, ARENA.blocks):
+        head = ARENA.heads[block]
+        if head.span == block and head.cell_bytes >= LARGE_CELL:
+            head.idle = 0 if ARENA.marks[block * MARKS_IN_BLOCK] else head.idle + 1
+            if head.idle == 2:
+                c_madvise(ARENA.cells + block * BLOCK_BYTES, head.cell_bytes, GIVE_BACK_PAGES)
 
 
 @inline
