@@ -1,11 +1,13 @@
 """Which regions are asked about, in what order, and which of them end up in the patch. The profiles are made up."""
 
+from dataclasses import replace
+
 from speedwell.candidate import Candidate, Grade, Refusal
 from speedwell.fixing.child.hot_regions import first_offers, recursion_in
 from speedwell.fixing.child.search import Search
 from speedwell.fixing.events import Examined, Usage, Verified
 from speedwell.fixing.heat import Heat
-from speedwell.fixing.plans import Pick, best_plan, first_picks, let_down_by, without_idle_numba
+from speedwell.fixing.plans import Pick, best_plan, first_picks, let_down_by, safer_plans, without_idle_numba
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Profile, Stack, StackFrame
 
@@ -127,3 +129,14 @@ def test_fallbacks_count_against_a_fast_path_only_if_they_cost_time():
     assert reasons(2, 2, saved=9.8) == []  # they were tiny calls
     assert reasons(999, 1, saved=5.0) == []  # something else is slow
     assert reasons(4, 0, saved=5.0) == []
+
+
+def test_a_kernel_of_the_other_kind_stands_in_for_one_that_failed_the_whole_run():
+    heat = Heat(Profile((stack(5.0, ("train", 7)),), {}, frozenset()))
+    offer = next(offer for block in blocks_of("p.py", TEXT) for offer in first_offers(block, heat))
+    candidate = Candidate(offer.region, offer.entry, "", "", "", Grade.IDENTICAL)
+    kinds = [("llvmlite", 30), ("llvmlite", 25), ("numba", 20)]
+    passed = tuple(Verified(replace(candidate, needs=(need,)), gain, 0, 1, 1, 8) for need, gain in kinds)
+    examined = [Examined(offer.region, offer.cover, 0, 1, passed=passed)]
+    plans = safer_plans(best_plan(first_picks(examined, heat), heat), examined, heat)
+    assert [[pick.verified for pick in plan] for plan in plans] == [[passed[2]]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from speedwell.candidate import Grade, Refusal, Region
@@ -85,13 +86,18 @@ def _is_better_in_batches(whole: Pick, batches: Sequence[Pick], heat: Heat) -> b
 
 
 def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Iterator[Plan]:
-    """For a patch that changed the output: with one suspect made identical or left out, or with all identical."""
+    """For a patch that changed the output: one suspect made identical, replaced or left out, or all identical."""
     picks = first_picks(examined, heat)
     plans = []
     for suspect in failed:
         others = [pick for pick in picks if pick.examined is not suspect.examined]
         if suspect.verified.candidate.grade is Grade.ROUNDING:
             others += _identical(suspect.examined)
+        else:  # a heap kernel declines beside a thread, for one, where Numba's may run
+            rivals = (
+                each for each in suspect.examined.passed if each.candidate.needs != suspect.verified.candidate.needs
+            )
+            others += [Pick(suspect.examined, rival) for rival in islice(rivals, 1)]
         plans.append(best_plan(others, heat))
     plans.sort(key=lambda plan: predicted_seconds(plan, heat))
     plans[_MOST_RETRIES:] = [best_plan([pick for region in examined for pick in _identical(region)], heat)]

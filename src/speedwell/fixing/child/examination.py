@@ -197,8 +197,12 @@ class Examination(Tool):
         unless they were for recursion.
         """
         start = time.perf_counter()
+        in_libraries: set[int] = set()  # stacks that one heap kernel did not speed up, and so no other will
         for offer in search.within(start, start + allowed):
+            if 2 * sum(self._heat.seconds[n] for n in in_libraries & offer.cover.keys()) > self._heat.of(offer.cover):
+                continue
             examined = self._result(offer, self._brief_for(offer, [OBJECTS]))
+            in_libraries |= offer.cover.keys() if examined.was_no_faster else set()
             if examined.passed or (examined.refusal and examined.refusal.span and recursion_in(offer, self._heat)):
                 self._journal.write(examined)
             search.record(offer, examined)
@@ -400,9 +404,11 @@ def _speedup_of(examined: Examined) -> float:
 
 
 def _better(objects: Examined, others: Examined) -> Examined:
-    """In plain Python, what stops a heap kernel is the true obstacle."""
+    """In plain Python, what stops a heap kernel is the true obstacle. If it wins, the others stay in reserve."""
     says_nothing = objects.refusal and objects.refusal.reason == NO_REWRITE
-    return others if says_nothing or _speedup_of(others) > _speedup_of(objects) else objects
+    if says_nothing or _speedup_of(others) > _speedup_of(objects):
+        return others
+    return replace(objects, passed=(*objects.passed, *others.passed))
 
 
 @contextlib.contextmanager
