@@ -91,6 +91,9 @@ def kind_of(subject):
         case str():
             return "text"
 
+def case_a_tuple_as_a_test():
+    first = 0
+    return not (first, None), 1 if (first,) else 2
 def case_else_of_loops():
     for limit in range(4):
         at = 0

@@ -172,6 +172,8 @@ class Caller(Assembler):
             return joined_parts([self.converted(*pair) for pair in zip(parts_in(operand), to, strict=True)])
         if to is None:
             return Operand(None, ())
+        if type(of) is tuple:
+            return self.converted(self.boxed(operand), to)
         word = operand.words[-1]
         if is_pointer(to):
             return Operand(to, (word if is_pointer(of) else self.get(f"inttoptr i64 {word} to ptr"),))
