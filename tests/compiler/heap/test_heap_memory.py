@@ -90,6 +90,10 @@ def plain(depth):
 @functools.lru_cache(2)
 def cached(depth):
     return cached(depth - 1) + 1 if depth else 0
+def counted():
+    counts = Counter()
+    counts[0] = counts
+    return counts + counts
 def summed(depth):
     return sum(summed(each) for each in [depth - 1]) if depth else 1
 def listed(depth):
@@ -112,6 +116,8 @@ def chain(depth, kind):
     return link
 
 def run(how, depth):
+    if how == "counted":
+        return counted()
     match how:
         case "plain": return plain(depth)
         case "cached": return cached(depth)
@@ -138,6 +144,10 @@ def test_it_gives_up_before_python_runs_out_of_frames(deep, how):
     outcomes = [deep.outcome(how, int(20 * 1.15**step)) for step in range(32)]
     assert outcomes[0] == "same"
     assert "recursion" in outcomes[-1]
+
+
+def test_a_counter_that_holds_itself_does_not_overflow_the_stack(deep):
+    assert "recursion" in deep.outcome("counted", 0)
 
 
 def test_a_cache_is_charged_no_more_than_python_charges(deep):

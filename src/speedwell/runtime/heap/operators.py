@@ -71,6 +71,7 @@ from speedwell.runtime.heap.making import new_range, new_slice, text_of_letter, 
 from speedwell.runtime.heap.numbers import ADD, ARITHMETIC_FUNCTIONS, MODULO, MULTIPLY, OR, on_numbers
 from speedwell.runtime.heap.set_algebra import set_arithmetic
 from speedwell.runtime.heap.sets import set_contains
+from speedwell.runtime.heap.state import check_depth
 from speedwell.runtime.heap.texts import are_texts, text_modulo, text_plus, text_search, text_slice
 from speedwell.runtime.native.language import (
     ABSENT,
@@ -82,6 +83,7 @@ from speedwell.runtime.native.language import (
     assembly,
     bits_of,
     call_code,
+    depth_left,
     first_of,
     has_method,
     inline,
@@ -105,6 +107,7 @@ def value_arithmetic(operation: int, left: Value, right: Value, is_in_place: boo
 @outlined
 def other_arithmetic(operation: int, left: Value, right: Value, is_in_place: bool) -> Value:
     """The user's methods have declined."""
+    check_depth(depth_left())  # a container's items may be added in their turn
     if operation == ADD and are_texts(left, right):
         return text_plus(left, right)
     if operation == ADD and is_in_place and is_list(left):
