@@ -71,7 +71,8 @@ class Confirmer:
 
         before, after = self._before, self._seconds(second)
         # The first run may have been slow for reasons of its own, such as a cold disk, so the races must agree.
-        if min(before, after + predicted_saving) >= _CLEAR_GAIN * after:
+        races_hold = all(usage.hits >= usage.fallbacks for usage in self.usage)
+        if races_hold and min(before, after + predicted_saving) >= _CLEAR_GAIN * after:
             return Timing(before, after, first.seconds, 1, is_gain=True)
         self._say("A close call: timing both programs in turn")
         timers = [partial(self._time, overlay) for overlay in (self._plain, patched)]
