@@ -26,12 +26,12 @@ import numpy as np
 
 from speedwell.observe.copies import copy_to_keep, pieces, same_bytes
 from speedwell.observe.crowds import MISSING as MISSING
-from speedwell.observe.crowds import Crowd, crowd_for, slot_names
+from speedwell.observe.crowds import Crowd, crowd_for
 from speedwell.observe.crowds import Replace as Replace
 from speedwell.observe.outlets import StandIn, stand_in_maker
 from speedwell.observe.program import is_users, user_path
 from speedwell.observe.set_tables import Members, set_restorer
-from speedwell.runtime.heap.python_layouts import answers_of_memo, function_of_memo, is_memo, update_memo
+from speedwell.runtime.heap.python_layouts import answers_of_memo, function_of_memo, is_memo, slot_names, update_memo
 
 ATOMS = frozenset(
     {int, float, complex, bool, str, bytes, type(None), range, slice, *np.sctypeDict.values()} - {np.void}

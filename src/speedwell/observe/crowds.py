@@ -6,10 +6,10 @@ import functools
 import sys
 import typing
 from collections.abc import Callable, Collection, Iterable
-from types import MemberDescriptorType
 from typing import Any, TypeVar
 
 from speedwell.observe.program import is_users
+from speedwell.runtime.heap.python_layouts import slot_names
 
 MISSING: Any = object()
 """The contents of a name, cell or slot that has no value."""
@@ -21,11 +21,6 @@ Rows = Iterable[Collection[Any]]
 
 def once_for_a_class(find: Callable[[type], Found]) -> Callable[[type], Found]:
     return functools.lru_cache(1024)(find)
-
-
-def slot_names(kind: type) -> list[str]:
-    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
-    return [name for members in slotted for name in members if isinstance(members[name], MemberDescriptorType)]
 
 
 @once_for_a_class

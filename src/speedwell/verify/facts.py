@@ -16,8 +16,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from speedwell.observe.checkpoint import ATOMS, MISSING, Buffer, collector_paused, is_instance, is_open, is_table
 from speedwell.observe.copies import copy_to_keep, is_large, pieces, same_bytes
-from speedwell.observe.crowds import Rows, is_plain_class, once_for_a_class, slot_names
+from speedwell.observe.crowds import Rows, is_plain_class, once_for_a_class
 from speedwell.observe.set_tables import Members
+from speedwell.runtime.heap.python_layouts import slot_names
 
 Facts = dict[str, str | np.ndarray]
 """Text must match exactly. So must numbers, except floats under a `Tolerance`."""

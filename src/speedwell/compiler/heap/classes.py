@@ -33,11 +33,10 @@ from speedwell.compiler.heap.members import (
     is_users_function,
     member_of_class,
     path_of_class,
-    slots_of,
 )
 from speedwell.runtime.guards.stamps import definition_of
 from speedwell.runtime.heap.links import is_closure
-from speedwell.runtime.heap.python_layouts import is_memo
+from speedwell.runtime.heap.python_layouts import is_memo, slot_names
 from speedwell.runtime.native.operations import ARITHMETIC, COMPARISONS
 
 _SHOWING = ("__repr__", "__str__", "__format__")
@@ -79,7 +78,7 @@ class Tables:
         shows = not draft.uses.isdisjoint({"builtin_print", "builtin_str", "builtin_repr", "builtin_format"})
         for cls in list(draft.classes):
             if self.copies and not issubclass(cls, enum.Enum):
-                draft.attributes.update(self.seen[cls], attributes_stored_by(cls), slots_of(cls))
+                draft.attributes.update(self.seen[cls], attributes_stored_by(cls), slot_names(cls))
             for name in (*sorted(draft.attributes), *_CALLED_BY_PYTHON, *_SHOWING * shows):
                 if (cls, name) not in self.done:
                     self.done.add((cls, name))

@@ -50,11 +50,6 @@ def member_of_class(cls: type, name: str) -> Any:
     return vars(definer)[name] if (definer := definer_of(cls, name)) else UNBOUND
 
 
-def slots_of(cls: type) -> list[str]:
-    slotted = (vars(base) for base in cls.__mro__ if "__slots__" in vars(base))
-    return [name for members in slotted for name in members if type(members[name]) is types.MemberDescriptorType]
-
-
 def functions_in(cls: type) -> Iterator[types.FunctionType]:
     for member in (each for base in cls.__mro__ for each in vars(base).values()):
         yield from filter(is_users_function, functions_within(member))

@@ -17,14 +17,13 @@ from speedwell.compiler.heap.members import (
     is_users_class,
     is_users_function,
     path_of_class,
-    slots_of,
 )
 from speedwell.compiler.heap.numpy_rules import NUMPY_BASE, changes_only_arrays, has_quiet_loop, is_numpys
 from speedwell.runtime.guards.failures import package_of
 from speedwell.runtime.heap.cells import RANDOM
 from speedwell.runtime.heap.lending import CHANGING_TYPES
 from speedwell.runtime.heap.links import description_of, is_closure, is_numpys_own, is_simple_default
-from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
+from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo, slot_names
 from speedwell.runtime.heap.taking import contents_of_cell
 
 _PLAIN = frozenset({int, float, bool, str, type(None), complex, bytes, range})
@@ -70,7 +69,7 @@ def _parts_of(draft: Draft, tables: Tables, thing: Any) -> list[Any]:
         return _make_numpys_callable(draft, thing) if callable(thing) and is_numpys_own(thing) else []
     if (is_users_class(kind) or kind in NAMESPACES) and not isinstance(thing, type):
         enrol(draft, kind)
-        slots = {name: getattr(thing, name) for name in slots_of(kind) if hasattr(thing, name)}
+        slots = {name: getattr(thing, name) for name in slot_names(kind) if hasattr(thing, name)}
         own = getattr(thing, "__dict__", {}) | slots
         tables.seen[kind].update(dict.fromkeys(own))
         return list(thing) if isinstance(thing, tuple) else [own[name] for name in own.keys() & draft.attributes]

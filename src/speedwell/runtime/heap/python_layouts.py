@@ -1,14 +1,20 @@
-"""What Python has no function to read or to set: the table of a set, and the contents of an `lru_cache`."""
+"""What Python has no function to read or to set: a class's slots, a set's table, and what an `lru_cache` holds."""
 
 import ctypes
 import functools
 import sys
 from collections.abc import Sequence
+from types import MemberDescriptorType
 from typing import Any
 
 MEMO_TYPE: Any = type(functools.cache(abs))
 ANY_MEMO = "a function with a cache"
 """Its description among a kernel's `callables`."""
+
+
+def slot_names(kind: type) -> list[str]:
+    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for members in slotted for name in members if isinstance(members[name], MemberDescriptorType)]
 
 
 class SetFields(ctypes.Structure):
