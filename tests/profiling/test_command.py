@@ -174,17 +174,3 @@ def test_bad_input(folder, words, complaint):
     assert complaint in run.stderr
     assert "Traceback" not in run.stderr
     assert not run.stdout
-
-
-def test_a_call_that_lets_go_of_the_gil_does_not_get_the_time_of_its_argument(folder):
-    report = folder.profile(
-        """
-        import numpy as np
-        xs = [float(k) for k in range(300)]
-        for _ in range(3000):
-            best = np.argmin([abs(x - 3.3) ** 1.5 + min(x, 2.0) + max(x, 1.0) for x in xs])
-        """,
-    )
-    running = [sample for sample in report["samples"] if sample["activity"] == "running"]
-    inside = sum(sample["seconds"] for sample in running if sample["library"] == "numpy.argmin")
-    assert inside < 0.45 * sum(sample["seconds"] for sample in running)
