@@ -140,4 +140,4 @@ class Batched:
             mock.patch.object(batches, "time", SimpleNamespace(perf_counter=ticks.__next__)),
             mock.patch.object(rivalry, "LEAST_RIVALLED_SECONDS", float("inf")),
         ):
-            return run(self.patched, self.seed, **variables), dispatch.FAST_PATHS.pop("entry_1")
+            return run(self.patched, self.seed, **variables), dispatch.records_beside(self.entry).pop("entry_1")

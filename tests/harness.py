@@ -24,7 +24,7 @@ from speedwell.compiler.kernels.propose import propose as propose_kernels
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import stage
 from speedwell.patch.support import support_for
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.stamps import definition_of, names_bound
 
 GAVE_UP = object()

@@ -1,6 +1,5 @@
 """Writes the patch beside each program in this folder, or into another folder if one is given."""
 
-import ast
 import contextlib
 import io
 import os
@@ -22,9 +21,9 @@ from speedwell.observe.regions import blocks_of
 from speedwell.observe.trip_regions import trips_of
 from speedwell.patch.assemble import patch_file
 from speedwell.patch.edits import Edit, unified_diff
+from speedwell.patch.support_folder import release
 from speedwell.recipes.feeding import LoaderEntry
 from speedwell.recipes.reuse import RepeatedEntry
-from speedwell.runtime.guards.stamps import names_bound
 
 FOLDER = Path(__file__).resolve().parent
 
@@ -95,15 +94,9 @@ def candidate_for(path: str, text: str, example: Example) -> Candidate:
     return by_label[example.label]
 
 
-def shortened(fast_text: str) -> str:
-    """Without the support code, and without the digest that changes with it."""
-    head, support, paths = re.fullmatch(
-        r"(.*?^INLINED = .*?^}\n)(.*)(^__getattr__ .*)", fast_text, re.M | re.S
-    ).groups()
-    mentioned = {node.id for node in ast.walk(ast.parse(paths)) if isinstance(node, ast.Name)}
-    names = ", ".join(sorted(mentioned & set(names_bound(ast.parse(support).body))))
-    head = re.sub(r"digest \w+", "digest ...", head, count=1)
-    return f"{head}\n# ... the support code for: {names}\n\n{paths}"
+def steady(fast_text: str) -> str:
+    """Without the digests, which change with the support code."""
+    return re.sub(r"digest \w+", "digest ...", fast_text, count=1).replace(release(), "v00000000")
 
 
 def patch_for(name: str) -> bytes:
@@ -111,7 +104,7 @@ def patch_for(name: str) -> bytes:
     text = path.read_text(encoding="utf-8")
     patched = patch_file(str(path), text, [candidate_for(str(path), text, EXAMPLES[name])], "__main__")
     guard = Edit(path, text.encode(), patched.text.encode())
-    module = Edit(Path(patched.fast_path), None, shortened(patched.fast_text).encode())
+    module = Edit(Path(patched.fast_path), None, steady(patched.fast_text).encode())
     return unified_diff([guard, module], FOLDER)
 
 

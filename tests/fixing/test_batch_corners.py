@@ -122,8 +122,6 @@ def test_a_checkpoint_leaves_the_builtins_alone():
 
 def guarded(entry, monkeypatch, **kind):
     monkeypatch.setattr(dispatch.PathRecord, "admits", lambda *_: True)
-    monkeypatch.setattr(dispatch, "FAST_PATHS", records := {})
-    monkeypatch.setattr(batches, "FAST_PATHS", records)
     return dispatch.fast_path("")(batches.in_batches(**kind)(entry))
 
 

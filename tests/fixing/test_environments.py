@@ -7,7 +7,9 @@ import pytest
 from harness import load, propose
 
 from speedwell.patch.assemble import patch_file
+from speedwell.patch.edits import Edit, apply_edits
 from speedwell.patch.support import support_for
+from speedwell.patch.support_folder import support_edits
 
 SIMULATION = """\
 import numpy as np
@@ -27,7 +29,8 @@ def patched(project):
     region = replace(candidate.region, first_line=3, first_column=4)
     patch = patch_file(str(project / "pkg/sim.py"), SIMULATION, [replace(candidate, region=region)], "pkg.sim")
     project.write("pkg/sim.py", patch.text)
-    (project / "pkg/sim_fast.py").write_text(patch.fast_text)
+    edits = [Edit(project / "pkg/sim_fast.py", None, patch.fast_text.encode())]
+    apply_edits([*edits, *support_edits(edits)])
     return project
 
 

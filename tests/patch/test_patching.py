@@ -15,7 +15,7 @@ from speedwell.patch.assemble import patch_file
 from speedwell.patch.edits import Edit, apply_edits, unified_diff
 from speedwell.patch.installed import health_of, removal_of
 from speedwell.patch.source import Source
-from speedwell.patch.support import _pieces, support_for
+from speedwell.patch.support_folder import support_edits
 from speedwell.runtime.guards.stamps import same_code, stamp_of
 
 PROGRAM = '''\
@@ -61,17 +61,19 @@ def patched(folder, data=None, kinds=("run",), name="my program.py"):
         inlined = (Inlined(str(path), "helper", 5, stamp),)
         candidates.append(Candidate(regions[kind], kind, code, "x", 'Two\nlines """', Grade.IDENTICAL, inlined=inlined))
     patch = patch_file(str(path), source.text, candidates, "__main__")
-    return path, [
+    edits = [
         Edit(Path(patch.fast_path), None, patch.fast_text.encode()),
         Edit(path, source.data, replace(source, text=patch.text).data),
     ]
+    return path, edits + support_edits(edits)
 
 
 @pytest.fixture
 def execute(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield lambda path: runpy.run_path(str(path))["result"]
-    sys.modules.pop("my_program_fast", None)
+    for name in [name for name in sys.modules if name.startswith(("my_program_fast", "_speedwell"))]:
+        del sys.modules[name]
 
 
 @pytest.mark.parametrize(
@@ -192,13 +194,3 @@ def test_a_stamp_is_the_same_in_every_python():
         return [f"{x!r:>{width}} é" for _ in range(2)], None
 
     assert stamp_of(sample).endswith(":d88eb236cd07e4d7")
-
-
-def test_all_support_code_loads_without_numba_or_speedwell(tmp_path):
-    kernel = "@njit(cache=True)\ndef kernel():\n    pass\n"
-    kernel += "for _ in 1, 2:\n    try: kernel()\n    except Fallback: print('original')\n"
-    everything = "\n".join(name for piece in _pieces() if "torch" not in piece.text for name in piece.defines)
-    block = "import sys\nsys.modules['numba'] = sys.modules['llvmlite'] = sys.modules['speedwell'] = None\n"
-    (tmp_path / "all.py").write_text(block + support_for(everything) + kernel)
-    run = subprocess.run([sys.executable, tmp_path / "all.py"], capture_output=True, text=True)
-    assert run.stdout == "original\n" * 2 and run.stderr.count("Numba is not installed") == 1, run.stderr

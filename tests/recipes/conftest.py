@@ -1,6 +1,7 @@
 import ast
 import importlib
 import itertools
+import re
 import sys
 import textwrap
 import types
@@ -43,7 +44,7 @@ class Programs:
         if isinstance(answer, Refusal):
             return answer
         patch = patch_file(plain.__file__, text, answer, "__main__")
-        Path(patch.fast_path).write_text(patch.fast_text)
+        Path(patch.fast_path).write_text(re.sub(r"_speedwell\.v\w+", "speedwell.runtime", patch.fast_text))
         importlib.invalidate_caches()
         module = self.load(patch.text)
         module.fast, module.candidate = sys.modules[Path(patch.fast_path).stem], answer[0]

@@ -8,7 +8,7 @@ import pytest
 
 from speedwell.candidate import Refusal
 from speedwell.recipes.reuse import share_of_new
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.recipes import memo
 from speedwell.verify.facts import difference, facts_of
 

@@ -125,7 +125,6 @@ def test_a_long_loop_does_not_keep_its_progress_from_a_handler(monkeypatch):
 def guarded(monkeypatch):
     """An entry with this body, in a module that counts as generated."""
     monkeypatch.setattr(PathRecord, "admits", lambda *_: True)
-    monkeypatch.setattr(dispatch, "FAST_PATHS", {})
 
     def make(*lines):
         namespace = {"signal": signal, "np": np, "show_lines": show_lines}

@@ -1,12 +1,12 @@
 import pytest
 
-from speedwell.runtime.guards import dispatch
-from speedwell.runtime.guards.dispatch import Fallback, PathRecord, fast_path, njit, unknown_path
+from speedwell.runtime.guards.dispatch import PathRecord, fast_path, unknown_path
+from speedwell.runtime.guards.failures import Fallback
+from speedwell.runtime.kernels.compiling import njit
 
 
 def test_a_path_that_keeps_falling_back_rests_but_recovers(monkeypatch):
     monkeypatch.setattr(PathRecord, "admits", lambda *_: True)
-    monkeypatch.setattr(dispatch, "FAST_PATHS", {})
     tried = []
 
     @fast_path("stamp")

@@ -53,7 +53,7 @@ def fix(
     from speedwell.fixing.pipeline import fix_program
     from speedwell.fixing.settings import Settings, with_project_settings
     from speedwell.observe.target import program_from
-    from speedwell.patch.edits import apply_edits
+    from speedwell.patch.edits import apply_edits, is_support
     from speedwell.report.fix_summary import as_json, print_summary
     from speedwell.report.progress import Progress
 
@@ -71,8 +71,9 @@ def fix(
         next_step = _write_patch(result, patch)
         if apply:
             apply_edits(result.edits)
-            names = ", ".join(os.path.relpath(edit.path) for edit in result.edits)
-            next_step = f"Applied to {names}. `speedwell undo` takes it out."
+            names = ", ".join(os.path.relpath(edit.path) for edit in result.edits if not is_support(edit))
+            shared = ", with support code in _speedwell" * any(is_support(e) and bool(e.after) for e in result.edits)
+            next_step = f"Applied to {names}{shared}. `speedwell undo` takes it out."
     if json_file:
         write(json_file, as_json(result, str(patch) if result.edits else None, apply and bool(result.edits)))
     if html_file:

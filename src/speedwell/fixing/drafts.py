@@ -1,18 +1,21 @@
 """The program's files as `fix` sees them, without guards, and as a plan would leave them."""
 
+import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from speedwell.candidate import Candidate
 from speedwell.errors import UserError
 from speedwell.observe.overlay import Overlay
+from speedwell.observe.program import SUPPORT_FOLDER
 from speedwell.patch.assemble import patch_file
 from speedwell.patch.edits import Edit, contents
 from speedwell.patch.guards import remove_guards
 from speedwell.patch.installed import fast_files_of, health_of, removal_of
 from speedwell.patch.source import Source
+from speedwell.patch.support_folder import support_edits
 
 
 @dataclass(frozen=True)
@@ -66,4 +69,21 @@ class Files:
             elif self.plain[path] != source.text and any(health.problem for health in health_of(Path(path))):
                 texts[path] = self.plain[path]
                 edits += removal_of(Path(path))
-        return Draft(tuple(edit for edit in edits if edit.before != edit.after), Overlay(texts, added))
+        edits += (support := support_edits(edits))
+        changes = tuple(edit for edit in edits if edit.before != edit.after)
+        return Draft(changes, Overlay(texts, added, _support_stand_ins(support, folder)))
+
+
+def _support_stand_ins(edits: Sequence[Edit], folder: Path) -> dict[str, str]:
+    """A copy of each support folder that is to gain files, with them."""
+    copies: dict[str, str] = {}
+    for edit in (edit for edit in edits if edit.after):
+        support = next(parent for parent in edit.path.parents if parent.name == SUPPORT_FOLDER)
+        if str(support) not in copies:
+            copies[str(support)] = str(folder / f"support_{len(copies)}" / SUPPORT_FOLDER)
+            if support.exists():
+                shutil.copytree(support, copies[str(support)])
+        path = copies[str(support)] / edit.path.relative_to(support)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(edit.after or b"")
+    return copies

@@ -13,7 +13,7 @@ from importlib.util import spec_from_file_location
 from types import CodeType
 from typing import Any
 
-from speedwell.observe.program import user_path
+from speedwell.observe.program import SUPPORT_FOLDER, user_path
 from speedwell.runtime.guards.nesting import room_to_recurse
 
 
@@ -23,6 +23,8 @@ class Overlay:
     """The text that stands in for a file, by its real path."""
     added: Mapping[str, str] = field(default_factory=dict)
     """Modules that are to appear at a path, and where each really is."""
+    support: Mapping[str, str] = field(default_factory=dict)
+    """The same for folders of support code."""
 
     def text_for(self, path: str) -> str | None:
         return self.texts.get(path)
@@ -40,6 +42,13 @@ class Overlay:
             return compile(self.tree_for(path, text), filename, "exec", dont_inherit=True)
 
     def find_spec(self, name: str, search: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if name.rpartition(".")[2] == SUPPORT_FOLDER and self.support:
+            real = [os.path.join(os.path.realpath(folder), SUPPORT_FOLDER) for folder in search or sys.path]
+            spec = ModuleSpec(name, None, is_package=True)
+            # At the top level it spans folders, also those that join the path later.
+            spanned = real if search else [*self.support, *real]
+            spec.submodule_search_locations = [self.support.get(folder, folder) for folder in spanned]
+            return spec
         filename = name.rpartition(".")[2] + ".py"
         if any(os.path.basename(path) == filename for path in self.added):
             for folder in sys.path if search is None else search:

@@ -7,12 +7,13 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from speedwell.errors import UserError
 from speedwell.observe.interrupts import uninterrupted
+from speedwell.observe.program import SUPPORT_FOLDER
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,9 @@ def _place_in_repository(folder: Path) -> bytes:
 def apply_edits(edits: Sequence[Edit]) -> None:
     """Every new text is on disk before the first file is replaced, so a full disk or a kill breaks nothing.
 
-    Give the edits in an order in which the program works after each: a fast module before the file that imports it.
+    Among changed files, give a fast module before the file that imports it.
     """
+    edits = _in_working_order(edits)
     for edit in edits:
         if contents(edit.path) != edit.before:
             raise UserError(f"{edit.path} changed while speedwell was working, so no file was touched")
@@ -75,6 +77,7 @@ def apply_edits(edits: Sequence[Edit]) -> None:
             raise UserError(f"{edit.path} is read-only, so no file was touched")
     done: list[tuple[Path, Path | None]] = []
     with uninterrupted(), contextlib.ExitStack() as staging:
+        staging.callback(_tidy_support, edits)
         try:
             staged = [(e.path, _stage(e.path, e.before, staging), _stage(e.path, e.after, staging)) for e in edits]
             for path, old, new in staged:
@@ -88,6 +91,23 @@ def apply_edits(edits: Sequence[Edit]) -> None:
             ) from None
 
 
+def _tidy_support(edits: Sequence[Edit]) -> None:
+    """Removes the folders of support code in which nothing is left but what Python has cached."""
+    folders = {folder for edit in edits for folder in edit.path.parents[:3] if SUPPORT_FOLDER in folder.parts[-3:]}
+    for folder in sorted(folders, reverse=True):
+        if all(path.name == "__pycache__" for path in folder.glob("*")):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_working_order(edits: Iterable[Edit]) -> list[Edit]:
+    """New files first and deletions last, so that the program works after each."""
+    return sorted(edits, key=lambda edit: (edit.after is None) - (edit.before is None))
+
+
+def is_support(edit: Edit) -> bool:
+    return SUPPORT_FOLDER in edit.path.parts[-4:]
+
+
 def _put(path: Path, staged: Path | None) -> None:
     path.unlink() if staged is None else staged.replace(path)
 
@@ -98,6 +118,7 @@ def _stage(path: Path, data: bytes | None, staging: contextlib.ExitStack) -> Pat
     staged = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     staging.callback(staged.unlink, missing_ok=True)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with staged.open("xb") as file:
             file.write(data)
             file.flush()

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from speedwell.errors import UserError
+from speedwell.observe.program import SUPPORT_FOLDER
 from speedwell.patch.assemble import FORMAT, FastFile
 from speedwell.patch.edits import Edit, contents
 from speedwell.patch.guards import MARK, fast_modules, remove_guards
 from speedwell.patch.source import Source
+from speedwell.patch.support_folder import support_problems
 from speedwell.runtime.guards.stamps import FUNCTION_NODES, UnguardedSource, function_digest
 
-_NOT_SOURCE = frozenset({"__pycache__", "site-packages", "node_modules"})
+_NOT_SOURCE = frozenset({"__pycache__", "site-packages", "node_modules", SUPPORT_FOLDER})
 _GUARD_HINT = re.compile(rb"_fast_* := |_fast_*\.\w+\(.*\sor \[|" + MARK.encode(), re.DOTALL)
 
 
@@ -91,11 +93,11 @@ def _problem(entry: str, source: UnguardedSource, files: Sequence[FastFile]) -> 
         # Format 1 was not made with these reads in mind, so a mere doubt does not count against it.
         if missed := source.missed_names(entry, surely=fast.format == 1):
             return f"it leaves `{missed[0]}` unassigned, which other code may read without naming it"
-        for name, stamp in tables["INLINED"][entry]:
+        for name, stamp in tables.get("INLINED", {}).get(entry, ()):
             qualname, _, digest = stamp.rpartition(":")
             if digest not in _digests(fast.path.parent / name):
                 return f"the helper {qualname} in {name} was edited"
-        return ""
+        return next(support_problems(fast.path, fast.path.read_text(encoding="utf-8")), "")
     return "its fast module is missing"
 
 

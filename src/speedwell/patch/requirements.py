@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from speedwell import runtime
+from speedwell.patch.support import definitions_reached, modules_behind
+from speedwell.patch.support_folder import modules_imported
 
 # Fast modules from speedwell 0.1.0 tie random draws to one release of NumPy, in a guard.
 _NUMPY_PIN = re.compile(r"require\(np\.__version__\.split\('\.'\)\[:2\] == \['(\d+)', '(\d+)'\]")
@@ -17,6 +19,8 @@ _NUMPY_PIN = re.compile(r"require\(np\.__version__\.split\('\.'\)\[:2\] == \['(\
 def unmet_requirements(fast_module: Path) -> list[str]:
     text = fast_module.read_text(encoding="utf-8")
     try:
+        for copy, modules in modules_imported(fast_module, text).items():
+            text += definitions_reached(text, sorted(modules_behind(modules, copy)), copy)
         return [problem for problem in dict.fromkeys(_problems(text)) if problem]
     except SyntaxError as error:
         return [f"line {error.lineno} has a syntax error"]

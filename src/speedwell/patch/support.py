@@ -1,52 +1,119 @@
-"""Copies the parts of `speedwell.runtime` that some code needs, so that the code runs without speedwell."""
+"""What some code needs of the support code: the imports to write above it, and the modules behind those."""
 
 import ast
 import symtable
 import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from speedwell import runtime
 from speedwell.runtime.guards.stamps import names_bound
 
+OWN = Path(runtime.__file__).parent
+"""This speedwell's support code. A project's copy of it has the same layout, and names its modules `guards.stamps`."""
+
 
 @dataclass(frozen=True)
 class Piece:
-    """One top-level statement of a runtime module."""
+    """One top-level statement of a module of support code."""
 
+    module: str
     text: str
     defines: frozenset[str]
-    mentions: frozenset[str]
     is_import: bool = False
 
 
-def support_for(code: str) -> str:
-    """The text to put before `code` to make a module of it: every runtime name that it reaches."""
-    pieces = _pieces()
-    wanted = set(_mentions(code))
-    chosen: set[Piece] = set()
-    while more := [piece for piece in pieces if piece not in chosen and piece.defines & wanted]:
-        chosen.update(more)
-        wanted.update(*(piece.mentions for piece in more))
-    definitions = [piece.text for piece in pieces if piece in chosen and not piece.is_import]
-    text = _import_block([piece.text for piece in chosen if piece.is_import])
-    for previous, definition in zip(["\n", *definitions], definitions, strict=False):
-        text += ("\n\n\n" if "\n" in previous + definition else "\n") + definition
-    return text.lstrip("\n") + "\n\n\n" if text else ""
+def support_for(code: str, package: str = runtime.__name__) -> str:
+    """The text to put before `code` to make a module of it."""
+    return "".join(f"{line}\n" for line in [*library_imports(code), *support_imports(code, package), "", ""])
 
 
-def _import_block(imports: list[str]) -> str:
+def library_imports(code: str) -> list[str]:
     def order(line: str) -> tuple[bool, bool, str]:
         keyword, module = line.split()[:2]
         return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", line
 
-    return "\n".join(sorted(set(imports), key=order))
+    return sorted({piece.text for piece in _mentioned_in(code) if piece.is_import}, key=order)
 
 
+def support_imports(code: str, package: str, offered: Iterable[str] = ()) -> list[str]:
+    """The `offered` names are imported for the sake of whoever imports `code`."""
+    names = defaultdict(list)
+    for name in sorted({*_mentions(code), *offered}, key=lambda name: (not name.isupper(), name)):
+        if (piece := _homes().get(name)) and not piece.is_import:
+            names[piece.module].append(f"{name} as {name}" if name in set(offered) - _mentions(code) else name)
+    return [f"from {package}.{module} import {', '.join(names[module])}" for module in sorted(names)]
+
+
+def modules_behind(modules: Iterable[str], folder: Path) -> set[str]:
+    """These, and all that they import in turn. One that is not in the folder is listed too."""
+    found, pending = set(), list(modules)
+    while pending:
+        if (module := pending.pop()) not in found:
+            found.add(module)
+            for node in _tree_of(file_of(module, folder)).body:
+                if isinstance(node, ast.ImportFrom) and node.level:
+                    pending.append(f"{module.partition('.')[0]}.{node.module}" if node.level == 1 else str(node.module))
+    return found
+
+
+def file_of(module: str, folder: Path) -> Path:
+    return folder / f"{module.replace('.', '/')}.py"
+
+
+def definitions_reached(code: str, modules: Iterable[str], folder: Path) -> str:
+    """The statements of these modules that `code` may come to run."""
+    pieces = [piece for module in modules for piece in pieces_of(module, folder) if not piece.is_import]
+    wanted, chosen = set(_mentions(code)), dict[Piece, None]()
+    while more := [piece for piece in pieces if piece not in chosen and piece.defines & wanted]:
+        chosen |= dict.fromkeys(more)
+        wanted.update(*(_mentions(piece.text) for piece in more))
+    return "".join(f"{piece.text}\n" for piece in chosen)
+
+
+def own_modules() -> list[str]:
+    return [name.removeprefix(f"{runtime.__name__}.") for name in runtime.modules()]
+
+
+def pieces_of(module: str, folder: Path = OWN) -> Iterator[Piece]:
+    path = file_of(module, folder)
+    lines = path.read_text(encoding="utf-8").split("\n") if path.exists() else []
+    for node in _tree_of(path).body:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) - 1
+            yield Piece(module, "\n".join(lines[first : node.end_lineno]), frozenset(names_bound([node])))
+        elif not getattr(node, "level", 0):
+            start = "import" if isinstance(node, ast.Import) else f"from {node.module} import"
+            for alias in node.names:
+                yield Piece(module, f"{start} {ast.unparse(alias)}", frozenset(names_bound([alias])), is_import=True)
+
+
+def _tree_of(path: Path) -> ast.Module:
+    return _parsed(path.read_bytes() if path.exists() else b"")
+
+
+@cache
+def _parsed(source: bytes) -> ast.Module:
+    return ast.parse(source)
+
+
+@cache
+def _homes() -> dict[str, Piece]:
+    return {name: piece for module in own_modules() for piece in pieces_of(module) for name in piece.defines}
+
+
+def _mentioned_in(code: str) -> list[Piece]:
+    return [_homes()[name] for name in _mentions(code) if name in _homes()]
+
+
+@cache
 def _mentions(code: str) -> frozenset[str]:
-    """The names that `code` may look up in its module."""
+    """The names that `code` may look up in its module, and does not define there."""
     found: set[str] = set()
-    scopes = [symtable.symtable(code, "<support>", "exec")]
+    scopes = [top := symtable.symtable(code, "<support>", "exec")]
     while scopes:
         scopes += (scope := scopes.pop()).get_children()
         is_function = isinstance(scope, symtable.Function)
@@ -55,48 +122,4 @@ def _mentions(code: str) -> frozenset[str]:
             for each in scope.get_symbols()
             if (not each.is_local() and not each.is_free() if is_function else each.is_referenced())
         }
-    return frozenset(found)
-
-
-@cache
-def _pieces() -> tuple[Piece, ...]:
-    """Every module's statements, each module after those that it imports."""
-    paths = runtime.modules()
-    pieces: list[Piece] = []
-    seen: set[str] = set()
-
-    def add(module: str) -> None:
-        if module in seen:
-            return
-        seen.add(module)
-        text = paths[module].read_text(encoding="utf-8")
-        lines = text.split("\n")
-        for node in ast.parse(text).body:
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(f"{runtime.__name__}."):
-                add(node.module or "")
-            else:
-                pieces.extend(_pieces_of(node, lines))
-
-    for module in paths:
-        add(module)
-    return tuple(pieces)
-
-
-def _pieces_of(node: ast.stmt, lines: list[str]) -> list[Piece]:
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        start = "import" if isinstance(node, ast.Import) else f"from {node.module} import"
-        return [
-            Piece(f"{start} {ast.unparse(alias)}", frozenset(names_bound([alias])), frozenset(), is_import=True)
-            for alias in node.names
-        ]
-    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) - 1
-    while first and lines[first - 1].startswith("#"):
-        first -= 1
-    defines = names_bound([node])
-    if isinstance(node, ast.FunctionDef):
-        # `@overload(f)` is never mentioned by name, yet `f` is nothing without it.
-        for decorator in node.decorator_list:
-            if isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith("overload"):
-                defines |= _mentions(ast.unparse(decorator.args[0]))
-    text = "\n".join(lines[first : node.end_lineno])
-    return [Piece(text, frozenset(defines), _mentions(text))]
+    return frozenset(found - {each.get_name() for each in top.get_symbols() if each.is_assigned()})

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from speedwell.candidate import Inlined
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.recipes.purity import Fingerprint, family_of
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from speedwell.fixing.result import FixResult
-from speedwell.patch.edits import unified_diff
+from speedwell.patch.edits import is_support, unified_diff
 from speedwell.profiling.bursts import Inspection
 from speedwell.profiling.diagnose.finding import duration, grouped, total
 from speedwell.profiling.inspector import Callees
@@ -55,7 +55,8 @@ def _boxes(samples: Sequence[Sample], depth: int, start: float, whole: float) ->
 def fix_page(result: FixResult) -> str:
     measured = result.measured or Measurement((), Inspection(), {}, Callees({}))
     report = report_of(measured, result.program, 0, result.seconds, "sample", {})
-    own_first = sorted(result.edits, key=lambda edit: edit.path.stem.rstrip("_").endswith("_fast"))
+    shown = [edit for edit in result.edits if not is_support(edit)]
+    own_first = sorted(shown, key=lambda edit: edit.path.stem.rstrip("_").endswith("_fast"))
     return page(report, result, unified_diff(own_first, result.root).decode(errors="replace"))
 
 

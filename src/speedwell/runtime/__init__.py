@@ -1,9 +1,8 @@
 """Support code for patched programs, which never import speedwell.
 
-Each top-level definition or import in this package that a candidate's code mentions is copied into the
-`<name>_fast.py` beside the user's file, along with whatever it mentions in turn. So top-level names are
-unique across the package, and its modules import only each other (`from speedwell.runtime... import y`,
-which the copy drops), the standard library, and libraries that the patched program needs anyway.
+A candidate's code mentions top-level names of this package, and has no imports. So those names are unique across it.
+The modules that a patch needs are copied into the project's `_speedwell` folder. So they import only each other, by
+relative imports, the standard library, and libraries that whoever uses them needs anyway.
 """
 
 from pathlib import Path

@@ -8,8 +8,8 @@ import pytest
 from harness import GAVE_UP, assert_same, check, expected, load, propose, runnable, staged
 
 from speedwell.candidate import Grade
-from speedwell.runtime.guards.dispatch import njit
 from speedwell.runtime.kernels.arithmetic import libm_pow
+from speedwell.runtime.kernels.compiling import njit
 
 rng = np.random.default_rng(0)
 FLAT = np.repeat(rng.normal(20, 3, (200, 1)).round(1), 20, axis=1)

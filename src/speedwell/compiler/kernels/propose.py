@@ -27,7 +27,7 @@ from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import Staged, stage
 from speedwell.compiler.stage.values import TO_THE_BIT, Demand
 from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inputs_of, refusal_for, turned_away
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 
 _TRIAL_STEPS = 20_000
 _FEW_TRIPS = 2

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from speedwell.compiler.stage.builder import Arms, Builder, Diverged, Restart, Unsupported
 from speedwell.compiler.stage.forms import COULD_MIX, MIX
 from speedwell.compiler.stage.values import Demand
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 
 _RESTART_LIMIT = 60
 _ROUNDS = 4

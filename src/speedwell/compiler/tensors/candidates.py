@@ -26,7 +26,7 @@ from speedwell.compiler.tensors.ops.values import staging_tensors
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, operations
 from speedwell.compiler.tensors.passes.prints import is_logging
 from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inputs_of, refusal_for, turned_away
-from speedwell.runtime.guards.dispatch import Fallback
+from speedwell.runtime.guards.failures import Fallback
 
 _RETRIES = 3
 

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import FAST_PATHS
-from speedwell.runtime.guards.failures import Committed, Fallback
-from speedwell.runtime.guards.rivalry import Rivalry
-from speedwell.runtime.guards.trips import MOST_TRIPS, first_trips, trips_in
+from .dispatch import records_beside
+from .failures import Committed, Fallback
+from .rivalry import Rivalry
+from .trips import MOST_TRIPS, first_trips, trips_in
 
 BATCH_SECONDS = 0.04
 MOST_GROWTH = 256
@@ -83,12 +83,12 @@ def in_batches(endless: bool = False, may_end: bool = False) -> Callable[[Callab
     """
 
     def decorate(entry: Callable[..., Any]) -> Callable[..., Any]:
-        pace, rivalry = Pace(), Rivalry()
+        pace, rivalry, records = Pace(), Rivalry(), records_beside(entry)
 
         @functools.wraps(entry)
         def batch(module: dict[str, Any], *inputs: Any) -> Any:
             if rivalry.to_run and (left := rivalry.trips_for_python()):
-                record = FAST_PATHS[entry.__name__]
+                record = records[entry.__name__]
                 pace.trip, record.rest, record.streak = pace.trip + left, left - 1, 0
                 raise Fallback("entering the fast path after each hand-over may cost more than it saves")
             if pace.failure[0] == pace.trip:
@@ -114,7 +114,7 @@ def in_batches(endless: bool = False, may_end: bool = False) -> Callable[[Callab
             count = (may_end and results[0]) or count
             pace.succeeded(count, seconds := time.perf_counter() - start)
             rivalry.trips, rivalry.seconds = rivalry.trips + count, rivalry.seconds + seconds
-            FAST_PATHS[entry.__name__].hits += count - 1
+            records[entry.__name__].hits += count - 1
             if trips:
                 # They are taken after the guard has assigned the results, which an interrupt must not come between.
                 trips.owed = count - 1

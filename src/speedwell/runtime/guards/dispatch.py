@@ -8,41 +8,13 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
-from speedwell.runtime.guards.concurrency import signals_held
-from speedwell.runtime.guards.environment import needs_numba
-from speedwell.runtime.guards.failures import Fallback, frames_of, package_of, pass_on_programs_error
-from speedwell.runtime.guards.stamps import unguarded_source, warn_once
-
-__all__ = ["UNBOUND", "Fallback", "fast_path", "njit", "np", "numba", "prange"]
-
-# None where it cannot be used. Kernels must then not run as plain Python, which would fail amid their writes.
-numba: Any = None if needs_numba.problem() else sys.modules["numba"]  # type: ignore[attr-defined]
-prange = numba.prange if numba else range
+from .failures import RECORDS, Fallback, frames_of, package_of, pass_on_programs_error
+from .stamps import unguarded_source, warn_once
 
 UNBOUND: Any = object()
 """Stands for a variable that has no value yet."""
 
-FAST_PATHS: dict[str, "PathRecord"] = {}
 FALLBACK_PATIENCE = 32
-
-
-def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
-    """`numba.njit`, which also gets by without Numba and without a folder for its cache."""
-    if function is None:
-        return lambda function: njit(function, **options)
-    if numba is None:
-        return lambda *arguments: needs_numba()
-    if options.get("cache"):
-        # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
-        function.__qualname__ = f"{function.__module__}.{function.__name__}"
-    try:
-        compiled: Any = numba.njit(**options)(function)
-    except RuntimeError:
-        compiled = numba.njit(**{**options, "cache": False})(function)
-    compiled.compile = signals_held()(compiled.compile)
-    return compiled  # type: ignore[no-any-return]
 
 
 class PathRecord:
@@ -89,6 +61,11 @@ class PathRecord:
             print(f"speedwell:   {count} x {reason}", file=sys.stderr)
 
 
+def records_beside(entry: Any) -> dict[str, PathRecord]:
+    """Those of the entry's fast module, by name."""
+    return getattr(entry, "__wrapped__", entry).__globals__.setdefault(RECORDS, {})  # type: ignore[no-any-return]
+
+
 def unknown_path(name: str) -> Callable[..., Any]:
     """A fast module's `__getattr__`. IPython's second `%run` still has the module from before a new patch."""
     if name == "trips_over":
@@ -109,7 +86,7 @@ def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., 
         mode = os.environ.get("SPEEDWELL", "").lower()
         if mode == "off":
             return lambda *inputs: None
-        record = FAST_PATHS[entry.__name__] = PathRecord(entry.__name__, stamp)
+        record = records_beside(entry)[entry.__name__] = PathRecord(entry.__name__, stamp)
         if mode == "report":
             atexit.register(record.report)
 

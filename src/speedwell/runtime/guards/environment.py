@@ -13,8 +13,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.guards.failures import Fallback, pass_on_interruption
-from speedwell.runtime.guards.stamps import warn_once
+from .failures import Fallback, pass_on_interruption
+from .stamps import warn_once
 
 OLDEST_NUMBA = (0, 62)
 

@@ -9,6 +9,9 @@ from traceback import walk_tb
 from types import FrameType
 
 CALLED_PACKAGES = ("llvmlite", "numba", "numpy", "pandas", "scipy", "torch")
+RECORDS = "FAST_PATHS"
+"""A global that every fast module has."""
+SUPPORT = __name__.removesuffix("guards.failures")
 
 
 class Fallback(Exception):
@@ -17,6 +20,11 @@ class Fallback(Exception):
 
 class Committed(Exception):
     """Its cause struck after the fast path began to hand over its results, so the original cannot start again."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Fallback(reason)
 
 
 def package_of(module: object) -> str:
@@ -68,7 +76,8 @@ def pass_on_interruption(error: BaseException) -> None:
 def is_users_frame(frame: FrameType) -> bool:
     path = frame.f_code.co_filename
     is_library = is_called_library(name := frame.f_globals.get("__name__")) or package_of(name) == "speedwell"
-    return not (is_library or frame.f_globals is globals() or path.startswith("<") or f"-packages{os.sep}" in path)
+    is_ours = RECORDS in frame.f_globals or str(name).startswith(SUPPORT)
+    return not (is_library or is_ours or path.startswith("<") or f"-packages{os.sep}" in path)
 
 
 def pass_on_programs_error(error: BaseException) -> None:

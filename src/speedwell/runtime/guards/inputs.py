@@ -8,21 +8,18 @@ import warnings
 from types import FunctionType, MemberDescriptorType, MethodType, TracebackType
 from typing import Any
 
-from speedwell.runtime.guards.concurrency import has_other_threads
-from speedwell.runtime.guards.dispatch import Fallback, np
-from speedwell.runtime.guards.library_objects import member_of
-from speedwell.runtime.guards.stamps import same_code
+import numpy as np
+
+from .concurrency import has_other_threads
+from .failures import Fallback
+from .library_objects import member_of
+from .stamps import same_code
 
 __all__ = ["MethodType", "functools", "sys"]
 
 ERROR_SETTINGS = getattr(sys.modules.get("numpy._core.umath"), "_extobj_contextvar", None)
 _LAST_QUIET: list[Any] = [None, None]
 _FIRST_SEEN: dict[tuple[int, str], Any] = {}
-
-
-def require(condition: object, reason: str) -> None:
-    if not condition:
-        raise Fallback(reason)
 
 
 def errors_are_quiet() -> bool:

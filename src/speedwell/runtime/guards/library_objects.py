@@ -6,7 +6,7 @@ from operator import attrgetter
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from speedwell.runtime.guards.failures import is_called_library, package_of
+from .failures import is_called_library, package_of
 
 _ORIGINALS: dict[tuple[str, ...], tuple[Any, Any]] = {}
 

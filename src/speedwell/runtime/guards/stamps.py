@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from speedwell.runtime.guards.nesting import Descent, parse_at_any_depth, without_recursion
-from speedwell.runtime.guards.unnamed import EVERY_NAME, UnnamedReads
+from .nesting import Descent, parse_at_any_depth, without_recursion
+from .unnamed import EVERY_NAME, UnnamedReads
 
 FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSION_NODES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from speedwell.runtime.guards.failures import Fallback
+from .failures import Fallback
 
 SEQUENCE_ITERATORS = frozenset(map(type, (iter(range(1)), iter([0]), iter((0,)), iter((ctypes.c_int * 1)()))))
 """The last is also an array's."""

@@ -1,8 +1,23 @@
 """The NumPy functions that loops call on small arrays. Each does the everyday case, and asks NumPy for any other."""
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.heap.array_objects import ask_numpy
-from speedwell.runtime.heap.arrays import (
+import numpy as np
+
+from ..native.language import (
+    ABSENT,
+    Value,
+    bits_of,
+    float_in,
+    inline,
+    is_within,
+    method_of,
+    native,
+    python,
+    replaces,
+    tag_of,
+    tagged,
+)
+from .array_objects import ask_numpy
+from .arrays import (
     LONGEST_LINE,
     ArrayCell,
     array_like,
@@ -19,7 +34,7 @@ from speedwell.runtime.heap.arrays import (
     new_vector,
     set_element_at,
 )
-from speedwell.runtime.heap.cells import (
+from .cells import (
     ARRAY,
     FUNCTION,
     NUMPY_BOOL,
@@ -33,10 +48,10 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.comparing import is_exact_real
-from speedwell.runtime.heap.elementwise import fits_vector, operand_at, real_at
-from speedwell.runtime.heap.indexing import is_array_index
-from speedwell.runtime.heap.inner_loops import (
+from .comparing import is_exact_real
+from .elementwise import fits_vector, operand_at, real_at
+from .indexing import is_array_index
+from .inner_loops import (
     LOOP_CALL,
     dense_as,
     inner_product,
@@ -44,22 +59,8 @@ from speedwell.runtime.heap.inner_loops import (
     product_of_vectors,
     sum_of_floats,
 )
-from speedwell.runtime.heap.lists import is_row
-from speedwell.runtime.heap.numbers import is_finite, square_root
-from speedwell.runtime.native.language import (
-    ABSENT,
-    Value,
-    bits_of,
-    float_in,
-    inline,
-    is_within,
-    method_of,
-    native,
-    python,
-    replaces,
-    tag_of,
-    tagged,
-)
+from .lists import is_row
+from .numbers import is_finite, square_root
 
 
 @native

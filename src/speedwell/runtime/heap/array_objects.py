@@ -1,62 +1,9 @@
 """Between NumPy's objects and a kernel's values. What the library has no code for, NumPy does on the same memory."""
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.arrays import (
-    MOST_AXES,
-    NOT_TO_BE_WRITTEN,
-    ArrayCell,
-    before_writing,
-    is_from_numpy,
-    is_numpy_number,
-    kind_numbered,
-    measured,
-    span_in_memory,
-)
-from speedwell.runtime.heap.cells import (
-    ARRAY,
-    GENERATOR,
-    NUMPY_BOOL,
-    NUMPY_FLOAT,
-    NUMPY_INT,
-    Cell,
-    ListCell,
-    Py,
-    is_absent,
-    value_of,
-)
-from speedwell.runtime.heap.cpython import PyType_GenericAlloc
-from speedwell.runtime.heap.giving import given, object_for
-from speedwell.runtime.heap.lending import (
-    adopt,
-    ask_python,
-    call_method_named,
-    lend,
-    new_reference,
-    other_attribute,
-    other_method,
-    pooled,
-    python_type_of,
-    simple_object,
-    simple_value,
-    unless_raised,
-)
-from speedwell.runtime.heap.making import new_list, push
-from speedwell.runtime.heap.memory import ARENA, add_owner, allocate
-from speedwell.runtime.heap.numpy_api import (
-    HALF_NUMBER,
-    IS_ALIGNED,
-    IS_WRITABLE,
-    LAST_NUMBER_TYPE,
-    OWNS_DATA,
-    PyArray,
-    PyScalar,
-    call_new_array,
-    entry_points,
-    fails_to_set_base,
-)
-from speedwell.runtime.heap.taking import empty_cell_for
-from speedwell.runtime.native.language import (
+import numpy as np
+
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     TUPLE,
     Bytes,
@@ -76,6 +23,60 @@ from speedwell.runtime.native.language import (
     tag_of,
     tagged,
 )
+from .arrays import (
+    MOST_AXES,
+    NOT_TO_BE_WRITTEN,
+    ArrayCell,
+    before_writing,
+    is_from_numpy,
+    is_numpy_number,
+    kind_numbered,
+    measured,
+    span_in_memory,
+)
+from .cells import (
+    ARRAY,
+    GENERATOR,
+    NUMPY_BOOL,
+    NUMPY_FLOAT,
+    NUMPY_INT,
+    Cell,
+    ListCell,
+    Py,
+    is_absent,
+    value_of,
+)
+from .cpython import PyType_GenericAlloc
+from .giving import given, object_for
+from .lending import (
+    adopt,
+    ask_python,
+    call_method_named,
+    lend,
+    new_reference,
+    other_attribute,
+    other_method,
+    pooled,
+    python_type_of,
+    simple_object,
+    simple_value,
+    unless_raised,
+)
+from .making import new_list, push
+from .memory import ARENA, add_owner, allocate
+from .numpy_api import (
+    HALF_NUMBER,
+    IS_ALIGNED,
+    IS_WRITABLE,
+    LAST_NUMBER_TYPE,
+    OWNS_DATA,
+    PyArray,
+    PyScalar,
+    call_new_array,
+    entry_points,
+    fails_to_set_base,
+)
+from .taking import empty_cell_for
 
 ARRAY_MEMBERS = """ T all any argmax argmin argpartition argsort astype bit_count choose clip compress conj conjugate
 copy cumprod cumsum diagonal dot dtype fill flatten imag is_integer item itemsize max mean min nbytes ndim nonzero

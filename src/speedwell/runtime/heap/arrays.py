@@ -6,23 +6,8 @@ and first saves what was there, to put it back if it gives up.
 
 from typing import Annotated
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    ARRAY,
-    NUMPY_BOOL,
-    NUMPY_FLOAT,
-    NUMPY_INT,
-    Cell,
-    has_tag_between,
-    is_real,
-    real_in,
-    row_of,
-    value_of,
-)
-from speedwell.runtime.heap.lists import is_row
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.numpy_api import BOOL_NUMBER, FLOAT_NUMBER, INT_NUMBER
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     FLOAT,
     Bytes,
     Struct,
@@ -42,6 +27,21 @@ from speedwell.runtime.native.language import (
     tag_of,
     tagged,
 )
+from .cells import (
+    ARRAY,
+    NUMPY_BOOL,
+    NUMPY_FLOAT,
+    NUMPY_INT,
+    Cell,
+    has_tag_between,
+    is_real,
+    real_in,
+    row_of,
+    value_of,
+)
+from .lists import is_row
+from .memory import allocate
+from .numpy_api import BOOL_NUMBER, FLOAT_NUMBER, INT_NUMBER
 
 LONGEST_LINE = 512
 """On more than this, NumPy's own loops make up for the cost of calling them."""

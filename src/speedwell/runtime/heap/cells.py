@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from speedwell.runtime.native.language import (
+from ..native.language import (
     BOOL,
     FIRST_CLASS,
     FLOAT,

@@ -2,15 +2,8 @@
 
 from collections.abc import Iterator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import TupleCell, is_absent, is_real
-from speedwell.runtime.heap.comparing import is_same_item
-from speedwell.runtime.heap.folding import builtin_all
-from speedwell.runtime.heap.lists import builtin_tuple
-from speedwell.runtime.heap.making import new_tuple, push
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.walking import resume, starmapped, walker_of
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     INT,
     Struct,
@@ -23,6 +16,13 @@ from speedwell.runtime.native.language import (
     tag_of,
     zero_bytes,
 )
+from .cells import TupleCell, is_absent, is_real
+from .comparing import is_same_item
+from .folding import builtin_all
+from .lists import builtin_tuple
+from .making import new_tuple, push
+from .memory import allocate
+from .walking import resume, starmapped, walker_of
 
 ENDLESS = 2**62
 

@@ -4,8 +4,36 @@ import enum
 import operator
 import types
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    BOOL,
+    FIRST_CLASS,
+    FLOAT,
+    INT,
+    NONE,
+    NOT_IMPLEMENTED,
+    TEXT,
+    TUPLE,
+    Bytes,
+    Value,
+    Words,
+    bits_of,
+    c_function,
+    cold,
+    depth_left,
+    first_of,
+    float_in,
+    has_method,
+    inline,
+    int32,
+    is_within,
+    native,
+    outlined,
+    python,
+    replaces,
+    tag_of,
+)
+from .cells import (
     ATOM,
     COUNTER,
     DICT,
@@ -42,7 +70,7 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.lending import (
+from .lending import (
     LENDING,
     ask_python,
     drain_to,
@@ -52,35 +80,7 @@ from speedwell.runtime.heap.lending import (
     python_result,
     python_type_of,
 )
-from speedwell.runtime.heap.state import check_depth
-from speedwell.runtime.native.language import (
-    BOOL,
-    FIRST_CLASS,
-    FLOAT,
-    INT,
-    NONE,
-    NOT_IMPLEMENTED,
-    TEXT,
-    TUPLE,
-    Bytes,
-    Value,
-    Words,
-    bits_of,
-    c_function,
-    cold,
-    depth_left,
-    first_of,
-    float_in,
-    has_method,
-    inline,
-    int32,
-    is_within,
-    native,
-    outlined,
-    python,
-    replaces,
-    tag_of,
-)
+from .state import check_depth
 
 LESS, AT_MOST, EQUAL, UNEQUAL, GREATER, AT_LEAST = range(6)
 COMPARING_FUNCTIONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)

@@ -2,34 +2,8 @@
 
 import types
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    COUNTER,
-    FROZEN_SET,
-    FUNCTION,
-    HAS_OTHER_FIELDS,
-    LIST,
-    DictCell,
-    FunctionCell,
-    InstanceCell,
-    ListCell,
-    TupleCell,
-    is_absent,
-    is_dict,
-    is_identical,
-    is_list,
-    is_of_users_class,
-    is_set,
-    is_tuple,
-)
-from speedwell.runtime.heap.dicts import add_entry, dict_copy, dict_items, dict_store, find_entry, new_dict
-from speedwell.runtime.heap.lending import is_immutable, item_in, python_type_of
-from speedwell.runtime.heap.lists import deque_copy, items_to_change, list_copy
-from speedwell.runtime.heap.making import new_instance, tuple_of_row
-from speedwell.runtime.heap.sets import copy_of_set, new_set, with_members
-from speedwell.runtime.heap.state import check_depth
-from speedwell.runtime.heap.taking import facts_of_class
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     TEXT,
     TUPLE,
     Slots,
@@ -49,6 +23,32 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .cells import (
+    COUNTER,
+    FROZEN_SET,
+    FUNCTION,
+    HAS_OTHER_FIELDS,
+    LIST,
+    DictCell,
+    FunctionCell,
+    InstanceCell,
+    ListCell,
+    TupleCell,
+    is_absent,
+    is_dict,
+    is_identical,
+    is_list,
+    is_of_users_class,
+    is_set,
+    is_tuple,
+)
+from .dicts import add_entry, dict_copy, dict_items, dict_store, find_entry, new_dict
+from .lending import is_immutable, item_in, python_type_of
+from .lists import deque_copy, items_to_change, list_copy
+from .making import new_instance, tuple_of_row
+from .sets import copy_of_set, new_set, with_members
+from .state import check_depth
+from .taking import facts_of_class
 
 
 class Copying(Struct):

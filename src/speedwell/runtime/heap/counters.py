@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import COUNTER, DictCell, is_dict, is_of_users_class
-from speedwell.runtime.heap.dicts import dict_get, dict_items, dict_pop, dict_store, dict_values, merge_into, new_dict
-from speedwell.runtime.heap.folding import builtin_sum
-from speedwell.runtime.heap.numbers import ADD, AND, OR, SUBTRACT
-from speedwell.runtime.heap.walking import walker_of
-from speedwell.runtime.native.language import Value, inline, method_of, native, replaces
+from ..guards.failures import Fallback
+from ..native.language import Value, inline, method_of, native, replaces
+from .cells import COUNTER, DictCell, is_dict, is_of_users_class
+from .dicts import dict_get, dict_items, dict_pop, dict_store, dict_values, merge_into, new_dict
+from .folding import builtin_sum
+from .numbers import ADD, AND, OR, SUBTRACT
+from .walking import walker_of
 
 
 @native

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from speedwell.runtime.heap.cells import Py
-from speedwell.runtime.native.language import Bytes, Items, Struct, Words, c_function, int32
+from ..native.language import Bytes, Items, Struct, Words, c_function, int32
+from .cells import Py
 
 
 class PyFloat(Struct):

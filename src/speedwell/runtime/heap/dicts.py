@@ -1,7 +1,24 @@
 """Dicts, with the kinds that `collections` has. Entries lie in their order, and a table points to them."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    Uint32s,
+    Value,
+    bits_needed,
+    cold,
+    inline,
+    likely,
+    method_of,
+    move_bytes,
+    native,
+    outlined,
+    replaces,
+    shifted_in_zeros,
+    size_of,
+    tag_of,
+)
+from .cells import (
     COUNTER,
     DEFAULT_DICT,
     DICT,
@@ -20,27 +37,10 @@ from speedwell.runtime.heap.cells import (
     is_of_users_class,
     value_of,
 )
-from speedwell.runtime.heap.comparing import is_same_item
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.making import MOST_ITEMS
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.native.language import (
-    ABSENT,
-    Uint32s,
-    Value,
-    bits_needed,
-    cold,
-    inline,
-    likely,
-    method_of,
-    move_bytes,
-    native,
-    outlined,
-    replaces,
-    shifted_in_zeros,
-    size_of,
-    tag_of,
-)
+from .comparing import is_same_item
+from .hashing import value_hash
+from .making import MOST_ITEMS
+from .memory import allocate
 
 SPREAD = 0x9E37_79B9_7F4A_7C15
 """2**64 over the golden ratio. The hashes of small ints are the ints, so they are spread out first."""

@@ -3,16 +3,8 @@
 import random
 from typing import Annotated, Any
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import DEQUE, RANDOM, RANGE, Cell, ListCell, Py, has_tag_between, value_of
-from speedwell.runtime.heap.cpython import PyFloat, PyObject_Call
-from speedwell.runtime.heap.lending import LENDING, adopt, drain_to, item_in, lend, pooled, simple_value
-from speedwell.runtime.heap.making import check_range, new_list, push, steps_in
-from speedwell.runtime.heap.maths import c_cos, c_log, c_sin, math_exp
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.numbers import is_finite, square_root
-from speedwell.runtime.heap.sorting import bisection_right
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     TEXT,
     Uint32s,
     Value,
@@ -29,6 +21,14 @@ from speedwell.runtime.native.language import (
     size_of,
     tag_of,
 )
+from .cells import DEQUE, RANDOM, RANGE, Cell, ListCell, Py, has_tag_between, value_of
+from .cpython import PyFloat, PyObject_Call
+from .lending import LENDING, adopt, drain_to, item_in, lend, pooled, simple_value
+from .making import check_range, new_list, push, steps_in
+from .maths import c_cos, c_log, c_sin, math_exp
+from .memory import allocate
+from .numbers import is_finite, square_root
+from .sorting import bisection_right
 
 TWISTER_LENGTH, TWISTER_SHIFT = 624, 397
 

@@ -2,58 +2,10 @@
 
 import operator
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.array_objects import ask_numpy
-from speedwell.runtime.heap.arrays import (
-    ArrayCell,
-    array_like,
-    as_array_if_simple,
-    as_pythons,
-    before_writing,
-    counterpart,
-    element_at,
-    ends_alike,
-    is_any_number,
-    is_from_numpy,
-    is_line,
-    kind_in,
-    new_vector,
-    set_element_at,
-)
-from speedwell.runtime.heap.cells import (
-    ARRAY,
-    DEQUE,
-    NUMPY_BOOL,
-    NUMPY_FLOAT,
-    NUMPY_INT,
-    has_tag_between,
-    is_absent,
-    is_identical,
-    real_in,
-    value_of,
-)
-from speedwell.runtime.heap.comparing import COMPARING_FUNCTIONS, memcmp, value_compare
-from speedwell.runtime.heap.inner_loops import apply_ufunc, product_of_matrices
-from speedwell.runtime.heap.lending import item_in
-from speedwell.runtime.heap.numbers import (
-    ARITHMETIC_FUNCTIONS,
-    DIVIDE,
-    LOWEST_INT,
-    MATMUL,
-    MODULO,
-    MULTIPLY,
-    POWER,
-    builtin_abs,
-    is_finite,
-    magnitude,
-    on_floats,
-    value_inverse,
-    value_negative,
-)
-from speedwell.runtime.heap.numpy_scalars import compare_numpy_numbers, on_numpy_numbers
-from speedwell.runtime.heap.operators import other_arithmetic, value_arithmetic
-from speedwell.runtime.native.language import (
+import numpy as np
+
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     FLOAT,
     TEXT,
@@ -72,6 +24,55 @@ from speedwell.runtime.native.language import (
     tag_of,
     tagged,
 )
+from .array_objects import ask_numpy
+from .arrays import (
+    ArrayCell,
+    array_like,
+    as_array_if_simple,
+    as_pythons,
+    before_writing,
+    counterpart,
+    element_at,
+    ends_alike,
+    is_any_number,
+    is_from_numpy,
+    is_line,
+    kind_in,
+    new_vector,
+    set_element_at,
+)
+from .cells import (
+    ARRAY,
+    DEQUE,
+    NUMPY_BOOL,
+    NUMPY_FLOAT,
+    NUMPY_INT,
+    has_tag_between,
+    is_absent,
+    is_identical,
+    real_in,
+    value_of,
+)
+from .comparing import COMPARING_FUNCTIONS, memcmp, value_compare
+from .inner_loops import apply_ufunc, product_of_matrices
+from .lending import item_in
+from .numbers import (
+    ARITHMETIC_FUNCTIONS,
+    DIVIDE,
+    LOWEST_INT,
+    MATMUL,
+    MODULO,
+    MULTIPLY,
+    POWER,
+    builtin_abs,
+    is_finite,
+    magnitude,
+    on_floats,
+    value_inverse,
+    value_negative,
+)
+from .numpy_scalars import compare_numpy_numbers, on_numpy_numbers
+from .operators import other_arithmetic, value_arithmetic
 
 FIRST_TEST = MATMUL + 1
 """From here on, an operation is a comparison."""

@@ -15,14 +15,16 @@ import types
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from speedwell.runtime.guards.concurrency import has_other_threads, has_signal_handlers
-from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import Committed, Fallback
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.guards.stamps import warn_once
-from speedwell.runtime.heap.cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
-from speedwell.runtime.heap.lending import KNOWN_TYPES, is_atom_type
-from speedwell.runtime.heap.links import (
+from ..guards.concurrency import has_other_threads, has_signal_handlers
+from ..guards.dispatch import UNBOUND
+from ..guards.failures import Committed, Fallback, require
+from ..guards.stamps import warn_once
+from ..native.bets import LOST_BET, joined_bets
+from ..native.language import FIRST_CLASS
+from ..native.linking import Linked, needs_llvm
+from .cells import ATOM, DEQUE, FUNCTION, KEYS, OPAQUE, PAIRS, SLICE
+from .lending import KNOWN_TYPES, is_atom_type
+from .links import (
     description_of,
     functions_within,
     is_closure,
@@ -30,15 +32,12 @@ from speedwell.runtime.heap.links import (
     member_at,
     owner_and_name,
 )
-from speedwell.runtime.heap.memory import SMALL_HEAP_BYTES
-from speedwell.runtime.heap.output import write_out
-from speedwell.runtime.heap.python_layouts import ANY_MEMO, is_memo, parts_of_memo
-from speedwell.runtime.heap.running import DONE, LIBRARY, Errand, Report
-from speedwell.runtime.heap.set_objects import needs_known_sets
-from speedwell.runtime.heap.taking import ClassFacts
-from speedwell.runtime.native.bets import LOST_BET, joined_bets
-from speedwell.runtime.native.language import FIRST_CLASS
-from speedwell.runtime.native.linking import Linked, needs_llvm
+from .memory import SMALL_HEAP_BYTES
+from .output import write_out
+from .python_layouts import ANY_MEMO, is_memo, parts_of_memo
+from .running import DONE, LIBRARY, Errand, Report
+from .set_objects import needs_known_sets
+from .taking import ClassFacts
 
 SPARE_FRAMES = 40
 """For what Python does at the very end of a chain of calls, which the library does without frames."""

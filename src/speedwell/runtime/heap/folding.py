@@ -2,10 +2,8 @@
 
 import sys
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import TupleCell, is_absent, is_real
-from speedwell.runtime.heap.numbers import is_finite, magnitude
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     FLOAT,
     INT,
@@ -19,6 +17,8 @@ from speedwell.runtime.native.language import (
     replaces,
     tag_of,
 )
+from .cells import TupleCell, is_absent, is_real
+from .numbers import is_finite, magnitude
 
 IS_SUM_COMPENSATED = sys.version_info >= (3, 12)
 

@@ -8,9 +8,30 @@ import collections
 import operator
 import random
 
-from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.dispatch import UNBOUND
+from ..guards.failures import Fallback
+from ..native.language import (
+    FIRST_CLASS,
+    TEXT,
+    TUPLE,
+    Bytes,
+    Slots,
+    Struct,
+    Value,
+    Words,
+    address_of,
+    bits_of,
+    cold,
+    first_of,
+    inline,
+    kernel_has,
+    native,
+    outlined,
+    python,
+    static,
+    tag_of,
+)
+from .cells import (
     BOX,
     DEFAULT_DICT,
     DEQUE,
@@ -45,8 +66,8 @@ from speedwell.runtime.heap.cells import (
     is_set,
     is_tuple,
 )
-from speedwell.runtime.heap.comparing import memcmp
-from speedwell.runtime.heap.cpython import (
+from .comparing import memcmp
+from .cpython import (
     Py_DecRef,
     PyDict_SetItem,
     PyList,
@@ -62,10 +83,10 @@ from speedwell.runtime.heap.cpython import (
     PyTuple,
     PyTuple_New,
 )
-from speedwell.runtime.heap.dicts import dict_store, new_dict
-from speedwell.runtime.heap.draws import RandomCell, random_state_in
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.lending import (
+from .dicts import dict_store, new_dict
+from .draws import RandomCell, random_state_in
+from .hashing import value_hash
+from .lending import (
     item_in,
     lend,
     new_reference,
@@ -76,35 +97,14 @@ from speedwell.runtime.heap.lending import (
     simple_object,
     unless_raised,
 )
-from speedwell.runtime.heap.lists import deque_maxlen, is_plain_key
-from speedwell.runtime.heap.making import new_list, push
-from speedwell.runtime.heap.memos import Memo
-from speedwell.runtime.heap.packed_answers import PackedAnswers, unpacked_key
-from speedwell.runtime.heap.python_layouts import MEMO_TYPE, update_memo
-from speedwell.runtime.heap.set_objects import SETS_IN_HAND, prepare_set, set_object_for
-from speedwell.runtime.heap.state import check_stack, spend
-from speedwell.runtime.heap.taking import TAKING, facts_of_class
-from speedwell.runtime.native.language import (
-    FIRST_CLASS,
-    TEXT,
-    TUPLE,
-    Bytes,
-    Slots,
-    Struct,
-    Value,
-    Words,
-    address_of,
-    bits_of,
-    cold,
-    first_of,
-    inline,
-    kernel_has,
-    native,
-    outlined,
-    python,
-    static,
-    tag_of,
-)
+from .lists import deque_maxlen, is_plain_key
+from .making import new_list, push
+from .memos import Memo
+from .packed_answers import PackedAnswers, unpacked_key
+from .python_layouts import MEMO_TYPE, update_memo
+from .set_objects import SETS_IN_HAND, prepare_set, set_object_for
+from .state import check_stack, spend
+from .taking import TAKING, facts_of_class
 
 
 class Giving(Struct):

@@ -1,26 +1,7 @@
 """`hash`, with Python's own results. So a user's `__hash__` can agree with a tuple's, and a set has Python's order."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    FROZEN_SET,
-    FUNCTION,
-    HASHED_WHILE_NEW,
-    OPAQUE,
-    Cell,
-    FunctionCell,
-    InstanceCell,
-    SetCell,
-    TextCell,
-    TupleCell,
-    is_absent,
-    is_of_users_class,
-    is_tuple,
-    is_whole,
-)
-from speedwell.runtime.heap.cpython import PyHash_GetFuncDef
-from speedwell.runtime.heap.lending import ask_python, is_immutable, simple_value
-from speedwell.runtime.heap.state import check_depth
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     FLOAT,
     TEXT,
     TUPLE,
@@ -48,6 +29,25 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .cells import (
+    FROZEN_SET,
+    FUNCTION,
+    HASHED_WHILE_NEW,
+    OPAQUE,
+    Cell,
+    FunctionCell,
+    InstanceCell,
+    SetCell,
+    TextCell,
+    TupleCell,
+    is_absent,
+    is_of_users_class,
+    is_tuple,
+    is_whole,
+)
+from .cpython import PyHash_GetFuncDef
+from .lending import ask_python, is_immutable, simple_value
+from .state import check_depth
 
 HASH_MODULUS = 2**61 - 1
 TUPLE_START, TUPLE_FACTOR, TUPLE_MIXER = 2870177450012600261, 14029467366897019727, 11400714785074694791

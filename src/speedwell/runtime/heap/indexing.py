@@ -3,9 +3,27 @@
 import copy
 import operator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.array_objects import ask_numpy
-from speedwell.runtime.heap.arrays import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    INT,
+    TEXT,
+    TUPLE,
+    Bytes,
+    Value,
+    address_of,
+    bits_of,
+    getter_of,
+    inline,
+    likely,
+    method_of,
+    native,
+    outlined,
+    python,
+    tag_of,
+)
+from .array_objects import ask_numpy
+from .arrays import (
     MOST_AXES,
     ArrayCell,
     as_array_if_simple,
@@ -25,7 +43,7 @@ from speedwell.runtime.heap.arrays import (
     span_in_memory,
     write_element,
 )
-from speedwell.runtime.heap.cells import (
+from .cells import (
     ARRAY,
     DEQUE,
     NUMPY_FLOAT,
@@ -37,31 +55,13 @@ from speedwell.runtime.heap.cells import (
     is_absent,
     is_tuple,
 )
-from speedwell.runtime.heap.copying import copy_copy, deep_copy_of_cell
-from speedwell.runtime.heap.dicts import add_entry, find_entry
-from speedwell.runtime.heap.elementwise import operand_at
-from speedwell.runtime.heap.lists import position_in, slice_of
-from speedwell.runtime.heap.making import new_tuple
-from speedwell.runtime.heap.operators import builtin_len, other_in, other_item, set_value_item, value_item
-from speedwell.runtime.heap.walking import backwards, builtin_reversed, next_item, walkable
-from speedwell.runtime.native.language import (
-    ABSENT,
-    INT,
-    TEXT,
-    TUPLE,
-    Bytes,
-    Value,
-    address_of,
-    bits_of,
-    getter_of,
-    inline,
-    likely,
-    method_of,
-    native,
-    outlined,
-    python,
-    tag_of,
-)
+from .copying import copy_copy, deep_copy_of_cell
+from .dicts import add_entry, find_entry
+from .elementwise import operand_at
+from .lists import position_in, slice_of
+from .making import new_tuple
+from .operators import builtin_len, other_in, other_item, set_value_item, value_item
+from .walking import backwards, builtin_reversed, next_item, walkable
 
 
 @inline

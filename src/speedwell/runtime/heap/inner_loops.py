@@ -2,30 +2,9 @@
 
 from typing import Annotated
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.heap.array_objects import ask_numpy
-from speedwell.runtime.heap.arrays import (
-    ArrayCell,
-    array_like,
-    as_array_if_simple,
-    as_pythons,
-    copy_as,
-    counterpart,
-    element_at,
-    ends_alike,
-    is_any_number,
-    is_line,
-    kind_in,
-    kind_numbered,
-    new_array,
-    read_element,
-    type_number,
-    write_element,
-)
-from speedwell.runtime.heap.cells import ARRAY, NUMPY_BOOL, NUMPY_FLOAT, NUMPY_INT, Cell, Py, is_absent, value_of
-from speedwell.runtime.heap.numbers import is_finite, square_root
-from speedwell.runtime.heap.numpy_api import PyUfunc, call_inner_loop
-from speedwell.runtime.native.language import (
+import numpy as np
+
+from ..native.language import (
     ABSENT,
     FLOAT,
     Bytes,
@@ -43,6 +22,28 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .array_objects import ask_numpy
+from .arrays import (
+    ArrayCell,
+    array_like,
+    as_array_if_simple,
+    as_pythons,
+    copy_as,
+    counterpart,
+    element_at,
+    ends_alike,
+    is_any_number,
+    is_line,
+    kind_in,
+    kind_numbered,
+    new_array,
+    read_element,
+    type_number,
+    write_element,
+)
+from .cells import ARRAY, NUMPY_BOOL, NUMPY_FLOAT, NUMPY_INT, Cell, Py, is_absent, value_of
+from .numbers import is_finite, square_root
+from .numpy_api import PyUfunc, call_inner_loop
 
 
 class LoopCall(Struct):

@@ -5,8 +5,38 @@ import random
 import types
 from typing import Annotated, Any
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    BOOL,
+    CATCHABLE,
+    FIRST_CLASS,
+    FLOAT,
+    INT,
+    NONE,
+    NOT_IMPLEMENTED,
+    TEXT,
+    TUPLE,
+    Int32s,
+    Struct,
+    Value,
+    Words,
+    address_of,
+    bits_of,
+    cold,
+    depth_left,
+    first_of,
+    float_in,
+    inline,
+    kernel_has,
+    native,
+    outlined,
+    python,
+    size_of,
+    static,
+    tag_of,
+)
+from .cells import (
     ATOM,
     COUNTER,
     DEFAULT_DICT,
@@ -40,7 +70,7 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.cpython import (
+from .cpython import (
     Py_DecRef,
     Py_IncRef,
     PyBytes_AsString,
@@ -61,39 +91,9 @@ from speedwell.runtime.heap.cpython import (
     PyUnicode_AsLatin1String,
     PyUnicode_DecodeLatin1,
 )
-from speedwell.runtime.heap.making import new_list, push, text_of_letters, tuple_of_row
-from speedwell.runtime.heap.memory import add_owner, allocate
-from speedwell.runtime.heap.state import check_depth, note_failure
-from speedwell.runtime.native.language import (
-    ABSENT,
-    BOOL,
-    CATCHABLE,
-    FIRST_CLASS,
-    FLOAT,
-    INT,
-    NONE,
-    NOT_IMPLEMENTED,
-    TEXT,
-    TUPLE,
-    Int32s,
-    Struct,
-    Value,
-    Words,
-    address_of,
-    bits_of,
-    cold,
-    depth_left,
-    first_of,
-    float_in,
-    inline,
-    kernel_has,
-    native,
-    outlined,
-    python,
-    size_of,
-    static,
-    tag_of,
-)
+from .making import new_list, push, text_of_letters, tuple_of_row
+from .memory import add_owner, allocate
+from .state import check_depth, note_failure
 
 KNOWN_TYPES: dict[int, Any] = {
     NONE: type(None), BOOL: bool, INT: int, FLOAT: float, NOT_IMPLEMENTED: type(NotImplemented), TEXT: str,

@@ -12,10 +12,10 @@ import types
 from collections.abc import Collection
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import is_called_library, package_of
-from speedwell.runtime.guards.library_objects import origin_of
-from speedwell.runtime.guards.stamps import stamp_of
+from ..guards.dispatch import UNBOUND
+from ..guards.failures import is_called_library, package_of
+from ..guards.library_objects import origin_of
+from ..guards.stamps import stamp_of
 
 IGNORED_MEMBERS = frozenset({
     "__module__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__qualname__", "__firstlineno__",

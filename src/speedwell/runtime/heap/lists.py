@@ -1,38 +1,7 @@
 """Lists, deques and tuples. Taking the first item moves the row's start, so it costs no more than taking the last."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    DEQUE,
-    LIST,
-    RANGE,
-    SINCE_INDEXED,
-    SINCE_TAKEN,
-    ListCell,
-    has_tag_between,
-    is_absent,
-    is_list,
-    is_of_users_class,
-    is_tuple,
-    row_of,
-    value_of,
-)
-from speedwell.runtime.heap.comparing import is_same_item
-from speedwell.runtime.heap.dicts import dict_setdefault, entry_for, new_dict
-from speedwell.runtime.heap.making import (
-    MOST_ITEMS,
-    check_range,
-    grow_list,
-    list_of_row,
-    new_list,
-    new_tuple,
-    push,
-    push_row,
-    steps_in,
-    tuple_of_row,
-)
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.state import PROGRESS, check_depth, spend
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     FLOAT,
     INT,
     TEXT,
@@ -59,6 +28,37 @@ from speedwell.runtime.native.language import (
     size_of,
     tag_of,
 )
+from .cells import (
+    DEQUE,
+    LIST,
+    RANGE,
+    SINCE_INDEXED,
+    SINCE_TAKEN,
+    ListCell,
+    has_tag_between,
+    is_absent,
+    is_list,
+    is_of_users_class,
+    is_tuple,
+    row_of,
+    value_of,
+)
+from .comparing import is_same_item
+from .dicts import dict_setdefault, entry_for, new_dict
+from .making import (
+    MOST_ITEMS,
+    check_range,
+    grow_list,
+    list_of_row,
+    new_list,
+    new_tuple,
+    push,
+    push_row,
+    steps_in,
+    tuple_of_row,
+)
+from .memory import allocate
+from .state import PROGRESS, check_depth, spend
 
 LEAST_INDEXED = 16
 SEARCHES_BEFORE_INDEXING = 16

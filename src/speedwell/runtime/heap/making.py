@@ -2,27 +2,8 @@
 
 from typing import Annotated
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    BOX,
-    FUNCTION,
-    GENERATOR,
-    LIST,
-    RANGE,
-    SLICE,
-    BoxCell,
-    FunctionCell,
-    GeneratorCell,
-    InstanceCell,
-    ListCell,
-    RangeCell,
-    TextCell,
-    TupleCell,
-    is_absent,
-    value_of,
-)
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     TEXT,
     TUPLE,
@@ -42,6 +23,25 @@ from speedwell.runtime.native.language import (
     static,
     tagged,
 )
+from .cells import (
+    BOX,
+    FUNCTION,
+    GENERATOR,
+    LIST,
+    RANGE,
+    SLICE,
+    BoxCell,
+    FunctionCell,
+    GeneratorCell,
+    InstanceCell,
+    ListCell,
+    RangeCell,
+    TextCell,
+    TupleCell,
+    is_absent,
+    value_of,
+)
+from .memory import allocate
 
 MOST_ITEMS = 1 << 31
 

@@ -2,21 +2,7 @@
 
 import math
 
-from speedwell.runtime.heap.cells import Py, is_absent, is_real, real_in, row_of
-from speedwell.runtime.heap.lending import ask_python
-from speedwell.runtime.heap.lists import is_row
-from speedwell.runtime.heap.numbers import (
-    as_real,
-    exact_multiply_add,
-    float_power,
-    is_finite,
-    magnitude,
-    rounded_down,
-    square_root,
-    whole_part,
-    with_sign_of,
-)
-from speedwell.runtime.native.language import (
+from ..native.language import (
     ABSENT,
     FLOAT,
     INT,
@@ -30,6 +16,20 @@ from speedwell.runtime.native.language import (
     python,
     replaces,
     tag_of,
+)
+from .cells import Py, is_absent, is_real, real_in, row_of
+from .lending import ask_python
+from .lists import is_row
+from .numbers import (
+    as_real,
+    exact_multiply_add,
+    float_power,
+    is_finite,
+    magnitude,
+    rounded_down,
+    square_root,
+    whole_part,
+    with_sign_of,
 )
 
 

@@ -6,11 +6,8 @@ did not mark is free, and is handed out at most once before the next.
 
 from typing import Annotated, TypeAlias
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import Cell
-from speedwell.runtime.heap.cpython import Py_DecRef
-from speedwell.runtime.heap.state import PROGRESS
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     Bytes,
     Items,
     Struct,
@@ -34,6 +31,9 @@ from speedwell.runtime.native.language import (
     static,
     zero_bytes,
 )
+from .cells import Cell
+from .cpython import Py_DecRef
+from .state import PROGRESS
 
 BLOCK_BYTES, MARKS_IN_BLOCK = 1 << 15, 1 << 11
 LEAST_BETWEEN_COLLECTIONS = 2 << 20

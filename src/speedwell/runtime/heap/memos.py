@@ -1,22 +1,7 @@
 """`functools.lru_cache`, whether the kernel applies it or has taken the function from Python."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import ATOM, FUNCTION, Cell, DictCell, FunctionCell, TupleCell
-from speedwell.runtime.heap.dicts import (
-    add_entry,
-    dict_clear,
-    dict_store,
-    entry_for,
-    find_entry,
-    new_dict,
-    remove_entry,
-)
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.making import new_function
-from speedwell.runtime.heap.operators import call_row
-from speedwell.runtime.heap.packed_answers import is_newly_packed, packed_from, packed_key, packed_place, unpack_into
-from speedwell.runtime.heap.taking import builtin_type
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     INT,
     TEXT,
     Value,
@@ -32,6 +17,21 @@ from speedwell.runtime.native.language import (
     tag_of,
     takes_frames,
 )
+from .cells import ATOM, FUNCTION, Cell, DictCell, FunctionCell, TupleCell
+from .dicts import (
+    add_entry,
+    dict_clear,
+    dict_store,
+    entry_for,
+    find_entry,
+    new_dict,
+    remove_entry,
+)
+from .hashing import value_hash
+from .making import new_function
+from .operators import call_row
+from .packed_answers import is_newly_packed, packed_from, packed_key, packed_place, unpack_into
+from .taking import builtin_type
 
 
 class Memo(Cell):

@@ -4,11 +4,8 @@ import math
 import operator
 import sys
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import TextCell, is_absent, is_real, is_whole, real_in
-from speedwell.runtime.heap.comparing import is_exact_real
-from speedwell.runtime.heap.lending import ask_python, is_immutable
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     BOOL,
     FLOAT,
@@ -32,6 +29,9 @@ from speedwell.runtime.native.language import (
     tag_of,
     tagged,
 )
+from .cells import TextCell, is_absent, is_real, is_whole, real_in
+from .comparing import is_exact_real
+from .lending import ask_python, is_immutable
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, POWER, SHIFT_LEFT, SHIFT_RIGHT, AND, OR, XOR, MATMUL = range(13)
 ARITHMETIC_FUNCTIONS = (

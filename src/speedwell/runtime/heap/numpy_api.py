@@ -7,10 +7,11 @@ import struct
 import sys
 from typing import Annotated, Any
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.environment import release_of, requirement
-from speedwell.runtime.heap.cells import Py
-from speedwell.runtime.native.language import Bytes, Struct, Words, assembly, byte, inline, int32, python
+import numpy as np
+
+from ..guards.environment import release_of, requirement
+from ..native.language import Bytes, Struct, Words, assembly, byte, inline, int32, python
+from .cells import Py
 
 BOOL_NUMBER, INT_NUMBER, FLOAT_NUMBER = (np.dtype(each).num for each in (np.bool, np.int64, np.float64))
 LAST_NUMBER_TYPE, HALF_NUMBER = np.dtype(np.clongdouble).num, np.dtype(np.float16).num

@@ -2,58 +2,10 @@
 
 from typing import Annotated
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.array_functions import array_of_zeros
-from speedwell.runtime.heap.array_objects import ask_numpy, let_numpy_change
-from speedwell.runtime.heap.arrays import (
-    ArrayCell,
-    as_array_if_simple,
-    as_pythons,
-    counterpart,
-    element_at,
-    is_any_number,
-    is_line,
-    kind_in,
-    save_bytes,
-    set_element_at,
-)
-from speedwell.runtime.heap.cells import (
-    ARRAY,
-    LIST,
-    NUMPY_FLOAT,
-    NUMPY_GENERATOR,
-    NUMPY_INT,
-    RANDOM_STATE,
-    RANGE,
-    Cell,
-    Py,
-    TupleCell,
-    has_tag_between,
-    is_absent,
-    is_of_users_class,
-    is_tuple,
-    real_in,
-    row_of,
-    value_of,
-)
-from speedwell.runtime.heap.indexing import is_array_index
-from speedwell.runtime.heap.lending import (
-    LENDING,
-    call_method_named,
-    drain_to,
-    lend,
-    new_reference,
-    other_method,
-    python_result,
-)
-from speedwell.runtime.heap.lists import is_row
-from speedwell.runtime.heap.maths import c_log
-from speedwell.runtime.heap.memory import add_owner, allocate
-from speedwell.runtime.heap.numbers import is_finite, magnitude, square_root
-from speedwell.runtime.heap.numpy_api import entry_points, places_of_state
-from speedwell.runtime.heap.taking import empty_cell_for
-from speedwell.runtime.native.language import (
+import numpy as np
+
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     TEXT,
     Bytes,
@@ -79,6 +31,55 @@ from speedwell.runtime.native.language import (
     size_of,
     tag_of,
 )
+from .array_functions import array_of_zeros
+from .array_objects import ask_numpy, let_numpy_change
+from .arrays import (
+    ArrayCell,
+    as_array_if_simple,
+    as_pythons,
+    counterpart,
+    element_at,
+    is_any_number,
+    is_line,
+    kind_in,
+    save_bytes,
+    set_element_at,
+)
+from .cells import (
+    ARRAY,
+    LIST,
+    NUMPY_FLOAT,
+    NUMPY_GENERATOR,
+    NUMPY_INT,
+    RANDOM_STATE,
+    RANGE,
+    Cell,
+    Py,
+    TupleCell,
+    has_tag_between,
+    is_absent,
+    is_of_users_class,
+    is_tuple,
+    real_in,
+    row_of,
+    value_of,
+)
+from .indexing import is_array_index
+from .lending import (
+    LENDING,
+    call_method_named,
+    drain_to,
+    lend,
+    new_reference,
+    other_method,
+    python_result,
+)
+from .lists import is_row
+from .maths import c_log
+from .memory import add_owner, allocate
+from .numbers import is_finite, magnitude, square_root
+from .numpy_api import entry_points, places_of_state
+from .taking import empty_cell_for
 
 DRAWING_METHODS = """ beta binomial chisquare choice dirichlet exponential gamma geometric gumbel hypergeometric
 integers laplace logistic lognormal multinomial multivariate_normal negative_binomial normal pareto permutation permuted

@@ -3,22 +3,22 @@
 import warnings
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.heap.array_objects import OBJECT_EXTENSIONS
-from speedwell.runtime.heap.arrays import put_bytes_back
-from speedwell.runtime.heap.cells import Py
-from speedwell.runtime.heap.elementwise import OPERATOR_EXTENSIONS
-from speedwell.runtime.heap.entry import HeapKernel
-from speedwell.runtime.heap.giving import GIVING
-from speedwell.runtime.heap.indexing import CONTAINER_EXTENSIONS
-from speedwell.runtime.heap.numpy_api import needs_known_numpy
-from speedwell.runtime.heap.numpy_draws import DRAW_EXTENSIONS
-from speedwell.runtime.heap.numpy_scalars import SCALAR_EXTENSIONS
-from speedwell.runtime.heap.running import take_run_and_give
-from speedwell.runtime.native.language import outlined
-from speedwell.runtime.native.linking import Linked
+import numpy as np
+
+from ..guards.failures import Fallback, require
+from ..native.language import outlined
+from ..native.linking import Linked
+from .array_objects import OBJECT_EXTENSIONS
+from .arrays import put_bytes_back
+from .cells import Py
+from .elementwise import OPERATOR_EXTENSIONS
+from .entry import HeapKernel
+from .giving import GIVING
+from .indexing import CONTAINER_EXTENSIONS
+from .numpy_api import needs_known_numpy
+from .numpy_draws import DRAW_EXTENSIONS
+from .numpy_scalars import SCALAR_EXTENSIONS
+from .running import take_run_and_give
 
 EVERY_WARNING_RAISES = ("error", None, Warning, None, 0)
 

@@ -1,13 +1,31 @@
 """`np.float64`, `np.int64` and `np.bool`. Wherever NumPy might warn, or has a rule of its own, it is asked."""
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.heap.array_objects import ask_numpy
-from speedwell.runtime.heap.arrays import as_numpys, as_pythons, counterpart, is_any_number
-from speedwell.runtime.heap.cells import NUMPY_BOOL, NUMPY_FLOAT, NUMPY_INT, is_absent, is_whole, real_in
-from speedwell.runtime.heap.comparing import holds_for_floats, holds_for_ints, is_exact_real, value_truth
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.maths import math_ceil, math_floor, math_log
-from speedwell.runtime.heap.numbers import (
+import numpy as np
+
+from ..native.language import (
+    ABSENT,
+    BOOL,
+    FLOAT,
+    INT,
+    Value,
+    bits_of,
+    float_in,
+    inline,
+    is_within,
+    likely,
+    method_of,
+    python,
+    replaces,
+    tag_of,
+    tagged,
+)
+from .array_objects import ask_numpy
+from .arrays import as_numpys, as_pythons, counterpart, is_any_number
+from .cells import NUMPY_BOOL, NUMPY_FLOAT, NUMPY_INT, is_absent, is_whole, real_in
+from .comparing import holds_for_floats, holds_for_ints, is_exact_real, value_truth
+from .hashing import value_hash
+from .maths import math_ceil, math_floor, math_log
+from .numbers import (
     ADD,
     AND,
     DIVIDE,
@@ -24,23 +42,6 @@ from speedwell.runtime.heap.numbers import (
     on_floats,
     on_ints,
     rounded_to_even,
-)
-from speedwell.runtime.native.language import (
-    ABSENT,
-    BOOL,
-    FLOAT,
-    INT,
-    Value,
-    bits_of,
-    float_in,
-    inline,
-    is_within,
-    likely,
-    method_of,
-    python,
-    replaces,
-    tag_of,
-    tagged,
 )
 
 

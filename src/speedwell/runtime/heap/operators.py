@@ -3,8 +3,31 @@
 import abc
 import operator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    TEXT,
+    TUPLE,
+    Slots,
+    Value,
+    address_of,
+    assembly,
+    bits_of,
+    call_code,
+    depth_left,
+    first_of,
+    has_method,
+    inline,
+    kernel_has,
+    likely,
+    method_of,
+    native,
+    outlined,
+    python,
+    replaces,
+    tag_of,
+)
+from .cells import (
     ARRAY,
     ATOM,
     COUNTER,
@@ -37,11 +60,11 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.comparing import is_same_item
-from speedwell.runtime.heap.counters import counter_arithmetic
-from speedwell.runtime.heap.cpython import PyCallable_Check
-from speedwell.runtime.heap.dicts import dict_copy, dict_item, dict_pop, dict_store, entry_for, merge_into
-from speedwell.runtime.heap.lending import (
+from .comparing import is_same_item
+from .counters import counter_arithmetic
+from .cpython import PyCallable_Check
+from .dicts import dict_copy, dict_item, dict_pop, dict_store, entry_for, merge_into
+from .lending import (
     KNOWN_TYPES,
     LENDING,
     ask_python,
@@ -51,8 +74,8 @@ from speedwell.runtime.heap.lending import (
     python_result,
     python_type_of,
 )
-from speedwell.runtime.heap.links import is_librarys_module
-from speedwell.runtime.heap.lists import (
+from .links import is_librarys_module
+from .lists import (
     concatenated,
     delete_list_slice,
     deque_extend,
@@ -67,35 +90,12 @@ from speedwell.runtime.heap.lists import (
     set_list_slice,
     slice_of,
 )
-from speedwell.runtime.heap.making import new_range, new_slice, text_of_letter, tuple_of_row
-from speedwell.runtime.heap.numbers import ADD, ARITHMETIC_FUNCTIONS, MODULO, MULTIPLY, OR, on_numbers
-from speedwell.runtime.heap.set_algebra import set_arithmetic
-from speedwell.runtime.heap.sets import set_contains
-from speedwell.runtime.heap.state import check_depth
-from speedwell.runtime.heap.texts import are_texts, text_modulo, text_plus, text_search, text_slice
-from speedwell.runtime.native.language import (
-    ABSENT,
-    TEXT,
-    TUPLE,
-    Slots,
-    Value,
-    address_of,
-    assembly,
-    bits_of,
-    call_code,
-    depth_left,
-    first_of,
-    has_method,
-    inline,
-    kernel_has,
-    likely,
-    method_of,
-    native,
-    outlined,
-    python,
-    replaces,
-    tag_of,
-)
+from .making import new_range, new_slice, text_of_letter, tuple_of_row
+from .numbers import ADD, ARITHMETIC_FUNCTIONS, MODULO, MULTIPLY, OR, on_numbers
+from .set_algebra import set_arithmetic
+from .sets import set_contains
+from .state import check_depth
+from .texts import are_texts, text_modulo, text_plus, text_search, text_slice
 
 
 @inline

@@ -4,13 +4,9 @@ import codecs
 import sys
 from typing import Any
 
-from speedwell.runtime.guards.failures import Committed, Fallback
-from speedwell.runtime.guards.outlets import kind_of_outlet
-from speedwell.runtime.heap.cells import OPAQUE, Cell, ListCell, is_identical
-from speedwell.runtime.heap.lending import LENDING, drain_to, python_result
-from speedwell.runtime.heap.making import new_list, push
-from speedwell.runtime.heap.texts import builtin_str, checked_text, text_join
-from speedwell.runtime.native.language import (
+from ..guards.failures import Committed, Fallback
+from ..guards.outlets import kind_of_outlet
+from ..native.language import (
     Struct,
     Value,
     inline,
@@ -23,6 +19,10 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .cells import OPAQUE, Cell, ListCell, is_identical
+from .lending import LENDING, drain_to, python_result
+from .making import new_list, push
+from .texts import builtin_str, checked_text, text_join
 
 MOST_LOOSE_PIECES = 4096
 

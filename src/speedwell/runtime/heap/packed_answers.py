@@ -2,12 +2,7 @@
 
 from typing import TypeAlias
 
-from speedwell.runtime.heap.cells import DictCell, ListCell, TupleCell, is_absent
-from speedwell.runtime.heap.dicts import SPREAD, add_entry, rebuild_dict
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.making import new_list, new_tuple, push
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.native.language import (
+from ..native.language import (
     INT,
     TUPLE,
     Items,
@@ -22,6 +17,11 @@ from speedwell.runtime.native.language import (
     size_of,
     tag_of,
 )
+from .cells import DictCell, ListCell, TupleCell, is_absent
+from .dicts import SPREAD, add_entry, rebuild_dict
+from .hashing import value_hash
+from .making import new_list, new_tuple, push
+from .memory import allocate
 
 
 class PackedAnswer(Struct):

@@ -2,80 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import FUNCTION, Cell, ListCell, Py, TupleCell, field_of, is_identical, set_field
-from speedwell.runtime.heap.comparing import check_declines, value_compare, value_is, value_truth
-from speedwell.runtime.heap.cpython import PyErr_Occurred, PyList, PyList_New
-from speedwell.runtime.heap.dicts import merge_into, new_dict
-from speedwell.runtime.heap.giving import (
-    GIVING,
-    given,
-    given_for_variable,
-    given_row,
-    make_updates,
-    update,
-    write_down_changes,
-    write_down_sets,
-)
-from speedwell.runtime.heap.lending import (
-    LENDING,
-    adopt,
-    item_in,
-    lend,
-    other_attribute,
-    other_method,
-    pooled,
-    python_pack,
-    python_type_of,
-)
-from speedwell.runtime.heap.lists import builtin_list, builtin_tuple, list_extend
-from speedwell.runtime.heap.making import (
-    check_range,
-    from_box,
-    into_box,
-    new_function,
-    new_generator,
-    new_list,
-    new_slice,
-    new_tuple,
-    pause,
-    push,
-)
-from speedwell.runtime.heap.memory import ARENA, BLOCK_BYTES, open_arena, release_owners
-from speedwell.runtime.heap.numbers import as_index, as_real, value_inverse, value_negative, value_positive
-from speedwell.runtime.heap.operators import (
-    builtin_len,
-    call_list,
-    call_row,
-    rest_of_row,
-    set_value_item,
-    set_value_slice,
-    value_arithmetic,
-    value_in,
-    value_item,
-    value_slice,
-)
-from speedwell.runtime.heap.output import PRINTING, end_run, open_output
-from speedwell.runtime.heap.set_objects import exchange_tables
-from speedwell.runtime.heap.state import PROGRESS, check_depth, is_caught, note_failure, note_line, note_tag, spend
-from speedwell.runtime.heap.taking import TAKING, ClassFacts, fill_taken, take_row
-from speedwell.runtime.heap.texts import builtin_repr
-from speedwell.runtime.heap.walking import (
-    builtin_enumerate,
-    builtin_iter,
-    builtin_range,
-    builtin_reversed,
-    builtin_zip,
-    first_position,
-    last_position,
-    next_item,
-    previous_item,
-    reversible,
-    unpack,
-    unpack_around,
-    walkable,
-)
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     TEXT,
     Slots,
@@ -93,6 +21,78 @@ from speedwell.runtime.native.language import (
     stack_pointer,
     tag_of,
     zero_bytes,
+)
+from .cells import FUNCTION, Cell, ListCell, Py, TupleCell, field_of, is_identical, set_field
+from .comparing import check_declines, value_compare, value_is, value_truth
+from .cpython import PyErr_Occurred, PyList, PyList_New
+from .dicts import merge_into, new_dict
+from .giving import (
+    GIVING,
+    given,
+    given_for_variable,
+    given_row,
+    make_updates,
+    update,
+    write_down_changes,
+    write_down_sets,
+)
+from .lending import (
+    LENDING,
+    adopt,
+    item_in,
+    lend,
+    other_attribute,
+    other_method,
+    pooled,
+    python_pack,
+    python_type_of,
+)
+from .lists import builtin_list, builtin_tuple, list_extend
+from .making import (
+    check_range,
+    from_box,
+    into_box,
+    new_function,
+    new_generator,
+    new_list,
+    new_slice,
+    new_tuple,
+    pause,
+    push,
+)
+from .memory import ARENA, BLOCK_BYTES, open_arena, release_owners
+from .numbers import as_index, as_real, value_inverse, value_negative, value_positive
+from .operators import (
+    builtin_len,
+    call_list,
+    call_row,
+    rest_of_row,
+    set_value_item,
+    set_value_slice,
+    value_arithmetic,
+    value_in,
+    value_item,
+    value_slice,
+)
+from .output import PRINTING, end_run, open_output
+from .set_objects import exchange_tables
+from .state import PROGRESS, check_depth, is_caught, note_failure, note_line, note_tag, spend
+from .taking import TAKING, ClassFacts, fill_taken, take_row
+from .texts import builtin_repr
+from .walking import (
+    builtin_enumerate,
+    builtin_iter,
+    builtin_range,
+    builtin_reversed,
+    builtin_zip,
+    first_position,
+    last_position,
+    next_item,
+    previous_item,
+    reversible,
+    unpack,
+    unpack_around,
+    walkable,
 )
 
 FAILED, DONE, HALF_DONE = range(3)

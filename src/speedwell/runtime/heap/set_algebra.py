@@ -1,35 +1,7 @@
 """Operations on two sets. Which one is walked, and whether the result starts as a copy, decides the result's order."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    DICT,
-    FROZEN_SET,
-    KEYS,
-    SET,
-    DictCell,
-    SetCell,
-    TupleCell,
-    is_absent,
-    is_identical,
-    is_set,
-)
-from speedwell.runtime.heap.dicts import entry_for, find_entry
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.numbers import AND, OR, SUBTRACT, XOR
-from speedwell.runtime.heap.sets import (
-    add_hashed,
-    builtin_set,
-    copy_of_set,
-    discard_hashed,
-    has_hashed,
-    new_set,
-    refit_set,
-    set_clear,
-    with_member,
-    with_members,
-)
-from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     Value,
     first_of,
@@ -42,6 +14,34 @@ from speedwell.runtime.native.language import (
     replaces,
     tag_of,
 )
+from .cells import (
+    DICT,
+    FROZEN_SET,
+    KEYS,
+    SET,
+    DictCell,
+    SetCell,
+    TupleCell,
+    is_absent,
+    is_identical,
+    is_set,
+)
+from .dicts import entry_for, find_entry
+from .hashing import value_hash
+from .numbers import AND, OR, SUBTRACT, XOR
+from .sets import (
+    add_hashed,
+    builtin_set,
+    copy_of_set,
+    discard_hashed,
+    has_hashed,
+    new_set,
+    refit_set,
+    set_clear,
+    with_member,
+    with_members,
+)
+from .state import spend
 
 
 @outlined

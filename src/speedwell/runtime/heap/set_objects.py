@@ -8,32 +8,9 @@ import types
 import zlib
 from typing import Annotated, Any
 
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    FROZEN_SET,
-    SET,
-    SMALLEST_SET,
-    VACATED,
-    Cell,
-    ListCell,
-    Py,
-    SetCell,
-    SetEntries,
-    SetEntry,
-    has_cell,
-    is_absent,
-    value_of,
-)
-from speedwell.runtime.heap.cpython import PyObject_CallNoArgs
-from speedwell.runtime.heap.dicts import add_entry, find_entry, new_dict
-from speedwell.runtime.heap.hashing import ADDRESSES, value_hash
-from speedwell.runtime.heap.lending import LENDING, adopt, lend, new_reference, pooled, python_result, simple_object
-from speedwell.runtime.heap.making import push
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.python_layouts import is_set_layout_known, table_of_set
-from speedwell.runtime.heap.sets import builtin_frozenset, give_empty_table, new_set, place_all
-from speedwell.runtime.native.language import (
+from ..guards.environment import requirement
+from ..guards.failures import Fallback
+from ..native.language import (
     FLOAT,
     Struct,
     Value,
@@ -51,6 +28,29 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .cells import (
+    FROZEN_SET,
+    SET,
+    SMALLEST_SET,
+    VACATED,
+    Cell,
+    ListCell,
+    Py,
+    SetCell,
+    SetEntries,
+    SetEntry,
+    has_cell,
+    is_absent,
+    value_of,
+)
+from .cpython import PyObject_CallNoArgs
+from .dicts import add_entry, find_entry, new_dict
+from .hashing import ADDRESSES, value_hash
+from .lending import LENDING, adopt, lend, new_reference, pooled, python_result, simple_object
+from .making import push
+from .memory import allocate
+from .python_layouts import is_set_layout_known, table_of_set
+from .sets import builtin_frozenset, give_empty_table, new_set, place_all
 
 
 class PySet(Struct):

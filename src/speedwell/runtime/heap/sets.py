@@ -1,26 +1,7 @@
 """Sets. Each member lies where Python's table would have it, since that is the order of a loop over them."""
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
-    DICT,
-    FROZEN_SET,
-    SET,
-    SMALLEST_SET,
-    VACATED,
-    DictCell,
-    SetCell,
-    SetEntries,
-    SetEntry,
-    is_absent,
-    is_set,
-    value_of,
-)
-from speedwell.runtime.heap.comparing import is_same_item
-from speedwell.runtime.heap.hashing import hash_of_members, value_hash
-from speedwell.runtime.heap.making import MOST_ITEMS
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     Bytes,
     Value,
@@ -36,6 +17,25 @@ from speedwell.runtime.native.language import (
     size_of,
     tag_of,
 )
+from .cells import (
+    DICT,
+    FROZEN_SET,
+    SET,
+    SMALLEST_SET,
+    VACATED,
+    DictCell,
+    SetCell,
+    SetEntries,
+    SetEntry,
+    is_absent,
+    is_set,
+    value_of,
+)
+from .comparing import is_same_item
+from .hashing import hash_of_members, value_hash
+from .making import MOST_ITEMS
+from .memory import allocate
+from .state import spend
 
 RUN_OF_PROBES = 9
 """So many neighbours are tried before a search jumps, if the table has them all."""

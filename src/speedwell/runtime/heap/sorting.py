@@ -4,16 +4,8 @@ Every stable sort gives the same result where the keys have a consistent order, 
 heap's layout is seen by the program, and so follows the steps that `heapq` documents.
 """
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import COUNTER, LIST, RANGE, ListCell, TupleCell, has_tag_between, is_tuple, row_of
-from speedwell.runtime.heap.comparing import first_unlike
-from speedwell.runtime.heap.dicts import dict_items
-from speedwell.runtime.heap.lending import is_immutable
-from speedwell.runtime.heap.lists import builtin_list, items_to_change, list_insert, pop_last, position_in
-from speedwell.runtime.heap.making import new_function, push
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     ABSENT,
     FLOAT,
     INT,
@@ -34,6 +26,14 @@ from speedwell.runtime.native.language import (
     replaces,
     tag_of,
 )
+from .cells import COUNTER, LIST, RANGE, ListCell, TupleCell, has_tag_between, is_tuple, row_of
+from .comparing import first_unlike
+from .dicts import dict_items
+from .lending import is_immutable
+from .lists import builtin_list, items_to_change, list_insert, pop_last, position_in
+from .making import new_function, push
+from .memory import allocate
+from .state import spend
 
 SHORT_RUN = 8
 

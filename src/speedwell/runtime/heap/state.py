@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import Py
-from speedwell.runtime.heap.cpython import Py_DecRef, PyObject_CallNoArgs
-from speedwell.runtime.native.bets import LAST_TAG_IN_A_BET
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.bets import LAST_TAG_IN_A_BET
+from ..native.language import (
     ABSENT,
     Slots,
     Struct,
@@ -19,6 +17,8 @@ from speedwell.runtime.native.language import (
     static,
     tag_of,
 )
+from .cells import Py
+from .cpython import Py_DecRef, PyObject_CallNoArgs
 
 WORK_BETWEEN_POLLS = 8192
 DEPTH_SIGNS = 0x8000_0000_8000_0000

@@ -4,9 +4,34 @@ import random
 import types
 from typing import Any, NamedTuple, TypeAlias
 
-from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.dispatch import UNBOUND
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    FIRST_CLASS,
+    Items,
+    Slots,
+    Struct,
+    Value,
+    Words,
+    address_of,
+    bits_of,
+    code_numbered,
+    cold,
+    first_of,
+    inline,
+    kernel_has,
+    move_bytes,
+    native,
+    outlined,
+    python,
+    replaces,
+    shifted_in_zeros,
+    size_of,
+    static,
+    tag_of,
+)
+from .cells import (
     BOX,
     COUNTER,
     DEFAULT_DICT,
@@ -42,7 +67,7 @@ from speedwell.runtime.heap.cells import (
     set_field,
     value_of,
 )
-from speedwell.runtime.heap.cpython import (
+from .cpython import (
     Py_DecRef,
     PyDict_GetItem,
     PyDict_Next,
@@ -55,10 +80,10 @@ from speedwell.runtime.heap.cpython import (
     PySequence_List,
     PyTuple,
 )
-from speedwell.runtime.heap.dicts import SPREAD, add_entry, new_dict, rebuild_dict
-from speedwell.runtime.heap.draws import RandomCell, load_random_state
-from speedwell.runtime.heap.hashing import value_hash
-from speedwell.runtime.heap.lending import (
+from .dicts import SPREAD, add_entry, new_dict, rebuild_dict
+from .draws import RandomCell, load_random_state
+from .hashing import value_hash
+from .lending import (
     LENDING,
     item_in,
     lend,
@@ -69,8 +94,8 @@ from speedwell.runtime.heap.lending import (
     simple_value,
     text_from,
 )
-from speedwell.runtime.heap.lists import is_plain_key
-from speedwell.runtime.heap.making import (
+from .lists import is_plain_key
+from .making import (
     grow_list,
     new_box,
     new_function,
@@ -80,35 +105,10 @@ from speedwell.runtime.heap.making import (
     new_tuple,
     push,
 )
-from speedwell.runtime.heap.memory import allocate
-from speedwell.runtime.heap.set_objects import PySet, member_in_table, start_like
-from speedwell.runtime.heap.sets import new_set
-from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import (
-    ABSENT,
-    FIRST_CLASS,
-    Items,
-    Slots,
-    Struct,
-    Value,
-    Words,
-    address_of,
-    bits_of,
-    code_numbered,
-    cold,
-    first_of,
-    inline,
-    kernel_has,
-    move_bytes,
-    native,
-    outlined,
-    python,
-    replaces,
-    shifted_in_zeros,
-    size_of,
-    static,
-    tag_of,
-)
+from .memory import allocate
+from .set_objects import PySet, member_in_table, start_like
+from .sets import new_set
+from .state import spend
 
 
 class ClassFacts(NamedTuple):

@@ -2,14 +2,8 @@
 
 import operator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import ATOM, Cell, Py, TextCell, is_dict, is_of_users_class, row_of, value_of
-from speedwell.runtime.heap.comparing import memcmp
-from speedwell.runtime.heap.lending import ask_python
-from speedwell.runtime.heap.lists import builtin_list, is_row
-from speedwell.runtime.heap.making import new_text, text_of_letter, text_of_letters
-from speedwell.runtime.heap.state import spend
-from speedwell.runtime.native.language import (
+from ..guards.failures import Fallback
+from ..native.language import (
     INT,
     TEXT,
     TUPLE,
@@ -28,6 +22,12 @@ from speedwell.runtime.native.language import (
     replaces,
     tag_of,
 )
+from .cells import ATOM, Cell, Py, TextCell, is_dict, is_of_users_class, row_of, value_of
+from .comparing import memcmp
+from .lending import ask_python
+from .lists import builtin_list, is_row
+from .making import new_text, text_of_letter, text_of_letters
+from .state import spend
 
 GROWING, SHORTEST_GROWING = -1, 64
 """In the place of the hash: one variable alone holds this text, and it has `room_to_grow`."""

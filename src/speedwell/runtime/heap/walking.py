@@ -2,8 +2,28 @@
 
 from collections.abc import Iterator
 
-from speedwell.runtime.guards.failures import Fallback
-from speedwell.runtime.heap.cells import (
+from ..guards.failures import Fallback
+from ..native.language import (
+    ABSENT,
+    TEXT,
+    TUPLE,
+    Slots,
+    Struct,
+    Value,
+    call_code,
+    depth_left,
+    first_of,
+    has_method,
+    inline,
+    likely,
+    native,
+    outlined,
+    python,
+    replaces,
+    static,
+    tag_of,
+)
+from .cells import (
     ATOM,
     DEQUE,
     DICT,
@@ -28,32 +48,12 @@ from speedwell.runtime.heap.cells import (
     row_of,
     value_of,
 )
-from speedwell.runtime.heap.dicts import next_entry
-from speedwell.runtime.heap.lending import ask_python
-from speedwell.runtime.heap.lists import builtin_list, replace_row
-from speedwell.runtime.heap.making import MOST_ITEMS, list_of_row, new_list, new_range, new_tuple, push, text_of_letter
-from speedwell.runtime.heap.sets import next_member
-from speedwell.runtime.heap.state import check_depth
-from speedwell.runtime.native.language import (
-    ABSENT,
-    TEXT,
-    TUPLE,
-    Slots,
-    Struct,
-    Value,
-    call_code,
-    depth_left,
-    first_of,
-    has_method,
-    inline,
-    likely,
-    native,
-    outlined,
-    python,
-    replaces,
-    static,
-    tag_of,
-)
+from .dicts import next_entry
+from .lending import ask_python
+from .lists import builtin_list, replace_row
+from .making import MOST_ITEMS, list_of_row, new_list, new_range, new_tuple, push, text_of_letter
+from .sets import next_member
+from .state import check_depth
 
 
 @inline

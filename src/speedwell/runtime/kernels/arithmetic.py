@@ -4,7 +4,10 @@ import math
 import sys
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, njit, np, numba
+import numpy as np
+
+from ..guards.failures import Fallback
+from .compiling import njit, numba
 
 __all__ = ["math"]
 

@@ -3,8 +3,10 @@
 import sys
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import njit, np, numba
-from speedwell.runtime.kernels.arithmetic import intrinsic, llvm_ir
+import numpy as np
+
+from .arithmetic import intrinsic, llvm_ir
+from .compiling import njit, numba
 
 
 @intrinsic

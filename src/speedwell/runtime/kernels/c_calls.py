@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import numba
-from speedwell.runtime.kernels.arithmetic import intrinsic
+from .arithmetic import intrinsic
+from .compiling import numba
 
 
 def in_kernels(version: Any, allocates: bool = False) -> Callable[[Any], Any]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import numba
-from speedwell.runtime.kernels.arithmetic import intrinsic
+from .arithmetic import intrinsic
+from .compiling import numba
 
 
 def call_compiled(context: Any, builder: Any, function: Any, signature: Any, values: Any) -> Any:

@@ -6,9 +6,11 @@ from itertools import accumulate, chain, compress, islice, repeat
 from operator import attrgetter, itemgetter, setitem
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import njit, np
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.kernels.results import retyped
+import numpy as np
+
+from ..guards.failures import require
+from .compiling import njit
+from .results import retyped
 
 __all__ = ["collections"]
 

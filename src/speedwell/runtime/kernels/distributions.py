@@ -10,11 +10,13 @@ import sys
 from functools import cache, lru_cache
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, np
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.arithmetic import libm_pow
-from speedwell.runtime.kernels.c_calls import also_in_kernels, c_call, in_kernels
-from speedwell.runtime.kernels.random_bits import (
+import numpy as np
+
+from ..guards.environment import requirement
+from ..guards.failures import Fallback
+from .arithmetic import libm_pow
+from .c_calls import also_in_kernels, c_call, in_kernels
+from .random_bits import (
     BITGEN,
     HAS_SPARE,
     SPARE,
@@ -46,8 +48,6 @@ def needs_same_draws(method: str, ours: str, exported: str, *trials: tuple[float
     if problem := needs_bit_generators.problem():  # type: ignore[attr-defined]
         return str(problem)
     first = [numpy_function(exported)] if exported else []
-    if ours not in globals():  # its only use was in a branch that is never taken
-        return ""
     family, _, name = method.partition(".")
     make = np.random.RandomState if family == "RandomState" else np.random.default_rng
     mine, theirs = make(1), make(1)

@@ -10,8 +10,9 @@ import warnings
 import zlib
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.environment import requirement
+import numpy as np
+
+from ..guards.environment import requirement
 
 
 def answers_checksum(answers: list[Any]) -> int:

@@ -10,9 +10,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, np, numba
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.c_calls import also_in_kernels, c_call, capsule_address, capsule_name
+import numpy as np
+
+from ..guards.environment import requirement
+from ..guards.failures import Fallback
+from .c_calls import also_in_kernels, c_call, capsule_address, capsule_name
+from .compiling import numba
 
 LAPACK_SIGNATURES = {"gtsv": "iixxxxii", "gbsv": "iiiixiixii", "getrs": "ciixiixii"}
 """Pointers to a char, an int or the matrix's type."""

@@ -7,11 +7,13 @@ to see that those of a later call are alike. Any other call, and one on which th
 import ctypes
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np, numba
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.arithmetic import intrinsic, llvm_ir
-from speedwell.runtime.kernels.c_calls import python_api
-from speedwell.runtime.kernels.callbacks import call_compiled
+import numpy as np
+
+from ..guards.environment import requirement
+from .arithmetic import intrinsic, llvm_ir
+from .c_calls import python_api
+from .callbacks import call_compiled
+from .compiling import numba
 
 FRAME_WORDS = 1024
 TAKES_TUPLE_AND_DICT = 0x1 | 0x2  # METH_VARARGS | METH_KEYWORDS

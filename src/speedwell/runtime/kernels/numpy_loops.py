@@ -8,10 +8,12 @@ import ctypes
 from functools import cache
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np, numba
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.arithmetic import intrinsic
-from speedwell.runtime.kernels.c_calls import c_call, in_kernels, words_at
+import numpy as np
+
+from ..guards.environment import requirement
+from .arithmetic import intrinsic
+from .c_calls import c_call, in_kernels, words_at
+from .compiling import numba
 
 
 @cache

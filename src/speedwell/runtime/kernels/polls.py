@@ -8,11 +8,14 @@ import ctypes
 import time
 from typing import Any
 
-from speedwell.runtime.guards.batches import TRIP_IN_HAND
-from speedwell.runtime.guards.concurrency import has_signal_handlers
-from speedwell.runtime.guards.dispatch import Fallback, np, numba
-from speedwell.runtime.kernels.arithmetic import intrinsic
-from speedwell.runtime.kernels.callbacks import call_compiled
+import numpy as np
+
+from ..guards.batches import TRIP_IN_HAND
+from ..guards.concurrency import has_signal_handlers
+from ..guards.failures import Fallback
+from .arithmetic import intrinsic
+from .callbacks import call_compiled
+from .compiling import numba
 
 TRIP_MARK = np.frombuffer(memoryview(TRIP_IN_HAND), np.int64)
 """The same word, as a kernel takes it."""

@@ -4,8 +4,10 @@ import threading
 from math import prod
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, njit, np
-from speedwell.runtime.guards.failures import Committed
+import numpy as np
+
+from ..guards.failures import Committed, Fallback
+from .compiling import njit
 
 PRINT_LOG_WORDS = 1 << 22
 PRINT_LOGS = threading.local()

@@ -6,10 +6,12 @@ A function gets read-only views of the kernel's arrays, so it cannot change them
 from itertools import islice
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, np, numba
-from speedwell.runtime.guards.failures import is_called_library, pass_on_programs_error
-from speedwell.runtime.guards.inputs import is_strided, require
-from speedwell.runtime.kernels.arithmetic import intrinsic
+import numpy as np
+
+from ..guards.failures import Fallback, is_called_library, pass_on_programs_error, require
+from ..guards.inputs import is_strided
+from .arithmetic import intrinsic
+from .compiling import numba
 
 
 def kept_object(api: Any, builder: Any, constant: Any) -> Any:

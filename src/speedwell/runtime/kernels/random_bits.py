@@ -11,11 +11,14 @@ import sys
 import weakref
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, np, numba
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.arithmetic import intrinsic
-from speedwell.runtime.kernels.c_calls import also_in_kernels, c_call, capsule_address, in_kernels
-from speedwell.runtime.kernels.random_layouts import bits_layout, bytes_of, python_twister_layout, spare_layout
+import numpy as np
+
+from ..guards.environment import requirement
+from ..guards.failures import Fallback
+from .arithmetic import intrinsic
+from .c_calls import also_in_kernels, c_call, capsule_address, in_kernels
+from .compiling import numba
+from .random_layouts import bits_layout, bytes_of, python_twister_layout, spare_layout
 
 BITGEN, BITGEN_STATE, NEXT_LONG, NEXT_WORD, NEXT_FRACTION, HAS_SPARE, SPARE, HAD_SPARE, WORKING_SPACE = range(9)
 STATE_WORDS = 64

@@ -10,7 +10,7 @@ import struct
 import sys
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
+import numpy as np
 
 
 def bytes_of(thing: Any) -> memoryview:

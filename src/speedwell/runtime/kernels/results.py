@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
+import numpy as np
 
 _SCALAR_CLASSES: dict[int, Any] = {np.dtype(code).num: np.dtype(code).type for code in "?bBhHiIlLqQfdFD"}
 

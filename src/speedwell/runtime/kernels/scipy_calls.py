@@ -12,10 +12,13 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, njit, np
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.c_calls import c_call, capsule_address, capsule_name
-from speedwell.runtime.kernels.callbacks import python_call
+import numpy as np
+
+from ..guards.environment import requirement
+from ..guards.failures import Fallback
+from .c_calls import c_call, capsule_address, capsule_name
+from .callbacks import python_call
+from .compiling import njit
 
 ANSWER, ERROR, REPORT, SETTINGS, WORK_SIZE = 2, 3, 4, 10, 15
 BRACKETING = ("bisect", "brenth", "brentq", "ridder")

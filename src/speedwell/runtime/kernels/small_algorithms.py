@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import Fallback, njit, np
+import numpy as np
+
+from ..guards.failures import Fallback
+from .compiling import njit
 
 
 @njit

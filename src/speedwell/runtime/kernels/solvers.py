@@ -12,11 +12,11 @@ from collections.abc import Callable, Mapping
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from speedwell.runtime.guards.concurrency import has_other_threads, has_signal_handlers
-from speedwell.runtime.guards.dispatch import FAST_PATHS, Fallback, np
-from speedwell.runtime.guards.failures import package_of, pass_on_programs_error
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.kernels.native_functions import Switch
+import numpy as np
+
+from ..guards.concurrency import has_other_threads, has_signal_handlers
+from ..guards.failures import RECORDS, Fallback, package_of, pass_on_programs_error, require
+from .native_functions import Switch
 
 Replacer = Callable[[str, Any], Any]
 """Takes a function's place in a call, such as `fun` or `constraints[0].jac`, and the function."""
@@ -134,7 +134,8 @@ class SolverRun:
     def __init__(self, entry: str, module: dict[str, Any], solver: Any, connectors: dict[str, Any]) -> None:
         require(not has_other_threads(), "another thread could change what the solver's function reads")
         require(not has_signal_handlers(), "a signal handler could change what the solver's function reads")
-        self.entry, self.module, self.solver, self.connectors = entry, module, solver, connectors
+        self.module, self.solver, self.connectors = module, solver, connectors
+        self.record = sys._getframe(1).f_globals.get(RECORDS, {}).get(entry)
         self.relays: list[Relay] = []
         self.problem: Exception | None = None
 
@@ -169,7 +170,7 @@ class SolverRun:
         for relay in self.relays:
             relay.connector = None
         self.relays.clear()
-        if self.problem and (record := FAST_PATHS.get(self.entry)):
+        if self.problem and (record := self.record):
             record.hits -= 1
             record.fell_back(self.problem)
         if self.problem:

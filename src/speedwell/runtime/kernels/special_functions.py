@@ -7,9 +7,10 @@ import sys
 from functools import cache
 from importlib import import_module
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.c_calls import c_call, capsule_address, capsule_name
+import numpy as np
+
+from ..guards.environment import requirement
+from .c_calls import c_call, capsule_address, capsule_name
 
 SPECIAL_POINTS = {"d": (0.3, 0.8, 0.05, 1.0, 2.0, 4.5, 7.0, 31.5, 0.0, -0.6, -3.0, math.nan), "l": (0, 1, 2, 5, 12, -1)}
 

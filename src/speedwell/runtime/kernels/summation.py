@@ -9,9 +9,11 @@ import functools
 import operator
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import njit, np, numba
-from speedwell.runtime.guards.environment import requirement
-from speedwell.runtime.kernels.arithmetic import intrinsic, llvm_ir
+import numpy as np
+
+from ..guards.environment import requirement
+from .arithmetic import intrinsic, llvm_ir
+from .compiling import njit, numba
 
 BUFFERED_TERMS = 8192
 """The longest run of terms that NumPy has to copy before it can add them."""

@@ -4,9 +4,11 @@ import sys
 from importlib import metadata
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import np
-from speedwell.runtime.guards.environment import release_of, requirement
-from speedwell.runtime.guards.inputs import overlap_exactly, require
+import numpy as np
+
+from ..guards.environment import release_of, requirement
+from ..guards.failures import require
+from ..guards.inputs import overlap_exactly
 
 
 def table_layout(table: Any) -> str:

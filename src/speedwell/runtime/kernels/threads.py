@@ -9,8 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import njit, numba
-from speedwell.runtime.guards.environment import needs_numba
+from ..guards.environment import needs_numba
+from .compiling import njit, numba
 
 STARTED_IN = os.getpid()
 

@@ -8,12 +8,14 @@ import ctypes
 from types import TracebackType
 from typing import Any
 
-from speedwell.runtime.guards.concurrency import has_other_threads
-from speedwell.runtime.guards.dispatch import njit, np, numba
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.kernels.arithmetic import intrinsic
-from speedwell.runtime.kernels.c_calls import words_at
-from speedwell.runtime.kernels.callbacks import python_call
+import numpy as np
+
+from ..guards.concurrency import has_other_threads
+from ..guards.failures import require
+from .arithmetic import intrinsic
+from .c_calls import words_at
+from .callbacks import python_call
+from .compiling import njit, numba
 
 LOG_USED, LOG_TURNER, LOG_START = range(3)
 LOG_FULL, LOG_ENTRY_BYTES = 3500, 4096

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from speedwell.runtime.guards.dispatch import njit, np
+import numpy as np
+
+from .compiling import njit
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from speedwell.runtime.native.bets import Bets
-from speedwell.runtime.native.language import Struct, Value
-from speedwell.runtime.native.layouts import (
+from .bets import Bets
+from .language import Struct, Value
+from .layouts import (
     Operand,
     in_registers,
     is_in_place,

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from speedwell.runtime.native.assembler import Assembler, Unit, machine_float, machine_int, returned_type, typed_words
-from speedwell.runtime.native.language import (
+from .assembler import Assembler, Unit, machine_float, machine_int, returned_type, typed_words
+from .language import (
     BOOL,
     FLOAT,
     INT,
@@ -22,7 +22,7 @@ from speedwell.runtime.native.language import (
     Tagged,
     Value,
 )
-from speedwell.runtime.native.layouts import (
+from .layouts import (
     Operand,
     in_registers,
     is_pointer,

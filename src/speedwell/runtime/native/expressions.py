@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, get_origin
 
-from speedwell.runtime.native.assembler import Unit, machine_int
-from speedwell.runtime.native.calls import joined_parts, parts_in
-from speedwell.runtime.native.language import ABSENT, Items, Slots, Value
-from speedwell.runtime.native.layouts import Operand, is_pointer, struct_layout, words_of
-from speedwell.runtime.native.operations import Operator
+from .assembler import Unit, machine_int
+from .calls import joined_parts, parts_in
+from .language import ABSENT, Items, Slots, Value
+from .layouts import Operand, is_pointer, struct_layout, words_of
+from .operations import Operator
 
 OUTSIDE = "outside"
 """Its attributes are the kernel's `variables`: the program's globals, and its classes' own data."""

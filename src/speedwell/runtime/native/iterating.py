@@ -4,11 +4,11 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from speedwell.runtime.native.assembler import machine_int
-from speedwell.runtime.native.calls import THROUGH_C, joined_parts, parts_in
-from speedwell.runtime.native.expressions import Evaluator
-from speedwell.runtime.native.language import ABSENT, FIRST_CLASS, Slots, Value, Words
-from speedwell.runtime.native.layouts import Operand, struct_layout
+from .assembler import machine_int
+from .calls import THROUGH_C, joined_parts, parts_in
+from .expressions import Evaluator
+from .language import ABSENT, FIRST_CLASS, Slots, Value, Words
+from .layouts import Operand, struct_layout
 
 Cursor = Callable[[str], Operand]
 """Gives the next item, or else jumps to this label."""

@@ -5,7 +5,7 @@ import sys
 import types
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
-from speedwell.runtime.native.language import Items, Struct, Value
+from .language import Items, Struct, Value
 
 
 class Operand(NamedTuple):

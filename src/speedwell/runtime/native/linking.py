@@ -11,9 +11,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from speedwell.runtime.guards.environment import release_of, requirement
-from speedwell.runtime.native.bets import Bets, bets_spelled
-from speedwell.runtime.native.statements import translated
+from ..guards.environment import release_of, requirement
+from .bets import Bets, bets_spelled
+from .statements import translated
 
 OLDEST_LLVM = 20
 
@@ -68,7 +68,7 @@ def machine_code(text: str, level: int) -> bytes:
 def cache_path(spec: Any, is_recording: bool) -> str:
     llvm, source = llvm_binding(), spec.main.__code__.co_filename
     host = [sys.version, llvm.llvm_version_info, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()]
-    digest = hashlib.sha256(repr([host, is_recording, *linecache.getlines(source)]).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr([host, __name__, is_recording, *linecache.getlines(source)]).encode()).hexdigest()[:16]
     folder, name = os.path.split(source)
     return os.path.join(folder, "__pycache__", f"{name.removesuffix('.py')}.{spec.__name__}.{digest}.kernel")
 

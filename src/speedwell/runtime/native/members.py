@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from speedwell.runtime.native.assembler import machine_int
-from speedwell.runtime.native.calls import Caller
-from speedwell.runtime.native.language import ABSENT, FIRST_CLASS, NONE, Slots, Value
-from speedwell.runtime.native.layouts import Operand
+from .assembler import machine_int
+from .calls import Caller
+from .language import ABSENT, FIRST_CLASS, NONE, Slots, Value
+from .layouts import Operand
 
 Arm = Callable[[Operand], Operand]
 

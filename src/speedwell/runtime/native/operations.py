@@ -4,12 +4,12 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from speedwell.runtime.native.assembler import Unit, machine_int
-from speedwell.runtime.native.bets import LOST_BET, tags_to_bet_on
-from speedwell.runtime.native.calls import THROUGH_C
-from speedwell.runtime.native.language import FIRST_CLASS, NOT_IMPLEMENTED, Value
-from speedwell.runtime.native.layouts import Operand, is_pointer, words_of
-from speedwell.runtime.native.members import Dispatcher
+from .assembler import Unit, machine_int
+from .bets import LOST_BET, tags_to_bet_on
+from .calls import THROUGH_C
+from .language import FIRST_CLASS, NOT_IMPLEMENTED, Value
+from .layouts import Operand, is_pointer, words_of
+from .members import Dispatcher
 
 ARITHMETIC = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow",

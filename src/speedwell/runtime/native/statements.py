@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from speedwell.runtime.native.assembler import (
+from .assembler import (
     FRAME_HEADER,
     Unit,
     definitions_in,
@@ -13,11 +13,11 @@ from speedwell.runtime.native.assembler import (
     returned_type,
     typed_words,
 )
-from speedwell.runtime.native.bets import Bets
-from speedwell.runtime.native.calls import parameter_types
-from speedwell.runtime.native.iterating import Looper
-from speedwell.runtime.native.language import ABSENT, CATCHABLE, Slots, Value
-from speedwell.runtime.native.layouts import Operand, in_registers, type_named
+from .bets import Bets
+from .calls import parameter_types
+from .iterating import Looper
+from .language import ABSENT, CATCHABLE, Slots, Value
+from .layouts import Operand, in_registers, type_named
 
 ROLE_ATTRIBUTES = {
     "inline": "alwaysinline", "outlined": "noinline", "cold": "cold noinline optsize", "kernel": "inlinehint",

@@ -14,10 +14,9 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from speedwell.runtime.guards.dispatch import Fallback
-from speedwell.runtime.guards.failures import pass_on_interruption
-from speedwell.runtime.guards.stamps import warn_once
-from speedwell.runtime.recipes.feeding_tables import (
+from ..guards.failures import Fallback, pass_on_interruption
+from ..guards.stamps import warn_once
+from .feeding_tables import (
     FEEDING_BYTES,
     DatasetReads,
     StoredItems,
@@ -25,7 +24,7 @@ from speedwell.runtime.recipes.feeding_tables import (
     looked_up,
     stacks_plainly,
 )
-from speedwell.runtime.recipes.memo import private_copy
+from .memo import private_copy
 
 Fetch = Callable[[Sequence[Any]], Any]
 DatasetGuard = functools.partial[DatasetReads]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.runtime.recipes.purity import family_of
+from .purity import family_of
 
 
 def is_position(key: object) -> bool:

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from speedwell.runtime.guards.dispatch import Fallback
-from speedwell.runtime.guards.failures import pass_on_interruption
-from speedwell.runtime.recipes.feeding_frames import QuickTable
-from speedwell.runtime.recipes.memo import private_copy
-from speedwell.runtime.recipes.purity import Fingerprint, block_layout, family_of, library_modes
+from ..guards.failures import Fallback, pass_on_interruption
+from .feeding_frames import QuickTable
+from .memo import private_copy
+from .purity import Fingerprint, block_layout, family_of, library_modes
 
 FEEDING_BYTES = 2**30
 """The most that is kept of one dataset's items, and of the data behind them."""

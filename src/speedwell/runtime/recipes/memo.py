@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.runtime.guards.failures import Fallback, pass_on_interruption
-from speedwell.runtime.recipes.purity import (
+from ..guards.failures import Fallback, pass_on_interruption
+from .purity import (
     FIXED_HANDLES,
     Fingerprint,
     family_of,

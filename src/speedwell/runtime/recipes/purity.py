@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.runtime.guards.dispatch import Fallback
+from ..guards.failures import Fallback
 
 EXACT_ATOMS = frozenset({int, bool, str, type(None), type(...), range})
 FIXED_HANDLES = frozenset({"ConstOutput", "Device", "Executable", "Function", "Module", "Target", "VMExecutable"})

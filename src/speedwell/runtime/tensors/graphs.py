@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.tensors.lists import BlockList
-from speedwell.runtime.tensors.slopes import dropped_lanes, spare_lanes
+from ..guards.failures import require
+from .lists import BlockList
+from .slopes import dropped_lanes, spare_lanes
 
 _MOST_PASSES = 8
 _USED_ITEM_BY_ITEM: dict[int, CodeType] = {}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.tensors.lanes import MOST_ELEMENTS
+from ..guards.failures import require
+from .lanes import MOST_ELEMENTS
 
 _LAYER_FAMILIES = (
     "activation", "batchnorm", "container", "conv", "distance", "dropout", "flatten", "fold", "instancenorm",

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from speedwell.runtime.guards.inputs import require
+from ..guards.failures import require
 
 MOST_ELEMENTS = 2**26
 LEAVES_LANES_OUT = "leaves lanes out"

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.tensors.lanes import each_lane, every_lane, lane_numbers, leaves_lanes_out, rows_at
+from ..guards.failures import require
+from .lanes import each_lane, every_lane, lane_numbers, leaves_lanes_out, rows_at
 
 Lengths = dict[int, torch.Tensor]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from speedwell.runtime.guards.inputs import require
-from speedwell.runtime.tensors.lanes import MOST_ELEMENTS, lane_dot, rows_at, within_memory
-from speedwell.runtime.tensors.slopes import DROPPED_LANES
+from ..guards.failures import require
+from .lanes import MOST_ELEMENTS, lane_dot, rows_at, within_memory
+from .slopes import DROPPED_LANES
 
 
 def finite_rows(matrix: torch.Tensor) -> torch.Tensor:

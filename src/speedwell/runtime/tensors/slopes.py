@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from speedwell.runtime.tensors.lanes import LEAVES_LANES_OUT
+from .lanes import LEAVES_LANES_OUT
 
 DROPPED_LANES = "dropped lanes"
 _ELEMENTWISE_STEPS = frozenset(

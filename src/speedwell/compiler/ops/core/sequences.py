@@ -34,7 +34,7 @@ from speedwell.compiler.stage.values import (
     Value,
     as_number,
 )  # fmt: skip
-from speedwell.runtime.guards.dispatch import prange
+from speedwell.runtime.kernels.compiling import prange
 
 FIXED = (Tuple, Cell)
 _UNROLLED_ITEMS = 9
