@@ -33,7 +33,7 @@ def _problems(text: str) -> Iterator[str]:
         for node in tree.body
         if isinstance(node, ast.FunctionDef) and "requirement" in map(ast.unparse, node.decorator_list)
     }
-    if re.search(r"^@njit", text, re.MULTILINE):
+    if re.search(r"^@(njit|numba_kernel)\b", text, re.MULTILINE):
         yield _problem("needs_numba", [])
     for node in ast.walk(tree):
         match node:

@@ -69,7 +69,7 @@ def test_strips_make_the_same_trips(trips, monkeypatch):
     monkeypatch.setattr(polls, "POLL_WORK", 20)
     function, code = emitted(f"x = 0.0\nfor i in range({trips}):\n  x = x * 0.5 + i\nreturn x", a := np.ones(1), 50)
     assert "strip" in code
-    plain = "\n".join(line for line in code.split("\n") if not line.startswith("@njit"))
+    plain = "\n".join(line for line in code.split("\n") if not line.startswith(("@njit", "@numba_kernel")))
     run = runnable(f"spend_work = lambda *_: 0\n{plain}", function, standalone=False)
     for n in (-9, 0, 1, 2, 20, 21, 22, 50):
         assert agrees(function, run, (a, n))

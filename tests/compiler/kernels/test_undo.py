@@ -49,7 +49,7 @@ def test_a_box_holds_every_store(body):
     function, a = stepping(body), rng.random((300, 300))
     code = emitted(function, *arguments(a))
     assert "parts_of(a" in code and "log" not in code
-    plain = "\n".join(line for line in code.split("\n") if not line.startswith("@njit"))
+    plain = "\n".join(line for line in code.split("\n") if not line.startswith(("@njit", "@numba_kernel")))
     run = runnable(f"arguments_do_not_overlap = spend_work = lambda *_: 0\n{plain}", function, standalone=False)
     assert agrees(function, run, arguments(a))
     for first, stop in [(2, 9), (0, 1), (7, 30)]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..guards.concurrency import signals_held
 from ..guards.environment import needs_numba
+from .shorthand import spelled_out
 
 # None where it cannot be used. Kernels must then not run as plain Python, which would fail amid their writes.
 numba: Any = None if needs_numba.problem() else sys.modules["numba"]  # type: ignore[attr-defined]
@@ -27,3 +28,8 @@ def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
         compiled = numba.njit(**{**options, "cache": False})(function)
     compiled.compile = signals_held()(compiled.compile)
     return compiled  # type: ignore[no-any-return]
+
+
+def numba_kernel(function: Any) -> Callable[..., Any]:
+    """Compiles a function that is written in the shorthand of `shorthand.py`."""
+    return njit(spelled_out(function, njit) if numba else function, cache=True, error_model="numpy")

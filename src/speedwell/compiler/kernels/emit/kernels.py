@@ -32,7 +32,6 @@ from speedwell.compiler.kernels.emit.stencils import UNIT, with_hidden_offsets
 from speedwell.compiler.kernels.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
 from speedwell.compiler.variants import INDENT, indented
 
-_DECORATOR = '@njit(cache=True, error_model="numpy"{})'
 _AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/="}
 
 
@@ -69,9 +68,9 @@ class Writer:
         self.define(name, parameters, [*self.block(block, Printer()), *([f"return {results}"] if results else [])])
         yield (f"{results} = " if results else "") + f"{name}({Printer().listed(parameters)})"
 
-    def define(self, name: str, parameters: list[Var], lines: Iterable[str], options: str = "") -> None:
+    def define(self, name: str, parameters: list[Var], lines: Iterable[str]) -> None:
         head = f"def {name}({', '.join(var.name for var in parameters)}):"
-        self.definitions.append([_DECORATOR.format(options), head, *indented(lines)])
+        self.definitions.append(["@numba_kernel", head, *indented(lines)])
 
     def block(self, block: Block, printer: Printer) -> list[str]:
         return [line for stmt in block for line in self.statement(stmt, printer)]
