@@ -28,7 +28,6 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from numba.extending import is_jitted
 
 sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).with_name("tensors"))]
 
@@ -41,6 +40,7 @@ from speedwell.compiler.ir.nodes import Program, Stmt, Var
 from speedwell.compiler.ir.printer import show
 from speedwell.compiler.kernels.passes.pipeline import Schedule, passes
 from speedwell.runtime.kernels import summation
+from speedwell.runtime.kernels.compiling import Jitted
 
 COMPILER = Path(speedwell.compiler.__file__).parent
 FILES = sorted(path for path in COMPILER.glob("**/passes/*.py") if path.stem != "__init__")
@@ -130,7 +130,7 @@ def _without_numba():
     """`tree_sum` exists only as machine code. It adds in NumPy's order, so NumPy stands in."""
 
     def plain(namespace):
-        return {name: each.py_func for name, each in namespace.items() if is_jitted(each)}
+        return {name: each.py_func for name, each in namespace.items() if isinstance(each, Jitted)}
 
     namespace = dict(harness.runtime_namespace())
     with ExitStack() as patches:

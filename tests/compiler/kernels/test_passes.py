@@ -49,7 +49,7 @@ def test_the_stencil_really_vectorises(source):
     function = load(source).f
     run = check(function, rng.random((80, 80)), 2)
     name = re.findall(r"def (entry_part_\d)", run.code)[-1]
-    part = getattr(next(module for module in reversed(sys.modules.values()) if hasattr(module, name)), name)
+    part = getattr(next(module for module in reversed(sys.modules.values()) if hasattr(module, name)), name).dispatcher
     assert re.search(r"fadd <\d+ x double>", part.inspect_llvm(part.signatures[0]))
 
 

@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..guards.failures import Fallback
-from .compiling import njit, numba
+from .compiling import intrinsic, njit
+from .numba_on_demand import numba
 
 __all__ = ["math"]
 
 unsigned = np.uint64
-
-
-def intrinsic(definition: Any) -> Any:
-    return numba.extending.intrinsic(definition) if numba else definition
 
 
 def llvm_ir() -> Any:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import intrinsic, llvm_ir
-from .compiling import njit, numba
+from .arithmetic import llvm_ir
+from .compiling import intrinsic, njit
+from .numba_on_demand import numba
 
 
 @intrinsic

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from .arithmetic import intrinsic
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 
 def in_kernels(version: Any, allocates: bool = False) -> Callable[[Any], Any]:
@@ -16,9 +16,10 @@ def in_kernels(version: Any, allocates: bool = False) -> Callable[[Any], Any]:
     """
 
     def register(function: Any) -> Any:
-        if numba:
-            options = {"error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
-            numba.extending.overload(function, jit_options=options, strict=False)(lambda *types: version)
+        options = {"error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
+        numba.once_imported(
+            lambda: numba.extending.overload(function, jit_options=options, strict=False)(lambda *types: version)
+        )
         return function
 
     return register

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .arithmetic import intrinsic
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 
 def call_compiled(context: Any, builder: Any, function: Any, signature: Any, values: Any) -> Any:

@@ -1,35 +1,77 @@
-"""Numba, as kernels and their helpers use it."""
+"""Numba's decorators, as kernels and their helpers use them. None imports Numba before it has to compile."""
 
-import sys
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from ..guards.concurrency import signals_held
-from ..guards.environment import needs_numba
+from .numba_on_demand import numba
 from .shorthand import spelled_out
 
-# None where it cannot be used. Kernels must then not run as plain Python, which would fail amid their writes.
-numba: Any = None if needs_numba.problem() else sys.modules["numba"]  # type: ignore[attr-defined]
-prange = numba.prange if numba else range
+
+def prange(*limits: int) -> range:
+    """Numba's takes its place in a function that is compiled."""
+    return range(*limits)
+
+
+class Jitted:
+    """Stands for Numba's dispatcher. Without Numba a call declines, since plain Python would fail amid its writes."""
+
+    # With the callee in a slot, a call passes through no Python.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    def __init__(self, function: Any, options: dict[str, Any], is_shorthand: bool = False) -> None:
+        self.py_func, self.targetoptions, self.is_shorthand = function, options, is_shorthand
+        self.__name__, self.__module__ = function.__name__, function.__module__
+        self.__call__ = self.first_call
+
+    def first_call(self, *arguments: Any) -> Any:
+        self.__call__ = self.dispatcher
+        return self.dispatcher(*arguments)
+
+    @functools.cached_property
+    def dispatcher(self) -> Any:
+        function, options = self.py_func, self.targetoptions
+        if self.is_shorthand and numba:
+            function = spelled_out(function, njit)
+        if function.__globals__.get("prange") is prange:
+            function.__globals__["prange"] = numba.prange
+        if options.get("cache"):
+            # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
+            function.__qualname__ = f"{function.__module__}.{function.__name__}"
+        try:
+            compiled: Any = numba.njit(**options)(function)
+        except RuntimeError:  # There is no folder for its cache.
+            compiled = numba.njit(**{**options, "cache": False})(function)
+        compiled.compile = signals_held()(compiled.compile)
+        return compiled
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.typeof(self.dispatcher)
 
 
 def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
-    """`numba.njit`, which also gets by without Numba and without a folder for its cache."""
     if function is None:
         return lambda function: njit(function, **options)
-    if numba is None:
-        return lambda *arguments: needs_numba()
-    if options.get("cache"):
-        # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
-        function.__qualname__ = f"{function.__module__}.{function.__name__}"
-    try:
-        compiled: Any = numba.njit(**options)(function)
-    except RuntimeError:
-        compiled = numba.njit(**{**options, "cache": False})(function)
-    compiled.compile = signals_held()(compiled.compile)
-    return compiled  # type: ignore[no-any-return]
+    return Jitted(function, options)
 
 
 def numba_kernel(function: Any) -> Callable[..., Any]:
     """Compiles a function that is written in the shorthand of `shorthand.py`."""
-    return njit(spelled_out(function, njit) if numba else function, cache=True, error_model="numpy")
+    return Jitted(function, {"cache": True, "error_model": "numpy"}, is_shorthand=True)
+
+
+class intrinsic:
+    """Stands for `numba.extending.intrinsic` of a definition."""
+
+    def __init__(self, definition: Any) -> None:
+        self.__name__, self.__module__ = definition.__name__, definition.__module__
+        numba.once_imported(lambda: setattr(self, "registered", numba.extending.intrinsic(definition)))
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise NotImplementedError(f"only a kernel can call `{self.__name__}`")
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.core.registry.cpu_target.typing_context.resolve_value_type(vars(self)["registered"])

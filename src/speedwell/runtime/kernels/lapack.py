@@ -15,14 +15,15 @@ import numpy as np
 from ..guards.environment import requirement
 from ..guards.failures import Fallback
 from .c_calls import also_in_kernels, c_call, capsule_address, capsule_name
-from .compiling import numba
+from .numba_on_demand import numba
 
 LAPACK_SIGNATURES = {"gtsv": "iixxxxii", "gbsv": "iiiixiixii", "getrs": "ciixiixii"}
 """Pointers to a char, an int or the matrix's type."""
 
 
 def jitable(function: Any) -> Any:
-    return numba.extending.register_jitable(function) if numba else function
+    numba.once_imported(lambda: numba.extending.register_jitable(function))
+    return function
 
 
 @also_in_kernels

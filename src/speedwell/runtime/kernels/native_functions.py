@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..guards.environment import requirement
-from .arithmetic import intrinsic, llvm_ir
+from .arithmetic import llvm_ir
 from .c_calls import python_api
 from .callbacks import call_compiled
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 FRAME_WORDS = 1024
 TAKES_TUPLE_AND_DICT = 0x1 | 0x2  # METH_VARARGS | METH_KEYWORDS

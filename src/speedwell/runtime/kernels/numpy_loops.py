@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..guards.environment import requirement
-from .arithmetic import intrinsic
 from .c_calls import c_call, in_kernels, words_at
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 
 @cache

@@ -13,9 +13,9 @@ import numpy as np
 from ..guards.batches import TRIP_IN_HAND
 from ..guards.concurrency import has_signal_handlers
 from ..guards.failures import Fallback
-from .arithmetic import intrinsic
 from .callbacks import call_compiled
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 TRIP_MARK = np.frombuffer(memoryview(TRIP_IN_HAND), np.int64)
 """The same word, as a kernel takes it."""

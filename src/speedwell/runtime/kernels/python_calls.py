@@ -10,8 +10,8 @@ import numpy as np
 
 from ..guards.failures import Fallback, is_called_library, pass_on_programs_error, require
 from ..guards.inputs import is_strided
-from .arithmetic import intrinsic
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 
 
 def kept_object(api: Any, builder: Any, constant: Any) -> Any:

@@ -15,9 +15,9 @@ import numpy as np
 
 from ..guards.environment import requirement
 from ..guards.failures import Fallback
-from .arithmetic import intrinsic
 from .c_calls import also_in_kernels, c_call, capsule_address, in_kernels
-from .compiling import numba
+from .compiling import intrinsic
+from .numba_on_demand import numba
 from .random_layouts import bits_layout, bytes_of, python_twister_layout, spare_layout
 
 BITGEN, BITGEN_STATE, NEXT_LONG, NEXT_WORD, NEXT_FRACTION, HAS_SPARE, SPARE, HAD_SPARE, WORKING_SPACE = range(9)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..guards.environment import requirement
-from .arithmetic import intrinsic, llvm_ir
-from .compiling import njit, numba
+from .arithmetic import llvm_ir
+from .compiling import intrinsic, njit
+from .numba_on_demand import numba
 
 BUFFERED_TERMS = 8192
 """The longest run of terms that NumPy has to copy before it can add them."""

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..guards.environment import needs_numba
-from .compiling import njit, numba
+from .compiling import njit
+from .numba_on_demand import numba
 
 STARTED_IN = os.getpid()
 

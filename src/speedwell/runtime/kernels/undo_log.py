@@ -12,10 +12,10 @@ import numpy as np
 
 from ..guards.concurrency import has_other_threads
 from ..guards.failures import require
-from .arithmetic import intrinsic
 from .c_calls import words_at
 from .callbacks import python_call
-from .compiling import njit, numba
+from .compiling import intrinsic, njit
+from .numba_on_demand import numba
 
 LOG_USED, LOG_TURNER, LOG_START = range(3)
 LOG_FULL, LOG_ENTRY_BYTES = 3500, 4096

@@ -8,7 +8,7 @@ from speedwell.compiler.analysis.sizes import ranges_of, trips, work
 from speedwell.compiler.ir.nodes import Block, For, Program, While
 from speedwell.compiler.ir.walk import blocks, expressions
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
-from speedwell.runtime.kernels.compiling import numba
+from speedwell.runtime.kernels.numba_on_demand import numba
 
 _CLEARLY_LESS = 0.7
 

@@ -34,7 +34,7 @@ from speedwell.compiler.stage.values import (
     Value,
     as_number,
 )  # fmt: skip
-from speedwell.runtime.kernels.compiling import prange
+from speedwell.runtime.kernels.numba_on_demand import numba
 
 FIXED = (Tuple, Cell)
 _UNROLLED_ITEMS = 9
@@ -201,7 +201,7 @@ for _field in ("start", "stop", "step"):
     rule(f".{_field}", on=Slice)(lambda s, piece, name=_field: getattr(piece, name))
 
 
-@rule(range, prange)
+@rule(range, numba.prange if numba else range)
 def _range(s: Builder, first: Value, last: Value | None = None, step: Value | None = None) -> Value:
     start, stop = (index_of(s, first), index_of(s, last)) if last else (make.ZERO, index_of(s, first))
     stride = s.ranges.normal(index_of(s, step)) if step else make.ONE
