@@ -32,7 +32,7 @@ from speedwell.compiler.passes.caveats import possible_flips_in
 from speedwell.compiler.solver_calls import Questions, Solver, SolverEntry, code_of
 from speedwell.compiler.stage.builder import Builder, Unsupported
 from speedwell.compiler.stage.functions import call
-from speedwell.compiler.stage.guards import NotReplaced
+from speedwell.compiler.stage.guards import Expect
 from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.stage.results import Results
@@ -251,7 +251,7 @@ def _entry_source(region: Region, entry: str, solver: Solver, connectors: dict[s
     lines = [
         f"solver = solver_at({', '.join([start, *map(repr, attributes)])})" if attributes else f"solver = {start}",
         f"require(solver is sys.modules[{solver.module!r}].{solver.name}, 'it calls another solver')",
-        NotReplaced(solver.module, (solver.name,)).line,
+        Expect("expect_original", (repr(solver.module), repr(solver.name))).line,
         "needs_known_arrays()",
         f"return (SolverRun({entry!r}, module, solver, {{{table}}}),)",
     ]

@@ -25,10 +25,9 @@ def guard_concurrency(s: Builder, region: Region, block: Block, results: Results
         conflict = ""
     written = [var for var in written_inputs(block, prologue.inputs) if var.name not in prologue.private]
     if conflict:
-        prologue.require("not has_other_threads()", f"another thread {conflict}")
+        prologue.expect("expect_alone", (repr(conflict),))
     elif written and (results.commits or region.outputs):
         conflict = "would find the arrays written and the rest not yet"
-    if conflict:
         prologue.require("not has_signal_handlers()", f"a signal handler {conflict}")
     return not conflict and bool(results.commits or region.outputs)
 

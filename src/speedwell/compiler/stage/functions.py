@@ -16,6 +16,7 @@ from speedwell.compiler.stage.control import State, Target, labelled
 from speedwell.compiler.stage.evaluate import Closure, as_jitted, evaluate, lifted, one_shot
 from speedwell.compiler.stage.execute import execute
 from speedwell.compiler.stage.frames import Frame
+from speedwell.compiler.stage.guards import Expect, named, of_class
 from speedwell.compiler.stage.outside import adopt, namespace_of
 from speedwell.compiler.stage.rules import apply, rule
 from speedwell.compiler.stage.values import (
@@ -30,6 +31,7 @@ from speedwell.compiler.stage.values import (
     Tuple,
     Value,
 )  # fmt: skip
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.stamps import definition_of, function_digest, names_bound, walk_scope
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -48,8 +50,8 @@ def call_function(s: Builder, callee: Value, /, *args: Value, **keywords: Value)
             return apply(s, function, *args, **keywords)
         case Method(receiver, name):
             return apply(s, f".{name}()", receiver, *args, **keywords)
-        case Partial(function, first, named):
-            return call(s, function, *first, *args, **(dict(named) | keywords))
+        case Partial(function, first, given):
+            return call(s, function, *first, *args, **(dict(given) | keywords))
         case Closure(node, outer, defaults, named_defaults):
             frame = replace(outer, parent=outer, loops=[], yields=None, captured=False)
             return _inline(s, frame, node, args, keywords, defaults.__getitem__, named_defaults.__getitem__)
@@ -59,7 +61,9 @@ def call_function(s: Builder, callee: Value, /, *args: Value, **keywords: Value)
             function = adopt(s, f"{name}.py_func", f"{name}_source")
             if not isinstance(function, Outside) or not (code := s.prologue.code_of(function.name)):
                 return None
-            if s.prologue.ask(f"names_its_types({name})", f"`{code.co_name}` is compiled in another way"):
+            try:
+                s.prologue.guard_again(of_class(name, "numba.CPUDispatcher"), Expect("expect_jitted", (), named(name)))
+            except Fallback:
                 s.refuse(f"`{code.co_name}` is compiled for types that it names itself")
             return _inline_outside(s, function, code, args, keywords, jitted=True)
     return None

@@ -1,6 +1,8 @@
 """Brings the user's objects into a region, each under a guard that it is still the same kind of thing."""
 
 import builtins
+import keyword
+import re
 import sys
 from collections.abc import Callable
 from operator import attrgetter
@@ -11,7 +13,7 @@ import numpy as np
 
 from speedwell.compiler.ir.types import INT, SCALAR_NAMES, Array, Scalar
 from speedwell.compiler.stage.builder import Builder, External, Slot
-from speedwell.compiler.stage.guards import NotHidden, NotReplaced, OfClass
+from speedwell.compiler.stage.guards import named, of_class
 from speedwell.compiler.stage.prologue import is_library_file, users_code
 from speedwell.compiler.stage.values import (
     PY_INT,
@@ -64,7 +66,11 @@ def library_attribute(s: Builder, module: str, path: str) -> Value:
     sample = attrgetter(path)(sys.modules[module])
     if users_code(getattr(sample, "__func__", sample)):
         return adopt(s, f"sys.modules[{module!r}].{path}", path)
-    s.prologue.guard(NotReplaced(module, (library_member(module, path),)))
+    s.prologue.expect("expect_original", (repr(module),), (repr(library_member(module, path)),))
+    return _from_library(s, module, path, sample)
+
+
+def _from_library(s: Builder, module: str, path: str, sample: Any) -> Value:
     s.adopted.library_paths.setdefault(id(sample), (module, path, sample))
     return Static(sample)
 
@@ -74,7 +80,7 @@ def outside(s: Builder, name: str, label: str) -> Outside:
     sample = s.prologue.example(name)
     cls: Any = type(sample)
     bases = library_bases(cls)
-    s.prologue.guard(OfClass(name, lineage(cls), label))
+    s.prologue.guard(of_class(name, lineage(cls)))
     is_named = isinstance(sample, FunctionType | MethodType | type)
     description = f"`{sample.__qualname__}`" if is_named else one(cls.__name__)
     return Outside(name, cls if bases[0] is cls else Own, tuple(bases), id(sample), description)
@@ -82,7 +88,10 @@ def outside(s: Builder, name: str, label: str) -> Outside:
 
 def member_kind(s: Builder, cls: str, name: str) -> str:
     """What the class that `cls` spells holds under a name: `function`, `property`, `NoneType` and so on."""
-    return str(s.prologue.ask(f"kind_of_member({cls}, {name!r})", f"a class has another `{name}`"))
+    kind = str(s.prologue.example(f"kind_of_member({cls}, {name!r})"))
+    is_word = name.isidentifier() and not keyword.iskeyword(name)
+    s.prologue.expect("expect_members", (cls,), (f"{name}={kind!r}" if is_word else f"**{ {name: kind} }",))
+    return kind
 
 
 def adopt(s: Builder, source: str, label: str) -> Value:
@@ -97,14 +106,16 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         return Static(sample)
     if kind := kind_of(sample):
         var = prologue.input(source, label, kind.scalar)
-        fits = f" and abs({var.name}) < 2**63" if kind == PY_INT else ""
+        if kind != PY_INT:
+            prologue.expect("expect_type", (kind.source,), named(var.name))
         if kind.scalar == INT and -(2**27) < sample < 2**27 and ("may grow", var.name) not in s.demands:
             prologue.small.add(var.name)
-            fits = f" and -2**31 < {var.name} < 2**31"
-        prologue.require(
-            f"type({var.name}) is {kind.source}{fits}",
-            f"`{label}` is no longer a {'small ' * (var.name in prologue.small)}{kind.source}",
-        )
+            if kind == PY_INT:
+                prologue.expect("expect_small_ints", (), named(var.name))
+            else:
+                prologue.require(f"-2**31 < {var.name} < 2**31", f"`{label}` is no longer small")
+        elif kind == PY_INT:
+            prologue.require(f"type({var.name}) is int and abs({var.name}) < 2**63", f"`{label}` is no longer an int")
         return number(var, kind)
     if type(sample) is int or (type(sample) is str and ("letters", sample) not in s.demands):
         prologue.require(f"same_constant({source}, {sample!r})", changed)
@@ -113,12 +124,14 @@ def adopt(s: Builder, source: str, label: str) -> Value:
         prologue.require(f"same_constant({source}, np.dtype({sample.name!r}))", changed)
         return Static(sample)
     if isinstance(sample, ModuleType) and _is_library(sample):
-        prologue.require(f"{source} is sys.modules[{sample.__name__!r}]", changed)
+        _guard_import(s, source, sample.__name__, changed)
         return Static(sample)
     if path := library_path(sample):
-        prologue.require(f"{source} is sys.modules[{path[0]!r}].{path[1]}", changed)
+        _guard_import(s, source, ":".join(path), changed)
         return library_attribute(s, *path)
-    name = prologue.bind(source, label)
+    # Of a method or a jitted function. It never changes, so it needs no name of its own.
+    is_inner_function = type(sample) is FunctionType and re.fullmatch(r"\w+\.(__func__|py_func)", source)
+    name = source if is_inner_function else prologue.bind(source, label)
     sample = prologue.example(name)  # `self.method` is a new object each time, and only this one keeps its id
     if type(sample) is tuple and len(sample) <= TUPLE_LIMIT and not _is_table(s, sample):
         prologue.require(f"type({name}) is tuple and len({name}) == {len(sample)}", changed)
@@ -138,6 +151,14 @@ def adopt(s: Builder, source: str, label: str) -> Value:
     return value
 
 
+def _guard_import(s: Builder, source: str, origin: str, changed: str) -> None:
+    library, _, member = origin.partition(":")
+    if imported := re.fullmatch(r"(module|namespace\w*)\['(\w+)'\]", source):
+        s.prologue.expect("expect_imports", (imported[1],), (f"{imported[2]}={origin!r}",))
+    else:
+        s.prologue.require(f"{source} is sys.modules[{library!r}]" + f".{member}" * bool(member), changed)
+
+
 def _is_table(s: Builder, sample: tuple[Any, ...]) -> bool:
     return len(sample) > 8 and ("items", id(sample)) not in s.demands
 
@@ -151,10 +172,11 @@ def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
     stored = name if order == tuple(sorted(order)) else f"{name}.transpose{order}"
     of = Array(Scalar(sample.dtype.name), sample.ndim, bool(sample.transpose(order).flags.c_contiguous))
     var = s.prologue.input(stored, f"{label}_stored", of)
-    layout = "is_packed" if of.contiguous else "is_strided"
-    s.prologue.require(
-        f"{layout}({var.name}, np.{of.element.name}, {of.rank})", f"the dtype, rank or layout of `{label}` has changed"
-    )
+    if of.contiguous:
+        s.prologue.expect("expect_arrays", (f"np.{of.element.name}", str(of.rank)), named(var.name))
+    else:
+        changed = f"the dtype, rank or layout of `{label}` has changed"
+        s.prologue.require(f"is_strided({var.name}, np.{of.element.name}, {of.rank})", changed)
     array = whole(var, order=order)
     s.adopted.originals[array] = Outside(name, np.ndarray, (np.ndarray,), id(sample), "an array")
     return array
@@ -162,13 +184,13 @@ def _adopt_array(s: Builder, name: str, sample: Any, label: str) -> NdArray:
 
 def namespace_of(s: Builder, source: str) -> Outside:
     """A module's dict. It is one value by whatever route it is reached, a call of `vars` included."""
-    name = s.prologue.bind(source, "namespace")
-    identity, known = id(s.prologue.example(name)), s.adopted.by_identity
+    identity, known = id(s.prologue.example(source)), s.adopted.by_identity
     if identity not in known:
+        name = s.prologue.bind(source, "namespace")
         known[identity] = name, Outside(name, dict, (dict,), identity, "a dict")
-    first, namespace = known[identity]
-    if first != name:
-        s.prologue.require(f"{name} is {first}", "a function has other globals")
+    elif source != known[identity][0] and not s.prologue.knows_globals(source):
+        s.prologue.require(f"{source} is {known[identity][0]}", "a function has other globals")
+    namespace = known[identity][1]
     assert isinstance(namespace, Outside)
     return namespace
 
@@ -182,7 +204,9 @@ def global_slot(s: Builder, module: Outside, name: str, frozen: bool = False) ->
             if frozen and not callable(names[name]) and not isinstance(names[name], ModuleType):
                 s.prologue.require(f"never_changed({module.name}, {name!r})", f"`{name}` changed under @njit code")
             return adopt(s, source, name)
-        s.prologue.guard(NotHidden(module.name, (name,)))
+        if hasattr(builtins, name) and s.prologue.passes("expect_builtins", (module.name,), (repr(name),)):
+            return _from_library(s, "builtins", name, getattr(builtins, name))
+        s.prologue.require(f"{name!r} not in {module.name}", f"there is now a global `{name}`")
         return library_attribute(s, "builtins", name) if hasattr(builtins, name) else UNSET
 
     slot = ("global", module.name, name)

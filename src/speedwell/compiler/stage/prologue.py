@@ -17,11 +17,16 @@ from typing import Any
 from speedwell import runtime
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.types import Type
-from speedwell.compiler.stage.guards import Equals, Guard, SameCode
+from speedwell.compiler.stage.guards import FIELD_CHECKS, Action, Binding, Equals, Expect, Guard, Step, of_class, pooled
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.stamps import stamp_of
 
 RUNTIME_FOLDERS = ["guards", "kernels"]
 """The rules for tensors add theirs, which imports PyTorch."""
+
+
+_AVOIDED = ("module", "torch", "l", "I", "O")
+"""Linters reject the last three."""
 
 
 def runtime_namespace() -> dict[str, Any]:
@@ -39,9 +44,7 @@ def _namespace_of(folders: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _is_reserved(name: str) -> bool:
-    return (
-        name in runtime_namespace() or hasattr(builtins, name) or keyword.iskeyword(name) or name in ("module", "torch")
-    )
+    return name in runtime_namespace() or hasattr(builtins, name) or keyword.iskeyword(name) or name in _AVOIDED
 
 
 def unused_name(stem: str, taken: set[str]) -> str:
@@ -80,12 +83,12 @@ class Prologue:
         self.small: set[str] = set()
         self._namespace = {**runtime_namespace(), "module": module}
         self._namespace |= {self.parameters[name]: value for name, value in arguments.items()}
-        self._steps: list[str | Guard] = []
+        self._steps: list[Step] = []
         self._bound: dict[str, str] = {}
 
     @property
     def lines(self) -> list[str]:
-        return [step if isinstance(step, str) else step.line for step in self._steps]
+        return [step.line for step in pooled(self._steps)]
 
     def ask(self, source: str, otherwise: str) -> Any:
         """What `source` gives, under a guard that it stays so. Only a literal can be the answer."""
@@ -96,13 +99,38 @@ class Prologue:
     def require(self, condition: str, otherwise: str) -> None:
         self.guard(Equals(condition, True, otherwise))
 
+    def expect(self, check: str, settings: tuple[str, ...], subjects: tuple[str, ...] = ()) -> None:
+        self.guard(Expect(check, settings, subjects))
+
+    def passes(self, check: str, settings: tuple[str, ...], subjects: tuple[str, ...] = ()) -> bool:
+        """Guards the usual case, if the captured inputs are that. If they are not, the caller has to `ask` further."""
+        try:
+            self.expect(check, settings, subjects)
+        except Fallback:
+            return False
+        return True
+
+    def guard_again(self, earlier: Guard, stronger: Guard) -> None:
+        """A guard that implies an earlier one takes its place."""
+        self.guard(stronger)
+        if earlier in self._steps:
+            self._steps.remove(stronger)
+            self._steps[self._steps.index(earlier)] = stronger
+
     def code_of(self, name: str) -> CodeType | None:
         """Of a function that the user wrote, under a stamp of its source."""
         if (code := users_code(function := self.example(name))) and (stamp := stamp_of(function)):
-            self.guard(SameCode(name, stamp))
+            is_local = function.__globals__ is self._namespace["module"]
+            same_code = Expect("expect_code", (name, repr(stamp), *["module"] * is_local))
+            self.guard_again(of_class(name, "builtins.function"), same_code)
             if "<locals>" in code.co_qualname:
                 self.ask(f"{name}.__code__.co_freevars", f"`{code.co_qualname}` closes over other variables")
         return code
+
+    def knows_globals(self, source: str) -> bool:
+        """Whether the guard on a function's code has said that `source`, its `__globals__`, is the region's module."""
+        guards = (step for step in self._steps if isinstance(step, Expect) and step.check == "expect_code")
+        return any(source == f"{guard.settings[0]}.__globals__" and guard.settings[2:] for guard in guards)
 
     def example(self, source: str) -> Any:
         """The captured object itself, for the code that converts objects to values, columns or tensors.
@@ -114,16 +142,13 @@ class Prologue:
     def guard(self, guard: Guard) -> None:
         """Raises `Fallback` if even the captured inputs fail it."""
         exec(guard.line, self._namespace)
-        for position, step in enumerate(self._steps):
-            if isinstance(step, Guard) and (both := step.joined(guard)):
-                self._steps[position] = both
-                return
-        self._steps.append(guard)
+        if guard not in self._steps:
+            self._steps.append(guard)
 
     def run(self, line: str) -> None:
-        if line not in self._steps:
+        if Action(line) not in self._steps:
             exec(line, self._namespace)
-            self._steps.append(line)
+            self._steps.append(Action(line))
 
     def bind(self, source: str, stem: str) -> str:
         """A name for the value of `source`."""
@@ -131,9 +156,17 @@ class Prologue:
             return source
         if source not in self._bound:
             name = unused_name(stem, self.taken)
-            self.run(f"{name} = {source}")
+            exec(f"{name} = {source}", self._namespace)
+            self._steps.append(Binding((name,), (source,), self._owner_of(source)))
             self._bound[source] = name
         return self._bound[source]
+
+    def _owner_of(self, source: str) -> str:
+        """What the source reads, if that is a global or a plain attribute, which may be read at any time."""
+        owner, _, field = source.partition(".")
+        if any(Expect(check, (owner,), (repr(field),)) in self._steps for check in FIELD_CHECKS):
+            return owner
+        return "module" if re.fullmatch(r"module\['\w+'\]", source) else ""
 
     def input(self, source: str, stem: str, of: Type, private: bool = False) -> Var:
         """An IR variable for the value of `source`, which the caller has made sure is of this type."""

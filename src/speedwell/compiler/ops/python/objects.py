@@ -18,6 +18,7 @@ from speedwell.compiler.stage.builder import Builder, External, Slot
 from speedwell.compiler.stage.control import branch, read
 from speedwell.compiler.stage.evaluate import Closure, boolean, lifted, truth
 from speedwell.compiler.stage.functions import call
+from speedwell.compiler.stage.guards import named
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, global_slot, library_attribute, member_kind, namespace_of
 from speedwell.compiler.stage.prologue import users_code
 from speedwell.compiler.stage.rules import ENTER, apply, attempt, rule, rules_for
@@ -45,14 +46,17 @@ from speedwell.compiler.stage.values import (
 
 def _adopt_callable(s: Builder, name: str, sample: Any, label: str) -> Value | None:
     if type(sample) is MethodType and (users_code(sample.__func__)):
-        s.prologue.require(f"type({name}) is MethodType", f"`{label}` is no longer a method")
+        if known := s.adopted.by_identity.get(id(sample.__self__)):
+            s.prologue.expect("expect_methods", (known[0],), named(name))
+            return Partial(adopt(s, f"{name}.__func__", label), (known[1],))
+        s.prologue.expect("expect_type", ("MethodType",), named(name))
         return Partial(adopt(s, f"{name}.__func__", label), (adopt(s, f"{name}.__self__", f"{label}_self"),))
     if type(sample) is functools.partial:
         shape = f"len({name}.args) == {len(sample.args)} and list({name}.keywords) == {list(sample.keywords)!r}"
         s.prologue.require(f"type({name}) is functools.partial and {shape}", f"`{label}` has changed")
         args = tuple(adopt(s, f"{name}.args[{at}]", f"{label}_{at}") for at in range(len(sample.args)))
-        named = tuple((key, adopt(s, f"{name}.keywords[{key!r}]", key)) for key in sample.keywords)
-        return Partial(adopt(s, f"{name}.func", label), args, named)
+        keywords = tuple((key, adopt(s, f"{name}.keywords[{key!r}]", key)) for key in sample.keywords)
+        return Partial(adopt(s, f"{name}.func", label), args, keywords)
     if type(sample) is slice:
         s.prologue.require(f"type({name}) is slice", f"`{label}` is no longer a slice")
         return Slice(*(adopt(s, f"{name}.{part}", f"{label}_{part}") for part in ("start", "stop", "step")))
@@ -122,7 +126,7 @@ def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
     source = f"{owner.name}.{name}"
     if not name.isidentifier() or keyword.iskeyword(name):
         s.refuse(f"the attribute {name!r} is no identifier")
-    s.prologue.require(f"is_plain_attribute({owner.name}, {name!r})", f"`{source}` is computed by code")
+    s.prologue.expect("expect_fields", (owner.name,), (repr(name),))
     note_container(s, owner.name)
 
     def load() -> Value:
@@ -136,8 +140,14 @@ def _attribute_slot(s: Builder, owner: Outside, name: str) -> Slot:
     return slot
 
 
+def _is_field(s: Builder, owner: Outside, name: str) -> bool:
+    return s.prologue.passes("expect_fields", (owner.name,), (repr(name),)) or s.prologue.ask(
+        f"is_plain_attribute({owner.name}, {name!r})", f"`{owner.name}.{name}` has changed"
+    )
+
+
 def attribute_of(s: Builder, owner: Outside, name: str) -> Value:
-    if not s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{owner.name}.{name}` has changed"):
+    if not _is_field(s, owner, name):
         if owner.cls is Own and member_kind(s, f"type({owner.name})", name) == "property":
             return call(s, adopt(s, f"member_of(type({owner.name}), {name!r}).fget", name), owner)
         if owner.cls is not Own:
@@ -160,12 +170,12 @@ def _set_attribute(s: Builder, owner: Outside, key: Value, value: Value) -> Valu
         s.refuse(f"it assigns `{name}` on a class")
     if owner.cls.__module__ == "logging":
         s.refuse(f"it assigns `.{name}` of {owner.describe()}, which may switch a log on")
-    if owner.cls is Own and not s.prologue.ask(f"is_plain_attribute({owner.name}, {name!r})", f"`{name}` has changed"):
+    if owner.cls is Own and not _is_field(s, owner, name):
         if member_kind(s, cls := f"type({owner.name})", name) == "property":
             return set_property(s, cls, name, owner, value)
     slot = _attribute_slot(s, owner, name)
     if not owner.is_a(ModuleType):
-        s.prologue.require(f"is_settable({owner.name}, {name!r})", f"assigning `{name}` runs code")
+        s.prologue.expect("expect_settable", (owner.name,), (repr(name),))
     s.state[slot] = value.kept(s)
     s.name(value, name)
     return NONE

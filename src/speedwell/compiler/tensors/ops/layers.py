@@ -16,6 +16,7 @@ from speedwell.compiler.ops.core.arithmetic import index_of, position_in
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.evaluate import NEW_LIST
 from speedwell.compiler.stage.functions import call
+from speedwell.compiler.stage.guards import named
 from speedwell.compiler.stage.outside import ADOPTERS, adopt, member_kind
 from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.stage.rules import OTHER_FUNCTION, apply
@@ -72,12 +73,11 @@ def _adopt(s: Builder, name: str, sample: Any, label: str) -> Value | None:
         s.refuse(f"`{label}` is no plain tensor of real numbers")
     floats = sample.is_floating_point()
     grad = floats and torch.is_grad_enabled() and (sample.requires_grad or ("all gradients", None) in s.demands)
-    s.prologue.require(f"is_tensor({name}, {sample.dtype}, {sample.ndim})", f"`{label}` has another dtype or rank")
+    s.prologue.expect("expect_tensors", (str(sample.dtype), str(sample.ndim)), named(name))
     if floats and not grad:
-        s.prologue.require(f"not is_tracked({name})", f"`{label}` now needs gradients")
-    if s.notes(TensorNotes).first_device(f"{name}.device") != f"{name}.device" and sample.ndim:
-        s.prologue.require(f"{name}.device == {device_of(s).var.name}", f"`{label}` is on another device")
-    s.prologue.require(f"not torch.is_autocast_enabled({device_of(s).var.name}.type)", "autocast is on")
+        s.prologue.expect("expect_no_gradients", (), named(name))
+    is_another = s.notes(TensorNotes).first_device(f"{name}.device") != f"{name}.device" and sample.ndim
+    s.prologue.expect("expect_on", (device_of(s).var.name,), named(name) if is_another else ())
     return Tensor(s.prologue.input(name, label, TensorType(sample.dtype, sample.ndim, grad, sample=sample.detach())))
 
 
@@ -116,13 +116,21 @@ def _has_own_forward(s: Builder, module: Outside) -> bool:
     return bool(s.prologue.ask(own, f"`{module.name}` has another `forward`"))
 
 
+def _is_pure(s: Builder, module: Outside) -> bool:
+    return s.prologue.passes("expect_pure_layers", (), named(module.name))
+
+
 def _setting(s: Builder, module: Outside, name: str) -> Any:
+    if name in ("inplace", "return_indices") and _is_pure(s, module):
+        return False
     return s.prologue.ask(f"getattr({module.name}, {name!r}, None)", f"`{module.name}` has another `{name}`")
 
 
 @tensor_rule(getattr, on=Outside)
 def _attribute(s: Builder, owner: Outside, key: Static) -> Value | None:
     """A module finds its parameters through `__getattr__`, which is known to do nothing else."""
+    if _is_module(owner) and s.prologue.passes("expect_parts", (owner.name,), (repr(key.value),)):
+        return adopt(s, f"{owner.name}.{key.value}", key.value)
     if not _is_module(owner) or not _inherits(s, owner, "__getattr__"):
         return None
     name, changed = key.value, f"`{owner.name}.{key.value}` has changed"
@@ -133,8 +141,7 @@ def _attribute(s: Builder, owner: Outside, key: Static) -> Value | None:
         if name == "forward" and not _has_own_forward(s, owner):
             return Partial(Static(_forward), (owner,))
         s.refuse(f"`.{name}()` of a module has no compiled form")
-    s.prologue.require(f"is_module_attribute({owner.name}, {name!r})", f"`{name}` is computed by code")
-    return adopt(s, f"{owner.name}.{name}", name)
+    s.refuse(f"`{name}` is computed by code")
 
 
 @tensor_rule(setattr, on=Outside, raw=True)
@@ -169,7 +176,13 @@ for _function in (iter, len):
 
 @tensor_rule(operator.call, on=Outside)
 def _call(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> Value | None:
-    if not _is_module(module) or not _inherits(s, module, "__call__"):
+    if not _is_module(module):
+        return None
+    if s.prologue.passes("expect_no_hooks", (), named(module.name)):
+        return call(s, adopt(s, f"{module.name}.forward", "forward"), *args, **keywords)
+    if _is_pure(s, module):
+        return _layer(s, module, *args, **keywords)
+    if not _inherits(s, module, "__call__"):
         return None
     if not s.prologue.ask(f"has_no_hooks({module.name})", f"`{module.name}` has hooks"):
         s.refuse(f"`{module.name}` has hooks, which would run less often")
@@ -192,15 +205,17 @@ def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> V
         for child in children.items:
             result = call(s, child, result)
         return result
-    if not s.prologue.ask(f"is_pure_layer({module.name})", f"`{module.name}` has changed mode"):
+    if not _is_pure(s, module) and not s.prologue.ask(
+        f"is_pure_layer({module.name})", f"`{module.name}` has changed mode"
+    ):
         kind = module.describe() + " in training mode" * _setting(s, module, "training")
         s.refuse(f"`{module.name}` is {kind}, which may draw random numbers or change its own state")
     first = args[0] if args else None
     if module.is_a(_IDLE):
         return first
     if module.cls in LOSS_LAYERS:
-        function, options = LOSS_LAYERS[module.cls]
-        return apply(s, function, *args, **keywords, **{key: adopt(s, f"{module.name}.{key}", key) for key in options})
+        function, settings = LOSS_LAYERS[module.cls]
+        return apply(s, function, *args, **keywords, **{key: adopt(s, f"{module.name}.{key}", key) for key in settings})
     in_place = bool(_setting(s, module, "inplace"))
     if in_place:
         if not isinstance(first, Tensor) or not first.stored.owned or first.picks:
@@ -209,11 +224,11 @@ def _layer(s: Builder, module: Outside, /, *args: Value, **keywords: Value) -> V
     layer = Handle(s.prologue.input(module.name, module.name, Opaque("layer")))
     *given, callee = map(spelling.of, (*args, layer))
     assert isinstance(callee, Operand)
-    named = {name: spelling.of(value) for name, value in keywords.items()}
+    options = {name: spelling.of(value) for name, value in keywords.items()}
     if in_place:
         given[0] = Method("clone")(given[0])
     learns = records_gradients(s)
-    formula = callee(*given, **named) if learns else Support("without_grad")(callee, *given, **named)
+    formula = callee(*given, **options) if learns else Support("without_grad")(callee, *given, **options)
     family, axes = _family(s, module, first) if len(args) + len(keywords) == 1 else (Family.OTHER, ())
     detail = 1 if family == Family.ROWS else None
     result = operate(
