@@ -97,15 +97,38 @@ class Lines:
     last: int
 
 
+Span = tuple[int, int, int, int]
+"""A first line and column, and a last line and column, as `ast` counts them."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Plain code that takes the place of a region's statements, or of a `span` near it."""
+
+    code: str
+    span: Span | None = None
+    imports: tuple[str, ...] = ()
+    definitions: str = ""
+    """They go at the top level, above the region."""
+    checked: tuple[str, ...] = ()
+    """The conditions of its `assert`s."""
+    proved: tuple[str, ...] = ()
+
+    @property
+    def added_lines(self) -> int:
+        blank = 2 * bool(self.definitions)
+        return len(self.code.splitlines()) + len(self.imports) + len(self.definitions.splitlines()) + blank
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One way to make a region faster.
 
     `code` defines `def <entry>(module, <inputs>)`, where `module` is the user's global namespace, and any
     kernels that it needs, all named `<entry>_...`. The entry gives a tuple: the outputs of a run (`(None,)`
-    if there are none), or `(value,)`. To decline it raises `runtime.dispatch.Fallback(reason)`. Whatever
+    if there are none), or `(value,)`. To decline it raises `Fallback(reason)`. Whatever
     it raises, it first leaves everything as it found it, and the original then runs. The code has no imports:
-    it mentions names from `speedwell.runtime`, which are copied in beside it.
+    it mentions names from `speedwell.runtime`, which the fast module imports.
     """
 
     region: Region
@@ -135,15 +158,13 @@ class Candidate:
     prints: bool = False
     fails_late: bool = False
     """Whether it may decline from inside a loop."""
+    rewrite: Rewrite | None = None
+    """For `fix --rewrite`. If that replaces statements, `code` only defines the global names that they use."""
 
     @property
     def is_awaited(self) -> bool:
         """Whether somebody would miss what a long call has done so far."""
         return self.prints or self.region.outlives_interrupts
-
-
-Span = tuple[int, int, int, int]
-"""A first line and column, and a last line and column, as `ast` counts them."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,22 @@
 
 from dataclasses import replace
 
+import pytest
+
 from speedwell.candidate import Candidate, Grade, Refusal
 from speedwell.fixing.child.hot_regions import first_offers, recursion_in
 from speedwell.fixing.child.search import Search
 from speedwell.fixing.events import Examined, Usage, Verified
 from speedwell.fixing.heat import Heat
-from speedwell.fixing.plans import Pick, best_plan, first_picks, let_down_by, safer_plans, without_idle_numba
+from speedwell.fixing.plans import (
+    Pick,
+    best_plan,
+    first_picks,
+    let_down_by,
+    safer_plans,
+    with_shorter_code,
+    without_idle_numba,
+)
 from speedwell.observe.regions import blocks_of
 from speedwell.observe.sampler import Profile, Stack, StackFrame
 
@@ -84,6 +94,51 @@ def test_a_helper_whose_calls_are_brief_gives_way_to_the_loop_of_one_of_its_call
         return {(2, 2): 4.0, (5, 7): 100.0}.get(lines, lines[0])
 
     assert explore(stacks, compiler)[1] == [(2, 2, "tail"), (5, 7, "run")]
+
+
+CALLER = """\
+def loss(batch):
+    for row in batch:
+        total += row
+    return total
+def train(seed):
+    rng = default_rng(seed)
+    table = zeros(9)
+    for epoch in range(9):
+        table[epoch] = loss(rng.random(9))
+        spread(table)
+    return table
+train(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("outside", "asked", "chosen"),
+    [(0.01, [(2, 4)], (2, 4)), (0.06, [(2, 4), (7, 11)], (7, 11)), (5, [(2, 4), (7, 11)], (7, 11))],
+)
+def test_the_slow_function_comes_first_and_its_caller_only_for_a_quarter_more(monkeypatch, outside, asked, chosen):
+    """The caller's region takes in the array that it fills, and not the random generator."""
+    monkeypatch.setitem(globals(), "TEXT", CALLER)
+    monkeypatch.setitem(globals(), "ARRIVALS", {7: 1})
+    stacks = [stack(10, ("train", 9), ("loss", 3)), stack(outside / 2, ("train", 9)), stack(outside / 2, ("train", 10))]
+    got = explore(stacks, lambda lines, _: 100.0 if lines in [(2, 4), (7, 11)] else lines[0])
+    assert [lines for lines in got[0] if lines in [(2, 4), (7, 11)]] == asked and got[1] == [(*chosen, "tail")]
+
+
+def test_numpy_wins_within_a_quarter_and_shorter_code_within_less():
+    heat = Heat(Profile((stack(10.0, ("train", 7)), stack(1.0, ("train", 8))), {}, frozenset()))
+    region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region
+
+    def chosen(needs, speedup):
+        rivals = [("long" * 9, ("numba",), 100.0), ("short", needs, speedup)]
+        passed = [
+            Verified(Candidate(region, "", c, "", "", Grade.IDENTICAL, needs=n), s, 0, 1, 1, 8) for c, n, s in rivals
+        ]
+        plan = with_shorter_code((Pick(Examined(region, {0: 1}, 0, 1, tuple(passed)), passed[0]),), heat)
+        return without_idle_numba(plan, heat)[0].verified.candidate.code[:5]
+
+    assert [chosen((), 30.0), chosen((), 15.0)] == ["short", "longl"]
+    assert [chosen(("numba",), 70.0), chosen(("numba",), 30.0)] == ["short", "longl"]
 
 
 def test_backward_is_charged_to_the_code_that_built_the_graph():

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--patch", type=FILE, default="speedwell.patch", show_default=True, help="Where to write the patch.")
 @click.option("--json", "json_file", type=FILE, help="Also write the result as JSON.")
 @options.html
+@click.option("--rewrite", is_flag=True, help="Replace the slow lines with plain code: no guard and no other file.")
 @click.option("--exact", is_flag=True, help="Allow only rewrites whose results are the same in every bit.")
 @click.option("--ignore-startup", is_flag=True, help="Leave imports out of the timing, for a short run of a long job.")
 @click.option("--budget", type=POSITIVE, metavar="SECONDS", help="Stop each run after this long.")
@@ -38,6 +40,7 @@ def fix(
     patch: Path,
     json_file: Path | None,
     html_file: Path | None,
+    rewrite: bool,
     exact: bool,
     ignore_startup: bool,
     budget: float | None,
@@ -51,7 +54,7 @@ def fix(
     The program runs several times. Everything after SCRIPT or MODULE is passed to it.
     """
     from speedwell.fixing.pipeline import fix_program
-    from speedwell.fixing.settings import Settings, with_project_settings
+    from speedwell.fixing.settings import REWRITERS, Settings, with_project_settings
     from speedwell.observe.target import program_from
     from speedwell.patch.edits import apply_edits, is_support
     from speedwell.report.fix_summary import as_json, print_summary
@@ -61,6 +64,8 @@ def fix(
     if "" in only + skip:
         raise UserError("--only and --skip need a name")
     settings = with_project_settings(Settings(budget, exact, ignore_startup, only, skip, capture_limit), Path.cwd())
+    if rewrite:
+        settings = replace(settings, rewrite=True, proposers=tuple(REWRITERS))
     check_destinations({"--patch": patch, "--json": json_file, "--html": html_file})
     options.exit_on_polite_kill()
     with Progress(yes, "speedwell runs your program several times. It changes no source without --apply.") as progress:
@@ -68,12 +73,14 @@ def fix(
 
     next_step = "The patch in place is up to date." if result.changes else ""
     if result.edits:
-        next_step = _write_patch(result, patch)
+        command = _write_patch(result, patch)
+        next_step = f"Wrote {patch}. Apply it with `{command}`."
         if apply:
             apply_edits(result.edits)
             names = ", ".join(os.path.relpath(edit.path) for edit in result.edits if not is_support(edit))
             shared = ", with support code in _speedwell" * any(is_support(e) and bool(e.after) for e in result.edits)
-            next_step = f"Applied to {names}{shared}. `speedwell undo` takes it out."
+            undoing = f"{command} --reverse" if rewrite else "speedwell undo"
+            next_step = f"Applied to {names}{shared}. `{undoing}` takes it out."
     if json_file:
         write(json_file, as_json(result, str(patch) if result.edits else None, apply and bool(result.edits)))
     if html_file:
@@ -84,10 +91,10 @@ def fix(
 
 
 def _write_patch(result: "FixResult", patch: Path) -> str:
-    """Gives the advice on how to apply it."""
+    """Gives the command that applies it."""
     from speedwell.patch.edits import unified_diff
 
     here, root = Path.cwd().resolve(), result.root
     write(patch, unified_diff(result.edits, root))
     command = ["git", "apply", str(patch)] if root == here else ["git", "-C", str(root), "apply", str(patch.resolve())]
-    return f"Wrote {patch}. Apply it with `{shlex.join(command)}`."
+    return shlex.join(command)

@@ -14,6 +14,7 @@ from speedwell.patch.assemble import patch_file
 from speedwell.patch.edits import Edit, contents
 from speedwell.patch.guards import remove_guards
 from speedwell.patch.installed import fast_files_of, health_of, removal_of
+from speedwell.patch.rewriting.splicing import rewritten
 from speedwell.patch.source import Source
 from speedwell.patch.support_folder import support_edits
 
@@ -56,6 +57,11 @@ class Files:
             if path in by_file:
                 if path in self._changed or contents(Path(path)) != source.data:
                     raise UserError(f"{path} changed while speedwell was working, so no file was touched")
+                if by_file[path][0].rewrite:
+                    texts[path] = rewritten(self.plain[path], by_file[path])
+                    edits.append(Edit(Path(path), source.data, replace(source, text=texts[path]).data))
+                    edits += removal_of(Path(path))[1:]
+                    continue
                 patched = patch_file(path, self.plain[path], by_file[path], self.modules[path])
                 fast, texts[path] = Path(patched.fast_path), patched.text
                 stand_in = folder / str(len(added)) / fast.name

@@ -14,6 +14,8 @@ Cover = dict[int, int]
 
 LEAST_SHARE = 0.004
 """Of the time, for a region to count. It is so low because what is left after a hundredfold gain is all there is."""
+WIDENING_GAIN = 1.25
+"""What the whole program must gain for a patch to move out to a caller, or to need Numba."""
 _BACKWARD = ("torch._tensor.Tensor.backward", "torch.autograd.backward", "torch.autograd.grad")
 _BUILDS_NO_GRAPH = ("torch.optim", "torch.utils.data", *_BACKWARD)
 

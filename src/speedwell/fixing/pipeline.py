@@ -16,12 +16,14 @@ from speedwell.fixing.events import Examined, Finished, Step
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.left_alone import left_alone
 from speedwell.fixing.plans import (
+    NUMBA_LOADING_SECONDS,
     Plan,
     best_plan,
     first_picks,
     let_down_by,
     predicted_seconds,
     safer_plans,
+    with_shorter_code,
     without_idle_numba,
     without_numba,
 )
@@ -136,7 +138,7 @@ class _Fixer:
             result,
             measured=measured,
             findings=diagnose(measured),
-            changes=changes_of(plan, heat, measured),
+            changes=changes_of(plan, heat, measured, files.plain),
             timing=attempt.timing,
             left_alone=left_alone(examined, plan, heat, measured, self.wrong),
             rejected=tuple(
@@ -158,9 +160,9 @@ class _Fixer:
 
     def _search(self, files: Files, profile: Profile, heat: Heat, seconds: float, settled: list[Examined]) -> _Attempt:
         examined = self._examine(files, profile, heat, seconds, settled)
-        plan = best_plan(first_picks(examined, heat), heat)
-        if "numba" not in profile.packages and not self.settings.ignore_startup:
-            plan = without_idle_numba(plan, heat)
+        plan = with_shorter_code(best_plan(first_picks(examined, heat), heat), heat)
+        if "numba" not in profile.packages:
+            plan = without_idle_numba(plan, heat, 0.0 if self.settings.ignore_startup else NUMBA_LOADING_SECONDS)
         return _Attempt(examined, plan)
 
     def _examine(
@@ -256,5 +258,5 @@ class _Fixer:
                 )
                 # Loading Numba costs more than a small kernel saves, but the rest may pay without it.
                 light = without_numba(plan)
-                queue = [light] if 0 < len(light) < len(plan) else []
+                queue = [light] if light and light != plan else []
         return result

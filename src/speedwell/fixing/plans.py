@@ -7,11 +7,14 @@ from typing import Any
 
 from speedwell.candidate import Grade, Refusal, Region
 from speedwell.fixing.events import Examined, Usage, Verified
-from speedwell.fixing.heat import Heat
+from speedwell.fixing.heat import WIDENING_GAIN, Heat
 from speedwell.observe.regions import last_line
+from speedwell.patch.rewriting.statements import MOST_LINES
 
 _MOST_RETRIES = 3
-_NUMBA_LOADING_SECONDS = 0.4
+NUMBA_LOADING_SECONDS = 0.08
+_LEAST_SAVING = 1.03
+_COST_OF_BREVITY = 1.08
 _COSTLY_SHARE = 0.2
 _COST_OF_HANDING_OVER, _COST_OF_LIVE_OUTPUT = 1.1, 2.0
 
@@ -47,27 +50,61 @@ def predicted_seconds(plan: Plan, heat: Heat) -> float:
 
 
 def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
-    """Drop picks for as long as two overlap in the source, or one adds nothing to the rest."""
+    """Drop picks for as long as two overlap in the source, or one adds little to the rest."""
     plan = tuple(picks)
+    for caller in sorted(picks, key=lambda pick: min(pick.examined.cover.values())):
+        if any(_calls(caller, pick) for pick in plan):
+            narrower = _without(plan, caller)
+            plan = (
+                narrower if predicted_seconds(narrower, heat) < WIDENING_GAIN * predicted_seconds(plan, heat) else plan
+            )
     while plan:
         clashing = [a for a in plan if any(a is not b and _overlap(a.examined.region, b.examined.region) for b in plan)]
         smaller = min((_without(plan, pick) for pick in clashing or plan), key=lambda p: predicted_seconds(p, heat))
-        if not clashing and predicted_seconds(smaller, heat) > 1.01 * predicted_seconds(plan, heat):
+        rewrites = [rewrite for pick in plan if (rewrite := pick.verified.candidate.rewrite)]
+        must_shrink = clashing or sum(rewrite.added_lines for rewrite in rewrites) > MOST_LINES
+        if not must_shrink and predicted_seconds(smaller, heat) > _LEAST_SAVING * predicted_seconds(plan, heat):
             break
         plan = smaller
     return plan
 
 
+def _calls(caller: Pick, other: Pick) -> bool:
+    outer = caller.examined.cover
+    return any(depth > outer.get(number, depth) for number, depth in other.examined.cover.items())
+
+
+def with_shorter_code(plan: Plan, heat: Heat) -> Plan:
+    """Each region gets its shortest candidate that costs the whole program next to nothing."""
+    allowed = _COST_OF_BREVITY * predicted_seconds(plan, heat)
+    for at, pick in enumerate(plan):
+        chosen = pick.verified.candidate
+        rivals = (
+            each
+            for each in pick.examined.passed
+            if each.candidate.needs == chosen.needs and len(each.candidate.code) < 0.8 * len(chosen.code)
+            if each.candidate.grade in (chosen.grade, Grade.IDENTICAL)
+        )
+        shortest_first = sorted(rivals, key=lambda each: len(each.candidate.code))
+        plans = ((*plan[:at], Pick(pick.examined, each), *plan[at + 1 :]) for each in shortest_first)
+        plan = next((each for each in plans if predicted_seconds(each, heat) <= allowed), plan)
+    return plan
+
+
 def without_numba(plan: Plan) -> Plan:
-    return tuple(pick for pick in plan if not pick.verified.candidate.needs)
+    """With plain NumPy in place of each kernel that has such a rival, and without the others."""
+    picks = []
+    for pick in plan:
+        light = (each for each in (pick.verified, *pick.examined.passed) if not each.candidate.needs)
+        picks += [pick if each is pick.verified else Pick(pick.examined, each) for each in islice(light, 1)]
+    return tuple(picks)
 
 
-def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
-    """Beside rewrites that need no Numba, kernels must pay for loading it, or else would in a longer run."""
+def without_idle_numba(plan: Plan, heat: Heat, loading: float = NUMBA_LOADING_SECONDS) -> Plan:
+    """Beside rewrites that need no Numba, kernels must pay for that need, and for being loaded."""
     light = without_numba(plan)
-    rest = predicted_seconds(light, heat)
-    saving = rest - predicted_seconds(plan, heat)
-    return light if light and saving < min(_NUMBA_LOADING_SECONDS, rest / 4) else plan
+    is_near = predicted_seconds(light, heat) <= WIDENING_GAIN * (predicted_seconds(plan, heat) + loading)
+    return light if light and is_near else plan
 
 
 def first_picks(examined: Sequence[Examined], heat: Heat) -> list[Pick]:
@@ -114,7 +151,7 @@ def let_down_by(plan: Plan, usage: Sequence[Usage], heat: Heat, saved: float) ->
     Those calls may have been tiny ones, so the seconds that the whole run `saved` must bear the cost out.
     """
     left = predicted_seconds(plan, heat)
-    loading = 0.0 if without_numba(plan) == plan else _NUMBA_LOADING_SECONDS
+    loading = 0.0 if without_numba(plan) == plan else NUMBA_LOADING_SECONDS
     missing = heat.total - left - saved - loading
     found = {}
     for pick, use in ((p, u) for p in plan for u in usage if u.fallbacks and u.entry == p.verified.candidate.entry):

@@ -2,16 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from speedwell.candidate import Rewrite
 from speedwell.fixing.confirm import Timing
 from speedwell.fixing.events import Examined
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.left_alone import LeftAlone
 from speedwell.fixing.plans import Plan, owners
 from speedwell.patch.edits import Edit
+from speedwell.patch.heart import before_and_after, heart_of
 from speedwell.profiling.diagnose import diagnose
 from speedwell.profiling.diagnose.finding import Finding
 from speedwell.profiling.measurement import Measurement
@@ -37,6 +39,14 @@ class Change:
     needs: tuple[str, ...]
     assumptions: tuple[str, ...]
     caveats: tuple[str, ...]
+    before: str = ""
+    """The region's own lines."""
+    heart: str = ""
+    """The few lines that show the idea of the change."""
+    after: str = ""
+    checked: tuple[str, ...] = ()
+    proved: tuple[str, ...] = ()
+    """For a rewrite: the assumptions that it asserts, and those that the source shows."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +71,14 @@ class FixResult:
         return Path(os.path.commonpath([Path.cwd().resolve(), *(edit.path.parent for edit in self.edits)]))
 
 
-def changes_of(plan: Plan, heat: Heat, measured: Measurement) -> tuple[Change, ...]:
+def changes_of(plan: Plan, heat: Heat, measured: Measurement, texts: Mapping[str, str]) -> tuple[Change, ...]:
     findings = diagnose(measured, least_share=0)
     owned = owners(plan)
     changes = []
     for pick in plan:
         verified, candidate, region = pick.verified, pick.verified.candidate, pick.examined.region
+        rewrite = candidate.rewrite or Rewrite("")
+        before, after = before_and_after(candidate, texts[region.path])
         changes.append(
             Change(
                 path=os.path.relpath(region.path),
@@ -85,6 +97,11 @@ def changes_of(plan: Plan, heat: Heat, measured: Measurement) -> tuple[Change, .
                 needs=candidate.needs,
                 assumptions=candidate.assumptions,
                 caveats=candidate.caveats,
+                before=before,
+                heart=after if rewrite.span else heart_of(candidate),
+                after=after,
+                checked=rewrite.checked,
+                proved=rewrite.proved,
             )
         )
     return tuple(sorted(changes, key=lambda change: -change.share))
@@ -98,8 +115,16 @@ def _explained(examined: Examined, heat: Heat, findings: Sequence[Finding]) -> s
         for number, depth in examined.cover.items()
         for frame in heat.stacks[number].frames[depth + 1 :]
     }
+    # The cost of a loader lies in the loops over it, wherever those are.
+    waiting = {
+        (os.path.relpath(frame.path), frame.line)
+        for number, depth in examined.cover.items()
+        for frame in heat.stacks[number].frames[depth : depth + 1]
+    }
     for found in findings:
-        inside = found.path == os.path.relpath(region.path) and region.first_line <= found.line <= region.last_line
+        inside = (found.path, found.line) in waiting or (
+            found.path == os.path.relpath(region.path) and region.first_line <= found.line <= region.last_line
+        )
         if found.fixable and (inside or (found.path, found.function) in called):
             if found.seconds < heat.of(examined.cover) / 4:
                 break

@@ -13,7 +13,10 @@ FEEDING = "speedwell.recipes.feeding:propose"
 REUSE = "speedwell.recipes.reuse:propose"
 KERNELS = "speedwell.compiler.kernels.propose:propose"
 OBJECTS = "speedwell.compiler.heap.propose:propose"
+ARRAYS = "speedwell.compiler.arrays.propose:propose"
 PROPOSERS = (BATCHER, KERNELS, OBJECTS, SOLVERS, FEEDING, REUSE)
+REWRITERS = {BATCHER: f"{BATCHER}_plain", KERNELS: f"{KERNELS}_plain", ARRAYS: f"{ARRAYS}_plain", FEEDING: FEEDING}
+"""Those that `--rewrite` asks, and the function that gives the plain form of each."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Settings:
     """Each a `candidate.Proposer` as `module:function`. Imported in the program's process, once it has ended."""
     patience: float = 90
     """The seconds beyond the original's time, compiling included, after which a candidate counts as hung."""
+    rewrite: bool = False
 
     def skips(self, path: str, function: str) -> bool:
         return any(_matches(pattern, path, function) for pattern in self.skip)

@@ -37,7 +37,7 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
     """`text` with each candidate's region under a guard that calls into `module`. The regions must not overlap."""
     lines = split_lines(text)
     tree = ast.parse(text)
-    newline = next((line[len(line.rstrip("\r\n")) :] for line in lines if line[-1] in "\r\n"), "\n")
+    newline = newline_of(lines)
     in_strings = _lines_in_strings(tree)
     places = {(node.lineno, node.col_offset): (block, node) for block in blocks_of("", text) for node in block.body}
     result = unused_name("_fast", text)
@@ -49,8 +49,8 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
         if region.kind == "trips":
             assert isinstance(statement, Loop)
             taken += " " + (trips := unused_name("_trips", taken))
-            inner = _indent_of(lines[first_line(statement.body[0]) - 1])
-            head = _trips_guard(candidate, block, statement, module, result, trips, _indent_step(lines, tree, inner))
+            inner = indent_of(lines[first_line(statement.body[0]) - 1])
+            head = _trips_guard(candidate, block, statement, module, result, trips, indent_step(lines, tree, inner))
             lines.insert(first_line(statement.body[0]) - 1, "".join(inner + line + newline for line in head))
             if isinstance(statement, ast.For):
                 _surround(lines, statement.iter, f"({trips} := {module}.trips_over(", "))")
@@ -60,8 +60,8 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
         if region.kind == "expression":
             _surround(lines, region.body[0], f"({call} or [", "])[0]")
             continue
-        indent = _indent_of(lines[region.first_line - 1])
-        step = _indent_step(lines, tree, indent)
+        indent = indent_of(lines[region.first_line - 1])
+        step = indent_step(lines, tree, indent)
         if region.kind == "tail":
             head = [f"if {result} := {call}:", f"{step}return {result}[0]"]
         elif not region.outputs:
@@ -75,7 +75,7 @@ def add_guards(text: str, candidates: Sequence[Candidate], module: str, imports:
                     lines[index] = indent + step + lines[index][len(indent) :]
         lines.insert(region.first_line - 1, "".join(indent + line + newline for line in head))
     first = min(candidate.region.first_line for candidate in candidates)
-    lines.insert(_place_for_import(tree, first), "".join(line + newline for line in imports))
+    lines.insert(place_for_import(tree, first), "".join(line + newline for line in imports))
     return "".join(lines)
 
 
@@ -111,15 +111,19 @@ def _always_assigned(body: Sequence[ast.stmt]) -> set[str]:
     return names_bound([target for node in body if isinstance(node, ast.Assign) for target in node.targets])
 
 
-def _indent_of(line: str) -> str:
+def newline_of(lines: Sequence[str]) -> str:
+    return next((line[len(line.rstrip("\r\n")) :] for line in lines if line[-1] in "\r\n"), "\n")
+
+
+def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _indent_step(lines: Sequence[str], tree: ast.Module, indent: str) -> str:
+def indent_step(lines: Sequence[str], tree: ast.Module, indent: str) -> str:
     """The file's own step, as its first indented block has it."""
     if "\t" in indent:
         return "\t"
-    steps = (_indent_of(lines[node.body[0].lineno - 1]) for node in tree.body if hasattr(node, "body"))
+    steps = (indent_of(lines[node.body[0].lineno - 1]) for node in tree.body if hasattr(node, "body"))
     return next((step for step in steps if step and not (indent and "\t" in step)), "    ")
 
 
@@ -129,17 +133,17 @@ def _lines_in_strings(tree: ast.Module) -> set[int]:
     return {index for node in strings for index in range(node.lineno, last_line(node))}
 
 
-def _cut(line: str, column: int) -> tuple[str, str]:
+def cut_at(line: str, column: int) -> tuple[str, str]:
     """`ast` counts columns in bytes of UTF-8."""
     return line.encode()[:column].decode(), line.encode()[column:].decode()
 
 
 def _surround(lines: list[str], node: Any, before: str, after: str) -> None:
-    lines[node.end_lineno - 1] = after.join(_cut(lines[node.end_lineno - 1], node.end_col_offset))
-    lines[node.lineno - 1] = before.join(_cut(lines[node.lineno - 1], node.col_offset))
+    lines[node.end_lineno - 1] = after.join(cut_at(lines[node.end_lineno - 1], node.end_col_offset))
+    lines[node.lineno - 1] = before.join(cut_at(lines[node.lineno - 1], node.col_offset))
 
 
-def _place_for_import(tree: ast.Module, first_guard: int) -> int:
+def place_for_import(tree: ast.Module, first_guard: int) -> int:
     """After the user's own imports, so that settings made before those, such as thread counts, still come first."""
     place = None
     for previous, node in zip([None, *tree.body], tree.body, strict=False):
@@ -199,7 +203,7 @@ def _without(text: str, guard: Any) -> str:
         original: Any = watched_iterable(guard) or guard.value.values[1].elts[0]  # type: ignore[attr-defined]
 
         def offset(line: Any, column: Any) -> int:
-            return sum(map(len, lines[: line - 1])) + len(_cut(lines[line - 1], column)[0])
+            return sum(map(len, lines[: line - 1])) + len(cut_at(lines[line - 1], column)[0])
 
         kept = text[offset(original.lineno, original.col_offset) : offset(original.end_lineno, original.end_col_offset)]
         start, end = offset(guard.lineno, guard.col_offset), offset(guard.end_lineno, guard.end_col_offset)
@@ -211,7 +215,7 @@ def _without(text: str, guard: Any) -> str:
         return "".join(lines[: guard.lineno - 1] + lines[guard.end_lineno :])
     search_from = last_line(guard.body[-1]) if guard.orelse else last_line(guard.test) - 1
     head_end = next(i for i in range(search_from, len(lines)) if lines[i].partition("#")[0].rstrip().endswith(":")) + 1
-    outer, inner = _indent_of(lines[guard.lineno - 1]), _indent_of(lines[body[0].lineno - 1])
+    outer, inner = indent_of(lines[guard.lineno - 1]), indent_of(lines[body[0].lineno - 1])
     in_strings = _lines_in_strings(ast.parse(text))
     for index in range(head_end, guard.end_lineno):
         if lines[index].strip() and lines[index].startswith(inner) and index not in in_strings:

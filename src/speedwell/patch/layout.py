@@ -11,14 +11,14 @@ _OPERATORS = {"or": 1, "and": 2, "if": 0, "else": 0, "for": 0, "+": 4, "-": 4, "
 """A line may break before one, and the lower its number the better."""
 
 
-def laid_out(code: str) -> str:
+def laid_out(code: str, width: int = WIDTH) -> str:
     """The same program. Statements that span lines already are left as they are."""
     lines = code.split("\n")
     statement: list[tokenize.TokenInfo] = []
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         if token.type == tokenize.NEWLINE:
             if statement and (number := statement[0].start[0]) == token.start[0]:
-                lines[number - 1] = "\n".join(_broken(_requoted(lines[number - 1], statement)))
+                lines[number - 1] = "\n".join(_broken(_requoted(lines[number - 1], statement), width))
             statement = []
         elif token.string.strip() and (statement or token.type != tokenize.COMMENT):
             statement.append(token)
@@ -36,19 +36,23 @@ def _requoted(line: str, tokens: list[tokenize.TokenInfo]) -> str:
     return line
 
 
-def _broken(line: str) -> Iterator[str]:
+def _broken(line: str, width: int) -> Iterator[str]:
     indent = " " * (len(line) - len(line.lstrip()))
     tokens = [each for each in tokenize.generate_tokens(io.StringIO(line).readline) if each.string.strip()]
     code = [token for token in tokens if token.type != tokenize.COMMENT]
-    if code[-1].end[1] <= WIDTH or any(token.string[:2] in ("f'", 'f"') for token in code):
+    if code[-1].end[1] <= width or any(token.string[:2] in ("f'", 'f"') for token in code):
         yield line
         return
     depths = list(accumulate((t.string in ("(", "[", "{")) - (t.string in (")", "]", "}")) for t in code))
     outermost = [token for token, depth in zip(code, depths, strict=True) if not depth]
-    signs = [token for token in outermost if token.string in ("=", "+=", "-=", "*=", "/=", "return", "import")]
-    if signs and any(t.start > signs[-1].start and t.string in (*_OPERATORS, ",") for t in outermost):
-        at, end = signs[-1].end[1], code[-1].end[1]
-        yield from _broken(f"{line[:at]} ({line[at:end].strip()}){line[end:]}")
+    signs = [
+        token for token in outermost if token.string in ("=", "+=", "-=", "*=", "/=", "return", "import", "assert")
+    ]
+    commas = [token for token in outermost if token.string == "," and code[0].string == "assert"]
+    end = commas[0].start[1] if commas else code[-1].end[1]
+    if signs and any(signs[-1].end[1] < t.start[1] < end and t.string in (*_OPERATORS, ",") for t in outermost):
+        at = signs[-1].end[1]
+        yield from _broken(f"{line[:at]} ({line[at:end].strip()}){line[end:]}", width)
         return
     costs = {}
     for token, following, depth in zip(code, code[1:], depths, strict=False):
@@ -57,9 +61,9 @@ def _broken(line: str) -> Iterator[str]:
             rank = 0 if token.string == "," else _OPERATORS[following.string] if is_operator else 9
             costs[following.start[1]] = 10 * depth + rank
     start, margin = 0, ""
-    while len(margin) + code[-1].end[1] - start > WIDTH and (ahead := [at for at in costs if at > start]):
-        room = start + WIDTH - len(margin) + 1
-        late = [at for at in ahead if room - WIDTH // 3 <= at <= room]
+    while len(margin) + code[-1].end[1] - start > width and (ahead := [at for at in costs if at > start]):
+        room = start + width - len(margin) + 1
+        late = [at for at in ahead if room - width // 3 <= at <= room]
         last = max((at for at in ahead if at <= room), default=ahead[0])
         end = min(late, key=lambda at: (costs[at], -at), default=last)
         yield margin + line[start:end].rstrip()

@@ -122,4 +122,6 @@ def _mentions(code: str) -> frozenset[str]:
             for each in scope.get_symbols()
             if (not each.is_local() and not each.is_free() if is_function else each.is_referenced())
         }
-    return frozenset(found - {each.get_name() for each in top.get_symbols() if each.is_assigned()})
+    return frozenset(
+        found - {each.get_name() for each in top.get_symbols() if each.is_assigned() or each.is_imported()}
+    )

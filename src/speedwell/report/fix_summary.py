@@ -42,10 +42,8 @@ def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
         compiling = sum(change.compile_seconds for change in result.changes)
         if timing and not ignore_startup:
             compiling = max(timing.first_run - timing.after, 0.1)
-        yield (
-            f"The patch needs {', '.join(needs)}; without it the original code runs. "
-            f"Its first run spends about {compiling:.1f} s compiling."
-        )
+        otherwise = "" if result.changes[0].proved else "; without it the original code runs"
+        yield f"The patch needs {', '.join(needs)}{otherwise}. Its first run spends about {compiling:.1f} s compiling."
     told = ("blas", "native") if any(left.kind == "tuned" for left in result.left_alone) else ()
     if findings := [found for found in result.findings if not found.fixable and found.kind not in told]:
         yield Text("\nAlso found", style="bold")
@@ -86,5 +84,7 @@ def _change(change: Change) -> Iterator[RenderableType]:
     )
     results = "identical" if change.grade == "identical" else "the same up to rounding"
     checked = f"{results}, on {change.captured_inputs} captured and {change.perturbed_inputs} varied inputs"
-    rows = [("why slow", change.why_slow), ("change", change.change), ("results", checked)]
+    rows = [("why slow", change.why_slow), ("change", change.change), ("the idea", change.heart), ("results", checked)]
+    rows += [("asserts", "\n".join(change.checked)), ("proved", "; ".join(change.proved))]
+    rows = [row for row in rows if row[1]]
     yield grid(rows + [("note", caveat) for caveat in change.caveats])

@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -88,6 +88,13 @@ def _without_annotations(statement: ast.stmt) -> ast.stmt:
 def candidate_call(candidate: Candidate, module: ModuleType, namespace: dict[str, Any]) -> Call:
     """`module` holds the candidate's code and its support."""
     region = candidate.region
+    if candidate.rewrite and not candidate.rewrite.span:
+        given = {name: vars(module)[name] for name in names_bound(ast.parse(candidate.code).body)}
+        body = tuple(ast.parse(candidate.rewrite.code).body)
+        own = names_bound(body) - set(region.outputs) if region.scope != "<module>" else set()
+        rewritten = replace(region, body=body, inputs=(*region.inputs, *given), local_names=region.local_names | own)
+        replay = original_call(rewritten, namespace)
+        return lambda values: replay(values | given)
     entry = getattr(module, candidate.entry)
     unbound = getattr(module, "UNBOUND", UNBOUND)
     names = (RESULT,) if region.gives_a_value else region.outputs

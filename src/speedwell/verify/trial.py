@@ -41,6 +41,8 @@ class Trial:
 
     A `scout` is a fast path that leaves some branches to the original. It goes first, and where it declines,
     `Declined` is raised and the original does not run: no checkpoint takes back a figure or a line in a log.
+
+    `rewrites` have no original to fall back on. One may stop the program, at its own check or where the original does.
     """
 
     def __init__(
@@ -51,7 +53,9 @@ class Trial:
         limit: float | None = None,
         assigned: Collection[str] = (),
         scout: Call | None = None,
+        rewrites: bool = False,
     ) -> None:
+        self.rewrites = rewrites
         self.original, self.checkpoint, self.perturbation = original, checkpoint, perturbation
         self.limit, self.assigned, self.scout = limit, assigned, scout
         self._jitters: dict[int, dict[str, float]] = {}
@@ -74,6 +78,8 @@ class Trial:
     def judge(self, fast: Call, grade: Grade) -> Finding:
         """A fast path may raise anything, provided that it leaves all as it was."""
         actual = outcome_of(fast, self.checkpoint, self._varied(self.perturbation), self.assigned)
+        if actual.error and self.rewrites and not (isinstance(actual.error, AssertionError) or self.expected.error):
+            return Finding(actual.seconds, wrong=f"it raises {actual.error!r}"[:200])
         if actual.error:
             return self._fell_back(actual)
         problem = self._difference(actual, grade)
@@ -82,7 +88,7 @@ class Trial:
         return Finding(actual.seconds, wrong=problem or "")
 
     def _fell_back(self, actual: Outcome) -> Finding:
-        problem = difference(self._untouched, actual.state)
+        problem = not self.rewrites and difference(self._untouched, actual.state)
         reason = str(actual.error) if type(actual.error).__name__ == "Fallback" else repr(actual.error)
         return Finding(actual.seconds, reason or "declined", f"after falling back, {problem}" if problem else "")
 

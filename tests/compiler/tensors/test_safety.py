@@ -98,9 +98,10 @@ def test_giving_up_leaves_the_inputs_as_they_were():
     assert fast(shared, shared.view(torch.int64)[:, 0]) is DECLINED
 
 
-def test_it_falls_back_before_it_runs_out_of_memory():
+def test_it_falls_back_before_it_runs_out_of_memory(monkeypatch):
     fast = check(loops.symmetric_distances, tracked(5, 4))
-    fast.entry.__globals__["MOST_ELEMENTS"] = 1000
+    for module in ("lanes", "pairs"):
+        monkeypatch.setattr(f"speedwell.runtime.tensors.{module}.MOST_ELEMENTS", 1000)
     assert fast.agrees(tracked(5, 4))
     assert not fast.agrees(tracked(30, 4))
 

@@ -154,7 +154,9 @@ class CandidateTrials:
         with self.risk(actor, limit):
             try:
                 assigned = assigned_globals(self.offer.region)
-                return Trial(self._original, checkpoint, perturbation, limit, assigned, scout)
+                return Trial(
+                    self._original, checkpoint, perturbation, limit, assigned, scout, bool(first.candidate.rewrite)
+                )
             except TimeUp:
                 return None
             except Declined as declined:

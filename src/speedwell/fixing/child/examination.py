@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from speedwell.fixing.child.search import Search
 from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
 from speedwell.fixing.events import NO_REWRITE, ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
 from speedwell.fixing.heat import Cover, Heat
-from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, SOLVERS, Settings
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, REWRITERS, SOLVERS, Settings
 from speedwell.observe.capture import Arrivals, Place, Point, Probes
 from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
@@ -38,6 +38,8 @@ from speedwell.observe.overlay import Overlay
 from speedwell.observe.regions import Block, Onlookers, blocks_of
 from speedwell.observe.sampler import Profile
 from speedwell.observe.solver_watch import QUESTIONS, SolverWatch
+from speedwell.patch.rewriting.premises import Premises
+from speedwell.patch.rewriting.proposals import rewrites_of
 from speedwell.patch.source import Source
 from speedwell.recipes.feeding import LoaderEntry
 from speedwell.recipes.reuse import RepeatedEntry
@@ -137,7 +139,8 @@ class Examination(Tool):
         self._onlookers = Onlookers.among(self._text_of(path) for path in self.profile.modules if path.endswith(".py"))
         self._blocks = self._blocks_in(self._heat.paths)
         places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
-        self._loops = [offer for block in self._blocks for offer in trips_offers(block, self._heat)]
+        guarded = [] if self.settings.rewrite else self._blocks
+        self._loops = [offer for block in guarded for offer in trips_offers(block, self._heat)]
         loops = [(offer.block, offer.start) for offer in self._loops]
         self._probes = Probes(sorted({*places, *loops}, key=_position), self.settings.capture_megabytes * 2**20, loops)
         self.overlay.probed.append(self._probes)
@@ -375,7 +378,7 @@ class Examination(Tool):
             with self._risk(region, PROPOSING, 0):
                 try:
                     with _usual_depth():
-                        answer = pkgutil.resolve_name(name)(region, brief.entries, offer.entry)
+                        answer = self._ask(name, offer, brief.entries)
                 except Exception as error:
                     answer = _own_fault(region, error)
             if isinstance(answer, Refusal):
@@ -387,6 +390,20 @@ class Examination(Tool):
                 else:
                     candidates.append(candidate)
         return candidates or [*refusals, Refusal(region.path, region.first_line, NO_REWRITE)][0]
+
+    def _ask(self, proposer: str, offer: Offer, entries: Sequence[Entry]) -> list[Candidate] | Refusal:
+        region = offer.region
+        if not self.settings.rewrite:
+            return pkgutil.resolve_name(proposer)(region, entries, offer.entry)  # type: ignore[no-any-return]
+        if region.kind == "expression" and proposer != FEEDING:
+            return Refusal(region.path, region.first_line, "a rewrite replaces whole statements")
+        answer = pkgutil.resolve_name(REWRITERS[proposer])(region, entries, offer.entry)
+        return answer if isinstance(answer, Refusal) else rewrites_of(answer, self._premises, entries[0].globals)
+
+    @cached_property
+    def _premises(self) -> Premises:
+        paths = [path for path, name in self.profile.modules.items() if path.endswith(".py") or name == "__main__"]
+        return Premises({path: ast.parse(self._text_of(path)) for path in paths})
 
     def _objection(self, candidate: Candidate) -> str:
         if self.settings.exact and candidate.grade is not Grade.IDENTICAL:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -121,14 +121,23 @@ def _spans(block: Block, low: int, high: int, heat: Heat) -> Iterator[Offer]:
 
 
 def _with_lead_in(block: Block, low: int, start: int, stop: int) -> int:
-    """Take in the assignments just before that feed the hot code: an array made inside a region needs no backup."""
+    """Take in the assignments just before that make what the hot code writes, which then needs no backup, or that
+    only name sizes and constants for it. Other set-up, such as making a random generator, stays the user's.
+    """
+    written = _written_in(block.body[start:stop])
     for index in reversed(range(max(low, start - _MOST_LEAD_IN), start)):
         node = block.body[index]
         if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) or not block.can_guard(index):
             break
-        if names_bound([node]) & names_read(block.body[start:stop]):
+        calls = {ast.unparse(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)}
+        if names_bound([node]) & (names_read(block.body[start:stop]) if calls <= {"len"} else written):
             start = index
     return start
+
+
+def _written_in(body: Sequence[ast.stmt]) -> set[str]:
+    stores = (node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Subscript))
+    return names_bound(body) | {ast.unparse(node.value) for node in stores if isinstance(node.ctx, ast.Store)}
 
 
 def _is_main_guard(node: ast.stmt) -> bool:

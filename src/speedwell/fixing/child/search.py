@@ -1,12 +1,13 @@
 """Chooses which region to examine next: outward, and greedily by the time that is not yet covered."""
 
+import ast
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from speedwell.candidate import Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
 from speedwell.fixing.events import Examined
-from speedwell.fixing.heat import LEAST_SHARE, Cover, Heat
+from speedwell.fixing.heat import LEAST_SHARE, WIDENING_GAIN, Cover, Heat
 
 _GOOD_SPEEDUP = 2.5
 """Below it, the regions inside are tried as well."""
@@ -18,6 +19,8 @@ _RARE_CALL_SECONDS = 0.005
 _LEAST_CALL_SECONDS = 2e-6
 _BRIEF_CALL_SECONDS = 30e-6
 _LONG_CALL_SECONDS = 0.1
+_SUBSTANTIAL_CALL_SECONDS = 300e-6
+"""Of a function that is worth a fast path of its own."""
 _PREFERENCE = {"trips": -1, "expression": -2}
 
 
@@ -30,6 +33,8 @@ class Search:
         self._speedups: dict[int, float] = {}
         self._entries: dict[int, int] = {}
         """By stack: how often its fast path is entered, if that is costly."""
+        self._depths: dict[int, int] = {}
+        """By stack: the frame that has a good fast path."""
         self._urgent: list[Offer] = []
         self._add(offers)
 
@@ -70,19 +75,44 @@ class Search:
         """For a proposer of last resort, over those offers that have gained little so far."""
         slow = (o for o in offers if self.remaining(o.cover) * _AMPLE_SPEEDUP > self._heat.of(o.cover))
         search = Search(self._heat, slow, self._arrivals)
-        search._speedups, search._entries = self._speedups, self._entries
+        search._speedups, search._entries, search._depths = self._speedups, self._entries, self._depths
         return search
 
     def next(self) -> Offer | None:
         if self._urgent:
             return self._urgent.pop()
-        least = self.least_stake
+        least, outward = self.least_stake, (1 - 1 / WIDENING_GAIN) * self.remaining()
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
+        stakes = {offer: stake for offer, stake in stakes.items() if stake >= outward or not self._calls_fast(offer)}
         if not stakes:
             return None
-        offer = self._innermost_of_best(stakes)
+        offer = self._innermost_of_best(self._in_slow_function(stakes))
         self._waiting.remove(offer)
         return offer
+
+    def _calls_fast(self, offer: Offer) -> bool:
+        """Whether most of its time was in functions that have fast paths by now."""
+        inside = (number for number, depth in offer.cover.items() if self._depths.get(number, -1) > depth)
+        return 2 * self._heat.of(inside) > self._heat.of(offer.cover)
+
+    def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
+        """Leaves out callers, so that every caller gains. Array code keeps the helpers that it could fuse."""
+        best, is_array_code = max(stakes, key=stakes.__getitem__), False
+        while called := {
+            offer: stake
+            for offer, stake in stakes.items()
+            if _is_called_by(offer, best) and stake >= stakes[best] / 4 and self._is_substantial(offer, best)
+            if _has_loop(offer) or not is_array_code
+        }:
+            best = max(called, key=called.__getitem__)
+            is_array_code = not _has_loop(best)
+            stakes = {offer: stake for offer, stake in stakes.items() if not _is_called_by(best, offer)}
+            stakes = {offer: stake for offer, stake in stakes.items() if stake <= stakes[best]}
+        return stakes
+
+    def _is_substantial(self, offer: Offer, caller: Offer) -> bool:
+        most = max(self._arrivals(caller), self._heat.of(offer.cover) / _SUBSTANTIAL_CALL_SECONDS)
+        return offer.region.kind in ("run", "tail") and self._arrivals(offer) <= most
 
     def _innermost_of_best(self, stakes: Mapping[Offer, float]) -> Offer:
         """Of those that cover nearly the most, the innermost that is entered rarely: it compiles soonest."""
@@ -114,6 +144,7 @@ class Search:
         # Where most of the time that is left goes to trips in Python, the code inside them may do better.
         is_held_back = examined.passed and examined.passed[0].handed_over * speedup > 0.5
         self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
+        self._depths |= examined.cover if speedup >= _GOOD_SPEEDUP else {}
         if examined.passed and offer.region.kind != "trips":
             self._look_for_batches(offer, examined)
         is_brief = self._heat.of(examined.cover) / speedup < _BRIEF_CALL_SECONDS * self._arrivals(offer)
@@ -127,6 +158,15 @@ class Search:
             return
         if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
             self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))
+
+
+def _is_called_by(offer: Offer, caller: Offer) -> bool:
+    return any(depth > caller.cover.get(number, depth) for number, depth in offer.cover.items())
+
+
+def _has_loop(offer: Offer) -> bool:
+    nodes = (node for statement in offer.region.body for node in ast.walk(statement))
+    return any(isinstance(node, ast.For | ast.While | ast.comprehension) for node in nodes)
 
 
 def _calls_users_code(offer: Offer, heat: Heat) -> bool:

@@ -52,10 +52,10 @@ def expect_arrays(dtype: type, rank: int, /, **arrays: Any) -> None:
             raise Fallback(f"the dtype, rank or layout of `{name}` has changed")
 
 
-def expect_class(wanted: str, /, **values: object) -> None:
+def expect_class(wanted: str, /, **values: Any) -> None:
     """A library's class, or as `own(...)` one of the user's that derives from these."""
     for name, value in values.items():
-        if lineage(type(value)) != wanted:
+        if lineage(type(value)) != wanted:  # type: ignore[arg-type]
             raise Fallback(f"`{name}` is another kind of object")
 
 
@@ -94,7 +94,8 @@ def expect_code(function: Any, stamp: str, module: dict[str, Any] | None = None)
 
 def expect_jitted(**functions: Any) -> None:
     for name, function in functions.items():
-        if lineage(type(function)) != "numba.CPUDispatcher" or names_its_types(function):
+        expect_class("numba.CPUDispatcher", **{name: function})
+        if names_its_types(function):
             raise Fallback(f"`{name}` is compiled in another way")
 
 
