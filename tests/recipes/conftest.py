@@ -1,7 +1,6 @@
 import ast
 import importlib
 import itertools
-import re
 import sys
 import textwrap
 import types
@@ -12,6 +11,8 @@ import pytest
 from speedwell.candidate import Refusal
 from speedwell.observe.regions import blocks_of
 from speedwell.patch.assemble import patch_file
+from speedwell.patch.edits import Edit, apply_edits
+from speedwell.patch.support_folder import support_edits
 from speedwell.recipes import feeding, reuse
 
 NUMBERS = itertools.count()
@@ -44,7 +45,8 @@ class Programs:
         if isinstance(answer, Refusal):
             return answer
         patch = patch_file(plain.__file__, text, answer, "__main__")
-        Path(patch.fast_path).write_text(re.sub(r"_speedwell\.v\w+", "speedwell.runtime", patch.fast_text))
+        edits = [Edit(Path(patch.fast_path), None, patch.fast_text.encode())]
+        apply_edits([*edits, *support_edits(edits)])
         importlib.invalidate_caches()
         module = self.load(patch.text)
         module.fast, module.candidate = sys.modules[Path(patch.fast_path).stem], answer[0]
@@ -73,4 +75,6 @@ class Programs:
 @pytest.fixture
 def programs(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    return Programs(tmp_path)
+    yield Programs(tmp_path)
+    for name in [name for name in sys.modules if name.startswith("_speedwell")]:
+        del sys.modules[name]

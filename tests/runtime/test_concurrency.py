@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+import numba.extending
 import numpy as np
 import pytest
 from harness import GAVE_UP, interpreted, load, propose, runnable, staged
@@ -16,10 +17,10 @@ from harness import GAVE_UP, interpreted, load, propose, runnable, staged
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.compiler.stage.region import stage
 from speedwell.observe.regions import blocks_of
-from speedwell.runtime.guards import dispatch
 from speedwell.runtime.guards.concurrency import has_other_threads
 from speedwell.runtime.guards.dispatch import PathRecord, fast_path
 from speedwell.runtime.kernels import polls
+from speedwell.runtime.kernels.compiling import njit
 from speedwell.runtime.kernels.printing import show_lines
 
 
@@ -159,14 +160,14 @@ def test_a_signal_that_arrives_while_numba_compiles_is_not_lost(handler, error):
     def careless(x):
         pass
 
-    @dispatch.numba.extending.overload(careless)
+    @numba.extending.overload(careless)
     def typed(x):
         with contextlib.suppress(error):
             signal.raise_signal(signal.SIGUSR1)
         return lambda x: x
 
     with a_handler(handler), pytest.raises(error):
-        dispatch.njit(lambda x: careless(x))(1)
+        njit(lambda x: careless(x))(1)
 
 
 def test_the_users_exception_reaches_the_program(guarded):

@@ -107,12 +107,17 @@ def propose(region: Region, entries: Sequence[Entry], name: str) -> list[Candida
         body = f"return ({ast.unparse(region.body[0]).removeprefix('return ')},)"
     else:
         body = "\n".join([*map(ast.unparse, region.body), f"return {tuple_text(list(region.outputs))}"])
-    passed = [each if each in region.inputs else f"module[{each!r}]" for each in setup.parameters]
+    read = {node.id for part in region.body for node in ast.walk(part) if isinstance(node, ast.Name)}
+    globals_read = (
+        read.intersection(*(each.globals for each in repeated)) - region.local_names - names_bound(region.body)
+    )
+    parameters = list(dict.fromkeys([*setup.parameters, *sorted(globals_read)]))
+    passed = [each if each in region.inputs else f"module[{each!r}]" for each in parameters]
     compute = f"lambda: run_in({', '.join(['module', f'{name}_original', *passed])})"
     entry = "\n".join([*reads.lines(), f"return {name}_memo.get(whole, {compute})"])
     code = (
         f"{name}_memo = CallMemo()\n\n\n"
-        f"def {name}_original({', '.join(setup.parameters)}):\n{textwrap.indent(body, '    ')}\n\n\n"
+        f"def {name}_original({', '.join(parameters)}):\n{textwrap.indent(body, '    ')}\n\n\n"
         f"def {name}({', '.join(['module', *region.inputs])}):\n{textwrap.indent(entry, '    ')}\n"
     )
     inputs = [f"`{spoken(path)}`" for path in reads.whole]
