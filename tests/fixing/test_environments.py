@@ -53,10 +53,9 @@ def test_a_module_under_a_second_name_and_a_damaged_cache(patched):
     as_script = "-c", f"import sys; sys.path[0] = 'pkg'; import sim; {CALL}"
     assert patched.hits("-c", f"from pkg import sim; {CALL}") == 3
     assert patched.hits(*as_script) == 3
-    for path in patched.folder.rglob("*.nbc"):
-        path.write_bytes(b"damaged")
-    run = patched.python(*as_script)
-    assert run.stdout == "30.0\n" and run.stderr.count("Numba cannot compile or load") == 1
+    [path] = patched.folder.rglob("*.kernel")
+    path.write_bytes(b"damaged")
+    assert patched.hits(*as_script) == 3 and path.read_bytes() != b"damaged"
 
 
 def test_starting_threads_leaves_the_program_its_settings(project):

@@ -126,12 +126,12 @@ def test_another_process_loads_the_kernels_from_the_cache(nested):
     function, module = nested
     want = entry_of(nested)(np.ones(2), 0.5)
     script = f"""
-import numpy as np, {function.__module__} as slow, {module.__name__} as fast
-print(fast.entry(vars(slow), np.ones(2), 0.5)[0], fast.entry_kernel.stats.cache_misses.total())
+import sys, numpy as np, {function.__module__} as slow, {module.__name__} as fast
+print(fast.entry(vars(slow), np.ones(2), 0.5)[0], "numba" in sys.modules)
 """
     folder = os.path.dirname(module.__file__)
     printed = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=True)
-    assert printed.stdout.split() == [str(want), "0"]
+    assert printed.stdout.split() == [str(want), "False"]
 
 
 @pytest.mark.parametrize(

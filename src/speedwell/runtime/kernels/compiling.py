@@ -1,10 +1,12 @@
 """Numba's decorators, as kernels and their helpers use them. None imports Numba before it has to compile."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from ..guards.concurrency import signals_held
+from .kernel_cache import linked_kernel
 from .numba_on_demand import numba
 from .shorthand import spelled_out
 
@@ -15,7 +17,10 @@ def prange(*limits: int) -> range:
 
 
 class Jitted:
-    """Stands for Numba's dispatcher. Without Numba a call declines, since plain Python would fail amid its writes."""
+    """Stands for Numba's dispatcher, to which it leaves the calls that `kernel_cache.py` cannot serve.
+
+    Without Numba a call declines, since plain Python would fail amid its writes.
+    """
 
     # With the callee in a slot, a call passes through no Python.
     __slots__ = ("__call__", "__dict__", "__weakref__")
@@ -26,23 +31,30 @@ class Jitted:
         self.__call__ = self.first_call
 
     def first_call(self, *arguments: Any) -> Any:
-        self.__call__ = self.dispatcher
-        return self.dispatcher(*arguments)
+        """For arguments of new types."""
+        self.__call__ = callee = self._compile_for_args(arguments)
+        return callee(*arguments)
+
+    def _compile_for_args(self, arguments: tuple[Any, ...]) -> Any:
+        """It has the name of Numba's own method, by which a profile tells start-up from work."""
+        with signals_held():
+            linked = linked_kernel(self, arguments, otherwise=self.__call__)
+            if not linked and self.targetoptions.get("cache"):
+                with contextlib.suppress(RuntimeError):  # Numba has no folder for its own cache either.
+                    self.dispatcher.enable_caching()
+            return linked or self.dispatcher
 
     @functools.cached_property
     def dispatcher(self) -> Any:
-        function, options = self.py_func, self.targetoptions
+        function = self.py_func
         if self.is_shorthand and numba:
             function = spelled_out(function, njit)
         if function.__globals__.get("prange") is prange:
             function.__globals__["prange"] = numba.prange
-        if options.get("cache"):
+        if self.targetoptions.get("cache"):
             # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
             function.__qualname__ = f"{function.__module__}.{function.__name__}"
-        try:
-            compiled: Any = numba.njit(**options)(function)
-        except RuntimeError:  # There is no folder for its cache.
-            compiled = numba.njit(**{**options, "cache": False})(function)
+        compiled: Any = numba.njit(**{**self.targetoptions, "cache": False})(function)
         compiled.compile = signals_held()(compiled.compile)
         return compiled
 

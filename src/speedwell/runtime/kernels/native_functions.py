@@ -14,11 +14,11 @@ from .arithmetic import llvm_ir
 from .c_calls import python_api
 from .callbacks import call_compiled
 from .compiling import intrinsic
+from .gates import ARRAY_ALIGNED, ARRAY_PACKED, ARRAY_WRITABLE, ArrayRecord
 from .numba_on_demand import numba
 
 FRAME_WORDS = 1024
 TAKES_TUPLE_AND_DICT = 0x1 | 0x2  # METH_VARARGS | METH_KEYWORDS
-ARRAY_PACKED, ARRAY_ALIGNED, ARRAY_WRITABLE = 0x1, 0x100, 0x400  # NPY_ARRAY_C_CONTIGUOUS, _ALIGNED and _WRITEABLE
 PLAIN_CALL = ctypes.cast(ctypes.pythonapi.PyObject_Call, ctypes.c_void_p).value
 DOUBLE = np.dtype(np.float64)
 
@@ -33,22 +33,6 @@ class MethodRecord(ctypes.Structure):
         ("doc", ctypes.c_char_p),
         ("answered", ctypes.c_int64),
         ("frame", ctypes.c_int64 * FRAME_WORDS),
-    )
-
-
-class ArrayRecord(ctypes.Structure):
-    """NumPy's `PyArrayObject`."""
-
-    _fields_ = (
-        ("references", ctypes.c_int64),
-        ("head", ctypes.c_char * (object.__basicsize__ - 8)),
-        ("data", ctypes.c_void_p),
-        ("rank", ctypes.c_int),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("base", ctypes.c_void_p),
-        ("dtype", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
     )
 
 

@@ -38,7 +38,8 @@ class NumbaOnDemand:
             raise AttributeError(name)
         if not self:
             needs_numba()
-        return getattr(self._module, name)
+        found = vars(self)[name] = getattr(self._module, name)
+        return found
 
 
 numba: Any = NumbaOnDemand()

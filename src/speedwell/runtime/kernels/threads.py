@@ -1,16 +1,14 @@
 """Sharing a loop among Numba's threads, only where that is safe and pays."""
 
 import functools
-import multiprocessing
 import os
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ..guards.environment import needs_numba
 from .compiling import njit
+from .numba_extensions import default_thread_count, start_numbas_pool
 from .numba_on_demand import numba
 
 STARTED_IN = os.getpid()
@@ -43,25 +41,19 @@ MACHINE_IS_BUSY = BusyMachine()
 
 
 @functools.cache
-def start_thread_pool() -> None:
-    """Numba sets OpenMP's thread count for the thread that starts its pool, and PyTorch goes by that count.
-
-    It also settles multiprocessing's start method, which the program may still want to choose.
-    """
-    method = multiprocessing.get_start_method(allow_none=True)
-    with ThreadPoolExecutor(1) as starter:
-        starter.submit(numba.get_num_threads).result()
-    multiprocessing.set_start_method(method, force=True)
+def expect_threads() -> None:
+    """A kernel links to the pool, however many threads it uses. Numba must not start it in the program's thread."""
+    numba.once_imported(start_numbas_pool)
 
 
 def usable_threads() -> int:
     """Numba's thread pools survive neither a fork nor two callers at once, so those callers get one thread."""
-    needs_numba()
-    start_thread_pool()  # A cached kernel links to it, however many threads it uses.
-    in_worker = os.getpid() != STARTED_IN or multiprocessing.parent_process()
+    expect_threads()
+    processes = sys.modules.get("multiprocessing.process")
+    in_worker = os.getpid() != STARTED_IN or (processes and processes.parent_process())
     if in_worker or threading.current_thread() is not threading.main_thread() or MACHINE_IS_BUSY:
         return 1
-    return int(numba.get_num_threads())
+    return int(numba.get_num_threads()) if "numba" in sys.modules else default_thread_count()
 
 
 @njit
