@@ -167,7 +167,7 @@ def expect_object(result: Any, name: str) -> Held:
     return hold_object(result)
 
 
-def expect_parts(result: Any, name: str, extra: tuple[str, ...], *checks: Any) -> tuple[Any, ...]:
+def expect_items(result: Any, name: str, extra: tuple[str, ...], *checks: Any) -> tuple[Any, ...]:
     """The items, and then the `extra` attributes. Each check is one of these functions, and its further arguments."""
     require(type(result).__name__ == name and len(result) + len(extra) == len(checks), "a library gave other parts")
     parts = [*result, *[getattr(result, each) for each in extra]] if extra else result

@@ -105,7 +105,7 @@ class _Reader:
             return Bundle(Tuple(values[: len(sample)]), Dictionary(names, values[len(values) - len(names) :]))
 
         details = type(sample).__name__, extra, *((item.check, *item.details) for item in items)
-        return _Expected(Support("expect_parts"), details, Opaque("tuple", tuple(item.type for item in items)), value)
+        return _Expected(Support("expect_items"), details, Opaque("tuple", tuple(item.type for item in items)), value)
 
     def _shares(self, trial: Trial, arrays: list[Any]) -> bool:
         return any(np.may_share_memory(array, other) for array in arrays for other in _arrays_in(trial.operands))
