@@ -138,6 +138,7 @@ def test_a_forked_child_loads_and_runs_kernels(warm):
 
 def test_support_code_and_module_under_other_names(warm):
     shutil.copytree(os.path.dirname(runtime.__file__), warm / "support", ignore=shutil.ignore_patterns("heap"))
+    (copied := warm / "support/kernels/arithmetic.py").write_text("# A header.\n" + copied.read_text())
     (warm / "other.py").write_text((warm / "fast.py").read_text().replace("speedwell.runtime", "support"))
     program = """
         import other

@@ -29,7 +29,7 @@ class Timing:
     before: float
     after: float
     first_run: float
-    """Of the patched program, which compiles its kernels."""
+    """Of the patched program, which compiles the kernels that the race did not."""
     pairs: int
     is_gain: bool
 
@@ -56,7 +56,7 @@ class Confirmer:
 
     def confirm(self, plan: Plan, patched: Overlay, predicted_saving: float) -> Timing | str:
         """The program's times, or how the patch went wrong."""
-        self._say("Running the patched program, which compiles its kernels")
+        self._say("Running the patched program")
         first, output = self._run(patched, HitCounter())
         self.usage = first.all(Usage)
         if problem := self._difference(plan, first, output):

@@ -29,6 +29,7 @@ from speedwell.fixing.plans import (
 )
 from speedwell.fixing.result import FixResult, changes_of
 from speedwell.fixing.settings import Settings
+from speedwell.fixing.warm_caches import caches_for, lend_raced_kernels
 from speedwell.observe.child import Tool
 from speedwell.observe.effects import Hazard
 from speedwell.observe.journal import Journal
@@ -144,7 +145,8 @@ class _Fixer:
             rejected=tuple(
                 f"{e.region.scope}, line {e.region.first_line}: {why}" for e in examined for why in e.rejected
             ),
-            edits=self._draft(files, plan).edits,
+            edits=(edits := self._draft(files, plan).edits),
+            caches=caches_for(edits, self.session.launcher.scratch),
         )
 
     def _with_pools_inline(self, run: Run) -> Run:
@@ -202,7 +204,9 @@ class _Fixer:
 
     def _draft(self, files: Files, plan: Plan) -> Draft:
         folder = Path(tempfile.mkdtemp(dir=self.session.launcher.scratch))
-        return files.draft([pick.verified.candidate for pick in plan], folder)
+        draft = files.draft(candidates := [pick.verified.candidate for pick in plan], folder)
+        lend_raced_kernels(candidates, draft.overlay.added.values(), folder.parent)
+        return draft
 
     def _best_confirmed(
         self,

@@ -63,6 +63,8 @@ class FixResult:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     edits: tuple[Edit, ...] = field(default=(), repr=False)
+    caches: Mapping[Path, bytes] = field(default_factory=dict, repr=False)
+    """The compiled kernels, which belong beside the edited files."""
     measured: Measurement | None = field(default=None, repr=False)
 
     @property

@@ -41,9 +41,9 @@ def _parts(result: FixResult, ignore_startup: bool) -> Iterator[RenderableType]:
     if needs := sorted({package for change in result.changes for package in change.needs}):
         compiling = sum(change.compile_seconds for change in result.changes)
         if timing and not ignore_startup:
-            compiling = max(timing.first_run - timing.after, 0.1)
+            compiling = max(timing.first_run - timing.after, compiling, 0.1)
         otherwise = "" if result.changes[0].proved else "; without it the original code runs"
-        yield f"The patch needs {', '.join(needs)}{otherwise}. Its first run spends about {compiling:.1f} s compiling."
+        yield f"The patch needs {', '.join(needs)}{otherwise}. Filling its cache takes about {compiling:.1f} s."
     told = ("blas", "native") if any(left.kind == "tuned" for left in result.left_alone) else ()
     if findings := [found for found in result.findings if not found.fixable and found.kind not in told]:
         yield Text("\nAlso found", style="bold")

@@ -118,8 +118,9 @@ class CandidateTrials:
 
     def _load(self, candidate: Candidate) -> None:
         name = f"speedwell_candidate_{os.urandom(4).hex()}"
-        path = self.folder / f"{name}.py"
+        path = self.folder / name / f"{name}.py"
         try:
+            path.parent.mkdir()
             path.write_text(support_for(candidate.code) + candidate.code, encoding="utf-8")
             spec = importlib.util.spec_from_file_location(name, path)
             assert spec and spec.loader

@@ -35,7 +35,7 @@ def installed_versions() -> list[Any]:
 def support_fingerprint(module: str) -> str:
     """Of the text of a module in this folder, and of those that it imports."""
     with open(os.path.join(os.path.dirname(__file__), f"{module}.py"), encoding="utf-8") as file:
-        text = file.read()
+        text = re.sub(r"\A(#.*\n|\n)+", "", file.read())  # A project's copy has a header.
     imported = map(support_fingerprint, re.findall(r"\nfrom \.(\w+) import", text))
     return hashlib.sha256("".join([text, *imported]).encode()).hexdigest()
 
