@@ -37,7 +37,7 @@ def batched(function, *args, proposer=propose_numpy):
 # What the code should contain, and the loop.
 EXACT = {
     "branches": ("np.where(", "o = np.empty(n); for i in range(n):; >if x[i] > 0:; >>o[i] = math.sqrt(x[i]); >else:; >>o[i] = -x[i]; return o"),
-    "masked store": ("x[mask] =", "for i in range(n):; >if x[i] < 0:; >>x[i] = 0"),
+    "masked store": ("x[x < 0.0] =", "for i in range(n):; >if x[i] < 0:; >>x[i] = 0"),
     "guarded neighbour": ("np.clip(", "o = np.zeros(n); for i in range(n):; >o[i] = x[i - 1] if i > 0 else 5.0; return o"),
     "guarded division": ("np.where(", "o = np.zeros(n); for i in range(n):; >o[i] = 1 / int(k[i]) if k[i] else 0.0; return o"),
     "guarded int": ("astype(", "o = np.zeros(n, int); for i in range(n):; >if not math.isnan(x[i]):; >>o[i] = int(x[i]); return o"),
@@ -51,7 +51,7 @@ EXACT = {
     "histogram": ("np.add.at(", "h = np.zeros(n, np.int32); for v in k:; >h[v] += 1; return h"),
     "list histogram": ("np.add.at(", "h = [0] * n; for v in k:; >h[v] += 1; return h"),
     "weights": ("np.add.at(", "for i in range(n):; >p[k[i], i % 3] -= x[i]"),
-    "marks": ("[k] = ", "seen = np.zeros(n, bool); for i in range(len(k)):; >seen[k[i]] = True; return seen"),
+    "marks": ("] = True", "seen = np.zeros(n, bool); for i in range(len(k)):; >seen[k[i]] = True; return seen"),
     "filter": (".extend(", "o = []; for v in x:; >if v > 0:; >>o.append(2 * v); return o"),
     "either append": (".extend(", "o = []; for i in range(n):; >if x[i] > 0:; >>o.append(i); >else:; >>o.append(-i); return o"),
     "clamped window": ("for j_offset in", "o = np.zeros(n); for i in range(n):; >s = 0.0; >for j in range(max(0, i - 2), min(n, i + 3)):; >>s += x[j]; >o[i] = s; return o"),

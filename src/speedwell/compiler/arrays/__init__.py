@@ -6,6 +6,7 @@ dependence  whether its trips stay out of each other's way
 folds       the sums, extremes and last values that it may carry from trip to trip
 lanes       expressions over all trips, as NumPy
 printer     statements
+empty_loops what only a loop that runs may ask of the sizes
 classes     results whose class depends on the data
 script      the lines, their names and their comments
 """

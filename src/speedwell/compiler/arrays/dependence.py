@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 
 from speedwell.compiler.arrays.nests import Domain, Prover, Range, counters, mentions
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.linear import linear
 from speedwell.compiler.ir.nodes import Expr, Load, Var
 from speedwell.compiler.ir.walk import substitute, variables
 
@@ -51,6 +53,9 @@ def _apart(first: Access, second: Access, prover: Prover, but_in_one_trip: bool)
     for one, other in pairs:
         if not mentions((one, other), lanes) and prover.holds(make.apply("not_equal", one, other)):
             return True
+        left, right = linear(one), linear(other)
+        if (left.constant - right.constant) % (gcd(*left.terms.values(), *right.terms.values()) or 1):
+            return True  # as even and odd
     twins: dict[Var, Expr] = {var: Var(f"other_{var.name}", of=var.type) for var in counters(second.domain)}
     meeting: Domain = (
         *first.domain,

@@ -334,7 +334,7 @@ class Selection(Lanes):
         self.mask = found.text if found.axes == parent.axes else self.let(parent.full(found), "mask").text
 
     @cached_property
-    def length(self) -> str:  # type: ignore[override]
+    def length(self) -> str:
         return self.let(f"np.count_nonzero({self.mask})", "count").text
 
     @cached_property

@@ -382,7 +382,7 @@ class _Lowering:
         self, counter: Var, first: int, depth: int, steps_of: dict[Var, tuple[Expr, Expr]]
     ) -> dict[Var, str]:
         """A check on what an inner loop carries is carried too, and made once the loop has ended."""
-        flags = {}
+        flags: dict[Var, str] = {}
         for effect in self.effects[first:]:
             if found := mentions(effect.operands, steps_of):
                 conditions = [step for step in effect.domain[depth:] if not isinstance(step, Range)]

@@ -29,6 +29,7 @@ from speedwell.compiler.ir.nodes import (
     For,
     If,
     Load,
+    Map,
     Program,
     Stmt,
     Store,
@@ -36,7 +37,7 @@ from speedwell.compiler.ir.nodes import (
     While,
 )
 from speedwell.compiler.ir.types import FLOAT, INT, Array, List, Scalar
-from speedwell.compiler.ir.walk import assigned, expressions, map_operands, statements, substitute
+from speedwell.compiler.ir.walk import assigned, expressions, map_operands, statements, subexpressions, substitute
 
 _BLOCK = 2**16
 """Trips at a time, if there may be more than any array of the user's has elements."""
@@ -80,12 +81,15 @@ class Printer:
         return var.stem if var else "", comment
 
     def result(self, expr: Expr) -> str:
-        text = Lanes(self.context, self.script.lines).value(expr).text
+        text = Lanes(self.context, self.script.lines).value(substitute(expr, self.analyses.known)).text
         return f"{text}.tolist()" if expr in self.tables else text
 
     def block(self, block: Block, lines: list[Line]) -> list[Line]:
-        for stmt in block:
-            self.statement(stmt, Lanes(self.context, lines))
+        with self.prover.ranges.scope():
+            for stmt in block:
+                self.statement(stmt, Lanes(self.context, lines))
+                if isinstance(stmt, Check) and self.is_size(stmt.condition):
+                    self.prover.ranges.learn(stmt.condition)
         return lines
 
     def statement(self, stmt: Stmt, top: Lanes) -> None:
@@ -135,7 +139,8 @@ class Printer:
         top.lines.append(Line(text, (self.name_of(target),), None, is_pure, bool(target.stem), comment=comment))
 
     def is_size(self, expr: Expr) -> bool:
-        return self.prover.ranges.is_input(expr)
+        is_class = any(isinstance(part, Map) and part.op == "class" for part in subexpressions(expr))
+        return self.prover.ranges.is_input(expr) and not is_class
 
     def new_array(self, value: Alloc | Build, shape: tuple[Expr, ...], top: Lanes) -> str:
         sizes = ", ".join(top.value(extent).text for extent in shape)
@@ -212,9 +217,8 @@ class Printer:
         top, rows = Lanes(context, lines), [grid[1:] for grid in context.grids if grid[1:]]
         rows = [row for row in dict.fromkeys(rows) if not any(row == other[: len(row)] != other for other in rows)]
         sizes = [[top.at_least_zero(step.extent) for step in row if isinstance(step, Range)] for row in rows]
-        size = reduce(
-            partial(make.apply, "add"), (reduce(partial(make.apply, "multiply"), each) for each in sizes), make.ZERO
-        )
+        products = (reduce(partial(make.apply, "multiply"), each) for each in sizes)
+        size = reduce(partial(make.apply, "add"), products, make.ZERO)
         if (self.prover.ranges.sample(size) or 0) > _LARGEST_ROW:
             raise CannotBatch("the loops inside it are too long to hold in memory")
         if isinstance(size, Const):

@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.decisions import inexact_operation
 from speedwell.compiler.arrays.classes import with_classes
+from speedwell.compiler.arrays.empty_loops import ODD_SIZE, with_fewer_checks
 from speedwell.compiler.arrays.lanes import Lanes
 from speedwell.compiler.arrays.nests import CannotBatch
 from speedwell.compiler.arrays.printer import Printer
@@ -17,7 +19,6 @@ from speedwell.compiler.arrays.script import Line
 from speedwell.compiler.ir.nodes import Expr, For, Map, Program, Reduce, Return, Var, placeholder
 from speedwell.compiler.ir.types import Array, List, Scalar
 from speedwell.compiler.ir.walk import assigned, expressions, statements
-from speedwell.compiler.kernels.passes.checks import remove_checks
 from speedwell.compiler.kernels.propose import stage_variants
 from speedwell.compiler.passes.caveats import possible_flips_in
 from speedwell.compiler.passes.simplify import simplify
@@ -116,7 +117,7 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
         raise CannotBatch("it has no `for` loop to batch")
     if program.must_be_brief or len(steps) > _MOST_STATEMENTS:
         raise CannotBatch("a signal handler may be waiting for it" if program.must_be_brief else "it is too long")
-    program = simplify(remove_checks(simplify(program)))
+    program = simplify(with_fewer_checks(simplify(program)))
     rounding = {*program.rounding, *filter(None, map(_inexact, expressions(program.body)))}
     program = with_classes(program)
     printer = Printer(program, region.path, comments=not is_plain)
@@ -124,7 +125,7 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
     assert isinstance(last, Return)
     for guard in program.guards:
         top = Lanes(printer.context, printer.script.lines)
-        top.require(top.value(guard).text, "a size is out of the ordinary")
+        top.require(top.value(guard).text, ODD_SIZE)
     printer.block(tuple(body), printer.script.lines)
     if not printer.nests:
         raise CannotBatch("it has no `for` loop to batch")
@@ -132,10 +133,13 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
     taken = {*staged.taken, *(region.local_names - names_bound(region.body) if is_plain else ())}
     finished, names = printer.script.finish(results, taken)
     lines = [text for _, text in finished]
+    opening = list(takewhile(lambda line: line.startswith("require(") and ODD_SIZE in line, lines[:-1]))
+    lines = lines[len(opening) :]
     if any(expr.type.holds_floats or getattr(expr, "op", "") in _MAY_WARN for expr in expressions(program.body)):
         lines = ["with np.errstate(all='ignore'):", *indented(lines)]
     if not is_plain and _may_fail_after_writing(finished):
         lines = _all_or_nothing(lines, printer, taken)
+    lines = [*opening, *lines]
     epilogue = "\n".join(program.epilogue)
     for position, name in enumerate(names):
         epilogue = epilogue.replace(placeholder(position), name)
