@@ -66,6 +66,8 @@ import multiprocessing, torch, fast
 torch.set_num_threads(1)
 torch.get_num_threads()
 fast.usable_threads()
+import numba
+fast.usable_threads()
 multiprocessing.set_start_method("spawn")
 print(torch.get_num_threads())
 """

@@ -125,15 +125,17 @@ def test_the_programs_own_numba_works_beside_it(warm, before):
     assert said(warm, program) == [f"{ANSWER} 4950 [2.] 4950 2", f"{ANSWER} -1 False", "True"]
 
 
-def test_a_forked_child_loads_and_runs_kernels(warm):
-    program = """
+@pytest.mark.parametrize("before", ["", "import numba"])
+def test_a_forked_child_loads_and_runs_kernels(warm, before):
+    program = f"""
+        {before}
         print(fast.call_threads(), flush=True)
         if not os.fork():
             print(fast.call(), fast.usable_threads(), "numba" in sys.modules, flush=True)
             os._exit(0)
         os.wait()
     """
-    assert said(warm, program, PYTHONWARNINGS="ignore") == ["4950", f"{ANSWER} 1 False", "False"]
+    assert said(warm, program, PYTHONWARNINGS="ignore") == ["4950", f"{ANSWER} 1 {bool(before)}", str(bool(before))]
 
 
 def test_support_code_and_module_under_other_names(warm):

@@ -60,8 +60,13 @@ def default_thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_own_thread(start: Callable[[], object]) -> None:
-    """A pool sets OpenMP's thread count for the thread that starts it, and PyTorch goes by that count."""
+def start_pool(start: Callable[[], Any], is_tbb: bool) -> Any:
+    """OpenMP's sets the thread count of the thread that starts it, and PyTorch goes by that count. So another does.
+
+    TBB's must be started by the thread that may fork.
+    """
+    if is_tbb:
+        return start()
     errors: list[Exception] = []
 
     def run() -> None:
@@ -74,6 +79,17 @@ def in_own_thread(start: Callable[[], object]) -> None:
     starter.join()
     if errors:
         raise errors[0]
+    return None
+
+
+def numba_prefers_tbb() -> bool:
+    choice = str(numba.config.THREADING_LAYER).lower()
+    if (numba.config.THREADING_LAYER_PRIORITY[0] if choice == "default" else choice) in ("omp", "workqueue"):
+        return False
+    try:
+        return bool(numba_extension(POOL_MODULES["tbb"]))
+    except ImportError:
+        return False
 
 
 @functools.cache
@@ -82,7 +98,7 @@ def start_numbas_pool() -> None:
     import multiprocessing
 
     method = multiprocessing.get_start_method(allow_none=True)
-    in_own_thread(numba.get_num_threads)
+    start_pool(numba.get_num_threads, numba_prefers_tbb())
     multiprocessing.set_start_method(method, force=True)
 
 
@@ -94,5 +110,6 @@ def running_pool(layer: str) -> Any:
             raise LookupError("Numba has chosen another thread pool")
         return numba_extension(POOL_MODULES[layer])
     pool = numba_extension(POOL_MODULES[layer])
-    in_own_thread(lambda: ctypes.CFUNCTYPE(None, ctypes.c_int)(pool.launch_threads)(default_thread_count()))
+    launch = ctypes.CFUNCTYPE(None, ctypes.c_int)(pool.launch_threads)
+    start_pool(lambda: launch(default_thread_count()), layer == "tbb")
     return pool
