@@ -3,10 +3,14 @@
 import copy
 
 import harness
+import pytest
 import torch
 
 from speedwell.candidate import Refusal
+from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.tensors import propose as propose_batched
+from speedwell.compiler.tensors import propose_plain
+from speedwell.runtime.guards.failures import Fallback
 
 HEADER = (
     "import itertools, math\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
@@ -129,3 +133,45 @@ def check(function, *args, loops=0):
     left = sum(line.lstrip().startswith(("for ", "while ")) for line in paths[0].code.split("\n"))
     assert left == loops, paths[0].code
     return paths[0]
+
+
+class Stopped(Exception):
+    pass
+
+
+def _require(condition, reason):
+    if not condition:
+        raise Stopped(reason)
+
+
+class Plain:
+    """The plain form. Only its prologue is given the support code."""
+
+    def __init__(self, candidate, function):
+        self.function, self.code = function, candidate.code
+        self.namespace = {**runtime_namespace(), "require": _require}
+        exec(self.code, self.namespace)
+
+    def __call__(self, *args):
+        return self.namespace["entry"](self.function.__globals__, *args)[0]
+
+    def agrees(self, *args):
+        """Whether it ran. It may stop at a check of its own, or raise where the function does, and at nothing else."""
+        try:
+            want = outcome(self.function, args)
+        except Exception:
+            with pytest.raises(Exception):  # noqa: B017
+                outcome(self, args)
+            return False
+        try:
+            got = outcome(self, args)
+        except (Stopped, Fallback, AssertionError) as stop:
+            self.reason = str(stop)
+            return False
+        assert_same(want, got)
+        return True
+
+
+def plain(function, *args):
+    result = harness.propose(function, *copied(args), proposer=propose_plain)
+    return result if isinstance(result, Refusal) else Plain(*result, function)

@@ -43,7 +43,7 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
     refusal = None
     for arrival in turned_away(entries, variants, lambda known, each: not _failure(known, region, each), _elements):
         try:
-            if not (variant := _best_variant(region, arrival)):
+            if not (variant := _best_variant(region, arrival, Options())):
                 return []
             if not any(known.staged.program == variant.staged.program for known in variants):
                 variants.append(variant)
@@ -54,25 +54,41 @@ def candidates(region: Region, entries: Sequence[Entry], entry: str) -> list[Can
     return [_candidate(region, entry, label, chosen) for label, chosen in _schedules(variants)]
 
 
+def plain_candidate(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    """One variant, which has to serve every captured entry."""
+    variants: list[_Variant] = []
+    for arrival in turned_away(entries, variants, lambda known, each: not _failure(known, region, each), _elements):
+        if variants:
+            reason = f"one plain form does not serve all its calls: {_failure(variants[0], region, arrival)}"
+            return Refusal(region.path, region.first_line, reason)
+        try:
+            if not (variant := _best_variant(region, arrival, Options(plain=True))):
+                return []
+        except (Unsupported, CannotBatch) as problem:
+            return refusal_for(region, problem)
+        variants.append(variant)
+    return [_candidate(region, entry, "plain PyTorch", variants)] if variants else []
+
+
 def _staged(region: Region, arrival: Entry, *demands: Demand) -> Staged:
     with staging_tensors():
         return stage(region, arrival.globals, inputs_of(region, arrival), (*demands, ANY_ORDER))
 
 
-def _best_variant(region: Region, arrival: Entry) -> _Variant | None:
+def _best_variant(region: Region, arrival: Entry, options: Options) -> _Variant | None:
     """None if it has nothing to do with tensors. A sum that starts as `None` needs its first trip taken out."""
     staged = _staged(region, arrival)
     if not any(operations(staged.program.body)):
         return None
     found, problem = [], None
     try:
-        found.append(_variant(staged, region, arrival))
+        found.append(_variant(staged, region, arrival, options))
     except CannotBatch as error:
         problem = error
     if not found or found[0].emitted.kept:
         with suppress(Unsupported, CannotBatch):
             if (peeled := _staged(region, arrival, PEEL_OPTIONAL)).program != staged.program:
-                found.append(_variant(peeled, region, arrival))
+                found.append(_variant(peeled, region, arrival, options))
     if problem and not found:
         raise staged.first_print or problem
     return min(found, key=lambda variant: len(variant.emitted.kept))
@@ -97,13 +113,13 @@ def _failure(variant: _Variant, region: Region, arrival: Entry) -> str:
     return ""
 
 
-def _variant(staged: Staged, region: Region, arrival: Entry) -> _Variant:
+def _variant(staged: Staged, region: Region, arrival: Entry, options: Options) -> _Variant:
     """With as many loops batched as works on the captured entry."""
     if not any(isinstance(stmt, For | While) for stmt in statements(staged.program.body)):
         raise CannotBatch("it has no loop over tensors: its time is spent in PyTorch, or in being called")
     if any(type(e) is Call and e.kind == "effect" and not is_logging(e) for e in expressions(staged.program.body)):
         raise CannotBatch("it draws random numbers, or changes a container in a way that has no batched form")
-    options, first_failure = Options(), ""
+    first_failure = ""
     for _ in range(_RETRIES):
         emitted = emit_batched(staged, options)
         if not emitted.batched and not emitted.joins_once:

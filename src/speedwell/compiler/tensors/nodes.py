@@ -60,6 +60,8 @@ class Family(Enum):
     """A new tensor whose extents are its first operands. A longer one starts with the same values."""
     COLLECT = auto()
     """From a list to a tensor: `stack` or `cat`."""
+    PAIRS = auto()
+    """The two lists of all pairs `i < j`. Operands: the number of things, and that of pairs."""
     PART = auto()
     """One of several results."""
     OTHER = auto()

@@ -28,11 +28,10 @@ def within_memory(first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
     return first
 
 
-def trips(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    """0, 1, 2 ... along the last of these lane axes."""
-    require(shape[-1] > 0, "a loop has no trips")
-    require_room(math.prod(shape))
-    return torch.arange(shape[-1], device=device).view((1,) * (len(shape) - 1) + (-1,))
+def require_trips(*counts: int) -> None:
+    """For a loop, after those around it."""
+    require(min(counts) > 0, "a loop has no trips")
+    require_room(math.prod(counts))
 
 
 def spread(value: Any, depth: int, dtype: torch.dtype, device: torch.device, rank: int = 0) -> Any:
@@ -88,6 +87,10 @@ def choose(condition: torch.Tensor, then: Any, otherwise: Any, stretch: str = ""
     """`torch.where` by lane. A value that no lane takes stays out of the graph, so its gradient stays None."""
     if then is None or otherwise is None:
         return otherwise if then is None else then
+    if not isinstance(then, torch.Tensor):
+        then = otherwise.new_full((1,) * otherwise.ndim, then)
+    if not isinstance(otherwise, torch.Tensor):
+        otherwise = then.new_full((1,) * then.ndim, otherwise)
     if then.requires_grad or otherwise.requires_grad:
         taken = int(condition.count_nonzero())
         if taken in (0, condition.numel()):
@@ -128,8 +131,8 @@ class Subset:
         new = every_lane(new, (self.count,))
         if self.is_all:
             return new.unflatten(0, self.shape)
-        if old is None:
-            rows = new.new_zeros(math.prod(self.shape), *new.shape[1:])
+        if not isinstance(old, torch.Tensor):
+            rows = new.new_full((math.prod(self.shape), *new.shape[1:]), 0 if old is None else old)
         else:
             rows, new = _fitted(every_lane(old, self.shape).flatten(0, len(self.shape) - 1), new, 1, stretch)
         return leaves_lanes_out(rows.index_copy(0, self.places, new)).unflatten(0, self.shape)
@@ -139,7 +142,7 @@ def last_where(flags: torch.Tensor, values: Any, shape: tuple[int, ...]) -> Any:
     """Along the last lane axis, the value in the last lane whose flag is set."""
     if values is None:
         return None
-    position = (every_lane(flags, shape) * trips(shape, flags.device)).amax(-1)
+    position = (every_lane(flags, shape) * torch.arange(shape[-1], device=flags.device)).amax(-1)
     rows = every_lane(values, shape).flatten(0, len(shape) - 1)
     return leaves_lanes_out(rows_at(rows, lane_numbers(shape[:-1], flags.device) * shape[-1] + position))
 

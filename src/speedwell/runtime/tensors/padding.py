@@ -17,11 +17,6 @@ from .lanes import each_lane, every_lane, lane_numbers, leaves_lanes_out, rows_a
 Lengths = dict[int, torch.Tensor]
 
 
-def extent_along(data: Any, axis: int) -> int:
-    """None is a list to which nothing was appended."""
-    return 0 if data is None else int(data.shape[axis])
-
-
 def trimmed(data: Any, axis: int, length: torch.Tensor) -> Any:
     longest = int(length.max())
     return data if data is None or data.shape[axis] == longest else data.narrow(axis, 0, longest)
@@ -50,13 +45,6 @@ def true_places(mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     counts = mask.sum(-1)
     used = in_use({-1: counts}, 1)
     return counts.new_zeros(used.shape).masked_scatter_(used, mask.nonzero()[:, -1]), counts
-
-
-def span_positions(start: torch.Tensor, length: Any, step: int) -> torch.Tensor:
-    ragged = isinstance(length, torch.Tensor)
-    offsets = torch.arange(int(length.max()) if ragged else length, device=start.device)
-    positions = torch.add(start[..., None], offsets, alpha=step)
-    return positions * (offsets < length[..., None]) if ragged else positions
 
 
 def packed(data: torch.Tensor, keep: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -6,8 +6,14 @@ from typing import Any
 import torch
 
 from ..guards.failures import require
-from .lanes import MOST_ELEMENTS, lane_dot, rows_at, within_memory
+from .lanes import MOST_ELEMENTS, lane_dot, require_room, rows_at, within_memory
 from .slopes import DROPPED_LANES
+
+
+def all_pairs(count: int, device: torch.device) -> Any:
+    """The two lists of all `i < j < count`, in the order of `torch.pdist`."""
+    require_room(count * count)
+    return torch.triu_indices(count, count, 1, device=device)
 
 
 def finite_rows(matrix: torch.Tensor) -> torch.Tensor:
@@ -60,6 +66,14 @@ def pair_distances(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j
         place = (low * (2 * len(first) - 3 - low) >> 1) + high
         found = rows_at(torch.nn.functional.pad(torch.pdist(first), (1, 0)), place * (low != high))
     return TableDistances.apply(found, first, i, second, j) if found.requires_grad else found
+
+
+def all_pair_distances(matrix: torch.Tensor, i: torch.Tensor, j: torch.Tensor) -> Any:
+    """`torch.pdist(matrix)`, with second derivatives. `i` and `j` are `all_pairs` of its rows."""
+    if not math.isfinite(matrix.detach().sum()):
+        return _gathered_distances(matrix, i, matrix, j)
+    found = torch.pdist(matrix)
+    return TableDistances.apply(found, matrix, i, matrix, j) if found.requires_grad else found
 
 
 def pair_products(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j: torch.Tensor) -> Any:

@@ -1,8 +1,11 @@
 """Walks a program, and writes each loop and branch either in lanes or as it was."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
@@ -29,19 +32,43 @@ from speedwell.compiler.ir.nodes import (
 from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import BOOL, INT, List
 from speedwell.compiler.ir.walk import assigned, blocks, statements, subexpressions
-from speedwell.compiler.tensors.emit import joins
+from speedwell.compiler.tensors.emit import joins, lists
 from speedwell.compiler.tensors.emit.joins import Layout
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope, Walk, subscripted
 from speedwell.compiler.tensors.emit.numbers import value_of
 from speedwell.compiler.tensors.emit.operations import operation
-from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, picks_of, sample_of
-from speedwell.compiler.tensors.passes.dependence import CannotBatch, Plan, Sequential, base_of, plan_of, writes
+from speedwell.compiler.tensors.nodes import (
+    Family,
+    Op,
+    Pick,
+    TensorType,
+    dtype_of,
+    has_grad,
+    picks_of,
+    rank_of,
+    sample_of,
+)
+from speedwell.compiler.tensors.passes.dependence import (
+    CannotBatch,
+    Plan,
+    Sequential,
+    base_of,
+    operations,
+    plan_of,
+    writes,
+)
+from speedwell.compiler.tensors.passes.pairs import is_over_pairs
 from speedwell.compiler.tensors.passes.prepare import Extend, declared, rewritten, without_break
 
 CHUNK_ELEMENTS = 2**24
 """How many elements the values of one chunk of trips may have together."""
 _MAY_RAISE = frozenset({"floor_divide", "remainder", "wrap", "floordiv", "mod", "pow", "div", "fmod"})
 _OnBreak = Callable[[], None] | None
+
+
+@dataclass(frozen=True)
+class _WithinOwnTrips(If):
+    """Keeps each lane to its own number of trips. The longest lane always takes it."""
 
 
 def walk(b: Batch, block: Block, on_break: _OnBreak = None) -> bool:
@@ -51,7 +78,7 @@ def walk(b: Batch, block: Block, on_break: _OnBreak = None) -> bool:
             case Assign(target, value):
                 _assign(b, target, value)
             case Check(condition, reason):
-                b.require(value_of(b, condition), reason)
+                b.require(value_of(b, condition), re.sub(r"^\S+:\d+: ", "", reason) if b.plain else reason)
             case Append():
                 _append(b, stmt)
             case Store(items, (position,), value) if b.scope is ROOT and isinstance(items.type, List):
@@ -76,6 +103,8 @@ def walk(b: Batch, block: Block, on_break: _OnBreak = None) -> bool:
 
 
 def _assign(b: Batch, target: Var, value: Expr) -> None:
+    if isinstance(value, Op | Map | Load) and getattr(value, "name", "") != "number":
+        b.code.place = b.program.origins.places.get(target.number, b.code.place)
     found = operation(b, value, target) if isinstance(value, Op) else value_of(b, value, target.stem)
     if b.scope is not ROOT and isinstance(value, Var | Load):
         b.copied |= {part for part in subexpressions(value) if isinstance(part, Var) and part in b.facts.written}
@@ -85,9 +114,11 @@ def _assign(b: Batch, target: Var, value: Expr) -> None:
         if not isinstance(value, Op) or value.aliases:
             raise CannotBatch("it stores to a tensor that something else holds too")
         found = b.laned(found, target.type)
-        source = f"every_lane({found}, {b.scope.shape})"
-        source = f"within_memory({source}).clone(memory_format=torch.contiguous_format)"
-        found = Lanes(b.code.let(source, target.stem, shared=False), b.scope, found.lengths, writable=True)
+        source = (
+            f"within_memory({b.everywhere(found, rank_of(target.type))}).clone(memory_format=torch.contiguous_format)"
+        )
+        name = b.code.let(source, target.stem, shared=False)
+        found = Lanes(name, b.scope, found.lengths, writable=True, full=b.scope.axes)
         b.copied -= b.facts.sharing(target)
     b.values[target] = found
 
@@ -95,8 +126,7 @@ def _assign(b: Batch, target: Var, value: Expr) -> None:
 def _append(b: Batch, stmt: Append) -> None:
     value = value_of(b, stmt.value)
     if b.scope is ROOT and not isinstance(stmt, Extend):
-        b.code.line(f"{b.values[stmt.list]}.append({value})")
-        b.code.forget(b.values[stmt.list].source)
+        lists.append(b, stmt.list, value)
         return
     if b.scope is not ROOT:
         is_row = any(var.type == List(stmt.list.type) for var in b.facts.sharing(stmt.list))
@@ -106,14 +136,18 @@ def _append(b: Batch, stmt: Append) -> None:
         b.copied |= {stmt.value} & b.facts.written  # type: ignore[arg-type]
         value = b.laned(value, stmt.value.type)
     if not isinstance(stmt, Extend):
-        value = b.here(subscripted(value, [*b.scope.colons, "None"]), "", value.lengths)
+        item, value = (
+            value,
+            replace(b.here(subscripted(value, [*b.scope.colons, "None"]), "", value.lengths), full=value.full),
+        )
+        b.lone_items[value.source] = item
     joins.add_rows(b, stmt.list, value)
 
 
 def _changed(b: Batch, block: Block) -> list[Var]:
     """The variables to which it may give other values. In lanes, appending to a list is that."""
-    lists = [stmt.list for stmt in statements(block) if isinstance(stmt, Append) and b.scope is not ROOT]
-    return list(dict.fromkeys([*assigned(block), *lists]))
+    appended = [stmt.list for stmt in statements(block) if isinstance(stmt, Append) and b.scope is not ROOT]
+    return list(dict.fromkeys([*assigned(block), *appended]))
 
 
 def _joined(b: Batch, stmt: If) -> list[Var]:
@@ -148,6 +182,7 @@ def _either(b: Batch, condition: str, arms: list[Callable[..., bool]], joined: l
     for var in joined:
         values = [end.get(var, NOTHING) for _, end in ends]
         joints[var] = Layout.of(*values).names(b, var, any(value.loose for value in values))
+        joints[var] = replace(joints[var], small=all(value.small for value in values))
     for suite, b.values in ends:
         with b.code.within(suite):
             joins.commit(b, joints)
@@ -204,28 +239,34 @@ def _narrowed(b: Batch, stmt: If, condition: Lanes) -> None:
     everywhere = set(assigned(stmt.then)) & set(assigned(stmt.otherwise)) - set(before)
     results = {var: NOTHING if var in everywhere else before[var] for var in joined}
     constants: dict[Var, list[str]] = {var: [] for var in joined}
-    for arm, test in zip(blocks(stmt), (f"{condition}", f"~{condition}"), strict=True):
-        subset = b.code.let(f"Subset({test}, {b.scope.shape})", "lanes") if arm else ""
+
+    def run(arm: Block, subset: Scope, changed: list[Var]) -> bool:
+        b.values, parts = dict(before), {}
+        with b.entered(subset):
+            walk(b, arm)
+            for var in changed:
+                value = b.values.get(var, NOTHING)
+                constants[var].append(value.source)
+                parts[var] = joins.with_lengths(b, value, var.type, joins.padded_axes(var, value, results[var]))
+        b.values = before | results | {var: joins.overlaid(b, var, subset, results[var], parts[var]) for var in changed}
+        unsure.update(var for var in changed if parts[var].optional)
+        return True
+
+    unsure = set[Var]()
+    for arm, negation in zip(blocks(stmt), ("", "~"), strict=True):
         changed = [var for var in _changed(b, arm) if var in results]
         for var in results.keys() - changed:
             constants[var].append(before[var].source)
         if not arm:
             continue
-        start = len(b.code.suites[-1].lines)
-        b.values = dict(before)
-        with b.code.within(b.code.open(f"if {subset}.count:")), b.entered(Scope(b.scope, (f"{subset}.count",), subset)):
-            walk(b, arm)
-            parts = {}
-            for var in changed:
-                value = b.values.get(var, NOTHING)
-                constants[var].append(value.source)
-                parts[var] = Layout(True, joins.padded_axes(var, value, results[var])).names(b, var, value.loose)
-            joins.commit(b, parts)
-        names = [name.source for part in parts.values() for name in (part, *part.lengths.values())]
-        b.code.suites[-1].lines[start:start] = [f"{name} = None" for name in names]
-        for var, part in parts.items():
-            old = joins.with_lengths(b, results[var], var.type, frozenset(part.lengths))
-            results[var] = joins.merged(b, var, old, part, lambda a, c, more, at=subset: f"{at}.put({a}, {c}{more})")  # type: ignore[misc]
+        subset = b.narrowed(Lanes(b.let(f"{negation}{condition}"), b.scope, full=condition.full))
+        b.values = before | results
+        if isinstance(stmt, _WithinOwnTrips):
+            run(arm, subset, changed)
+        else:
+            _either(b, subset.extents[0], [partial(run, arm, subset, changed), lambda: True], changed)
+        results = {var: b.values[var] for var in results}
+    results |= {var: replace(results[var], optional=False) for var in everywhere & results.keys() - unsure}
     for var, found in constants.items():
         if set(found) <= {"True", "False"}:
             results[var] = joins.chosen(b, var, condition, *map(Lanes, found))
@@ -237,10 +278,8 @@ def _repeat(b: Batch, heading: str, body: Block) -> None:
     before, outer = b.values, b.code.suites[-1]
     carried = [var for var in _changed(b, body) if var in before]
     in_lanes = b.scope is not ROOT
-    layouts = {
-        var: Layout.of(before[var]) | Layout(in_lanes and isinstance(var.type, List), frozenset()) for var in carried
-    }
-    start, done, taken = len(outer.lines), len(b.done), set(b.code.taken)
+    layouts = {var: Layout.of(before[var]) | Layout(in_lanes and isinstance(var.type, List)) for var in carried}
+    start, done = len(outer.lines), len(b.done)
     while True:
         wider = dict(layouts)
 
@@ -263,7 +302,7 @@ def _repeat(b: Batch, heading: str, body: Block) -> None:
             raise CannotBatch("it stores to a tensor that something else holds too")
         if wider == layouts:
             break
-        layouts, b.code.taken = wider, set(taken)
+        layouts = wider
         del outer.lines[start:], b.done[done:]
     b.code.forget()
     b.values = before | joints
@@ -289,7 +328,8 @@ def _for(b: Batch, loop: For) -> None:
         position, count, body = _by_position(b, loop)
         loop, start, stop = For(position, make.ZERO, make.ZERO, 1, body), Lanes("0"), count
     b.values[loop.var] = Lanes(name := b.code.name(loop.var.stem or "k"), small=True)
-    return _repeat(b, f"for {name} in range({start}, {stop}{f', {loop.step}' * (loop.step != 1)}):", loop.body)
+    bounds = f"{start}, {stop}, {loop.step}" if loop.step != 1 else f"{start}, {stop}".removeprefix("0, ")
+    return _repeat(b, f"for {name} in range({bounds}):", loop.body)
 
 
 def _count(loop: For) -> Expr:
@@ -300,14 +340,21 @@ def _count(loop: For) -> Expr:
 
 def _by_position(b: Batch, loop: For) -> tuple[Var, Lanes, Block]:
     """The same loop counted from 0, as far as in its longest lane."""
-    position, own = b.names.fresh(INT, "trip" if loop.start != make.ZERO else loop.var.stem), b.names.fresh(INT)
-    b.values[own] = count = b.lifted(
-        value_of(b, b.facts.form(_count(loop)).expr() if _is_visible(b, loop) else _count(loop))
+    position, own = (
+        b.names.fresh(INT, loop.var.stem if (loop.start, loop.step) == (make.ZERO, 1) else ""),
+        b.names.fresh(INT),
     )
+    is_known = isinstance(_count(loop), Var) or not _is_visible(b, loop)
+    b.values[own] = count = b.lifted(value_of(b, _count(loop) if is_known else b.facts.form(_count(loop)).expr()))
+    b.let(count.source, hint=f"{loop.var.stem or 'trip'}_count")
     body = (Assign(loop.var, plus(loop.start, times(position, loop.step))), *loop.body)
     if not count.varies:
         return position, count, body
-    return position, Lanes(b.let(f"int({count}.max())", "longest")), (If(make.below(position, own), body),)
+    return (
+        position,
+        Lanes(b.let(f"int({count}.max())", hint="longest")),
+        (_WithinOwnTrips(make.below(position, own), body),),
+    )
 
 
 def _is_visible(b: Batch, loop: For) -> bool:
@@ -340,7 +387,7 @@ def _in_chunks(b: Batch, loop: For) -> bool:
     stride = loop.step * 2 ** max(0, math.ceil(math.log2(CHUNK_ELEMENTS * count / total)))
     first = b.names.fresh(INT, "first")
     b.values[first] = Lanes(name := b.code.name("first"), small=True)
-    chunk = replace(loop, start=first, stop=make.apply("minimum", plus(first, stride), loop.stop))
+    chunk = replace(loop, start=first, stop=plus(first, make.apply("minimum", stride, minus(loop.stop, first))))
     _repeat(b, f"for {name} in range({value_of(b, loop.start)}, {value_of(b, loop.stop)}, {stride}):", (chunk,))
     return True
 
@@ -356,15 +403,44 @@ def _in_lanes(b: Batch, loop: For, plan: Plan, may_be_empty: bool = False) -> No
         b.done.append(b.batched.pop())
         return True
 
-    if may_be_empty or b.repeating or isinstance(body[0], If):
+    is_sure = loop.var in b.chunked or is_over_pairs(loop, b.facts) or (count.source.isdigit() and count.source != "0")
+    is_tested = may_be_empty or b.repeating or isinstance(body[0], If) or (b.plain and not _must_fill(b, plan))
+    if is_tested and not (is_sure and not may_be_empty):
         _either(b, f"{count} > 0", [run, lambda: True], [var for var in _changed(b, loop.body) if var in b.values])
+        return
+    if b.plain and not is_sure:
+        b.code.require(f"{count} > 0", "an empty list is joined")
+    run()
+
+
+def _must_fill(b: Batch, plan: Plan) -> bool:
+    """Whether it alone fills a list that is then joined, so that without trips there is nothing to join."""
+    joined = {base_of(op) for _, op in operations(b.program.body) if op.family == Family.COLLECT and op.name != "rows"}
+    appends = Counter(stmt.list for stmt in statements(b.program.body) if isinstance(stmt, Append))
+    return any(items in joined and appends[items] == 1 for items in plan.lists)
+
+
+def _require_trips(b: Batch, loop: For, scope: Scope) -> None:
+    """That there are some, and not too many. One line serves a whole nest, if its sizes are known from the start."""
+    if b.plain or (scope.depth == 1 and (loop.var in b.chunked or is_over_pairs(loop, b.facts))):
+        return
+    text, earlier = f"require_trips({', '.join(scope.extents)})", b.trip_checks.pop(b.scope, None)
+    if earlier and earlier in b.code.suites[-1].lines and _is_input_size(b, scope.extents[-1]):
+        earlier.text, b.trip_checks[scope] = text, earlier
     else:
-        run()
+        b.trip_checks[scope] = b.code.line(text)
+
+
+def _is_input_size(b: Batch, count: str) -> bool:
+    inputs = {b.values[var].source for var in b.program.inputs}
+    return set(re.findall(r"[^\W\d]\w*", count)) - {"len", "shape"} <= inputs
 
 
 def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: Block) -> None:
     """Each lane gets accumulators and lists of its own, which are joined afterwards."""
-    before, scope = b.values, Scope(b.scope, (*b.scope.extents, count.source))
+    stem = position.stem or "trip"
+    before, scope = b.values, Scope(b.scope, (*b.scope.extents, count.source), stems=(*b.scope.stems, stem))
+    _require_trips(b, loop, scope)
     flags: dict[Expr, Var] = {
         var: b.names.fresh(BOOL) for chain in plan.latest.values() for var in sorted(chain, key=repr)
     }
@@ -388,15 +464,24 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
         | dict.fromkeys([*(plan.latest.keys() - prizes), *plan.lists], NOTHING)
         | {flags[var]: Lanes("False") for var in plan.latest}
     )
-    b.values |= {var: Lanes(joins.UNITS[fold], loose=True) for var, fold in plan.folds.items() if fold in joins.UNITS}
+    units = {var: joins.UNITS[fold] for var, fold in plan.folds.items() if fold in joins.UNITS}
+    b.values |= {var: Lanes(unit, loose=True, small=var.type == INT) for var, unit in units.items()}
+    accumulators = b.code.accumulators
+    b.code.accumulators |= {var.stem for var in units if var.stem}
     with b.entered(scope):
-        trips = b.here(f"trips({scope.shape}, {b.device})", position.stem or "k")
-        b.code.checks.add(trips.source)
-        b.values[position] = replace(trips, walk=Walk(scope, "0", 1), small=True)
-        walk(b, rewritten(body, flagged))
+        trips = subscripted(f"torch.arange({count}, device={b.device})", ["None"] * (scope.depth - 1))
+        name = b.code.let(trips, position.stem, shared=False, hint="trip")
+        b.values[position] = Lanes(name, scope, walk=Walk(scope, "0", 1), small=True, full=frozenset({scope.depth - 1}))
+        if isinstance(first := body[0], _WithinOwnTrips):
+            walk(b, (replace(first, then=rewritten(first.then, flagged)),))
+        else:
+            walk(b, rewritten(body, flagged))
         after = {var: b.laned(b.values[var], var.type) for var in plan.lists}
+    b.code.accumulators = accumulators
     after, b.values, b.claims, b.contested = b.values | after, before, claims, contested
     for var, fold in plan.folds.items():
+        steps = (b.program.origins.places.get(step.number) for step in assigned(body) if step.stem == var.stem != "")
+        b.code.place = next(filter(None, steps), b.code.place)
         before[var] = joins.folded(b, var, fold, after[var], scope)
     winners = {each: joins.winner(b, each, after[each.best], after[flags[each.best]], scope) for each in plan.contests}
     for var in plan.latest:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.types import BOOL, INT, List, Scalar, Type
-from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope, lengths_source
+from speedwell.compiler.tensors.emit import lists, merges
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope
+from speedwell.compiler.tensors.emit.numbers import extent_of
 from speedwell.compiler.tensors.emit.operations import concatenated, rows_from
 from speedwell.compiler.tensors.nodes import dtype_of, has_grad, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch
@@ -20,27 +22,36 @@ class Layout:
     """How a variable is held that real Python control flow assigns more than once."""
 
     varies: bool
-    padded: frozenset[int]
+    padded: frozenset[int] = frozenset()
+    optional: bool = False
 
     @staticmethod
     def of(*values: Lanes) -> "Layout":
-        return Layout(any(value.varies for value in values), frozenset(a for value in values for a in value.lengths))
+        padded = frozenset(axis for value in values for axis in value.lengths)
+        return Layout(any(value.varies for value in values), padded, any(value.optional for value in values))
 
     def __or__(self, other: "Layout") -> "Layout":
-        return Layout(self.varies or other.varies, self.padded | other.padded)
+        return Layout(self.varies or other.varies, self.padded | other.padded, self.optional or other.optional)
 
     def names(self, b: Batch, var: Var, loose: bool) -> Lanes:
-        lengths = {axis: Lanes(b.code.name(f"{var.stem}_length"), b.scope) for axis in sorted(self.padded)}
-        return Lanes(b.code.name(var.stem), b.scope if self.varies else ROOT, lengths, loose=loose)
+        stem = f"{var.stem}_length" if var.stem else "length"
+        lengths = {axis: Lanes(b.code.name(hint=stem), b.scope) for axis in sorted(self.padded)}
+        name = b.code.name(b.stem_of(var))
+        return Lanes(name, b.scope if self.varies else ROOT, lengths, loose=loose, optional=self.optional)
 
 
 def with_lengths(b: Batch, value: Lanes, of: Type, axes: frozenset[int]) -> Lanes:
     """In lanes, and with a length for each of these axes."""
     value = b.laned(value, of)
-    lengths = {
-        axis: value.lengths.get(axis) or b.laned(Lanes(f"extent_along({value}, {axis})"), INT) for axis in sorted(axes)
-    }
-    return replace(value, lengths=lengths)
+
+    def extent(axis: int) -> Lanes:
+        if value.optional and value != NOTHING:
+            return Lanes(b.let(f"0 if {value} is None else {value}.shape[{axis}]"))
+        return extent_of(b, value, axis)
+
+    return replace(
+        value, lengths={axis: value.lengths.get(axis) or b.laned(extent(axis), INT) for axis in sorted(axes)}
+    )
 
 
 def commit(b: Batch, joints: dict[Var, Lanes]) -> None:
@@ -62,13 +73,13 @@ def padded_axes(var: Var, *values: Lanes) -> frozenset[int]:
     return Layout.of(*values).padded | ({-rank_of(var.type)} if isinstance(var.type, List) else frozenset())
 
 
-def merged(b: Batch, var: Var, first: Lanes, second: Lanes, merge: Callable[[Lanes, Lanes, str], str]) -> Lanes:
-    """Two values in lanes that have the same padded axes, merged along with their lengths."""
-    loose = first.loose or second.loose
-    stretch = ", 'pad'" if first.lengths else ", 'broadcast'" * (loose and rank_of(var.type) > 0)
-    lengths = {axis: b.here(merge(first.lengths[axis], second.lengths[axis], "")) for axis in first.lengths}
-    source = b.trimmed(merge(first, second, stretch), lengths, var.stem)
-    return Lanes(source, b.scope, lengths, loose=loose, small=first.small and second.small)
+def merged(b: Batch, var: Var, first: Lanes, second: Lanes, merge: Callable[[Lanes, Lanes, Type], Lanes]) -> Lanes:
+    """Two values that have the same padded axes, merged along with their lengths."""
+    lengths = {axis: b.here(merge(first.lengths[axis], second.lengths[axis], INT).source) for axis in first.lengths}
+    found = merge(first, second, var.type)
+    loose, small = first.loose or second.loose, first.small and second.small
+    source = b.trimmed(found.source, lengths, var.stem)
+    return Lanes(source, b.scope, lengths, loose=loose, small=small, full=found.full, optional=found.optional)
 
 
 def chosen(b: Batch, var: Var, condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
@@ -83,13 +94,18 @@ def chosen(b: Batch, var: Var, condition: Lanes, then: Lanes, otherwise: Lanes) 
                     else f"~({test}) & {b.lifted(other)}".replace("~(~", "(")
                 )
     axes = padded_axes(var, then, otherwise)
-    first, second = (with_lengths(b, value, var.type, axes) for value in (then, otherwise))
-    return merged(b, var, first, second, lambda a, c, stretch: f"choose({condition}, {a}, {c}{stretch})")
+    first, second = (with_lengths(b, value, var.type, axes) if axes else value for value in (then, otherwise))
+    return merged(b, var, first, second, lambda one, other, of: merges.choice(b, condition, one, other, of))
 
 
-def _settled(b: Batch, var: Var, source: str) -> Lanes:
+def overlaid(b: Batch, var: Var, subset: Scope, old: Lanes, new: Lanes) -> Lanes:
+    old = with_lengths(b, old, var.type, frozenset(new.lengths)) if new.lengths else old
+    return merged(b, var, old, new, lambda one, other, of: merges.overlay(b, subset, one, other, of))
+
+
+def _settled(b: Batch, var: Var, source: str, stem: str = "") -> Lanes:
     """The value once its last lane axis is gone."""
-    return b.here(f"plain_number({source})" if b.scope is ROOT and isinstance(var.type, Scalar) else source, var.stem)
+    return b.here(source + ".item()" * (b.scope is ROOT and isinstance(var.type, Scalar)), stem)
 
 
 def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
@@ -102,21 +118,24 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
     else:
         with b.entered(trips):
             share = b.laned(share, var.type)
-        source = share.source if fold not in ("sum", "prod") else f"every_lane({share}, {trips.shape})"
+        source = b.everywhere(share, rank_of(var.type)) if fold in ("sum", "prod") else share.source
         if var.type == INT and fold == "prod":
             raise CannotBatch("a product of integers may need more than 64 bits")
         if var.type == INT and fold == "sum" and not share.small:
             source = f"small_integers({source})"
         narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
-        total = b.here(f"plain_number({source})" if b.scope is ROOT and isinstance(var.type, Scalar) else source)
+        total = replace(
+            _settled(b, var, source), full=b.scope.axes & (trips.axes if fold in ("sum", "prod") else share.full)
+        )
     from_nothing = before.source.removesuffix(".0") == UNITS.get(fold) and (before.loose or var.type in (BOOL, INT))
     if fold not in UNITS or from_nothing or before == NOTHING:
-        return replace(total, loose=share.loose)
+        return replace(total, source=b.let(total.source, var.stem), loose=share.loose)
     if total.source in ("True", "False"):
         return before if total.source == UNITS[fold] else total
     scope = b.scope if total.varies or before.varies else ROOT
-    return Lanes(b.let(_COMBINED[fold].format(before, total), var.stem), scope, loose=share.loose and before.loose)
+    source = b.let(_COMBINED[fold].format(before, total), var.stem)
+    return Lanes(source, scope, loose=share.loose and before.loose, full=total.full)
 
 
 def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> Lanes:
@@ -132,11 +151,12 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> L
     if assigned.source == "True":
         last = f"{value}.select({b.scope.depth}, -1)"
         last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
-        return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)))
+        return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)), var.stem)
     found, ever = b.here(f"last_where({flags}, {value}, {trips.shape})"), b.here(f"{flags}.any(-1)")
     if b.scope is ROOT:
-        return b.here(f"{_settled(b, var, found.source)} if {ever} else {b.values[var]}", var.stem)
-    return chosen(b, var, ever, replace(found, loose=value.loose), b.values[var])
+        last = f"{found}{'.item()' * isinstance(var.type, Scalar)} if {ever} else {b.values[var]}"
+        return replace(b.here(last, var.stem), optional=b.values[var].optional)
+    return chosen(b, var, ever, replace(found, loose=value.loose, optional=value.optional), b.values[var])
 
 
 def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> Lanes:
@@ -155,18 +175,34 @@ def extended(b: Batch, items: Var, rows: Lanes, trips: Scope) -> None:
     if padded and b.scope is not ROOT:
         raise CannotBatch("a list holds tensors of different lengths")
     count = rows.lengths.get(axis)
-    joined = rows_from(b, f"chained({rows}, {count}, {trips.shape})", axis, bool(count) and b.scope is not ROOT)
+    if b.plain and rows.optional and b.scope is ROOT:
+        with b.code.within(b.code.open(f"if {rows} is not None:")):
+            return extended(b, items, replace(rows, optional=False), trips)
+    joined = _chained(b, rows, axis, trips)
     lengths = {
         other: b.here(f"for_each_row({length}, {rows}, {count}, {trips.shape})") for other, length in padded.items()
     }
     add_rows(b, items, replace(joined, lengths={**joined.lengths, **lengths}))
 
 
+def _chained(b: Batch, rows: Lanes, axis: int, trips: Scope) -> Lanes:
+    """The rows of all trips, one after the other."""
+    count, depth = rows.lengths.get(axis), b.scope.depth
+    if rows.optional or rows.scope is not trips or (count and not (b.plain and b.scope is ROOT)):
+        found = rows_from(b, f"chained({rows}, {count}, {trips.shape})", axis, bool(count) and b.scope is not ROOT)
+        return replace(found, optional=rows.optional)
+    if count:
+        used = f"torch.arange({rows}.shape[1], device={b.device}) < {b.everywhere(count, 0)}[:, None]"
+        return b.here(f"{b.everywhere(rows, -axis)}[{used}]")
+    if item := b.lone_items.get(rows.source):
+        return replace(b.here(b.everywhere(item, -axis - 1)), full=b.scope.axes)
+    return replace(b.here(f"{b.everywhere(rows, -axis)}.flatten({depth}, {depth + 1})"), full=b.scope.axes)
+
+
 def add_rows(b: Batch, items: Var, rows: Lanes) -> None:
     held = b.values[items]
     if b.scope is ROOT:
-        b.code.line(f"{held}.extend({rows}{f', {lengths_source(rows.lengths)}' if rows.lengths else ''})")
-        b.code.forget(held.source)
+        lists.extend(b, items, rows)
         return
     if any(var != items and var.type == items.type and var in b.values for var in b.facts.sharing(items)):
         raise CannotBatch("it appends to a list that has two names")

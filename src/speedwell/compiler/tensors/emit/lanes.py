@@ -1,16 +1,19 @@
 """Values with lanes, the scopes whose lanes they have, and the moving of values between scopes."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from speedwell.compiler.ir.nodes import For, Program, Var
-from speedwell.compiler.ir.types import Type
-from speedwell.compiler.ir.walk import Names
-from speedwell.compiler.tensors.emit.code import Code
-from speedwell.compiler.tensors.nodes import dtype_of, rank_of
-from speedwell.compiler.tensors.passes.dependence import Facts
+from speedwell.compiler.ir.types import BOOL, INT, Scalar, Type
+from speedwell.compiler.ir.walk import Names, assigned
+from speedwell.compiler.tensors.emit.code import Code, Line
+from speedwell.compiler.tensors.emit.plain import no_plain_form
+from speedwell.compiler.tensors.emit.sizes import checked_by_use
+from speedwell.compiler.tensors.nodes import TensorType, dtype_of, rank_of
+from speedwell.compiler.tensors.passes.dependence import Facts, operations
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,13 @@ class Scope:
     parent: "Scope | None"
     extents: tuple[str, ...]
     subset: str = ""
+    """The name of its `Subset`. In plain code, the names of its lanes' positions along each of the parent's axes."""
+    stems: tuple[str, ...] = ()
+    """What the user calls the position along each axis."""
+
+    @property
+    def axes(self) -> frozenset[int]:
+        return frozenset(range(self.depth))
 
     @property
     def depth(self) -> int:
@@ -64,6 +74,10 @@ class Lanes:
     """A matrix, and which of its rows this is."""
     pair: "tuple[str, Lanes, Lanes] | None" = None
     """An element-wise operation on two rows that gave this."""
+    full: frozenset[int] = field(default=frozenset(), compare=False)
+    """The lane axes along which it surely has every lane, and not one element for all."""
+    optional: bool = field(default=False, compare=False)
+    """It may be None, on a path that never reads it."""
 
     def __str__(self) -> str:
         return self.source
@@ -72,8 +86,12 @@ class Lanes:
     def varies(self) -> bool:
         return self.scope is not ROOT
 
+    @property
+    def is_literal(self) -> bool:
+        return bool(re.fullmatch(r"\(?-?\d[\d.e+-]*\)?", self.source))
 
-NOTHING = Lanes("None")
+
+NOTHING = Lanes("None", optional=True)
 """A value that nothing will read, or a list in lanes that is still empty."""
 
 
@@ -91,7 +109,7 @@ def subscripted(source: object, key: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Options:
-    """The choices that only a race can make."""
+    """The ways of writing one program."""
 
     kernels: bool = True
     """Use `pdist`, `cdist` or one matrix product for pairs of rows."""
@@ -99,6 +117,8 @@ class Options:
     """Take the independent work out of a loop that has to stay."""
     kept: frozenset[Var] = frozenset()
     """The variables of the loops that stay loops."""
+    plain: bool = False
+    """Use no support code, and count on no original to fall back on."""
 
 
 class Batch:
@@ -108,6 +128,20 @@ class Batch:
         self.program, self.code, self.device, self.options = program, code, device, options
         self.facts = Facts(program.body)
         self.names = Names(program)
+        self.plain = options.plain
+        self.has_numbers = any(op.name == "number" for _, op in operations(program.body))
+        """Whether a variable for a tensor ever holds a Python number."""
+        self.every_source_is_used = False
+        """Whether the results have a gradient for all that they could have one for, whichever arms are taken."""
+        self.needless_checks = checked_by_use(program.body, self.facts) if options.plain else set()
+        self.assigned = set(assigned(program.body))
+        self.trip_checks: dict[Scope, Line] = {}
+        self.triangles: dict[frozenset[str], tuple[str, str, str]] = {}
+        """For the two lists of all pairs of some things: the number of things, and the lists in order."""
+        self.concatenations: dict[str, str] = {}
+        """The parts of a list in lanes, by the list's name."""
+        self.lone_items: dict[str, Lanes] = {}
+        """The one item of a list in lanes, by the list's name."""
         self.graph = ""
         """The name of the `SeparateGraph`, if the results need one."""
         self.values: dict[Var, Lanes] = {var: Lanes(var.name, small=True) for var in program.inputs}
@@ -131,8 +165,16 @@ class Batch:
         """A number for each scope that claims places."""
         self.used_kernel = False
 
-    def let(self, source: str, stem: str = "") -> str:
-        return self.code.let(source, stem)
+    def let(self, source: str, stem: str = "", hint: str = "") -> str:
+        return self.code.let(source, stem, hint=hint)
+
+    def stem_of(self, var: Var) -> str:
+        """What to call a variable. Beside the user's may go a second one, which says what class its value has."""
+        others = (other for other in self.assigned if other.stem == var.stem and other.number == var.number - 1)
+        main = next((other.type for other in others if var.stem and other.type != var.type), None)
+        if main and var.type in (BOOL, INT):
+            return f"{var.stem}_is_tensor" if var.type == BOOL else f"{var.stem}_class"
+        return var.stem
 
     def here(self, source: str, stem: str = "", lengths: Mapping[int, Lanes] | None = None) -> Lanes:
         return Lanes(self.let(source, stem), self.scope, lengths or {})
@@ -156,8 +198,42 @@ class Batch:
         if not scope.subset:
             source = self.let(subscripted(value, [*scope.parent.colons, "None"]))
             return replace(value, source=source, scope=scope, lengths=lengths, writable=False)
-        source = self.trimmed(f"{scope.subset}.take({value})", lengths)
-        return replace(value, source=source, scope=scope, lengths=lengths, walk=None, writable=False)
+        source = self.trimmed(self._taken(value, scope), lengths)
+        full = scope.axes if self.plain or value.full >= scope.parent.axes else frozenset()
+        return replace(value, source=source, scope=scope, lengths=lengths, walk=None, writable=False, full=full)
+
+    def _taken(self, value: Lanes, scope: Scope) -> str:
+        if not self.plain:
+            return f"{scope.subset}.take({value})"
+        if value.walk:
+            trip = scope.subset.split(", ")[value.walk.scope.depth - 1]
+            return f"{value.walk.start} + {value.walk.step} * {trip}".removeprefix("0 + ").removeprefix("1 * ")
+        self.require_present(value)
+        return f"{self.everywhere(value)}[{scope.subset}]"
+
+    def narrowed(self, condition: Lanes) -> Scope:
+        """The lanes of this scope in which it holds."""
+        if not self.plain:
+            subset = self.let(f"Subset({condition}, {self.scope.shape})", "lanes")
+            return Scope(self.scope, (f"{subset}.count",), subset, ("lane",))
+        positions = self.code.unpack(f"{self.everywhere(condition, 0)}.nonzero(as_tuple=True)", self.scope.stems)
+        return Scope(self.scope, (self.code.size(positions[0], 0),), ", ".join(positions), ("lane",))
+
+    def everywhere(self, value: Lanes, rank: int | None = None) -> str:
+        """With an element for each lane of its scope."""
+        if value.full >= value.scope.axes:
+            return value.source
+        if rank is None:
+            return self.let(f"every_lane({value}, {value.scope.shape})")
+        return f"{value}.expand({', '.join([*value.scope.extents, *['-1'] * rank])})"
+
+    def require_present(self, *values: Lanes) -> None:
+        if self.plain and any(value.optional for value in values):
+            raise no_plain_form("a variable has a value in some trips only")
+
+    def is_tensor(self, value: Lanes, of: Type) -> bool:
+        """Whether it is sure to be one."""
+        return isinstance(of, TensorType) and not (value.loose or value.optional or self.has_numbers)
 
     def trimmed(self, source: str, lengths: Mapping[int, Lanes], stem: str = "") -> str:
         for axis, length in lengths.items():
@@ -168,9 +244,15 @@ class Batch:
         """A tensor with the lane axes of this scope, even if the value is the same in all lanes."""
         if value.varies or value == NOTHING:
             return self.lifted(value)
-        rank = f", {rank_of(of)}" * bool(rank_of(of))
-        source = f"spread({value}, {self.scope.depth}, {dtype_of(of)}, {self.device}{rank})"
-        return Lanes(self.let(source), self.scope, small=value.small, loose=value.loose)
+        self.require_present(value)
+        depth, rank = self.scope.depth, rank_of(of)
+        if self.is_tensor(value, of):
+            source = subscripted(value, ["None"] * depth)
+        elif self.plain and (value.is_literal or isinstance(of, Scalar)):
+            source = f"torch.full({(1,) * (depth + rank)}, {value}, dtype={dtype_of(of)}, device={self.device})"
+        else:
+            source = f"spread({value}, {depth}, {dtype_of(of)}, {self.device}{f', {rank}' * bool(rank)})"
+        return Lanes(self.let(source), self.scope, small=value.small, loose=value.loose, optional=value.optional)
 
     def aligned(self, value: Lanes, rank: int, wanted: int) -> str:
         """With as many axes of its own as it takes to broadcast against a tensor of the wanted rank."""
@@ -179,12 +261,16 @@ class Batch:
         return self.let(subscripted(value, [*value.scope.colons, *["None"] * (wanted - rank)]))
 
     def in_use(self, lengths: Mapping[int, Lanes], rank: int) -> str:
-        return self.let(f"in_use({lengths_source(lengths)}, {rank})", "used")
+        return self.let(f"in_use({lengths_source(lengths)}, {rank})", hint="used")
 
     def padded(self, value: Lanes, rank: int, fill: object) -> str:
         if not value.lengths:
             return value.source
         return self.let(f"padded({value}, {self.in_use(value.lengths, rank)}, {literal(fill)})")
+
+    def require_room(self, sizes: list[str]) -> None:
+        if not self.plain:
+            self.code.line(f"require_room({' * '.join(sizes)})")
 
     def require(self, condition: Lanes, reason: str) -> None:
         self.code.require(f"{self.lifted(condition)}.all()" if condition.varies else condition.source, reason)
@@ -192,3 +278,8 @@ class Batch:
 
 def lengths_source(lengths: Mapping[int, Lanes]) -> str:
     return f"{{{', '.join(f'{axis}: {length}' for axis, length in sorted(lengths.items()))}}}"
+
+
+def full_in_any(values: Iterable[Lanes]) -> frozenset[int]:
+    """For a result that all these have been broadcast into."""
+    return frozenset().union(*(value.full for value in values))

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from speedwell.compiler.ir.nodes import Alloc, Const, Dim, Expr, Length, Load, Map, Var
 from speedwell.compiler.ir.primitives import PRIMITIVES, TRANSCENDENTAL
-from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array, List, Scalar
-from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Walk, literal
+from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array, List
+from speedwell.compiler.ir.walk import variables
+from speedwell.compiler.tensors.emit import lists
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Walk, full_in_any, literal
+from speedwell.compiler.tensors.emit.sizes import first_size
 from speedwell.compiler.tensors.nodes import dtype_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch
 
@@ -56,8 +59,8 @@ def value_of(b: Batch, expr: Expr, stem: str = "") -> Lanes:
             return Lanes(literal(value), small=expr.type == INT and abs(value) < 2**31)
         case Var():
             return b.values[expr]
-        case Dim(array, axis):
-            return extent_of(b, b.values[array], axis - rank_of(array.type))
+        case Dim():
+            return _size(b, expr)
         case Length(items):
             held = b.values[items]
             if held.varies or held == NOTHING:
@@ -68,21 +71,27 @@ def value_of(b: Batch, expr: Expr, stem: str = "") -> Lanes:
         case Load():
             return _loaded(b, expr, stem)
         case Alloc(of=List() as of) if b.scope is ROOT:
-            item, depth = of.element, 0
-            while isinstance(item, List):
-                item, depth = item.element, depth + 1
-            nesting = f", depth={depth}" * bool(depth)
-            source = f"BlockList({dtype_of(of)}, {b.device}, of_numbers={isinstance(item, Scalar)}{nesting})"
-            return Lanes(b.code.let(source, stem or "items", shared=False))
+            return lists.new(b, of, stem)
         case Alloc(of=of) if not isinstance(of, Array):
             return NOTHING
     raise CannotBatch("it calls a function that has no form for tensors")
 
 
+def _size(b: Batch, size: Dim) -> Lanes:
+    held, axis = b.values[size.array], size.axis - rank_of(size.array.type)
+    first = first_size(size, b.facts)
+    if first != size and not held.lengths and variables(first) <= b.values.keys():
+        if not (found := value_of(b, first)).varies:
+            return replace(found, small=True)
+    if size.array in b.program.inputs:
+        return Lanes(b.code.size(size.array.name if b.plain else held.source, size.axis), small=True)
+    return extent_of(b, held, axis)
+
+
 def extent_of(b: Batch, value: Lanes, axis: int) -> Lanes:
     if axis in value.lengths:
         return replace(value.lengths[axis], small=True)
-    return Lanes("0" if value == NOTHING else b.let(f"{value}.shape[{axis}]", "size"), small=True)
+    return Lanes("0" if value == NOTHING else b.let(f"{value}.shape[{axis}]"), small=True)
 
 
 def _loaded(b: Batch, load: Load, stem: str) -> Lanes:
@@ -99,8 +108,8 @@ def _loaded(b: Batch, load: Load, stem: str) -> Lanes:
         source, lanes = flat_lanes(b, held)
         indices.insert(0, lanes.source)
     else:
-        source = b.let(f"{held}.stack()" if is_list else f"array_as_tensor({held}).to({b.device})")
-    return b.here(f"rows_at({source}, {', '.join(indices)})", stem)
+        source = b.let(lists.stacked(b, load.array) if is_list else f"array_as_tensor({held}).to({b.device})")
+    return replace(b.here(f"rows_at({source}, {', '.join(indices)})", stem), full=full_in_any(index))
 
 
 def flat_lanes(b: Batch, value: Lanes) -> tuple[str, Lanes]:
@@ -133,14 +142,15 @@ def _mapped(b: Batch, expr: Map, stem: str) -> Lanes:
         return args[sources[0] == _UNITS[op]]
     if op in ("or", "and") and str(op == "or") in sources:
         return Lanes(str(op == "or"))
-    if op == "equal" and sources[0] == sources[1] and not expr.args[0].scalar.is_inexact:
-        return Lanes("True")
+    if op in ("equal", "less_equal", "greater_equal") and sources[0] == sources[1]:
+        if not expr.args[0].scalar.is_inexact:
+            return Lanes("True")
     small = of == INT and all(arg.small for arg in args) and not op.endswith(("multiply", "power", "shift"))
     if not any(arg.varies for arg in args):
         return Lanes(b.let(_plain(expr, sources), stem), small=small)
     walk = _walk_of(b, op, args) if of == INT else None
     if op == "cast" or (op == "exact_float" and args[0].small):
-        return b.here(f"{args[0]}.to({dtype_of(of)})", stem)
+        return replace(b.here(f"{args[0]}.to({dtype_of(of)})", stem), full=args[0].full)
     if op == "pick":
         chosen = b.laned(args[-1], of).source
         for at, option in enumerate(args[1:-1]):
@@ -148,12 +158,17 @@ def _mapped(b: Batch, expr: Map, stem: str) -> Lanes:
         return b.here(chosen)
     if op.startswith("checked_") and op != "checked_truncate":
         sources = [f"small_integers({arg})" if arg.varies and not arg.small else arg.source for arg in args]
+    if op in ("minimum", "maximum") and of == INT and not all(arg.varies for arg in args):
+        tensor, bound = sorted(args, key=lambda arg: not arg.varies)
+        source = f"{tensor}.clamp({'max' if op == 'minimum' else 'min'}={bound})"
+        return replace(b.here(source, stem), small=small, full=tensor.full)
     if op in _ON_TENSORS:
         sources = [b.laned(arg, given.type).source for arg, given in zip(args, expr.args, strict=True)]
     elif op not in _IN_LANES:
         raise CannotBatch(f"`{op}` of numbers has no form for tensors")
     source = (_ON_TENSORS.get(op) or _IN_LANES[op]).format(*sources, all=", ".join(sources))
-    return replace(b.here(source, stem), walk=walk, small=small or (bool(walk) and all(arg.small for arg in args)))
+    small |= bool(walk) and all(arg.small for arg in args)
+    return replace(b.here(source, stem), walk=walk, small=small, full=full_in_any(args))
 
 
 def _plain(expr: Map, sources: list[str]) -> str:

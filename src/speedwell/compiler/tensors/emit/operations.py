@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,15 +11,19 @@ from speedwell.compiler.ir.formulas import Applied, Formula, Library, Method, Su
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import INT, Opaque, Scalar
-from speedwell.compiler.tensors.emit import subscripts
-from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, lengths_source
+from speedwell.compiler.tensors.emit import lists, subscripts
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, full_in_any, lengths_source
 from speedwell.compiler.tensors.emit.numbers import extent_of, value_of
 from speedwell.compiler.tensors.nodes import Family, Op, TensorType, dtype_of, has_grad, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of
 from speedwell.compiler.tensors.passes.gradients import makes_leaf
+from speedwell.compiler.tensors.passes.pairs import is_over_pairs
 
 _LINEAR = frozenset({"add", "sub", "neg", "to", "detach", "clone", "contiguous", "relu", "clamp", "clamp_min"})
 """They turn a gradient of zero into zero whatever their operands hold, so padding cannot spoil a gradient."""
+_BROADCAST = (Family.MAP, Family.JOIN, Family.CONTRACT, Family.ROWS)
+_AS_METHODS = {Support("plain_number"): "item", Support("without_graph"): "detach"}
+"""What these do to a tensor. They leave a Python number as it is."""
 _MASKED = frozenset({"where", "masked_fill"})
 _PADDING = {
     **dict.fromkeys(("sum", "mean", "nansum", "any", "count_nonzero", "norm", "cumsum", "normalize"), 0.0),
@@ -41,15 +45,21 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
             subscripts.write(b, op)
             return NOTHING
         case Family.POSITION:
-            return subscripts.position(b, op, stem)
+            return subscripts.position(b, op, target)
         case Family.COLLECT:
             return _collected(b, op, stem)
+        case Family.PAIRS:
+            return _pairs(b, op)
         case Family.PART:
-            whole = b.values[base_of(op)]
-            return replace(whole, source=b.let(call_source(op.formula, whole), stem))
+            whole, made = b.values[base_of(op)], b.facts.definitions[base_of(op)]
+            assert isinstance(made, Op)
+            parts = b.code.unpack(whole.source, [""] * len(made.sample))
+            return replace(whole, source=b.let(parts[op.detail], stem))
     args = [b.lifted(value_of(b, arg)) for arg in op.args]
     if op.family == Family.HOLD and op.name == "number":
-        found = args[0] if not args[0].varies else b.here(f"{args[0]}.to({dtype_of(op.type)})")
+        found = (
+            args[0] if not args[0].varies else replace(b.here(f"{args[0]}.to({dtype_of(op.type)})"), full=args[0].full)
+        )
         return replace(found, source=b.aligned(found, 0, rank_of(op.type)), loose=True)
     if op.family == Family.MAP and (unit := {"add": "0", "mul": "1"}.get(op.name)) and len(args) == 2:
         for at in (0, 1):
@@ -62,15 +72,36 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
                 return args[1 - at]
     if any(arg.varies for arg in args):
         found = _RULES[op.family](b, op, args, target)
+        if op.family != Family.FILL and found.scope is b.scope:
+            found = replace(
+                found,
+                full=full_in_any(
+                    args[:1] if op.family not in _BROADCAST or op.name.endswith(("_as", "_like")) else args
+                ),
+            )
     else:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
-        found = Lanes(b.code.let(call_source(op.formula, *args), stem, shared), loose=any(arg.loose for arg in args))
+        found = Lanes(b.code.let(_called(b, op, args, args), stem, shared), loose=any(arg.loose for arg in args))
     if b.graph and makes_leaf(op):
         return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
     if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
         source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
         return replace(found, source=b.let(source))
     return found
+
+
+def _called(b: Batch, op: Op, args: list[Lanes], sources: Sequence[object]) -> str:
+    if op.callee in _AS_METHODS and (args[0].varies or b.is_tensor(args[0], op.args[0].type)):
+        return f"{sources[0]}.{_AS_METHODS[op.callee]}()"
+    return call_source(op.formula, *sources)
+
+
+def _pairs(b: Batch, op: Op) -> Lanes:
+    size = value_of(b, op.args[0]).source
+    i, j = b.code.unpack(whole := b.let(f"all_pairs({size}, {b.device})"), "ij")
+    b.triangles[frozenset((i, j))] = size, i, j
+    b.values[op.args[1]] = Lanes(b.code.size(i, 0), small=True)  # type: ignore[index]
+    return Lanes(whole)
 
 
 def _common_lengths(b: Batch, op: Op, args: list[Lanes]) -> dict[int, Lanes]:
@@ -105,9 +136,10 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
             tensors.append(len(sources))
         sources.append(source)
     ranks = {rank_of(op.args[at].type) for at in tensors}
-    if rank and len(tensors) > 1 and (b.scope.depth > 1 or len(ranks - {0}) > 1 or rank > 1):
+    grows = any(not args[at].full >= b.scope.axes for at in tensors)
+    if rank and len(tensors) > 1 and ((b.scope.depth > 1 and grows) or len(ranks - {0}) > 1 or rank > 1):
         sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
-    found = b.here(call_source(op.formula, *sources), target.stem, lengths)
+    found = b.here(_called(b, op, args, sources), target.stem, lengths)
     rows = len(args) == 2 and not op.has_keywords and all(arg.row for arg in args)
     pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
@@ -116,14 +148,27 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
 
 
 def _by_kernel(b: Batch, kernel: str, first: Lanes, second: Lanes, op: Op, stem: str) -> Lanes | None:
-    """For pairs of rows that a loop inside a loop has picked."""
-    nested = len(b.batched) > 1 and dtype_of(op.type) in (torch.float32, torch.float64)
+    """For pairs of rows that a loop inside a loop has picked, or a loop over pairs."""
+    nested = (len(b.batched) > 1 or _is_sparse(b)) and dtype_of(op.type) in (torch.float32, torch.float64)
     if not (b.options.kernels and nested and first.row and second.row):
         return None
+    (left, i), (right, j) = ((matrix, b.lifted(index).source) for matrix, index in (first.row, second.row))
+    if kernel == "pair_distances" and left == right and (triangle := b.triangles.get(frozenset((i, j)))):
+        size, i, j = triangle
+        names = [left, *(var.name for var in b.program.inputs if b.values[var].source == left)]
+        is_whole = any(size == f"len({name})" for name in names)
+        source = f"all_pair_distances({left}{f'[:{size}]' * (not is_whole)}, {i}, {j})"
+    elif b.plain:
+        return None
+    else:
+        source = f"{kernel}({left}, {i}, {right}, {j})"
     b.used_kernel = True
-    return b.here(
-        f"{kernel}({first.row[0]}, {b.lifted(first.row[1])}, {second.row[0]}, {b.lifted(second.row[1])})", stem
-    )
+    return b.here(source, stem)
+
+
+def _is_sparse(b: Batch) -> bool:
+    """Whether the lanes are some of a nest's trips, picked out onto one axis."""
+    return any(is_over_pairs(loop, b.facts) for loop in b.batched) or (bool(b.scope.subset) and len(b.batched) > 1)
 
 
 def _shifted(op: Op, lengths: dict[int, Lanes]) -> dict[int, Lanes]:
@@ -150,12 +195,12 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         return _any(b, op, args, target)
     if x.pair and (x.pair[0], op.name, options) in (("sub", "norm", {"ord": 2}), ("mul", "sum", {})):
         kernel = "pair_distances" if op.name == "norm" else "pair_products"
-        if (b.scope.subset or op.name == "norm" or b.scope.depth > 1) and not rank_of(op.type):
+        if (_is_sparse(b) or op.name == "norm" or b.scope.depth > 1) and not rank_of(op.type):
             if found := _by_kernel(b, kernel, x.pair[1], x.pair[2], op, stem):
                 return found
     if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
         found = b.here(call_source(op.formula, x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
-        if x.row and op.callee == Support("unit_length"):
+        if x.row and op.callee == Support("unit_length") and not b.plain:
             return replace(found, row=(b.let(call_source(op.formula, f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
         return found
     if not touched:
@@ -169,7 +214,8 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
             b.require(b.here(f"{length} > 0"), "the best of nothing is wanted")
     left = {axis: length for axis, length in x.lengths.items() if axis not in touched or op.name in _KEEP_LENGTH}
     formula = _as_sum(op.formula) if op.name == "mean" else op.formula
-    source = call_source(formula, b.padded(x, rank, _PADDING[op.name]))
+    fill = _PADDING[op.name] > 0 if dtype_of(op.args[0].type) == torch.bool else _PADDING[op.name]
+    source = call_source(formula, b.padded(x, rank, fill))
     if op.name == "mean":
         count = b.here(" * ".join(extent_of(b, x, axis).source for axis in op.axes))
         # A lane with nothing in it gives NaN, as it did. The gradient of that ends in the padding.
@@ -206,18 +252,27 @@ def _rows(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     for axis, length in lengths[0].items():
         for other in (each[axis] for each in lengths[1:] if each[axis].source != length.source):
             b.require(b.here(f"{length} == {other}"), "tensors of different lengths meet")
+    sources = [replace(arg, source=b.padded(arg, own, 0)) for arg, own in zip(given, ranks, strict=True)]
+    kept = {axis - rank_of(op.type): length for axis, length in lengths[0].items()}
+    if b.plain:
+        last = b.scope.depth - 1 + bool(op.axes)
+        whole = [b.let(b.everywhere(arg, own)) for arg, own in zip(sources, ranks, strict=True)]
+        called = b.let(
+            call_source(op.formula, *(each + f".flatten(0, {last})" * bool(last) for each in whole), *args[count:])
+        )
+        return b.here(called + f".unflatten(0, {whole[0]}.shape[:{last + 1}])" * bool(last), target.stem, kept)
     names = [b.code.parameter(at) for at in range(count)]
     function = f"lambda {', '.join(names)}: {call_source(op.formula, *names, *args[count:])}"
     function = re.sub(r"^lambda (\w+): (\w+)\(\1\)$", r"\2", function)
-    sources = ", ".join(b.padded(arg, own, 0) for arg, own in zip(given, ranks, strict=True))
-    kept = {axis - rank_of(op.type): length for axis, length in lengths[0].items()}
-    return b.here(f"as_rows({function}, {b.scope.depth}, {bool(op.axes)}, {sources})", target.stem, kept)
+    listed = ", ".join(map(str, sources))
+    return b.here(f"as_rows({function}, {b.scope.depth}, {bool(op.axes)}, {listed})", target.stem, kept)
 
 
 def _join(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     parts = [b.laned(arg, given.type) for arg, given in zip(args, op.args, strict=True)]
     if not any(part.lengths for part in parts):
-        return b.here(call_source(op.formula, *(f"every_lane({part}, {b.scope.shape})" for part in parts)), target.stem)
+        whole = (b.everywhere(part, rank_of(given.type)) for part, given in zip(parts, op.args, strict=True))
+        return b.here(call_source(op.formula, *whole), target.stem)
     first = -rank_of(op.type)
     if op.name == "cat" and op.axes == (first,):
         return concatenated(b, parts, first)
@@ -240,20 +295,28 @@ def concatenated(b: Batch, parts: list[Lanes], axis: int) -> Lanes:
         return parts[0]
     if any(set(part.lengths) - {axis} for part in parts):
         raise CannotBatch("a list holds tensors of different lengths")
+    if all(part.varies and not part.lengths and not part.optional for part in parts):
+        whole = [b.concatenations.get(part.source) or b.everywhere(part, -axis) for part in parts]
+        found = replace(b.here(f"torch.cat([{', '.join(whole)}], {axis})"), full=b.scope.axes)
+        b.concatenations[found.source] = ", ".join(whole)
+        return found
     listed = ", ".join(f"({part}, {part.lengths.get(axis)})" for part in parts)
-    return rows_from(b, f"lanes_joined({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
+    found = rows_from(b, f"lanes_joined({b.scope.shape}, {listed})", axis, any(part.lengths for part in parts))
+    return replace(found, optional=all(part.optional for part in parts))
 
 
 def rows_from(b: Batch, source: str, axis: int, ragged: bool) -> Lanes:
-    both = b.let(source)
-    return b.here(f"{both}[0]", "", {axis: b.here(f"{both}[1]")} if ragged else {})
+    if not ragged:
+        return b.here(f"{source}[0]")
+    rows, counts = b.code.unpack(source, ("positions" if source.startswith("true_places") else "rows", "counts"))
+    return Lanes(rows, b.scope, {axis: Lanes(counts, b.scope)})
 
 
 def _contract(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     left, right = args
     operands, result = op.detail.split("->")
     letters = operands.split(",")
-    if not result and (found := (b.scope.subset and _by_kernel(b, "pair_products", left, right, op, target.stem))):
+    if not result and (found := (_is_sparse(b) and _by_kernel(b, "pair_products", left, right, op, target.stem))):
         return found
     lengths = {
         result.index(own[axis]) - len(result): length
@@ -269,7 +332,7 @@ def _contract(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     if len(result) > 1 or b.scope.depth > 1:
         sides = zip((first, second), letters, strict=True)
         sizes = [f"{side}.shape[{own.index(x) - len(own)}]" for side, own in sides for x in own if x in result]
-        b.code.line(f"require_room({' * '.join([*b.scope.extents, *sizes])})")
+        b.require_room([*b.scope.extents, *sizes])
     equation = f"{'...' * left.varies}{letters[0]},...{letters[1]}->...{result}"
     return b.here(f"torch.einsum({equation!r}, {first}, {second})", target.stem, lengths)
 
@@ -313,7 +376,7 @@ def _fill(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     for length in lengths.values():
         b.require(b.here(f"{length} >= 0"), "a size is negative")
     sizes = [b.let(f"int({size}.max())") if size.varies else size.source for size in args]
-    b.code.line(f"require_room({' * '.join(sizes[:rank])})")
+    b.require_room(sizes[:rank])
     longest = b.laned(Lanes(b.code.let(call_source(op.formula, *sizes), target.stem, shared=False)), op.type)
     return replace(longest, lengths=lengths)
 
@@ -328,9 +391,8 @@ def _any(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     body = call_source(op.formula, *(names.get(at, arg) for at, arg in enumerate(args)))
     function = f"lambda {', '.join(names.values())}: {body}"
     if not any(arg.lengths for arg in args):
-        return b.here(
-            f"each_lane({function}, {b.scope.depth}, {', '.join(args[at].source for at in varying)})", target.stem
-        )
+        given = (b.everywhere(args[at]) if b.plain else args[at].source for at in varying)
+        return b.here(f"each_lane({function}, {b.scope.depth}, {', '.join(given)})", target.stem)
     if isinstance(op.type, Opaque):
         raise CannotBatch(f"`{op.name}` gets tensors whose lengths differ from trip to trip")
     listed = ", ".join(f"({args[at]}, {lengths_source(args[at].lengths)})" for at in varying)
@@ -343,7 +405,7 @@ def _collected(b: Batch, op: Op, stem: str) -> Lanes:
     if items == NOTHING:
         raise CannotBatch("an empty list is joined")
     if not items.varies:
-        source = f"{items}.cat({op.axes[0]})" if op.name == "cat" else f"{items}.stack()"
+        source = lists.joined(b, base_of(op), op.axes[0]) if op.name == "cat" else lists.stacked(b, base_of(op))
         return Lanes(b.code.let(source + detach, stem, shared=False))
     items, first = b.lifted(items), -rank_of(op.args[0].type)
     if first in items.lengths and op.name != "rows":

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from speedwell.compiler.ir.nodes import Const
+from speedwell.compiler.ir.nodes import Const, Dim, Var
 from speedwell.compiler.ir.types import INT, Scalar
-from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Walk, subscripted
+from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Walk, full_in_any, subscripted
 from speedwell.compiler.tensors.emit.numbers import flat_lanes, value_of
 from speedwell.compiler.tensors.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, picks_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of
@@ -23,6 +23,7 @@ class _Index:
 class _Place:
     """A subscript, split into a key that is the same for all lanes and the indices that are not."""
 
+    tensor: Var
     base: Lanes
     key: list[str] = field(default_factory=list)
     slots: list[int] = field(default_factory=list)
@@ -41,8 +42,23 @@ def _stretch(start: object, count: object, step: int) -> str:
     return (f":{reach}" if str(start) == "0" else f"{start}:{start} + {reach}") + f":{step}" * (step != 1)
 
 
+def _is_whole(b: Batch, place: _Place, axis: int, start: str, count: str, step: int) -> bool:
+    return (start, step) == ("0", 1) and count == value_of(b, Dim(place.tensor, axis)).source
+
+
+def _span(b: Batch, start: Lanes, length: Lanes, step: int) -> Lanes:
+    """The positions of a slice in each lane. Beyond a lane's own length they are 0."""
+    b.let(start.source, hint="start")
+    offsets = b.let(
+        f"torch.arange({f'int({length}.max())' if length.varies else length}, device={b.device})", hint="offsets"
+    )
+    source = f"{start}[..., None] + {f'{step} * ' * (step != 1)}{offsets}"
+    source = f"({source}) * ({offsets} < {length}[..., None])" if length.varies else source
+    return Lanes(b.let(source, hint="positions"), b.scope, full=start.full)
+
+
 def _place_of(b: Batch, op: Op, writing: bool) -> _Place:
-    place = _Place(b.values[base_of(op)])
+    place = _Place(base_of(op), b.values[base_of(op)])
     picks = picks_of(op)
     place.rank = sum(kind != Pick.AT for kind, _ in picks)
     result_axis = 0
@@ -55,9 +71,10 @@ def _place_of(b: Batch, op: Op, writing: bool) -> _Place:
         elif kind == Pick.SPAN:
             assert isinstance(exprs[2], Const)
             length = args[1] if args[1].varies else None
+            b.let(args[1].source, hint=f"{place.tensor.stem}_length")
             if args[0].varies or (writing and length):
-                index = b.here(f"span_positions({b.laned(args[0], INT)}, {args[1]}, {exprs[2].value})")
-            else:
+                index = _span(b, b.laned(args[0], INT), args[1], exprs[2].value)
+            elif length or not _is_whole(b, place, axis, args[0].source, args[1].source, exprs[2].value):
                 key = _stretch(args[0], b.let(f"int({length}.max())") if length else args[1], exprs[2].value)
         elif args[0].varies or (kind == Pick.LISTED and writing and b.scope is not ROOT):
             index, length = b.laned(args[0], exprs[0].type), args[0].lengths.get(-1)
@@ -89,10 +106,17 @@ def _sliced(b: Batch, place: _Place) -> str | None:
     key = list(place.key)
     for walk, axis in by_depth.values():
         slot, count = place.slots[axis], walk.scope.extents[-1]
-        is_whole = (walk.start, walk.step, count) == ("0", 1, b.code.known(f"{place.base}.shape[{slot - len(key)}]"))
+        is_whole = _is_whole(b, place, slot, walk.start, count, walk.step)
         key[slot] = ":" if is_whole else _stretch(walk.start, count, walk.step)
-    view = _in_front(subscripted(place.base, key), [by_depth[depth][1] for depth in sorted(by_depth)])
-    return subscripted(view, [":" if depth + 1 in by_depth else "None" for depth in range(b.scope.depth)])
+    axes = [by_depth[depth][1] for depth in sorted(by_depth)]
+    lanes = [":" if depth + 1 in by_depth else "None" for depth in range(b.scope.depth)]
+    if axes != list(range(len(axes))):
+        return subscripted(_in_front(subscripted(place.base, key), axes), lanes)
+    for depth in reversed(range(b.scope.depth)):
+        if lanes[depth] == "None":
+            earlier = lanes[:depth].count(":")
+            key.insert(place.slots[earlier - 1] + 1 if earlier else 0, "None")
+    return subscripted(place.base, key)
 
 
 def _gathering(b: Batch, place: _Place, base: Lanes) -> tuple[str, list[str]]:
@@ -124,7 +148,7 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     copy = ".clone()" * (b.scope is not ROOT and base_of(op) in b.facts.written)
     if not place.indices:
         source = subscripted(base, base.scope.colons + place.key) + copy
-        found = Lanes(b.code.let(source, stem, shared=b.scope is not ROOT), base.scope)
+        found = Lanes(b.code.let(source, stem, shared=b.scope is not ROOT), base.scope, full=base.full)
         if not place.lengths:
             return found
         found = b.laned(found, op.type)
@@ -134,7 +158,9 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     if b.graph and getattr(b.facts.definitions.get(base_of(op)), "detail", None) == PICKED_FROM:
         source = f"leaves_lanes_out({source})"
     inherited = {axis: length for axis, length in place.lengths.items() if base.lengths}
-    found = Lanes(b.trimmed(source, inherited, stem), b.scope, place.lengths)
+    found = Lanes(
+        b.trimmed(source, inherited, stem), b.scope, place.lengths, full=full_in_any(i.positions for i in place.indices)
+    )
     if (
         not base.varies
         and not copy
@@ -183,6 +209,19 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
     if len(place.indices) == b.scope.depth and target not in b.claims and (view := _sliced(b, place)):
         b.code.line(_updated(view, op.name, source))
         return
+    if (
+        op.name == "add"
+        and dtype.is_floating_point
+        and not place.lengths
+        and target not in b.claims
+        and (view := _sliced(b, place))
+    ):
+        shared = b.scope.axes - {
+            index.positions.walk.scope.depth - 1 for index in place.indices if index.positions.walk
+        }
+        terms = b.everywhere(replace(value, source=b.let(source)), place.rank)
+        b.code.line(f"{view}.add_({terms}.sum({min(shared) if len(shared) == 1 else sorted(shared)}, keepdim=True))")
+        return
     if place.base.scope is b.scope and not place.indices:
         view = subscripted(place.base, b.scope.colons + place.key)
         b.code.line(_updated(view, op.name, source))
@@ -207,7 +246,12 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
     if target in b.claims:
         _claim(b, place, replace(place.base, source=b.claims[target], lengths={}), valid)
     view, indices = _gathering(b, place, place.base)
-    b.code.line(f"store_at({view}, ({', '.join(indices)},), {source}, {b.scope.shape}, {mode!r}{valid})")
+    if b.plain and mode in ("add", "distinct") and not valid:
+        first = Lanes(indices[0], b.scope, full=full_in_any(index.positions for index in place.indices))
+        points = ", ".join([b.everywhere(first, len(place.listed)), *indices[1:]])
+        b.code.line(f"{view}.index_put_(({points},), {source}{', accumulate=True' * (mode == 'add')})")
+    else:
+        b.code.line(f"store_at({view}, ({', '.join(indices)},), {source}, {b.scope.shape}, {mode!r}{valid})")
 
 
 def _claim(b: Batch, place: _Place, claims: Lanes, valid: str) -> None:
@@ -222,7 +266,7 @@ def _claim(b: Batch, place: _Place, claims: Lanes, valid: str) -> None:
     b.code.forget(claims.source)
 
 
-def position(b: Batch, op: Op, stem: str) -> Lanes:
+def position(b: Batch, op: Op, target: Var) -> Lanes:
     index, extent = (b.lifted(value_of(b, arg)) for arg in op.args)
     if (
         op.name == "bounded"
@@ -239,6 +283,16 @@ def position(b: Batch, op: Op, stem: str) -> Lanes:
         )
         return index
     rank = op.type.rank if isinstance(op.type, TensorType) else 0
-    name = b.let(f"in_range({b.padded(index, rank, 0)}, {b.aligned(extent, 0, rank)})", stem)
-    b.code.checks.add(name)
-    return Lanes(name, b.scope if index.varies or extent.varies else ROOT, index.lengths, small=True)
+    given, size = b.padded(index, rank, 0), b.aligned(extent, 0, rank)
+    if not b.plain:
+        b.code.checks.add(name := b.let(f"in_range({given}, {size})", target.stem))
+    elif target in b.needless_checks and not extent.varies:
+        name = b.code.suites[-1].known[f"checked {given}, {size}"] = given
+    else:
+        fits = f"(-{size} <= {given}) & ({given} < {size})"
+        if not b.code.known(f"checked {given}, {size}"):
+            b.code.require(
+                f"({fits}).all()" if index.varies or extent.varies or rank else fits, "an index is out of range"
+            )
+        name = b.let(f"{given} % {size}", target.stem)
+    return Lanes(name, b.scope if index.varies or extent.varies else ROOT, index.lengths, small=True, full=index.full)

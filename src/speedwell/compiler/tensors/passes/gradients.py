@@ -233,9 +233,10 @@ class _Walk:
     def _trips(self, loop: For | While, head: _State) -> _State | None:
         while True:
             breaks: list[_State] = []
-            again = _doubting(_met(head, self.forward(loop.body, head, breaks)), self.kept_between_trips[id(loop)])
+            end = self.forward(loop.body, head, breaks)
+            again = _doubting(_met(head, end), self.kept_between_trips[id(loop)])
             if again is None or again == head:
-                return _met(head, *breaks)
+                return _met(end if isinstance(loop, For) and loop.var in self.with_trips else head, *breaks)
             head = again
 
     def _changes(self, stmt: Stmt, state: _State) -> _State:

@@ -24,6 +24,7 @@ Result:
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from speedwell.compiler.analysis.effects import breaks_out
 from speedwell.compiler.analysis.ranges import Ranges
@@ -103,7 +104,7 @@ def checks_for_dead_ends(block: Block) -> Block:
 
 
 def without_idle_branches(program: Program) -> Program:
-    """Drops a `break` that the loop's bounds, under a guard on the inputs, never let happen.
+    """Drops a `break`, or a failed check, that the loop's bounds under a guard on the inputs never let happen.
 
     Example: `without_idle_branches`, given x=torch.rand(5), n=9
 
@@ -129,7 +130,8 @@ def without_idle_branches(program: Program) -> Program:
     ranges = Ranges(program.samples, program.guards)
     once = Facts(program.body).definitions
 
-    def walked(block: Block) -> Block:
+    def walked(block: Block, guarding: bool | None = None) -> Block:
+        """A check is worth a guard in a loop, and not under a branch. Outside both, `guarding` is None."""
         result: list[Stmt] = []
         for stmt in block:
             if isinstance(stmt, Assign) and stmt.target in once and isinstance(stmt.target.type, Scalar):
@@ -139,12 +141,16 @@ def without_idle_branches(program: Program) -> Program:
                 and breaks_out(stmt.then)
                 and ranges.holds(make.negate(stmt.condition), guarding=True)
             ):
-                result += walked(stmt.otherwise)
+                result += walked(stmt.otherwise, guarding)
+                continue
+            if isinstance(stmt, Check) and ranges.holds(stmt.condition, bool(guarding)):
                 continue
             with ranges.scope():
                 if isinstance(stmt, For):
                     ranges.learn_range(stmt.var, stmt.start, stmt.stop, stmt.step)
-                result.append(map_blocks(stmt, walked))
+                result.append(
+                    map_blocks(stmt, partial(walked, guarding=guarding is not False and not isinstance(stmt, If)))
+                )
         return tuple(result)
 
     return replace(program, body=walked(program.body), guards=ranges.guards)
