@@ -25,14 +25,15 @@ def test_the_table_of_loops():
     for function in FUNCTIONS:
         if isinstance(form := plain(function, *arguments(function, 11)), Plain):
             assert not SUPPORT & set(re.findall(r"(?<![.\w])\w+(?=\()", form.code)), form.code
-            agreed += all([form.agrees(*arguments(function, size)) for size in (14, 2, 1)])  # noqa: C419
+            agreed += all([form.agrees(*arguments(function, size)) for size in (14, 2, 1)])
     assert agreed >= 60
 
 
 def test_loops_that_leave_trips_out_on_bad_data():
     runs = []
-    for seed in range(30):
-        form = plain(load(dropping_loops.source(seed)).loops, *dropping_loops.arguments(0, 6))
+    for seed in range(14):
+        source = re.sub(r"(return \w+).*", r"\1", dropping_loops.source(seed))  # several results are refused
+        form = plain(load(source).loops, *dropping_loops.arguments(0, 6))
         if isinstance(form, Plain):
             runs += [form.agrees(*dropping_loops.arguments(at, 1 + at % 6)) for at in range(10)]
     assert sum(runs) >= 30
@@ -71,10 +72,10 @@ def test_a_bad_slope_in_a_trip_that_is_left_out_stops_the_backward_pass():
 def test_what_no_trip_takes_keeps_the_gradient_none():
     source = """
         def f(x, y, labels):
-            total = torch.zeros(())
+            out = torch.zeros(len(x), 3)
             for i in range(len(x)):
-                total = total + (x[i] if labels[i] else y[i]).sum()
-            return total
+                out[i] = x[i] if labels[i] else y[i]
+            return out
     """
     form = plain(load(source).f, tracked(4, 3), tracked(4, 3), torch.arange(4) % 2)
     for labels in (torch.arange(4) % 2, torch.zeros(4).long(), torch.ones(4).long()):

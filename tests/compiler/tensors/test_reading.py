@@ -42,7 +42,7 @@ NESTS = {
     "lower": (True, "range(1, len(x))", "range(i)", "total = total - x[i] @ y[j] * j", "total = total + x[i, 0]"),
     "by distance": (True, "range(len(x))", "range(len(x) - i - 1)", "total = total + x[i] @ y[j] * j", "pass"),
     "stores": (True, "range(len(x))", "range(i + 1, len(x))", "out[j] += x[i] @ y[j]", "pass"),
-    "with the diagonal": (False, "range(len(x))", "range(i, len(x))", "total = total + x[i] @ y[j]", "pass"),
+    "with the diagonal": (True, "range(len(x))", "range(i, len(x))", "total = total + x[i] @ y[j]", "pass"),
     "two rows less": (False, "range(len(x) - 2)", "range(i + 1, len(x))", "total = total + x[i] @ y[j]", "pass"),
     "a sum per row": (False, "range(len(x))", "range(i)", "own = own + x[i] @ y[j]", "total = total + own**2"),
     "a row that is dropped": (False, "range(len(x))", "range(i)", "kept = kept + x[i] @ y[j]", "if i % 2: total = kept"),

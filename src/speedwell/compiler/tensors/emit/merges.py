@@ -22,7 +22,10 @@ def _require_one_shape(b: Batch, first: Lanes, second: Lanes, of: Type) -> None:
     if first.lengths:
         raise no_plain_form("its branches leave tensors or lists of different lengths")
     if rank_of(of) and not first.loose and not second.loose:
-        condition = f"{first}.shape[-{rank_of(of)}:] == {second}.shape[-{rank_of(of)}:]"
+        condition = (
+            f"{first} is None or " * first.optional
+            + f"{first}.shape[-{rank_of(of)}:] == {second}.shape[-{rank_of(of)}:]"
+        )
         b.code.require(condition, "trips leave tensors of different shapes in one variable")
 
 
@@ -65,12 +68,9 @@ def overlay(b: Batch, subset: Scope, old: Lanes, new: Lanes, of: Type) -> Lanes:
         base = blank
     elif not old.varies:
         base = f"{new}.new_full(({shape},), {old})"
-    elif old.optional and not rank_of(of):
-        base = f"({blank} if {old} is None else {old}.expand({shape}))"
     else:
-        b.require_present(old)
         _require_one_shape(b, old, new, of)
-        base = f"{old}.expand({shape})"
+        base = f"({blank} if {old} is None else {old}.expand({shape}))" if old.optional else f"{old}.expand({shape})"
     source = f"{base}.index_put(({subset.subset},), {new})"
     if old.varies and has_grad(of) and not b.every_source_is_used:
         outer = b.scope

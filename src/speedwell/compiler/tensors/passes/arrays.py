@@ -16,10 +16,10 @@ Result:
       i = False
       i2 = 0
       ...
-          t1 = pure plain_number(t2)
-          check less(i3, x.shape[0])
-    -     out[i3] = t1
-    +     t3 = effect write(out, i3, t1)
+          t1 = pure t2.sum(dim=-1)
+          t3 = pure plain_number(t1)
+    -     out[i3] = t3
+    +     t4 = effect write(out, i3, t3)
           i = True
           i2 = i3
 """
