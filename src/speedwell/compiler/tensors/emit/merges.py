@@ -70,6 +70,8 @@ def overlay(b: Batch, subset: Scope, old: Lanes, new: Lanes, of: Type) -> Lanes:
         base = f"{new}.new_full(({shape},), {old})"
     else:
         _require_one_shape(b, old, new, of)
+        if new.loose and rank_of(of):
+            shape = ", ".join([*b.scope.extents, f"*map(max, {old}.shape[{b.scope.depth}:], {new}.shape[1:])"])
         base = f"({blank} if {old} is None else {old}.expand({shape}))" if old.optional else f"{old}.expand({shape})"
     source = f"{base}.index_put(({subset.subset},), {new})"
     if old.varies and has_grad(of) and not b.every_source_is_used:
