@@ -56,7 +56,7 @@ def test_no_name_means_two_things():
     ],
 )
 def test_a_patch_imports_only_the_libraries_that_it_needs(code, libraries):
-    lines = support_for(code, "support").splitlines()
+    lines = [line for line in support_for(code, "support").splitlines() if "import " in line]
     modules = modules_behind([line.split()[1][8:] for line in lines if line.startswith("from support.")], OWN)
     lines += [piece.text for module in modules for piece in pieces_of(module) if piece.is_import]
     imported = {line.split()[1].partition(".")[0] for line in lines if line}

@@ -14,7 +14,7 @@ REUSE = "speedwell.recipes.reuse:propose"
 KERNELS = "speedwell.compiler.kernels.propose:propose"
 OBJECTS = "speedwell.compiler.heap.propose:propose"
 ARRAYS = "speedwell.compiler.arrays.propose:propose"
-PROPOSERS = (BATCHER, KERNELS, OBJECTS, SOLVERS, FEEDING, REUSE)
+PROPOSERS = (BATCHER, KERNELS, ARRAYS, OBJECTS, SOLVERS, FEEDING, REUSE)
 REWRITERS = {BATCHER: f"{BATCHER}_plain", KERNELS: f"{KERNELS}_plain", ARRAYS: f"{ARRAYS}_plain", FEEDING: FEEDING}
 """Those that `--rewrite` asks, and the function that gives the plain form of each."""
 

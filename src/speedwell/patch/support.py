@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from speedwell import runtime
+from speedwell.runtime.guards.failures import RECORDS
 from speedwell.runtime.guards.stamps import names_bound
 
 OWN = Path(runtime.__file__).parent
@@ -27,8 +28,8 @@ class Piece:
 
 
 def support_for(code: str, package: str = runtime.__name__) -> str:
-    """The text to put before `code` to make a module of it."""
-    return "".join(f"{line}\n" for line in [*library_imports(code), *support_imports(code, package), "", ""])
+    """The text to put before `code` to make a module of it, which counts as a fast module."""
+    return "\n".join([*library_imports(code), *support_imports(code, package), f"{RECORDS} = {{}}\n\n\n"])
 
 
 def library_imports(code: str) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 from harness import GAVE_UP, assert_same, check, expected, load, propose, runnable, staged
 
 from speedwell.candidate import Grade
+from speedwell.runtime.kernels import summation
 from speedwell.runtime.kernels.arithmetic import libm_pow
 from speedwell.runtime.kernels.compiling import njit
 
@@ -227,13 +228,16 @@ def test_the_builtin_sum_has_this_pythons_bits():
 @pytest.mark.parametrize(
     ("expression", "disguise", "warning"),
     [
-        ("sum(a.tolist())", f"def sum(terms): return {int(sys.version_info < (3, 12))}\n", "`sum` rounds in another"),
-        ("(a * a).sum()", "plain_tree_sum = lambda terms: 0.0\n", "NumPy adds up in another order"),
+        ("sum(a.tolist())", ("sum", int(sys.version_info < (3, 12))), "`sum` rounds in another"),
+        ("(a * a).sum()", ("plain_tree_sum", 0.0), "NumPy adds up in another order"),
     ],
 )
-def test_an_environment_that_adds_differently_is_declined(expression, disguise, warning, capsys):
+def test_an_environment_that_adds_differently_is_declined(expression, disguise, warning, capsys, monkeypatch, request):
     function = load(f"def f(a):\n return {expression} > 0").f
-    code = propose(function, FLAT[0])[0].code
-    run = runnable(code + disguise, function)
+    run = runnable(propose(function, FLAT[0])[0].code, function)
+    monkeypatch.setattr(summation, disguise[0], lambda terms: disguise[1], raising=False)
+    for requirement in (summation.needs_builtin_sum, summation.needs_pairwise_sums):
+        requirement.problem.cache_clear()
+        request.addfinalizer(requirement.problem.cache_clear)
     assert run(FLAT[0]) is GAVE_UP and run(FLAT[0]) is GAVE_UP
     assert capsys.readouterr().err.count(warning) == 1

@@ -16,7 +16,7 @@ _LAYER_SETTINGS = {
     r"MaxPool": "not {0}.return_indices",
 }
 """What makes a layer of PyTorch's do more than compute one new tensor."""
-_ROUNDING_REQUIREMENTS = ("needs_same_loop", "needs_plain_sum", "needs_pairwise_sums")
+_ROUNDING_REQUIREMENTS = ("needs_same_loop", "needs_builtin_sum", "needs_pairwise_sums")
 
 
 @dataclass

@@ -82,16 +82,16 @@ def _is_a_tally(changed: ast.expr, scope: ast.AST) -> bool:
     """A variable that only ever starts as a number or an empty container, and is handed to no class."""
     if not isinstance(changed, ast.Name):
         return False
-    starts, stores = 0, 0
+    starts = updates = stores = 0
     for node in ast.walk(scope):
         match node:
             case ast.Assign([ast.Name(changed.id)], value):
                 starts += isinstance(value, ast.Constant) or ast.unparse(value) in ("[]", "{}")
             case ast.AugAssign(ast.Name(changed.id)):
-                starts += 1
+                updates += 1
             case ast.Name(changed.id, ast.Store()) | ast.arg(changed.id):
                 stores += 1
             case ast.Call(callee, args, keywords) if ast.unparse(callee).rpartition(".")[2][:1].isupper():
                 if changed.id in map(ast.unparse, [*args, *(each.value for each in keywords)]):
                     return False
-    return 0 < starts == stores
+    return starts > 0 and starts + updates == stores
