@@ -13,6 +13,7 @@ def undo(paths: tuple[Path, ...]) -> None:
 
     PATHS are files or folders; the default is the current folder.
     """
+    from speedwell.patch.dependencies import dependency_edits
     from speedwell.patch.edits import apply_edits
     from speedwell.patch.installed import fast_files_of, patched_files, removal_of
     from speedwell.patch.support_folder import support_edits
@@ -20,6 +21,7 @@ def undo(paths: tuple[Path, ...]) -> None:
     files = patched_files(paths or [Path()])
     kept = [fast.path for path in files for fast in fast_files_of(path) if fast.edited]
     edits = {edit.path: edit for path in files for edit in removal_of(path)}
+    edits |= {edit.path: edit for edit in dependency_edits(list(edits.values()), {})}
     apply_edits([*edits.values(), *(support := support_edits(list(edits.values())))])
     for edit in edits.values():
         click.echo(f"{'Removed' if edit.after is None else 'Restored'} {os.path.relpath(edit.path)}")

@@ -11,6 +11,7 @@ from speedwell.errors import UserError
 from speedwell.observe.overlay import Overlay
 from speedwell.observe.program import SUPPORT_FOLDER
 from speedwell.patch.assemble import patch_file
+from speedwell.patch.dependencies import dependency_edits
 from speedwell.patch.edits import Edit, contents
 from speedwell.patch.guards import remove_guards
 from speedwell.patch.installed import fast_files_of, health_of, removal_of
@@ -75,7 +76,8 @@ class Files:
             elif self.plain[path] != source.text and any(health.problem for health in health_of(Path(path))):
                 texts[path] = self.plain[path]
                 edits += removal_of(Path(path))
-        edits += (support := support_edits(edits))
+        needs = {Path(path): {need for each in found for need in each.needs} for path, found in by_file.items()}
+        edits += [*(support := support_edits(edits)), *dependency_edits(edits, needs)]
         changes = tuple(edit for edit in edits if edit.before != edit.after)
         return Draft(changes, Overlay(texts, added, _support_stand_ins(support, folder)))
 

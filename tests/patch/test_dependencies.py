@@ -1,0 +1,157 @@
+"""A patch's packages go into the project's own list, and come out again."""
+
+import math
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from harness import load, propose
+
+from speedwell.commands.undo import undo
+from speedwell.fixing.drafts import Files
+from speedwell.patch.dependencies import BOUNDS, MARK, dependency_edits
+from speedwell.patch.edits import Edit, apply_edits
+
+NUMBA = f"numba{BOUNDS['numba']}"
+PROJECT = '[project]\nname = "app"\n'
+DYNAMIC = f'{PROJECT}dynamic = ["dependencies"]\n'
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "app" / ".git").mkdir(parents=True)
+    return tmp_path.resolve() / "app"
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def add(root, *packages):
+    apply_edits(edits := dependency_edits([], {root / "src" / "main.py": packages or ["numba"]}))
+    return {edit.path.relative_to(root).as_posix(): edit.after.decode() for edit in edits}
+
+
+def remove(root):
+    apply_edits(dependency_edits([Edit(root / "src" / "main_fast.py", b"", None)], {}))
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("requirements.txt", "numpy  # arrays\n", f"numpy  # arrays\n{NUMBA}  {MARK}\n"),
+        ("requirements.txt", "numpy", f"numpy\n{NUMBA}  {MARK}"),
+        ("requirements.txt", "", f"{NUMBA}  {MARK}\n"),
+        ("requirements.txt", "\ufeffnumpy\r\n", f"\ufeffnumpy\r\n{NUMBA}  {MARK}\r\n"),
+        ("requirements.txt", "-e .\nnumba-scipy\n# numba\n", f"-e .\nnumba-scipy\n# numba\n{NUMBA}  {MARK}\n"),
+        ("pyproject.toml", 'dependencies = [\n  "a",  # b\n]\n', f'dependencies = [\n  "a",  # b\n  "{NUMBA}",  {MARK}\n]\n'),
+        ("pyproject.toml", 'dependencies = [\n    "a"\n]\n', f'dependencies = [\n    "{NUMBA}",  {MARK}\n    "a"\n]\n'),
+        ("pyproject.toml", 'dependencies = ["a[b]"]  # c\n', f'dependencies = ["a[b]", "{NUMBA}"]  # c  {MARK}: numba\n'),
+        ("pyproject.toml", "dependencies = []\n", f'dependencies = ["{NUMBA}"]  {MARK}: numba\n'),
+        ("pyproject.toml", "\n[tool.x]\ny = [\n]\n", f'dependencies = [  {MARK}\n    "{NUMBA}",  {MARK}\n]\n\n[tool.x]\ny = [\n]\n'),
+        (
+            "pyproject.toml",
+            'requires-python = ">=3.9"\ndependencies = ["a"]\n',
+            f'requires-python = ">=3.9"\ndependencies = ["a", "{NUMBA}; python_version >= \'3.10\'"]  {MARK}: numba\n',
+        ),
+        (
+            "pyproject.toml",
+            '[tool.poetry.dependencies]\npython = "^3.11"\n\n[tool.x]\n',
+            f'[tool.poetry.dependencies]\npython = "^3.11"\nnumba = "{BOUNDS["numba"]}"  {MARK}\n\n[tool.x]\n',
+        ),
+    ],
+)  # fmt: skip
+def test_it_is_added_once_and_taken_out_to_the_byte(root, name, before, after):
+    before, after = (PROJECT * name.endswith(".toml") + text for text in (before, after))
+    write(root, {name: before})
+    assert add(root) == {name: after}
+    assert add(root) == {}
+    assert add(root, "numba", "llvmlite")[name].count(BOUNDS["llvmlite"]) == 1
+    remove(root)
+    assert (root / name).read_bytes() == before.encode()
+
+
+def test_a_toml_file_keeps_its_bom_and_line_endings(root):
+    text = f'\ufeff{PROJECT}dependencies = [\n\t"a",\n]\n'.replace("\n", "\r\n")
+    write(root, {"pyproject.toml": text})
+    assert add(root) == {"pyproject.toml": text.replace('"a",', f'"a",\r\n\t"{NUMBA}",  {MARK}')}
+
+
+@pytest.mark.parametrize(
+    ("files", "chosen"),
+    [
+        ({"requirements.txt": "", "src/requirements.txt": ""}, "src/requirements.txt"),
+        ({"requirements.txt": "", "pyproject.toml": f"{PROJECT}dependencies = []"}, "pyproject.toml"),
+        ({"requirements.txt": "", "pyproject.toml": "[tool.ruff]\n"}, "requirements.txt"),
+        ({"requirements.txt": "-r requirements.txt\n", "pyproject.toml": DYNAMIC}, "requirements.txt"),
+        ({"deps/base.in": "", "pyproject.toml": f'{DYNAMIC}[tool.setuptools.dynamic]\ndependencies.file = ["deps/base.in"]'}, "deps/base.in"),
+    ],
+)  # fmt: skip
+def test_which_file_gets_it(root, files, chosen):
+    write(root, files)
+    assert list(add(root)) == [chosen]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"../requirements.txt": ""},
+        {"requirements.txt": "", "src/setup.py": ""},
+        {"requirements.txt": "Numba [cuda] == 0.50 ; os_name == 'posix'\n"},
+        {"requirements.txt": "-e git+https://example.org/n.git#egg=numba\n"},
+        {"requirements.txt": "wheels/numba-0.62.0-py3-none-any.whl\n"},
+        {"requirements.txt": "-r more/base.txt\n", "more/base.txt": "--requirement=last.txt", "more/last.txt": "numba"},
+        {"requirements.txt": "-r missing.txt\n"},
+        {"requirements.txt": "numpy==2.0 \\\n    --hash=sha256:00\n"},
+        {"requirements.txt": "# This file is autogenerated by pip-compile\nnumpy==2.0\n"},
+        {"requirements.txt": "numpy\n".encode("utf-16")},
+        {"requirements.txt": "install numpy first\n"},
+        {"pyproject.toml": "[project\n", "requirements.txt": ""},
+        {"pyproject.toml": DYNAMIC},
+        {"pyproject.toml": f"{PROJECT}dependencies = 3"},
+        {"pyproject.toml": f'{PROJECT}dependencies = ["NUMBA @ https://example.org/n.zip"]'},
+        {"pyproject.toml": '[tool.poetry.dependencies]\nNumba = "*"'},
+    ],
+)
+def test_what_is_left_alone(root, files):
+    write(root, files)
+    assert add(root, "numba", "llvmlite") == {}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": f"{NUMBA}\n"},
+        {"requirements.txt": f"numba==0.63  {MARK}\n"},
+        {"requirements.txt": f"{NUMBA}  {MARK}\n", "tools/own.py": "from numba import njit\n"},
+        {"requirements.txt": f"{NUMBA}  {MARK}\n", "b_fast.py": "from _speedwell.v1.kernels.compiling import njit\n"},
+    ],
+)
+def test_what_is_the_users_or_still_needed_stays(root, files):
+    write(root, files)
+    remove(root)
+    assert (root / "requirements.txt").read_text() == files["requirements.txt"]
+
+
+def test_the_bounds_are_speedwells_own():
+    own = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {package + bound for package, bound in BOUNDS.items()} <= set(own)
+
+
+def test_a_draft_adds_it_and_the_last_undo_takes_it_out(root, tmp_path):
+    module = load("def f(n):\n    s = 0.0\n    for i in range(n):\n        s = s / 2 + i\n    return s\n")
+    [candidate, *_] = propose(module.f, 50)
+    paths = [root / "a.py", root / "b.py"]
+    write(root, {"requirements.txt": "numpy\n"} | {path.name: Path(module.__file__).read_text() for path in paths})
+    region = replace(candidate.region, first_line=4, first_column=4)
+    candidates = [replace(candidate, region=replace(region, path=str(path))) for path in paths]
+    apply_edits(Files({str(path): path.stem for path in paths}, math.inf).draft(candidates, tmp_path / "draft").edits)
+    for path in paths:
+        assert (root / "requirements.txt").read_text() == f"numpy\n{NUMBA}  {MARK}\n"
+        said = CliRunner().invoke(undo, [str(path)]).output
+    assert (root / "requirements.txt").read_text() == "numpy\n"
+    assert "requirements.txt" in said
