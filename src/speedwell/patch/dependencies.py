@@ -23,7 +23,7 @@ MARK = "# added by speedwell"
 BOUNDS = {"llvmlite": ">=0.45", "numba": f">={'.'.join(map(str, OLDEST_NUMBA))}"}
 _OLDEST_PYTHON = 10
 """The first Python 3 that those releases run on."""
-_SUPPORT_BEHIND = {"llvmlite": r"heap\.\w+", "numba": r"kernels\.compiling"}
+_SUPPORT_BEHIND = {"llvmlite": r"(heap|native)\.\w+", "numba": r"kernels\.compiling"}
 """A fast module that imports this support code needs the package."""
 _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "setup.py", "setup.cfg")
 _BOM = "\ufeff"

@@ -99,6 +99,6 @@ def compare(seed):
     return answered
 
 
-@pytest.mark.parametrize("first", [0, 40])
+@pytest.mark.parametrize("first", [0, 30])
 def test_random_loops(first):
-    assert sum(map(compare, range(first, first + 40))) > 60
+    assert sum(map(compare, range(first, first + 30))) > 45

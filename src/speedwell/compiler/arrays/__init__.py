@@ -7,6 +7,6 @@ folds       the sums, extremes and last values that it may carry from trip to tr
 lanes       expressions over all trips, as NumPy
 printer     statements
 empty_loops what only a loop that runs may ask of the sizes
-classes     results whose class depends on the data
+classes     the classes of the results
 script      the lines, their names and their comments
 """

@@ -1,18 +1,18 @@
-"""A result whose class depends on the data, as `total = 0` that floats are added to, is staged with a number for
-that class. Python can keep the class itself, and end with `total_type(total)`.
-"""
+"""Results in the classes that the original gives them. Unlike a kernel, Python can keep those as it goes."""
 
 import re
 from dataclasses import replace
 
 from speedwell.compiler.ir.nodes import Assign, Block, Const, Expr, Map, Program, Return, Var, placeholder
-from speedwell.compiler.ir.types import INT
+from speedwell.compiler.ir.types import INT, List, Scalar
 from speedwell.compiler.ir.walk import assigned, map_blocks, rename, statements, variables
 from speedwell.runtime.kernels.results import retyped
 
 
 def with_classes(program: Program) -> Program:
-    """The same program if the code itself looks at one of those numbers."""
+    """`total = 0`, to which floats may be added, is staged with a number for its class. This keeps the class itself,
+    and ends with `total_type(total)`, unless the code looks at that number.
+    """
     *body, last = program.body
     assert isinstance(last, Return)
     pattern = re.compile(r"retyped\((\0\d+\0), \0(\d+)\0\)")
@@ -55,3 +55,16 @@ def with_classes(program: Program) -> Program:
         pattern.sub(lambda found: f"{placeholder(int(found[2]))}({found[1]})", line) for line in program.epilogue
     )
     return replace(program, body=rename((*converted(tuple(body)), Return(values)), names), epilogue=epilogue)
+
+
+def without_list_conversions(program: Program, indexed: set[Var]) -> tuple[str, set[Expr]]:
+    """The epilogue, and the lists that it no longer converts, to which NumPy's numbers have to be appended."""
+    epilogue, last, lists = "\n".join(program.epilogue), program.body[-1], set()
+    assert isinstance(last, Return)
+    for position, value in enumerate(last.values):
+        if isinstance(value.type, List) and isinstance(item := value.type.element, Scalar) and value not in indexed:
+            converted = f"list(np.array({placeholder(position)}, np.{item.name}))"
+            if epilogue.count(converted) == epilogue.count(placeholder(position)):
+                epilogue = epilogue.replace(converted, placeholder(position))
+                lists.add(value)
+    return epilogue, lists

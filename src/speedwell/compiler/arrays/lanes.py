@@ -180,8 +180,7 @@ class Lanes:
         if op in ("cast", "exact_float", "checked_truncate"):
             text = f"{x}.astype({dtype(expr.scalar)})" if axes else f"np.{expr.scalar.name}({x})"
         elif op == "select":
-            text = "np.where({}, {}, {})" if axes else "{1} if {0} else {2}"
-            text = text.format(*texts)
+            text = ("np.where({}, {}, {})" if axes else _scalar_choice(*args)).format(*texts)
         elif op == "pick":
             text = f"np.choose({x}, [{', '.join(texts[1:])}], mode='clip')[()]"
         elif op in ("not", "negative", "invert"):
@@ -403,6 +402,13 @@ class Steps(Lanes):
 
     def value(self, expr: Expr, unsure: bool = False) -> Value:
         return super().value(expr, unsure) if variables(expr) & self.own else self.outer.value(expr, True)
+
+
+def _scalar_choice(condition: Expr, then: Expr, otherwise: Expr) -> str:
+    """Python's `max` and `min` keep their first argument unless the second beats it."""
+    if isinstance(condition, Map) and condition.op in ("less", "greater") and condition.args == (then, otherwise):
+        return "min({2}, {1})" if condition.op == "less" else "max({2}, {1})"
+    return "{1} if {0} else {2}"
 
 
 def _counting_from_zero(axis: Lanes) -> Var | None:

@@ -4,6 +4,7 @@ An element that a trip stores to is treated as a variable, until the loop that i
 If trips meet in an array, a second attempt lets them, provided that all they do there is add.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -47,7 +48,7 @@ from speedwell.compiler.ir.nodes import (
     Store,
     Var,
 )
-from speedwell.compiler.ir.types import BOOL, INT, Scalar
+from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, map_children, statements, subexpressions, substitute, variables
 
 _LARGEST_EXPRESSION = 3000
@@ -225,14 +226,17 @@ class _Lowering:
     def statement(self, stmt: Stmt) -> None:
         match stmt:
             case Assign(target, value) if isinstance(target.type, Scalar) or isinstance(value, Build):
-                value = self.truncated(self.value(value))
+                value = self.truncated(self.value(value), target)
                 if len(subexpressions(value)) > _LARGEST_EXPRESSION:
                     raise CannotBatch("its body is too long")
                 self.state[target] = value
                 if not (value in self.sources and self.sources[value].stem):
                     self.sources[value] = target
             case Check(condition, reason):
-                self.effects.append(Effect(self.domain, Check(self.value(condition), reason)))
+                match condition := self.value(condition):
+                    case Map("isfinite", (Map("math.sin" | "math.cos", (angle,)),)) if _largest(angle) < 1e300:
+                        return
+                self.effects.append(Effect(self.domain, Check(condition, reason)))
             case Store(array, index, value):
                 self.store(self.element(array, index), self.value(value))
             case Append(items, value) if items not in self.state and isinstance(value.type, Scalar):
@@ -253,11 +257,12 @@ class _Lowering:
             case _:
                 raise cannot_spell(stmt.value if isinstance(stmt, Assign) else stmt)
 
-    def truncated(self, value: Expr) -> Expr:
+    def truncated(self, value: Expr, target: Var) -> Expr:
         """`int(x)` raises in just the trips that reach it, so its check stays here."""
         if isinstance(value, Map) and value.op == "checked_truncate":
             fits = make.below(make.apply("absolute", value.args[0]), value.args[1])
             self.effects.append(Effect(self.domain, Check(fits, "a float is NaN, or too large for an integer")))
+            self.sources.setdefault(value.args[0], target)
             return make.cast(value.args[0], INT)
         return value
 
@@ -309,6 +314,7 @@ class _Lowering:
             span, step = minus(stop, start) if loop.step > 0 else minus(start, stop), abs(loop.step)
             steps = Range(offset, make.ZERO, make.apply("floor_divide", plus(span, step - 1), step))
             at, inside = plus(start, times(offset, loop.step)), make.TRUE
+            self.sources.setdefault(steps.stop, Var("steps", of=INT))
             if self.domain and self.varies(steps.stop):
                 raise CannotBatch("an inner loop has a step, and a length that depends on the outer one")
         elif not self.domain or not (self.varies(start) or self.varies(stop)):
@@ -347,7 +353,9 @@ class _Lowering:
         held, outside, first_effect = self.plan.held.setdefault(loop.var, {}), self.domain, len(self.effects)
         places: list[Var | Load] = [*self.carried_by(loop), *held]
         firsts = [self.state.get(place, place if isinstance(place, Load) else None) for place in places]
-        olds = [self.name(loop.var, p, p.scalar, (p if isinstance(p, Var) else p.array).stem) for p in places]
+        olds = [
+            self.name(loop.var, p, p.scalar, p.stem if isinstance(p, Var) else f"new_{p.array.stem}") for p in places
+        ]
         for element, old in zip(held, olds[len(olds) - len(held) :], strict=True):
             # It is written back even if the loop leaves it alone.
             if element in subexpressions(self.state.get(element, element)):
@@ -425,6 +433,22 @@ def _results(loop: Range, steps_of: dict[Var, tuple[Expr, Expr]]) -> dict[Var, E
         firsts, nexts = zip(*(steps_of[other] for other in group), strict=True)
         results[var] = first if following == var else Recurrence(loop, group, firsts, nexts).result(var)
     return results
+
+
+def _largest(number: Expr) -> float:
+    """A bound on the size of a float that is made of integers and constants."""
+    match number:
+        case Const(value):
+            return float(abs(value))
+        case Map("cast", (whole,)) if whole.scalar.is_integer and number.type == FLOAT:
+            return 2.0**64
+        case Map("add" | "subtract", (left, right)) if number.type == FLOAT:
+            return _largest(left) + _largest(right)
+        case Map("multiply", (left, right)) if number.type == FLOAT:
+            return _largest(left) * _largest(right)
+        case Map("divide", (left, Const(value))) if abs(value) >= 1:
+            return _largest(left)
+    return math.inf
 
 
 def _options(bound: Expr, op: str) -> list[Expr]:

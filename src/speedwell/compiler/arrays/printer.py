@@ -65,6 +65,8 @@ class Printer:
         }
         self.tables = {var for var in indexed if isinstance(var.type, List)}
         """The lists that are indexed, and so are arrays until the end."""
+        self.of_numpy_numbers: set[Expr] = set()
+        """The lists whose items have NumPy's classes. The others get Python's."""
         self.empty: set[Var] = set()
         self.depth = 0
 
@@ -98,6 +100,8 @@ class Printer:
         match stmt := map_operands(stmt, lambda expr: substitute(expr, self.analyses.known)):
             case Assign(target, value):
                 self.assign(target, value, top)
+            case Check(condition) if self.prover.holds(condition):
+                pass
             case Check() | Store() | Append():
                 self.effects([Effect((), stmt)], [], top)
             case Fill(array, axes, index, value, where, scatter=False):
@@ -106,7 +110,10 @@ class Printer:
                 self.effects([Effect(domain, Store(array, index, value))], [], top)
             case If(condition, then, otherwise):
                 self.empty.clear()
-                top.lines.append(Line(f"if {top.value(condition).text}", body=self.block(then, [])))
+                test = top.value(condition).text
+                with self.prover.ranges.scope():
+                    self.prover.ranges.learn(condition if self.is_size(condition) else make.TRUE)
+                    top.lines.append(Line(f"if {test}", body=self.block(then, [])))
                 top.lines += [Line("else", body=self.block(otherwise, []))] if otherwise else []
             case While(body) if any(isinstance(each, For) for each in statements(body)):
                 top.lines.append(Line("while True", body=self.trips(body)))
@@ -121,6 +128,8 @@ class Printer:
             self.analyses.known[target] = value
             return
         self.sources.setdefault(value, target)
+        if isinstance(value, Var) and value.stem and not target.stem and target not in self.tokens:
+            self.tokens[target] = self.script.token(f"old_{value.stem}")
         if isinstance(target.type, List):
             if not (is_final and isinstance(value, Alloc) and isinstance(target.type.element, Scalar)):
                 raise cannot_spell(value)
@@ -266,7 +275,9 @@ class Printer:
         elif isinstance(change, AddAt):
             text = _add_at(change, name, value, lanes)
         elif array not in self.tables and lanes.axes:
-            text = f"{name}.extend({lanes.flat(value)}.tolist())"
+            text = f"{name}.extend({lanes.flat(value)}{'' if array in self.of_numpy_numbers else '.tolist()'})"
+        elif array in self.of_numpy_numbers:
+            text = f"{name}.append(np.{change.value.scalar.name}({value.text}))"
         elif array not in self.tables:
             text = f"{name}.append({type(make.const(0, change.value.scalar).value).__name__}({value.text}))"
         elif self.depth:
@@ -325,10 +336,12 @@ def _add_at(change: AddAt, name: str, value: Value, lanes: Lanes) -> str:
     """`np.add.at` adds in order, and is quick only with one index."""
     if change.checked:
         lanes.require(f"np.abs({name}, dtype=float).max(initial=0) + {_magnitude(value, lanes)} < 2**62", TOO_LARGE)
-    index = [lanes.flat(lanes.value(at)) for at in change.index]
-    where, of = f"({', '.join(index)})", change.array.type
+    index, of = [lanes.value(at) for at in change.index], change.array.type
     if len(index) > 1 and isinstance(of, Array) and of.contiguous:
-        name, where = f"{name}.reshape(-1)", lanes.let(f"np.ravel_multi_index({where}, {name}.shape)", "cell").text
+        texts, axes = lanes.combined(index)
+        index = [lanes.let(f"np.ravel_multi_index(({', '.join(texts)}), {name}.shape)", "cell", axes)]
+        name = f"{name}.reshape(-1)"
+    where = f"({', '.join(map(lanes.flat, index))})"
     return f"np.add.at({name}, {where}, {lanes.flat(value) if value.axes else value.text})"
 
 

@@ -10,12 +10,13 @@ from itertools import takewhile
 
 from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.decisions import inexact_operation
-from speedwell.compiler.arrays.classes import with_classes
+from speedwell.compiler.arrays.classes import with_classes, without_list_conversions
 from speedwell.compiler.arrays.empty_loops import ODD_SIZE, with_fewer_checks
 from speedwell.compiler.arrays.lanes import Lanes
 from speedwell.compiler.arrays.nests import CannotBatch
 from speedwell.compiler.arrays.printer import Printer
 from speedwell.compiler.arrays.script import Line
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Expr, For, Map, Program, Reduce, Return, Var, placeholder
 from speedwell.compiler.ir.types import Array, List, Scalar
 from speedwell.compiler.ir.walk import assigned, expressions, statements
@@ -123,6 +124,7 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
     printer = Printer(program, region.path, comments=not is_plain)
     *body, last = program.body
     assert isinstance(last, Return)
+    epilogue, printer.of_numpy_numbers = without_list_conversions(program, printer.tables)
     for guard in program.guards:
         top = Lanes(printer.context, printer.script.lines)
         top.require(top.value(guard).text, ODD_SIZE)
@@ -140,8 +142,10 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
     if not is_plain and _may_fail_after_writing(finished):
         lines = _all_or_nothing(lines, printer, taken)
     lines = [*opening, *lines]
-    epilogue = "\n".join(program.epilogue)
     for position, name in enumerate(names):
+        if re.fullmatch(r"\(-?[\d.]+\)|\((True|False)\)|len\(\w+\)", name):  # it has that class already
+            cls = type(make.const(0, last.values[position].scalar).value).__name__
+            epilogue = re.sub(rf"(?<![\w.]){cls}\({placeholder(position)}\)", name, epilogue)
         epilogue = epilogue.replace(placeholder(position), name)
     lines += ast.unparse(ast.parse(epilogue)).split("\n")
     if is_plain:
@@ -155,7 +159,8 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
 def _may_fail_after_writing(finished: list[tuple[Line, str]]) -> bool:
     """No, if the stores to the user's arrays come last and outside any loop."""
     first = next((at for at, (line, _) in enumerate(finished) if line.writes == "given"), len(finished))
-    return any(not line.writes or text.startswith(" ") for line, text in finished[first:])
+    is_last = all(line.writes for line, _ in finished[first:])
+    return not is_last or any(line.writes_given_in_a_loop for line, _ in finished)
 
 
 def _all_or_nothing(lines: list[str], printer: Printer, taken: set[str]) -> list[str]:

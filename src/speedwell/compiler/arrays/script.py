@@ -33,6 +33,10 @@ class Line:
     sign: str = "="
 
     @property
+    def writes_given_in_a_loop(self) -> bool:
+        return self.is_loop and any(line.writes == "given" for _, line in _flattened(self.body or [], 0))
+
+    @property
     def is_loop(self) -> bool:
         return self.text.startswith(("for ", "while "))
 
@@ -121,7 +125,8 @@ def _inlined(flat: list[tuple[int, Line]], stems: dict[str, str]) -> list[tuple[
         uses = Counter({other: count for other in range(at, len(flat)) if (count := flat[other][1].text.count(token))})
         reach = max(max(uses), *(last + 1 for first, last in loops if at < first < max(uses) <= last), at)
         is_named = line.is_named and all(stems[target] != stems[token] for target in flat[max(uses)][1].targets)
-        is_once = uses.total() == 1 and reach == max(uses) and not is_named and len(text) <= _LONGEST_INLINED
+        is_short = len(text) <= _LONGEST_INLINED or flat[max(uses)][1].text == token
+        is_once = uses.total() == 1 and reach == max(uses) and not is_named and is_short
         changes = (each.writes or any(name in text for name in each.targets) for _, each in flat[at + 1 : reach])
         if (line.is_cheap or is_once) and reach < len(flat) - 1 and not any(changes):
             for other in uses:
