@@ -12,14 +12,13 @@ from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from harness import GAVE_UP, assert_same, interpreted_results, load
+from harness import GAVE_UP, assert_same, executed, interpreted_results, load
 
 from speedwell.candidate import ENDED, Candidate, Grade, Refusal
 from speedwell.compiler.ir import checker
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.propose import propose, stage_variants
 from speedwell.compiler.stage.builder import Unsupported
-from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.fixing.child.examination import CapturedEntry
 from speedwell.observe.capture import Probes
 from speedwell.observe.regions import Onlookers, blocks_of
@@ -87,7 +86,7 @@ def _compiled(region, entries, seed):
     if isinstance(candidates := propose(region, entries, "entry_1"), Refusal):
         raise Refused(candidates.reason)
     candidate = candidates[seed % len(candidates)]
-    exec(candidate.code.replace("cache=True", "cache=False"), namespace := dict(runtime_namespace()))
+    namespace = executed(candidate.code)
     return candidate, namespace["entry_1"]
 
 

@@ -1,8 +1,10 @@
 """Runs a function's body through the compiler, and compares each stage with the function itself."""
 
+import ast
 import copy
 import importlib.util
 import itertools
+import linecache
 import os
 import sys
 import tempfile
@@ -26,6 +28,7 @@ from speedwell.compiler.stage.region import stage
 from speedwell.patch.support import support_for
 from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.guards.stamps import definition_of, names_bound
+from speedwell.runtime.kernels.shorthand import longhand
 
 GAVE_UP = object()
 _FOLDER = tempfile.TemporaryDirectory()
@@ -122,17 +125,33 @@ def _as_from_a_kernel(value):
     return value.item() if isinstance(value, np.generic) else value.view() if type(value) is np.ndarray else value
 
 
+def executed(code):
+    """The namespace in which `code` has run beside all the support code. Its kernels have source, but no cache."""
+    name = f"<kernels {next(_NUMBERS)}>"
+    linecache.cache[name] = len(code), None, code.splitlines(keepends=True), name
+    exec(compile(code, name, "exec"), namespace := dict(runtime_namespace()))
+    return namespace
+
+
+def in_longhand(code):
+    """The code with its kernels spelled out, as plain Python."""
+    parts = [
+        longhand(node) if "numba_kernel" in map(ast.unparse, node.decorator_list) else ast.unparse(node)
+        for node in ast.parse(code).body
+    ]
+    return "\n".join(["_unsigned = _int64 = int", *parts])
+
+
 def runnable(code, function, standalone=True):
     """The entry in `code`, as a function of the arguments that gives the result or GAVE_UP.
 
     Unless it is `standalone`, it shares support code that is compiled already.
     """
-    uncached = code.replace("cache=True", "cache=False")
-    if standalone:
-        entry = load(support_for(code) + uncached, header="").entry
-    else:
-        exec(uncached, namespace := dict(runtime_namespace()))
-        entry = namespace["entry"]
+    entry = (
+        load(support_for(code) + code.replace("cache=True", "cache=False"), header="").entry
+        if standalone
+        else executed(code)["entry"]
+    )
 
     def run(*args):
         try:

@@ -50,7 +50,12 @@ EXAMPLE = re.compile(
     r"(?P=margin)Result:\n(?P<result>(?:\n(?:(?P=margin)    .*\n)+)?)",
     re.MULTILINE,
 )
-_SCHEDULES = (Schedule(lookahead=True, threads=True), Schedule(tiny=True), Schedule(recompute=False))
+_SCHEDULES = (
+    Schedule(lookahead=True, threads=True),
+    Schedule(tiny=True),
+    Schedule(recompute=False),
+    Schedule(plain=True),
+)
 _VARIABLE = re.compile(r"(?<![\w.])([A-Za-z_]\w*)?\.\d+\b")
 _CONTEXT, _WIDTH = 2, 110
 

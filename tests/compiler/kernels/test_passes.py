@@ -2,12 +2,11 @@
 
 import multiprocessing
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import GAVE_UP, agrees, check, load, propose
+from harness import GAVE_UP, agrees, check, in_longhand, load, propose
 
 from speedwell.compiler.kernels.passes.pipeline import Schedule
 
@@ -28,8 +27,8 @@ def kernels(code):
 def test_a_stencil_is_one_nest_whose_middle_has_no_wrapping():
     function = load(STENCIL).f
     run = check(function, GRID, 3)
-    middle = re.search(r"for \w+ in range\(1, [^\n]*1\):.*?for edge", run.code, re.DOTALL)[0]
-    assert "wrap_index" not in middle and "raise" not in kernels(run.code)
+    middle = re.search(r"for \w+ in range\(_low.*?for _edge", in_longhand(run.code), re.DOTALL)[0]
+    assert "wrap_" not in middle and "require" not in kernels(run.code) and run.code.count("for ") == 3
     for shape in [(1, 1), (2, 3), (5, 2)]:
         assert agrees(function, run, (rng.random(shape), 5))
 
@@ -48,8 +47,8 @@ def f(u, steps):
 def test_the_stencil_really_vectorises(source):
     function = load(source).f
     run = check(function, rng.random((80, 80)), 2)
-    name = re.findall(r"def (entry_part_\d)", run.code)[-1]
-    part = getattr(next(module for module in reversed(sys.modules.values()) if hasattr(module, name)), name).dispatcher
+    spelled = run.entry.__globals__["entry_kernel"].dispatcher.py_func.__globals__
+    part = spelled[max(name for name in spelled if name.startswith("entry_kernel_part"))].dispatcher
     assert re.search(r"fadd <\d+ x double>", part.inspect_llvm(part.signatures[0]))
 
 
@@ -69,14 +68,14 @@ def test_small_arrays_leave_no_allocation_in_the_loop():
     """)
     for schedule in (Schedule(), Schedule(tiny=True)):
         run = check(module.f, GRID[:, :3].copy(), np.ones(3), schedule=schedule)
-        assert not re.search(r"^ {8,}\w+ = np\.empty", run.code, re.MULTILINE)
+        assert not re.search(r"^ {8,}.*(np\.empty|reused_array)", run.code, re.MULTILINE)
         assert run(GRID[:0, :3].copy(), np.ones(3)) is GAVE_UP  # The original gives back `w` itself.
 
 
 def test_affine_indices_are_checked_once():
     function = load("def f(a, b):\n for i in range(1, len(a)):\n  a[i] = a[i - 1] + b[i + 1]").f
     run = check(function, np.ones(5), np.ones(6))
-    assert "raise" not in kernels(run.code) and "restored" not in run.code
+    assert "require" not in kernels(run.code) and "restored" not in run.code
     assert not agrees(function, run, (np.ones(5), np.ones(5)), may_give_up=True)
 
 
@@ -99,7 +98,7 @@ def test_threaded_kernels_survive_failures_threads_and_forks():
             return out
     """)
     run, big = check(module.f, rng.random(6000), schedule=Schedule(threads=True)), rng.random(50_000)
-    assert "prange" in run.code and agrees(module.f, run, (big,))
+    assert "among_threads" in run.code and agrees(module.f, run, (big,))
     assert run(np.append(big, -1.0)) is GAVE_UP
     with ThreadPoolExecutor(3) as pool:
         assert all(np.array_equal(result, run(big)) for result in pool.map(run, [big] * 6))

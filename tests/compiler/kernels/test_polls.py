@@ -1,13 +1,13 @@
 """A signal ends a kernel that would otherwise run for hours, and strips change no result."""
 
 import contextlib
+import re
 import signal
 
 import numpy as np
 import pytest
-from harness import agrees, check, load, runnable, staged
+from harness import agrees, check, in_longhand, load, runnable, staged
 
-from speedwell.compiler.kernels.emit import polls
 from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.observe.limits import TimeUp, time_limit
@@ -54,8 +54,8 @@ def test_an_interrupt_ends_a_kernel(body):
 def test_an_interrupt_ends_threads_and_puts_the_array_back():
     body = f"for i in range(len(a)):\n  x = a[i]\n  for k in range(n * n):\n    {STEP}\n  a[i] = x + 1 / (i - n - 0.5)"
     function, code = emitted(body, a := np.linspace(0.1, 0.9, 4), 600, schedule=Schedule(threads=True))
-    assert "prange" in code
-    always_threads = code.replace("if thread_share == 1:", "thread_share = 2\n    if thread_share == 1:")
+    always_threads = re.sub(r"thread_count if .*? else 1", "2", code)
+    assert "among_threads" in code and always_threads != code
     run = runnable(always_threads, function, standalone=False)
     for _ in range(2):
         assert agrees(function, run, (a, 5))
@@ -65,12 +65,11 @@ def test_an_interrupt_ends_threads_and_puts_the_array_back():
 
 
 @pytest.mark.parametrize("trips", ["n", "2, n, 3", "n, -4, -1", "n, 0, -7", "int(a[0]), n"])
-def test_strips_make_the_same_trips(trips, monkeypatch):
-    monkeypatch.setattr(polls, "POLL_WORK", 20)
+def test_strips_make_the_same_trips(trips):
     function, code = emitted(f"x = 0.0\nfor i in range({trips}):\n  x = x * 0.5 + i\nreturn x", a := np.ones(1), 50)
-    assert "strip" in code
-    plain = "\n".join(line for line in code.split("\n") if not line.startswith(("@njit", "@numba_kernel")))
-    run = runnable(f"spend_work = lambda *_: 0\n{plain}", function, standalone=False)
+    plain = in_longhand(code)
+    assert "while" in plain
+    run = runnable(f"POLL_WORK, spend_work = 20, lambda *_: 0\n{plain}", function, standalone=False)
     for n in (-9, 0, 1, 2, 20, 21, 22, 50):
         assert agrees(function, run, (a, n))
 
@@ -78,4 +77,4 @@ def test_strips_make_the_same_trips(trips, monkeypatch):
 def test_short_inner_loops_are_left_as_they_are():
     function = load("def f(a, n):\n for _ in range(n):\n  for i in range(len(a)):\n   a[i] = a[i] * 0.5 + 1").f
     code = check(function, np.ones(50), 3, numba=False)
-    assert code.count("spend_work") == 1 and "for i in range(a.shape[0]):" in code
+    assert code.count("poll") == 1 and "for i in range(n_a):" in code

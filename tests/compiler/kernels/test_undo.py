@@ -50,7 +50,7 @@ def test_a_box_holds_every_store(body):
     code = emitted(function, *arguments(a))
     assert "parts_of(a" in code and "log" not in code
     plain = "\n".join(line for line in code.split("\n") if not line.startswith(("@njit", "@numba_kernel")))
-    run = runnable(f"arguments_do_not_overlap = spend_work = lambda *_: 0\n{plain}", function, standalone=False)
+    run = runnable(plain, function, standalone=False)
     assert agrees(function, run, arguments(a))
     for first, stop in [(2, 9), (0, 1), (7, 30)]:
         assert not agrees(function, run, arguments(a, first, stop, stop - 1), may_give_up=True)
@@ -92,5 +92,5 @@ def test_these_are_copied_whole(body, shape):
 def test_threads_do_not_log():
     function = stepping("n += picks[step] % 2\na[n] = np.sin(a[0]) + x")
     code = emitted(function, *arguments(rng.random((20, 50_000))), schedule=Schedule(threads=True))
-    parts, _, kernel = code.partition("def entry_kernel")
-    assert "prange" in parts and "log" not in parts and "log_box" in kernel
+    before, _, shared = code.partition("among_threads")
+    assert "log_box" in before and shared and "log_" not in shared.partition("def entry(")[0]

@@ -17,6 +17,8 @@ class Place:
 class Origins:
     places: dict[int, Place] = field(default_factory=dict)
     """By a variable's number, which renaming keeps. A variable that only joins paths has no place."""
+    later_names: dict[int, str] = field(default_factory=dict)
+    """By number too: what the user first calls a variable that had a name already, as the total of a `sum` has."""
     rounding: dict[Place, set[str]] = field(default_factory=dict)
     """Why the floats that a line computes may differ from the original's in their last bits."""
 

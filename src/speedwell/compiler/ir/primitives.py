@@ -138,8 +138,13 @@ PRIMITIVES: dict[str, Primitive] = {
     "integer_power": Primitive(np.power, "wrapping_power({0}, {1})", 10),
     "minimum": Primitive(np.minimum, "min({0}, {1})"),
     "maximum": Primitive(np.maximum, "max({0}, {1})"),
+    # Python's, and Numba's too: the first stays unless the second beats it.
+    "python_minimum": Primitive(lambda old, new: np.where(new < old, new, old), "min({0}, {1})", 2),
+    "python_maximum": Primitive(lambda old, new: np.where(new > old, new, old), "max({0}, {1})", 2),
     "nan_minimum": Primitive(np.minimum, "nan_minimum({0}, {1})", 2),
     "nan_maximum": Primitive(np.maximum, "nan_maximum({0}, {1})", 2),
+    "numpy_minimum": Primitive(np.minimum, "np.minimum({0}, {1})", 2),
+    "numpy_maximum": Primitive(np.maximum, "np.maximum({0}, {1})", 2),
     "running_minimum": Primitive(np.minimum, "running_minimum({0}, {1})", 2),
     "running_maximum": Primitive(np.maximum, "running_maximum({0}, {1})", 2),
     "real": Primitive(np.real, "{0}.real", 0),

@@ -219,7 +219,8 @@ class Names:
         seen = [*assigned(body), *(expr for expr in expressions(body) if isinstance(expr, Var))]
         binders = [node for node in (*statements(body), *expressions(body)) if isinstance(node, Build | Reduce | Fill)]
         seen += [axis.var for node in binders for axis in node.axes]
-        self._numbers = count(1 + max((var.number for var in seen), default=0))
+        placed = program.origins.places if program else ()  # A new variable must not inherit a place.
+        self._numbers = count(1 + max((*(var.number for var in seen), *placed), default=0))
 
     def fresh(self, of: Type, stem: str = "") -> Var:
         return Var(f"{stem}.{next(self._numbers)}", of=of)

@@ -19,7 +19,9 @@ from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.emit.kernels import CannotEmit
 from speedwell.compiler.kernels.passes.parallel import THREADS
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
+from speedwell.compiler.kernels.passes.plain_operations import plain_rounding
 from speedwell.compiler.kernels.passes.schedules import rounding_reasons, worth_racing
+from speedwell.compiler.kernels.plain import plain_form
 from speedwell.compiler.passes.caveats import possible_flips_in, reordered_sums
 from speedwell.compiler.passes.simplify import simplify
 from speedwell.compiler.stage.builder import Unsupported
@@ -51,6 +53,36 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
         return candidates
     except (Unsupported, CannotEmit) as problem:
         return refusal_for(region, problem)
+
+
+def propose_plain(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate] | Refusal:
+    """One ordinary function of Numba's, for `fix --rewrite`."""
+    try:
+        staged, *others = stage_variants(region, entries)
+        if not _is_for_numba(staged.program):
+            return []
+        if reason := _nothing_to_gain(staged.program):
+            return Refusal(region.path, region.first_line, reason)
+        if others:
+            raise CannotEmit("it gets inputs of several types or ranks, and each would need a function of its own")
+        program, code = plain_form(staged, entry)
+    except (Unsupported, CannotEmit) as problem:
+        return refusal_for(region, problem)
+    rounding = rounding_reasons(program)
+    candidate = Candidate(
+        region,
+        entry,
+        code,
+        "plain",
+        _describe(staged.program, program),
+        Grade.ROUNDING if rounding else Grade.IDENTICAL,
+        assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+        needs=("numba",),
+        caveats=(*staged.caveats, *possible_flips_in([staged.program], plain_rounding)),
+        inlined=staged.inlined,
+        exits=staged.exits,
+    )
+    return [candidate]
 
 
 def _to_the_bit(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate]:

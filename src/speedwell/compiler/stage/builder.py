@@ -21,6 +21,7 @@ from speedwell.compiler.stage.values import (
     UNSET,
     Cell,
     Demand,
+    GrowingList,
     Maybe,
     NdArray,
     Number,
@@ -273,8 +274,11 @@ class Builder:
     def name(self, value: Value, stem: str) -> None:
         """Lets the generated code call a value what the user calls it."""
         held = value.expr if isinstance(value, Number) else getattr(value, "base", None)
+        held = value.columns[0] if isinstance(value, GrowingList) and value.columns else held
         if isinstance(held, Var) and not held.stem:
             self.stems.setdefault(held, stem)
+        elif isinstance(held, Var):
+            self.origins.later_names.setdefault(held.number, stem)
 
     def fixed(self, expr: Expr, purpose: str) -> Any:
         """The value of an expression that staging cannot go on without, with a guard that it stays so."""

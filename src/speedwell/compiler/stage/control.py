@@ -7,6 +7,7 @@ from typing import NoReturn, TypeGuard
 
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Const, Expr, For, If, Stmt, Var, While
+from speedwell.compiler.ir.origins import Place
 from speedwell.compiler.ir.types import BOOL, INT
 from speedwell.compiler.ir.walk import statements, variables
 from speedwell.compiler.stage.builder import Builder, Diverged, Slot, Unsupported
@@ -229,7 +230,7 @@ def _edges_in(block: Sequence[Stmt], target: Target) -> list[int]:
 
 def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], None]) -> None:
     """Stages a loop over a range, or an endless one. `body` gets the position, and where to continue and to break."""
-    site, entry = s.site, s.state
+    site, entry, place = s.site, s.state, Place(s.path, s.line)
     remedies = (("peel", site), ("unroll", site))
     forms: dict[Slot, Form] = {}
     decided = len(s.decisions)
@@ -238,6 +239,7 @@ def loop(s: Builder, span: Range | None, body: Callable[[Var, Target, Target], N
         carried = {slot: _joint(s, slot, form, remedies) for slot, form in forms.items()}
         header = entry | _values(carried)
         position = s.names.fresh(INT)
+        s.origins.places[position.number] = place
         s.controllers[position] = ("unroll", site)
         s.state = dict(header)
         s.loops.append(site)

@@ -12,8 +12,6 @@ from .numba_on_demand import numba
 
 __all__ = ["math"]
 
-unsigned = np.uint64
-
 
 def llvm_ir() -> Any:
     """Asked for only while a kernel compiles, when any error leads to a fallback."""
@@ -25,6 +23,15 @@ def llvm_ir() -> Any:
 @njit
 def wrap_index(index: Any, extent: Any) -> Any:
     return index + extent if index < 0 else index - extent if index >= extent else index
+
+
+wrap_at_edge = wrap_index
+"""For an index that can be out of range only in the trips that `edges_apart` sets apart."""
+
+
+def edges_apart(trips: range, margin: int) -> range:
+    """The first and the last `margin` trips get a loop of their own. The rest wrap no index, and so can vectorise."""
+    return trips
 
 
 @njit

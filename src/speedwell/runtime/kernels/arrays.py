@@ -23,6 +23,43 @@ def ask_for_huge_pages(context: Any, address: Any, size: Any) -> Any:
     return numba.void(numba.int64, numba.int64), generate
 
 
+def independent(trips: range) -> range:
+    """No trip of this loop needs another. It is compiled apart, where LLVM knows that its arrays do not overlap."""
+    return trips
+
+
+def tuned_for(*sizes: bool, in_registers: Any = ()) -> None:
+    """The rest of the kernel is compiled once more, for these sizes. The arrays are as long as the first of them."""
+
+
+def reused_array(shape: Any, dtype: Any, apart_from: Any = ()) -> Any:
+    """Like `np.empty`, but it is the array of an earlier trip if that fits, and is none of those still in use."""
+    return np.empty(shape, dtype)
+
+
+@intrinsic
+def on_the_stack(context: Any, array: Any, size: Any) -> Any:
+    """A copy of a contiguous array of this constant length. It must not outlive the kernel."""
+    if not isinstance(size, numba.types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        tools, struct, element = numba.core.cgutils, context.make_array(array), context.get_data_type(array.dtype)
+        made, length, width = (
+            struct(context, builder),
+            tools.intp_t(size.literal_value),
+            context.get_abi_sizeof(element),
+        )
+        memory = tools.alloca_once(builder, element, size.literal_value)
+        context.populate_array(
+            made, data=memory, shape=[length], strides=[tools.intp_t(width)], itemsize=width, meminfo=None
+        )
+        tools.memcpy(builder, memory, struct(context, builder, operands[0]).data, length)
+        return made._getvalue()
+
+    return array(array, size), generate
+
+
 @intrinsic
 def arguments_do_not_overlap(context: Any) -> Any:
     """Tells LLVM that what this function writes it reaches by one argument only, so that it can vectorise freely."""
@@ -57,6 +94,15 @@ def large_array(shape: Any, dtype: Any) -> Any:
     array = np.empty(shape, dtype)
     if array.nbytes >= 1 << 22:
         ask_for_huge_pages((np.int64(array.ctypes.data) + 4095) & -4096, array.nbytes - 4096)
+    return array
+
+
+@njit
+def large_full(shape: Any, value: Any, dtype: Any) -> Any:
+    array = large_array(shape, dtype)
+    flat = array.reshape(array.size)
+    for position in range(flat.size):
+        flat[position] = value
     return array
 
 

@@ -50,6 +50,22 @@ def brief_polling() -> int:
     return ctypes.addressof(BRIEF_POLL_WORDS)
 
 
+def polled(trips: range, work: int) -> range:
+    """A loop that polls now and then. `work` is that of one trip, in additions, without what it counts by itself.
+
+    If it can, it runs in strips with a poll after each, so that it still vectorises.
+    """
+    return trips
+
+
+def poll(work: int) -> None:
+    """Counts so many additions, and polls if `POLL_WORK` have been made since the last time."""
+
+
+def count_work(work: int) -> None:
+    """Counts so many additions towards the next poll."""
+
+
 def stop_word(builder: Any, polling: Any) -> Any:
     """The second of `POLL_WORDS`, or a word of this call's own."""
     tools = numba.core.cgutils

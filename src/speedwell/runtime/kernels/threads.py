@@ -7,9 +7,13 @@ import threading
 import time
 from typing import Any
 
-from .compiling import njit
+from .arrays import arguments_do_not_overlap, hidden_one
+from .compiling import njit, prange
 from .numba_extensions import default_thread_count, start_numbas_pool
 from .numba_on_demand import numba
+from .polls import after_failed_threads, fails_among_threads
+
+__all__ = ["after_failed_threads", "arguments_do_not_overlap", "fails_among_threads", "hidden_one", "prange"]
 
 STARTED_IN = os.getpid()
 
@@ -54,6 +58,11 @@ def usable_threads() -> int:
     if in_worker or threading.current_thread() is not threading.main_thread() or MACHINE_IS_BUSY:
         return 1
     return int(numba.get_num_threads()) if "numba" in sys.modules else default_thread_count()
+
+
+def among_threads(trips: range, threads: int) -> range:
+    """An `independent` loop that so many threads share. Trips that differ in length are dealt out in small shares."""
+    return trips
 
 
 @njit

@@ -3,13 +3,9 @@
 from speedwell.compiler.ir.nodes import Program, Return, Var, placeholder
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import statements, variables
-from speedwell.compiler.kernels.emit.expressions import Printer
-from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer
-from speedwell.compiler.kernels.emit.naming import with_identifiers
-from speedwell.compiler.kernels.emit.polls import with_polls
-from speedwell.compiler.kernels.emit.python_calls import with_python_calls
-from speedwell.compiler.kernels.emit.stencils import UNIT
-from speedwell.compiler.kernels.emit.threads import THREAD_NAMES
+from speedwell.compiler.kernels.emit.entry import guard_lines, joined
+from speedwell.compiler.kernels.emit.expressions import source
+from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer, in_shorthand
 from speedwell.compiler.kernels.emit.undo import with_undo
 from speedwell.compiler.stage.forms import display
 from speedwell.compiler.stage.prologue import unused_name
@@ -21,9 +17,9 @@ def emit_connector(program: Program, name: str, staged: Staged, points: int) -> 
     """The program's parameters are the function, so many `points`, and the program's `args`."""
     if with_undo(program)[1]:
         raise CannotEmit("the function that the solver calls changes its argument, and may fail after that")
-    taken = {*staged.taken, *THREAD_NAMES, UNIT.name}
-    program, python_calls = with_python_calls(with_polls(program), name)
-    program = with_identifiers(program, taken)
+    program, python_calls = in_shorthand(program, name)
+    writer = Writer(program, name, staged.taken)
+    program, taken = writer.program, set(staged.taken)
     *body, last = program.body
     assert isinstance(last, Return)
     switch, given, record, marks, finish = (
@@ -36,12 +32,11 @@ def emit_connector(program: Program, name: str, staged: Staged, points: int) -> 
     held = [var for var in program.inputs if var in used and var not in own]
     own_text, held_text = (display([var.name for var in each]) for each in (own, held))
 
-    writer = Writer(program, name, python_calls)
     values = [
-        f"np.ascontiguousarray({Printer().source(value)})" if isinstance(value.type, Array) else Printer().source(value)
+        f"np.ascontiguousarray({source(value)})" if isinstance(value.type, Array) else source(value)
         for value in last.values
     ]
-    lines = [*writer.block(tuple(body), Printer()), f"return {display(values or ['0'])}"]
+    lines = [*writer.block(tuple(body)), f"return {display(values or ['0'])}"]
     writer.define(f"{name}_kernel", [*own, *held], lines)
     making = f"return native_function({name}_kernel, {record}, {marks}, {own_text}, {held_text})"
     writer.define(f"{name}_native", [Var(record, of=INT), Var(marks, of=INT), *own, *held], [making])
@@ -52,12 +47,12 @@ def emit_connector(program: Program, name: str, staged: Staged, points: int) -> 
         f"require(len({given}) == {len(arguments)}, 'the solver gives other arguments')",
         f"{display(arguments)} = {given}",
         *program.prologue,
-        *(f"require({text}, {f'{text} no longer holds'!r})" for text in map(Printer().source, program.guards)),
+        *guard_lines(program),
         *finishing,
         f"{switch}.connect({name}_native, {', '.join(connecting)})",
     ]
     connector = [f"def {name}(module, {switch}, {function}, {given}):", *indented(lines)]
-    return "\n\n\n".join("\n".join(definition) for definition in (*writer.definitions, connector)) + "\n"
+    return joined([*python_calls, *writer.definitions, connector])
 
 
 def _finishing(program: Program, name: str, values: list[str]) -> list[str]:

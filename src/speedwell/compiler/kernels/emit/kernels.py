@@ -1,19 +1,23 @@
-"""Prints statements. A program is one kernel, with a further function for each callback and each independent loop."""
+"""Prints statements. A program is one kernel, with a further function for each callback."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 
+from speedwell.compiler.analysis.effects import Aliases, is_memory, may_fail, reads
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.callbacks import POINT, VALUE, Callback, callback_of
+from speedwell.compiler.ir.formulas import Applied, Method, Support
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
     Assign,
     Block,
     Break,
+    Call,
     Check,
     Const,
+    Dim,
     Expr,
     For,
     If,
@@ -24,146 +28,238 @@ from speedwell.compiler.ir.nodes import (
     Store,
     Var,
     While,
-)  # fmt: skip
+)
+from speedwell.compiler.ir.origins import Place
 from speedwell.compiler.ir.types import FLOAT, Array, Scalar
-from speedwell.compiler.ir.walk import assigned, expressions, statements
-from speedwell.compiler.kernels.emit.expressions import NATIVE, Printer
-from speedwell.compiler.kernels.emit.stencils import UNIT, with_hidden_offsets
-from speedwell.compiler.kernels.emit.threads import END_TRIP, FIRST_TRIP, threaded_driver
+from speedwell.compiler.ir.walk import assigned, blocks, expressions, statements, variables
+from speedwell.compiler.kernels.emit.expressions import NATIVE, listed, opposite, source
+from speedwell.compiler.kernels.emit.naming import with_identifiers
+from speedwell.compiler.kernels.emit.polls import with_polls
+from speedwell.compiler.kernels.emit.python_calls import with_python_calls
+from speedwell.compiler.kernels.emit.wording import (
+    with_edges_marked,
+    with_named_sizes,
+    with_nested_calls,
+    with_sums_from_zero,
+    with_usual_sizes,
+    words_about,
+)
+from speedwell.compiler.stage.forms import display
+from speedwell.compiler.stage.prologue import unused_name
 from speedwell.compiler.variants import INDENT, indented
 
-_AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/="}
+_AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/=", "bitwise_and": "&=", "bitwise_or": "|="}
+_PACKED_WIDTH = 108
+"""Of a line of several assignments, without its comment."""
 
 
 class CannotEmit(Exception):
     pass
 
 
+def in_shorthand(program: Program, prefix: str) -> tuple[Program, list[list[str]]]:
+    """The program with the words that say how it should run, and the lines of the Python functions that it calls."""
+    program, python_calls = with_python_calls(with_edges_marked(with_polls(program)), prefix)
+    return with_sums_from_zero(with_usual_sizes(program)), python_calls
+
+
 def _mentioned(block: Iterable[Stmt]) -> list[Var]:
     return list(dict.fromkeys(expr for expr in expressions(block) if isinstance(expr, Var)))
 
 
-@dataclass
+def _is_idle(stmt: Stmt) -> bool:
+    if isinstance(stmt, If):
+        return all(map(_is_idle, stmt.then + stmt.otherwise)) and not may_fail(stmt)
+    return isinstance(stmt, Assign) and stmt.target == stmt.value
+
+
 class Writer:
-    program: Program
-    prefix: str
-    definitions: list[list[str]] = field(default_factory=list)
+    def __init__(self, program: Program, prefix: str, taken: Iterable[str], decorator: str = "@numba_kernel") -> None:
+        unnamed = with_nested_calls(with_named_sizes(program))
+        self.program, self.prefix, self.decorator = with_identifiers(unnamed, taken), prefix, decorator
+        self.liveness, self.aliases = Liveness(self.program.body), Aliases(self.program.body)
+        self.definitions: list[list[str]] = []
+        places = program.origins.places
+        self.places = {
+            id(stmt): places.get(var.number)
+            for before, stmt in zip(statements(unnamed.body), statements(self.program.body), strict=True)
+            if isinstance(before, Assign | For)
+            if (var := before.var if isinstance(before, For) else before.target).stem or isinstance(before, For)
+        }
+        self.has_one_file = len({place.path for place in places.values()}) <= 1
+        self.latest: Place | None = None
+        self.depth = 0
 
-    def __post_init__(self) -> None:
-        self.liveness = Liveness(self.program.body)
-        self.count = 0
-
-    def new_name(self, kind: str) -> str:
-        self.count += 1
-        return f"{self.prefix}_{kind}" + (f"_{self.count}" if self.count > 1 else "")
-
-    def in_python(self, block: Block) -> Iterator[str]:
-        """The call of the kernel that runs these statements."""
+    def in_python(self) -> list[str]:
+        """Defines the kernel, and gives the line that calls it."""
+        *block, last = self.program.body
         if not block:
-            return
-        name, changed = self.new_name("kernel"), list(dict.fromkeys(assigned(block)))
-        live = self.liveness.before(block[0])
-        parameters = [var for var in dict.fromkeys(_mentioned(block) + changed) if var in live]
-        results = ", ".join(var.name for var in changed if var in self.liveness.after(block[-1]))
-        self.define(name, parameters, [*self.block(block, Printer()), *([f"return {results}"] if results else [])])
-        yield (f"{results} = " if results else "") + f"{name}({Printer().listed(parameters)})"
+            return []
+        parameters = [var for var in self.program.inputs if var in self.liveness.before(block[0])]
+        parameters = [var for var in parameters if var in _mentioned(block) or var in assigned(block)]
+        results = listed(dict.fromkeys(var for var in _mentioned([last]) if var in assigned(block)))
+        lines = self.block(tuple(block))
+        if results:
+            is_last = lines and lines[-1].startswith(f"{results} = ")
+            lines.append(f"return {lines.pop().removeprefix(f'{results} = ') if is_last else results}")
+        self.define(f"{self.prefix}_kernel", parameters, lines)
+        return [(f"{results} = " if results else "") + f"{self.prefix}_kernel({listed(parameters)})"]
 
     def define(self, name: str, parameters: list[Var], lines: Iterable[str]) -> None:
-        head = f"def {name}({', '.join(var.name for var in parameters)}):"
-        self.definitions.append(["@numba_kernel", head, *indented(lines)])
+        self.definitions.append([self.decorator, f"def {name}({listed(parameters)}):", *indented(lines)])
 
-    def block(self, block: Block, printer: Printer) -> list[str]:
-        return [line for stmt in block for line in self.statement(stmt, printer)]
+    def block(self, block: Block) -> list[str]:
+        rows: list[list[Stmt]] = []
+        self.depth += 1
+        for stmt in (stmt for stmt in block if not _is_idle(stmt)):
+            if rows and self.can_share_a_line(rows[-1], stmt):
+                rows[-1].append(stmt)
+            else:
+                rows.append([stmt])
+        lines = [line for row in rows for line in self.statement(*row)]
+        self.depth -= 1
+        return lines
 
-    def statement(self, stmt: Stmt, printer: Printer) -> Iterator[str]:
+    def can_share_a_line(self, row: list[Stmt], stmt: Stmt) -> bool:
+        """Assignments that belong together, and of which none needs another."""
+        if (kind := self.kind_of(stmt)) is None or kind != self.kind_of(row[0]):
+            return False
+        needs_one = variables(stmt) & set(assigned(row)) or reads(stmt) & self.aliases.changed_by(row)
+        repeats = set(assigned([stmt])) & set(assigned(row))
+        return (
+            not (needs_one or repeats) and len(_assignments([*row, stmt])) + len(INDENT) * self.depth <= _PACKED_WIDTH
+        )
+
+    def kind_of(self, stmt: Stmt) -> object:
+        """Equal for assignments that belong together."""
+        place = self.places.get(id(stmt))
         match stmt:
-            case Assign(target, value):
-                yield _assignment(target, value, printer)
-            case Store(array, index, value):
-                yield _assignment(Load(array, index), value, printer)
+            case Assign(target, Dim(array)):
+                is_alone = target.name == f"n_{array.name}"
+                return "lengths" if is_alone else ("sizes of", array)
+            case Assign(_, Call(Applied(Method("copy")))):
+                return "copies"
+            case Assign(_, Call(Applied(Support("wrap_at_edge")))) | Assign(
+                Var(of=Scalar("int64")), Map("wrap" | "remainder")
+            ):
+                return "indices"
+            case Assign(_, value) if isinstance(value, Const | Var | Alloc) or (isinstance(value, Load) and not place):
+                return "starting values"
+            case Assign(target, value) if not (isinstance(value, Call) or may_fail(stmt) or _is_update(target, value)):
+                family = re.fullmatch(r"(\w+)_\d+", target.name)
+                return family[1] if family else place
+            case Store(array, _, Const() | Var() | Load() as value):
+                return "stores in", array
+        return None
+
+    def comment(self, stmt: Stmt) -> str:
+        """Points to the user's line, unless the latest comment did."""
+        if (place := self.places.get(id(stmt))) in (None, self.latest):
+            return ""
+        self.latest = place
+        return f"  # line {place.line}" if place and self.has_one_file else f"  # {place}"
+
+    def statement(self, stmt: Stmt, *more: Stmt) -> Iterator[str]:
+        match stmt:
+            case Assign(Var("_"), value) if not more:
+                yield source(value)
+            case Assign() | Store():
+                yield _assignments([stmt, *more]) + self.comment(stmt)
             case Append(items, value):
-                yield f"{items.name}.append({printer.source(value)})"
+                yield f"{items.name}.append({source(value)})"
             case Break():
                 yield "break"
-            case Check(condition, reason) if condition == make.FALSE:
+            case Check(condition, reason) if condition == make.FALSE and self.decorator == "@numba_kernel":
                 yield f"raise Fallback({reason!r})"
             case Check(condition, reason):
-                yield f"if {printer.source(make.negate(condition))}:"
-                yield f"{INDENT}raise Fallback({reason!r})"
-            case If(condition, then, otherwise):
-                yield f"if {printer.source(condition)}:"
-                yield from indented(self.block(then, printer))
-                lines = self.block(otherwise, printer)
-                if len(otherwise) == 1 and isinstance(otherwise[0], If) and lines[0].startswith("if "):
-                    yield from (f"el{lines[0]}", *lines[1:])
-                elif lines:
-                    yield from ("else:", *indented(lines))
+                yield f"require({source(condition)}, {reason!r})"
+            case If():
+                yield from self.branches(stmt)
             case While() if callback := callback_of(stmt):
                 yield from self.called_back(stmt, callback)
             case While(body):
                 test = body[0] if body else None
                 headed = isinstance(test, If) and (test.then, test.otherwise) == ((Break(),), ())
-                goes_on = make.negate(test.condition) if headed and isinstance(test, If) else make.TRUE
-                yield f"while {printer.source(goes_on)}:"
-                yield from indented(self.block(body[headed:], Printer()))
-            case For(threads=None):
-                yield from self.loop(stmt, printer.moving)
+                goes_on = opposite(test.condition) if headed and isinstance(test, If) else make.TRUE
+                yield from (f"while {source(goes_on)}:", *indented(self.block(body[headed:])))
             case For():
-                yield from self.outlined(stmt)
+                yield from self.loop(stmt)
 
-    def loop(self, loop: For, outer: frozenset[Var]) -> Iterator[str]:
+    def branches(self, branch: If, keyword: str = "if") -> Iterator[str]:
+        condition = branch.condition
+        then, otherwise = (tuple(stmt for stmt in arm if not _is_idle(stmt)) for arm in blocks(branch))
+        if not then:
+            condition, then, otherwise = opposite(condition), otherwise, ()
+        match then, otherwise:
+            case (If(also, inner, rest),), () if all(map(_is_idle, rest)):
+                yield from self.branches(If(make.every([condition, also]), inner), keyword)
+                return
+            case (Assign(target, one),), (Assign(same, other),) if target == same and keyword == "if":
+                if not (is_memory(target) or target.name == "_"):
+                    yield _assignments([Assign(target, make.select(condition, one, other))]) + self.comment(then[0])
+                    return
+        yield from (f"{keyword} {source(condition)}:", *indented(self.block(then)))
+        if len(otherwise) == 1 and isinstance(otherwise[0], If):
+            yield from self.branches(otherwise[0], "elif")
+        elif otherwise:
+            yield from ("else:", *indented(self.block(otherwise)))
+
+    def loop(self, loop: For) -> Iterator[str]:
         bounds = [loop.start, loop.stop, make.const(loop.step)]
-        needed = bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)]
-        yield f"for {loop.var.name} in range({Printer().listed(needed)}):"
-        innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
-        sums = any(isinstance(expr, Map) and expr.op == "unordered_add" for expr in expressions(loop.body))
-        plain_start = isinstance(loop.start, Const) and loop.start.value >= 0 and loop.step == 1
-        hides_signs = loop.any_order or sums or isinstance(loop.start, Var)  # as in a strip of a long loop
-        moving = outer | {loop.var} if isinstance(loop.start, Var) else outer
-        if innermost and hides_signs:
-            moving |= frozenset(assigned([loop]))
-        yield from indented(self.block(loop.body, Printer(moving, loop.var if plain_start else None)))
+        span = f"range({listed(bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)])})"
+        words, body = words_about(loop)
+        if margin := words.get("edges_apart"):
+            span = f"edges_apart({span}, {source(margin)})"
+        if loop.threads:
+            span = (
+                f"independent({span})" if loop.threads == make.ONE else f"among_threads({span}, {source(loop.threads)})"
+            )
+        if work := words.get("polled"):
+            span = f"polled({span}, work={source(work)})"
+        yield f"for {loop.var.name} in {span}:{self.comment(loop)}"
+        yield from indented(self.block(body))
 
     def called_back(self, loop: While, callback: Callback) -> Iterator[str]:
         """The body becomes a function that a library calls. Numbers that outlive a trip pass through cells."""
         live = self.liveness.between_trips(loop)
-        carried = [var for var in dict.fromkeys(assigned(callback.body)) if var in live]
+        changing = assigned(stmt for stmt in statements(callback.body) if not blocks(stmt) and not _is_idle(stmt))
+        carried = [var for var in dict.fromkeys(changing) if var in live]
         if not all(isinstance(var.type, Scalar) for var in carried):
             raise CannotEmit("a function that SciPy calls keeps an array for its next call")
-        name, work = self.new_name("callback"), callback.work
-        point = Var(f"{name}_point", of=FLOAT)
-        cells = {var: Var(f"{name}_{var.name}", of=Array(var.scalar, 1)) for var in carried}
+        taken, work = {var.name for var in (*self.program.inputs, *assigned(self.program.body))}, callback.work
+        point = Var(unused_name("point", taken), of=FLOAT)
+        cells = {var: Var(unused_name(f"{var.name}_cell", taken), of=Array(var.scalar, 1)) for var in carried}
         loads = tuple(Assign(var, Load(cell, (make.ZERO,))) for var, cell in cells.items())
         stores = tuple(Store(cell, (make.ZERO,), var) for var, cell in cells.items())
         read = [var for var in _mentioned(callback.body) if var in live and var not in cells]
         shared = list(dict.fromkeys([work, *read, *cells.values()]))
-        trip = (Store(work, (make.const(POINT),), point), *loads, *callback.body, *stores)
-        self.define(name, [point, *shared], [*self.block(trip, Printer()), f"return {work.name}[{VALUE}]"])
+        lines = self.block((Store(work, (make.const(POINT),), point), *loads, *callback.body, *stores))
+        name = f"{self.prefix}_callback" + f"_{len(self.definitions) + 1}" * bool(self.definitions)
+        self.define(name, [point, *shared], [*lines, f"return {work.name}[{VALUE}]"])
         made = tuple(Assign(cell, Alloc((make.ONE,), of=cell.type)) for cell in cells.values())
-        yield from self.block((*made, *stores), Printer())
-        arguments, captured = Printer().listed(callback.arguments), Printer().listed(shared)
-        yield f"with_callback({callback.caller}, ({arguments},), {name}, ({captured},))"
-        yield from self.block(loads, Printer())
-
-    def outlined(self, loop: For) -> Iterator[str]:
-        """An independent loop becomes a function of a range of trips, which each thread can call for its share."""
-        assert loop.threads
-        part = self.new_name("part")
-        shared = [var for var in _mentioned(loop.body) if var in self.liveness.between_trips(loop)]
-        trips = with_hidden_offsets(replace(loop, start=FIRST_TRIP, stop=END_TRIP, threads=None))
-        heading = ["arguments_do_not_overlap()", *[f"{UNIT.name} = hidden_one()"] * (UNIT in _mentioned([trips]))]
-        self.define(part, [FIRST_TRIP, END_TRIP, *shared], [*heading, *self.statement(trips, Printer())])
-        arguments = Printer().listed([loop.start, loop.stop, *shared])
-        if loop.threads == make.ONE:
-            yield f"{part}({arguments})"
-            return
-        self.definitions.append(threaded_driver(part, loop, [var.name for var in shared]))
-        yield f"thread_share = {Printer().source(loop.threads)}"
-        yield from ("if thread_share == 1:", f"{INDENT}{part}({arguments})", "else:")
-        yield f"{INDENT}{part}_threads(thread_share, {arguments})"
+        yield from self.block((*made, *stores))
+        captured = display([var.name for var in shared])
+        yield f"with_callback({callback.caller}, ({listed(callback.arguments)}), {name}, {captured})"
+        yield from self.block(loads)
 
 
-def _assignment(target: Expr, value: Expr, printer: Printer) -> str:
-    if isinstance(value, Map) and value.op in _AUGMENTED and value.args[0] == target and value.type in NATIVE:
-        return f"{printer.source(target)} {_AUGMENTED[value.op]} {printer.source(value.args[1])}"
-    return f"{printer.source(target)} = {printer.source(value)}"
+def _is_update(target: Expr, value: Expr) -> bool:
+    """Numba computes with narrow integers in a wider type, which only a store narrows again."""
+    keeps_its_type = value.type in NATIVE or (
+        isinstance(target, Load) and isinstance(target.array.type, Array) and value.scalar.is_integer
+    )
+    return isinstance(value, Map) and value.op in _AUGMENTED and value.args[0] == target and keeps_its_type
+
+
+def _assignments(row: list[Stmt]) -> str:
+    targets, values = list[Expr](), list[Expr]()
+    for stmt in row:
+        assert isinstance(stmt, Assign | Store)
+        targets.append(stmt.target if isinstance(stmt, Assign) else Load(stmt.array, stmt.index))
+        values.append(stmt.value)
+    match values:
+        case [Map(op, args) as value] if _is_update(targets[0], value):
+            return f"{source(targets[0])} {_AUGMENTED[op]} {source(args[1])}"
+        case [Dim(Var(of=Array(rank=rank)) as array), _, *_] if values == [Dim(array, axis) for axis in range(rank)]:
+            return f"{listed(targets)} = {array.name}.shape"
+    return f"{listed(targets)} = {listed(values)}"

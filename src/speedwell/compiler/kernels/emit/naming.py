@@ -1,63 +1,137 @@
 """Chooses identifiers. Variables that are never needed at the same time share the name that the user gave them."""
 
+import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import cast
 
+from speedwell.compiler.analysis.effects import is_memory
 from speedwell.compiler.analysis.liveness import Liveness
-from speedwell.compiler.ir.nodes import Assign, Block, For, Program, Var
-from speedwell.compiler.ir.types import Array, List
-from speedwell.compiler.ir.walk import assigned, map_blocks, rename, statements
+from speedwell.compiler.ir.nodes import Append, Assign, Expr, For, Program, Store, Var
+from speedwell.compiler.ir.types import BOOL
+from speedwell.compiler.ir.walk import assigned, children, expressions, rename, statements
+from speedwell.compiler.kernels.emit.descriptions import described
+from speedwell.compiler.kernels.passes.scalarise import FOLD_STEMS
 from speedwell.compiler.stage.prologue import unused_name
 
+_COUNTERS = "ijkmpqrs"
+_LOOK_LIKE_DIGITS = ("l", "I", "O")
+_ORDINALS = ("first", "second", "third", "fourth")
+_QUALIFIERS = ("new", "next", "other", "third")
 
-def with_identifiers(program: Program, taken: set[str]) -> Program:
-    liveness = Liveness(program.body)
-    clashes: dict[Var, set[Var]] = defaultdict(set)
-    copies: list[tuple[Var, Var]] = []
-    for stmt in statements(program.body):
-        if isinstance(stmt, Assign):
-            clashes[stmt.target] |= liveness.after(stmt) - {stmt.value}
-            if isinstance(stmt.value, Var) and stmt.value not in program.inputs:
-                copies.append((stmt.target, stmt.value))
-        elif isinstance(stmt, For):
-            clashes[stmt.var] |= liveness.between_trips(stmt) | set(assigned(stmt.body))
-    groups = {var: [var] for var in assigned(program.body)}
 
-    def unite(first: Var, second: Var) -> bool:
-        left, right = groups[first], groups[second]
-        if left is not right:
-            if first.type != second.type or any(b in clashes[a] or a in clashes[b] for a in left for b in right):
-                return False
-            left += right
-            groups.update(dict.fromkeys(right, left))
-        return True
+@dataclass(eq=False)
+class _Group:
+    """Variables that get one name."""
 
-    for target, source in copies:
-        if not (target.stem and source.stem and target.stem != source.stem):
-            unite(target, source)
-    by_stem: dict[str, list[Var]] = defaultdict(list)
-    for var in groups:
-        if var.stem and not any(unite(other, var) for other in by_stem[var.stem]):
-            by_stem[var.stem].append(var)
-    loops = {stmt.var for stmt in statements(program.body) if isinstance(stmt, For)}
-    names: dict[Var, Var] = {}
-    for var, group in groups.items():
-        if var not in names:
-            plain = (
-                "k"
-                if var in loops
-                else "temporary"
-                if isinstance(var.type, Array)
-                else "items"
-                if isinstance(var.type, List)
-                else "t"
-            )
-            stem = next((member.stem for member in group if member.stem), plain)
-            names |= dict.fromkeys(group, Var(unused_name(stem, taken), of=var.type))
+    members: list[Var]
+    clashes: set[Var]
 
-    def without_idle_copies(block: Block) -> Block:
-        return tuple(
-            map_blocks(s, without_idle_copies) for s in block if not (isinstance(s, Assign) and s.target == s.value)
-        )
+    def suits(self, other: "_Group") -> bool:
+        apart = self.clashes.isdisjoint(other.members) and other.clashes.isdisjoint(self.members)
+        return apart and self.members[0].type == other.members[0].type
 
-    return replace(program, body=without_idle_copies(rename(program.body, names)))
+    def take_in(self, other: "_Group") -> None:
+        self.members += other.members
+        self.clashes |= other.clashes
+
+
+def with_identifiers(program: Program, taken: Iterable[str]) -> Program:
+    """Some copies are then from a variable to itself. The Python around the kernel uses the names that are `taken`."""
+    return replace(program, body=rename(program.body, _Namer(program, set(taken)).chosen()))
+
+
+class _Namer:
+    def __init__(self, program: Program, taken: set[str]) -> None:
+        self.program, self.taken, self.liveness = program, taken, Liveness(program.body)
+        self.values: dict[Var, list[Expr]] = defaultdict(list)
+        """What is assigned to each variable, or stored in it."""
+        self.groups = {var: _Group([var], set()) for var in (*program.inputs, *assigned(program.body))}
+        self.counters = {stmt.var for stmt in statements(program.body) if isinstance(stmt, For)}
+        self.mentioned = set(expressions(program.body))
+        self.results = [var for var in expressions(program.body[-1:]) if isinstance(var, Var)]
+        self.names: dict[Var, Var] = {}
+        self.holders: dict[str, _Group] = {}
+        for stmt in statements(program.body):
+            if isinstance(stmt, Assign):
+                self.groups[stmt.target].clashes |= self.liveness.after(stmt) - {stmt.value, stmt.target}
+            elif isinstance(stmt, For):
+                self.groups[stmt.var].clashes |= self.liveness.between_trips(stmt) | set(assigned(stmt.body))
+            if isinstance(stmt, Assign | Store | Append):
+                self.values[stmt.target if isinstance(stmt, Assign) else cast(Var, children(stmt)[0])].append(
+                    stmt.value
+                )
+
+    def chosen(self) -> dict[Var, Var]:
+        still_used = set(re.findall(r"\w+", " ".join(self.program.epilogue)))
+        for var in self.program.inputs:
+            self.holders[var.name], self.names[var] = self.groups[var], var
+            if var.name in still_used or var not in self.mentioned:
+                self.groups[var].clashes |= set(self.groups)
+        for stmt in statements(self.program.body):
+            if isinstance(stmt, Assign) and isinstance(stmt.value, Var) and stmt.value not in self.program.inputs:
+                self.unite(self.groups[stmt.target], self.groups[stmt.value])
+        for group in sorted(dict.fromkeys(self.groups.values()), key=self.precedence):
+            if group.members[0] not in self.names:
+                self.christen(group)
+        return self.names
+
+    def unite(self, one: _Group, other: _Group) -> None:
+        stems = {self.stem_of(one), self.stem_of(other)} - {"", *FOLD_STEMS}
+        if one is not other and len(stems) <= 1 and one.suits(other):
+            one.take_in(other)
+            self.groups.update(dict.fromkeys(other.members, one))
+
+    def stem_of(self, group: _Group) -> str:
+        later = self.program.origins.later_names
+        stems = (later.get(var.number, var.stem) if var.stem == "total" else var.stem for var in group.members)
+        return min(filter(None, stems), key=lambda stem: stem in FOLD_STEMS, default="")
+
+    def precedence(self, group: _Group) -> tuple[bool, ...]:
+        stem, first = self.stem_of(group), group.members[0]
+        is_axis = first in self.counters and first.number not in self.program.origins.places
+        return is_axis or not stem or stem in FOLD_STEMS, first.type == BOOL, not is_memory(first)
+
+    def christen(self, group: _Group) -> None:
+        first = group.members[0]
+        if self.mentioned.isdisjoint(group.members):
+            self.names |= {var: Var("_", of=var.type) for var in group.members}
+            return
+        for wish in self.wishes(group):
+            name = unused_name(wish, set()) + "_" * (wish in _LOOK_LIKE_DIGITS)
+            if holder := self.holders.get(name):
+                is_input = holder.members[0] in self.program.inputs
+                if not holder.suits(group) or (
+                    self.stem_of(holder) != self.stem_of(group) and first not in self.counters
+                ):
+                    continue
+                if is_input and wish != self.stem_of(group):
+                    continue
+                holder.take_in(group)
+            elif name in self.taken and set(self.results).intersection(group.members):
+                continue
+            self.holders.setdefault(name, group)
+            self.names |= {var: Var(name, of=var.type) for var in group.members}
+            return
+
+    def wishes(self, group: _Group) -> Iterator[str]:
+        """Names for it, the best first, and without end."""
+        stem, first = self.stem_of(group), group.members[0]
+        values = [value for var in group.members for value in self.values[var] if value not in group.members]
+        if first in self.counters and len(stem.strip("_")) <= 1:
+            yield from [stem] * stem.isalpha() + list(_COUNTERS)
+        description = described(first, values, self.names)
+        if places := [at for at, var in enumerate(self.results) if var in group.members]:
+            description = f"{_ORDINALS[places[0]]}_result" if 1 < len(self.results) <= len(_ORDINALS) else "result"
+        if stem in FOLD_STEMS:
+            yield from (stem, description)
+        elif stem:
+            yield stem
+            if (holder := self.holders.get(stem)) and holder.members[0].type != first.type:
+                yield f"has_{stem}" if first.type == BOOL else f"{stem}_array" if is_memory(first) else f"{stem}_value"
+        else:
+            yield description
+        yield from (f"{qualifier}_{stem or description}" for qualifier in _QUALIFIERS)
+        yield from (f"{stem or description}_{number}" for number in count(2))

@@ -1,25 +1,24 @@
 """Makes a kernel count its work, and let Python answer signals every few milliseconds.
 
-A short loop stays as it is, and is charged beforehand. A long one whose trips are short runs in strips, with a poll
-after each, so that it still vectorises. Any other is charged at the end of each trip.
+A short loop stays as it is, and is charged beforehand. A long one is `polled`: if its trips are short it runs in
+strips, with a poll after each, so that it still vectorises. Any other is charged at the end of each trip.
 
-    for i in range(n):          while strip < n:
-        total += i * x              strip_end = strip + min(n - strip, 1048576)
-                                    for i in range(strip, strip_end): ...
-                                    budget = spend_work(budget, 4 * (strip_end - strip), POLLING)
-                                    strip = strip_end
+    for i in polled(range(n), work=4):
+        total += i * x
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from speedwell.compiler.analysis.effects import breaks_out, may_fail
 from speedwell.compiler.analysis.sizes import cost, estimate, ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.callbacks import callback_of
-from speedwell.compiler.ir.formulas import Method, Support
-from speedwell.compiler.ir.linear import minus, plus, product, single, times
+from speedwell.compiler.ir.formulas import Applied, Method, Support
+from speedwell.compiler.ir.linear import Linear, linear, minus, plus, product, single, times
 from speedwell.compiler.ir.nodes import (
     Assign,
     Block,
@@ -51,6 +50,7 @@ from speedwell.compiler.ir.walk import (
     subexpressions,
     variables,
 )
+from speedwell.compiler.kernels.emit.wording import word
 from speedwell.runtime.kernels.polls import POLL_WORK
 
 POLLING = Var("POLLING", of=INT)
@@ -110,70 +110,71 @@ class _Poller:
         self.known: dict[int, _Work | None] = {}
 
     def outermost(self, block: Block) -> Iterator[Stmt]:
-        """Each of these loops has a budget of its own. So has each in a function that a library calls."""
+        """Those of the kernel, or of a function that a library calls."""
         for stmt in block:
             if not isinstance(stmt, For | While) or _runs_once(stmt) or (isinstance(stmt, While) and callback_of(stmt)):
                 yield map_blocks(stmt, self.outermost)
             elif self.short_work(stmt) and isinstance(stmt, For) and self.is_bounded(stmt):
                 yield stmt
             else:
-                yield Assign(budget := self.names.fresh(INT, "budget"), _no_literal(make.const(POLL_WORK)))
-                yield from self.polled(stmt, budget, is_outermost=True)
+                yield from self.polled(stmt, is_outermost=True)
 
-    def charged(self, block: Block, budget: Var) -> Iterator[Stmt]:
+    def charged(self, block: Block) -> Iterator[Stmt]:
         """All but the straight-line code, which the trip around it is charged for."""
         for stmt in block:
             work = self.short_work(stmt) if blocks(stmt) else self.work_of(stmt)
             if work and isinstance(work.amount, Const) and not _loops_in((stmt,)):
                 yield stmt
             elif work and (isinstance(stmt, For) or not blocks(stmt)):
-                yield from (Assign(budget, make.apply("subtract", budget, work.amount)), stmt)
+                yield from (_word("count_work", work.amount), stmt)
             elif isinstance(stmt, While) and callback_of(stmt):
-                yield Assign(budget, minus(budget, min(cost(stmt, self.ranges), POLL_WORK)))
+                yield _word("count_work", make.const(min(cost(stmt, self.ranges), POLL_WORK)))
                 yield from self.outermost((stmt,))
             elif isinstance(stmt, For | While) and not _runs_once(stmt):
-                yield from self.polled(stmt, budget)
+                yield from self.polled(stmt)
             else:
-                yield map_blocks(stmt, lambda inner: self.charged(inner, budget))
+                yield map_blocks(stmt, self.charged)
 
-    def polled(self, loop: For | While, budget: Var, is_outermost: bool = False) -> Iterator[Stmt]:
+    def polled(self, loop: For | While, is_outermost: bool = False) -> Iterator[Stmt]:
         if isinstance(loop, For) and not breaks_out(loop.body) and (trip := self.trip_work(loop)):
             inner = _loops_in(loop.body)
             is_long = loop.threads or is_outermost or not inner or self.is_foreseen(loop)
             is_sweep = loop.threads and any(isinstance(each, For) and self.is_bounded(each) for each in inner)
             if is_long and trip.captured < (POLL_WORK // 4 if is_sweep else _SHORT):
-                yield from self.in_strips(loop, trip.amount, budget)
+                yield replace(loop, body=(_word("polled", trip.amount), *loop.body))
                 return
         own = sum(map(self.own_cost, statements(loop.body))) + 1
-        body = tuple(self.charged(loop.body, budget))
+        body, ahead = self.without_steady_charges(tuple(self.charged(loop.body)), loop)
         is_search = not is_outermost and not _loops_in(loop.body) and own * trips(loop, self.ranges) < _SHORT
+        each = plus(ahead, own)
         if is_search and isinstance(loop, While) and (index := self.walking_index(loop)):
             yield from (Assign(start := self.names.fresh(INT, "start"), index), replace(loop, body=body))
-            yield Assign(budget, minus(budget, times(make.apply("absolute", minus(index, start)), own)))
+            yield _word("count_work", times(make.apply("absolute", minus(index, start)), each))
         elif is_search and isinstance(loop, For) and self.is_bounded(loop):
-            yield replace(loop, body=(*body, Assign(budget, minus(budget, own))))
+            yield replace(loop, body=(*body, _word("count_work", each)))
+        elif isinstance(loop, For):
+            yield replace(loop, body=(_word("polled", each), *body))
         else:
-            yield replace(loop, body=(*body, _spend(budget, make.const(own))))
-        if isinstance(loop, For) and loop.threads:
-            yield _spend(budget, make.const(POLL_WORK // 4))  # It counted on a copy of the budget.
+            yield replace(loop, body=(*body, _word("poll", each)))
 
-    def in_strips(self, loop: For, trip: Expr, budget: Var) -> Iterator[Stmt]:
-        first, last, stop = self.names.fresh(INT, "strip"), self.names.fresh(INT, "strip_end"), loop.stop
-        yield Assign(first, _no_literal(loop.start) if loop.threads else loop.start)
-        if not self.stays(stop, loop):
-            yield Assign(stop := self.names.fresh(INT, "stop"), loop.stop)
-        length = plus(make.apply("floor_divide", POLL_WORK * (4 if loop.threads else 1), trip), 1)
-        length = make.apply("multiply", length, times(loop.threads or 1, loop.step))
-        forwards = loop.step > 0
-        ahead = make.apply("minimum" if forwards else "maximum", make.apply("subtract", stop, first), length)
-        done = make.apply("floor_divide", minus(last, first), loop.step)
-        yield While((
-            If(make.at_most(stop, first) if forwards else make.at_most(first, stop), (Break(),)),
-            Assign(last, make.apply("add", first, ahead)),
-            replace(loop, start=first, stop=last),
-            _spend(budget, make.apply("multiply", done, trip)),
-            Assign(first, last),
-        ))  # fmt: skip
+    def without_steady_charges(self, block: Block, loop: For | While) -> tuple[Block, Expr]:
+        """The charges that are the same on every trip can be added up, and made at its end."""
+        amounts: list[Expr] = []
+
+        def kept(inner: Block, limit: float) -> Iterator[Stmt]:
+            for stmt in inner:
+                match stmt:
+                    case Assign(_, Call(Applied(Support("count_work")), (amount, _))) if self.stays(amount, loop):
+                        is_taken = estimate(amount, self.ranges) < limit
+                        amounts.extend([amount] * is_taken)
+                        yield from [stmt] * (not is_taken)
+                    case If():
+                        yield map_blocks(stmt, partial(kept, limit=_SLIGHT))
+                    case _:
+                        yield stmt
+
+        rest = tuple(kept(block, math.inf))
+        return rest, plus(*amounts)
 
     def own_cost(self, stmt: Stmt) -> int:
         own = sum(cost(expr, self.ranges) for expr in children(stmt))
@@ -268,10 +269,10 @@ def _work_in(call: Call) -> Expr:
     return make.const(_LIBRARY_CALL if call.kind == "library" else 0)
 
 
-def _no_literal(value: Expr) -> Expr:
-    """Numba would compile a function that gets the variable twice: for this one value, and then for any."""
-    return Map("cast", (value,), of=INT) if isinstance(value, Const) else value
-
-
-def _spend(budget: Var, work: Expr) -> Stmt:
-    return Assign(budget, make.call("spend_work", budget, work, POLLING, kind="effect", of=INT))
+def _word(name: str, work: Expr) -> Stmt:
+    """Of `5 * rows + 80 * rows * columns`, the first term is not worth writing."""
+    form = linear(work)
+    factors = {part for term in form.terms if isinstance(term, Map) and term.op == "multiply" for part in term.args}
+    if all(factor > 0 for factor in (*form.terms.values(), form.constant)):
+        work = Linear({term: form.terms[term] for term in form.terms if term not in factors}, form.constant).expr()
+    return word(name, work, hidden=(POLLING,))

@@ -48,7 +48,7 @@ from speedwell.compiler.ir.walk import (
     statements,
     subexpressions,
 )
-from speedwell.compiler.kernels.emit.expressions import Printer
+from speedwell.compiler.kernels.emit.expressions import listed
 
 UNDO_LOG = Var("log_page", of=INT)
 """No input has this name, since the support code does."""
@@ -86,7 +86,7 @@ def with_undo(program: Program) -> tuple[Program, list[str]]:
         return program, managers
     arrays = [array for array in planner.visible if any(array in write.inputs for write in logged)]
     program = replace(program, inputs=(*program.inputs, UNDO_LOG), body=_with_logging(program, logged))
-    return program, [*managers, f"logged_for_undoing({Printer().listed(arrays)}) as {UNDO_LOG.name}"]
+    return program, [*managers, f"logged_for_undoing({listed(arrays)}) as {UNDO_LOG.name}"]
 
 
 class _Planner:
@@ -124,7 +124,7 @@ class _Planner:
     def copy_of(self, array: Var) -> str:
         if array in self.whole:
             return array.name
-        boxes = (", ".join(f"({Printer().listed(span)})" for span in part) for part in self.parts[array])
+        boxes = (", ".join(f"({listed(span)})" for span in part) for part in self.parts[array])
         return f"*parts_of({array.name}, {', '.join(f'[{box}]' for box in boxes)})"
 
     def at_start_of(self, block: Block, sealed: bool) -> list[_Write]:

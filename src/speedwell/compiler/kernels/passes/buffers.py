@@ -1,7 +1,7 @@
 """Takes allocation out of loops.
 
-An array is allocated once, before the loop, if the last trip's is dead by the time the next is made. Otherwise it
-swaps with a spare, and is allocated only if a test, as the loop runs, finds the spare in use or of another shape.
+An array is allocated once, before the loop, if the last trip's is dead by the time the next is made. Otherwise it is a
+`reused_array`, which is allocated only if a test, as the loop runs, finds the earlier ones in use or of another shape.
 
 Example: `reuse_buffers`, given a=np.random.rand(80), n=3
 
@@ -24,23 +24,40 @@ from speedwell.compiler.analysis.effects import Aliases
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.formulas import Attribute, Operator, X, Y
-from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Dim, For, If, Program, Reshape, Stmt, View, While
-from speedwell.compiler.ir.types import BOOL, Array
-from speedwell.compiler.ir.walk import Names, assigned, map_blocks, statements
-
-_SAME_BUFFER = Operator("eq")(*(Attribute("data")(Attribute("ctypes")(array)) for array in (X, Y)))
+from speedwell.compiler.ir.formulas import Support, operands
+from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, For, Program, Reshape, Stmt, View, While
+from speedwell.compiler.ir.types import Array
+from speedwell.compiler.ir.walk import assigned, map_blocks, statements
+from speedwell.compiler.kernels.passes.idioms import numpy_type
 
 
 def reuse_buffers(program: Program) -> Program:
-    reuser = _Reuser(program)
-    return replace(program, body=reuser.outside_loops(program.body))
+    return replace(program, body=_Reuser(program, may_test=True).outside_loops(program.body))
+
+
+def allocate_once(program: Program) -> Program:
+    """Only what needs no test as the loop runs.
+
+    Example: `allocate_once`, given a=np.random.rand(80), n=3
+
+        for step in range(n):
+            a[:] = a[::-1]
+
+    Result:
+
+        + updated = alloc(a.shape[0])
+          for step in range(0, n, 1):
+        -     updated = alloc(a.shape[0])
+              for k in range(0, a.shape[0], 1) in any order:
+                  updated[k] = a[subtract(subtract(a.shape[0], k), 1)]
+    """
+    return replace(program, body=_Reuser(program, may_test=False).outside_loops(program.body))
 
 
 class _Reuser:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, may_test: bool) -> None:
         self.aliases, self.liveness = Aliases(program.body), Liveness(program.body)
-        self.ranges, self.names = ranges_of(program), Names(program)
+        self.ranges, self.may_test = ranges_of(program), may_test
         self.counts = Counter(assigned(program.body))
         self.views = {
             s.target for s in statements(program.body) if isinstance(s, Assign) and isinstance(s.value, View | Reshape)
@@ -83,18 +100,8 @@ class _Reuser:
             )
             before.append(Assign(array, replace(alloc, shape=tuple(sizes))))
             return []
-        # Each thread starts from this empty array, and so allocates its own.
-        empty = replace(alloc, shape=(make.ZERO,) * len(shape), large=False)
-        before.append(Assign(array, empty))
-        result: list[Stmt] = []
-        unfit = [make.apply("not_equal", Dim(array, axis), size) for axis, size in enumerate(alloc.shape)]
-        if holders:
-            spare, held = self.names.fresh(array.type, "spare"), self.names.fresh(array.type)
-            before.append(Assign(spare, empty))
-            result += [Assign(held, array), Assign(array, spare), Assign(spare, held)]
-            for holder in holders:
-                result.append(
-                    Assign(busy := self.names.fresh(BOOL), Call(_SAME_BUFFER, (array, holder), fails=False, of=BOOL))
-                )
-                unfit.append(busy)
-        return [*result, If(make.some(unfit), (stmt,))]
+        rank, holders = len(shape), [var for var in holders if self.counts[var]]  # An input is never one of these.
+        in_use = {"apart_from": operands(len(holders), rank)} if holders else {}
+        formula = Support("reused_array")(operands(rank), numpy_type(array.scalar), **in_use)
+        call = Call(formula, (*alloc.shape, *holders), fails=False, of=alloc.type)
+        return [Assign(array, call) if self.may_test else stmt]

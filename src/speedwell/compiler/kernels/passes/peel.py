@@ -1,21 +1,24 @@
 """Splits the ends off an innermost loop, so that in the middle no index wraps and no boundary is tested.
 
-`checks` then removes the tests from the middle, and what is left is a loop that LLVM vectorises.
+`checks` then removes the tests from the middle, and what is left is a loop that LLVM vectorises. A loop that only wraps
+indices stays whole, since the kernel's shorthand can split that one (`emit/wording.py`).
 
 Example: `peel`, given a=np.random.rand(20)
 
-    return np.roll(a, 1) * 2
+    return np.pad(a, 1) * 2
 
 Result:
 
       guard greater_equal(a.shape[0], 1)
-      t1 = alloc(a.shape[0])
-    - for k in range(0, a.shape[0], 1) in any order:
-    + for k in range(1, subtract(a.shape[0], 1), 1) in any order:
-          t1[k] = multiply(a[wrap(subtract(k, 1), a.shape[0])], 2.0)
-    + for edge in range(0, minimum(a.shape[0], 2), 1):
-    +     k2 = add(select(less(edge, 1), 0, maximum(subtract(a.shape[0], 2), 0)), edge)
-    +     t1[k2] = multiply(a[wrap(subtract(k2, 1), a.shape[0])], 2.0)
+      t1 = alloc(add(a.shape[0], 2))
+    - for k in range(0, add(a.shape[0], 2), 1) in any order:
+    + for k in range(1, add(a.shape[0], 1), 1) in any order:
+          t1[k] = multiply(select(or(less(subtract(k, 1), 0), less_equal(a.shape[0], subtract(k, 1))), 0.0,
+                  a[subtract(k, 1)]), 2.0)
+    + for edge in range(0, minimum(add(a.shape[0], 2), 2), 1):
+    +     k2 = add(select(less(edge, 1), 0, maximum(a.shape[0], 0)), edge)
+    +     t1[k2] = multiply(select(or(less(subtract(k2, 1), 0), less_equal(a.shape[0], subtract(k2, 1))), 0.0,
+    +             a[subtract(k2, 1)]), 2.0)
       return t1
 """
 
@@ -50,26 +53,29 @@ def peel(program: Program) -> Program:
     def peeled(block: Block) -> Block:
         result: list[Stmt] = []
         for stmt in block:
-            innermost = isinstance(stmt, For) and not any(
-                isinstance(each, For | While) for each in statements(stmt.body)
-            )
-            wide = (
-                isinstance(stmt, For) and innermost and stmt.any_order and stmt.step == 1 and trips(stmt, ranges) >= 12
-            )
-            margin = _margin(stmt, ranges) if wide and isinstance(stmt, For) else 0
-            result += split(stmt, margin) if margin and isinstance(stmt, For) else [map_blocks(stmt, peeled)]
+            if isinstance(stmt, For) and (margin := margin_of(stmt, ranges, with_wraps=False)):
+                result += split(stmt, max(margin, margin_of(stmt, ranges)))
+            else:
+                result.append(map_blocks(stmt, peeled))
         return tuple(result)
 
     return replace(program, body=peeled(program.body))
 
 
-def _margin(loop: For, ranges: Ranges) -> int:
-    """The narrowest margin that settles all the tests that any margin does."""
+def wrap_tests(wrap: Map) -> list[Expr]:
+    return [make.at_most(0, wrap.args[0]), make.below(*wrap.args)]
+
+
+def margin_of(loop: For, ranges: Ranges, with_wraps: bool = True) -> int:
+    """The narrowest margin that settles all the tests that any margin does. 0 unless the loop could then vectorise."""
+    innermost = not any(isinstance(each, For | While) for each in statements(loop.body))
+    if not (innermost and loop.any_order and loop.step == 1 and trips(loop, ranges) >= 12):
+        return 0
     tests: list[Expr] = []
     for expr in expressions(loop.body):
         if isinstance(expr, Map) and expr.args[0].type == INT and _moves(expr, loop.var, ranges):
-            if expr.op == "wrap":
-                tests += [make.at_most(0, expr.args[0]), make.below(*expr.args)]
+            if expr.op == "wrap" and with_wraps:
+                tests += wrap_tests(expr)
             elif expr.op in COMPARISONS or expr.op in ("minimum", "maximum"):
                 tests.append(expr if expr.op in COMPARISONS else make.at_most(*expr.args))
     settled = []

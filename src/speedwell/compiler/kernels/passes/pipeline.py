@@ -4,17 +4,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from speedwell.compiler.ir.nodes import Program
-from speedwell.compiler.kernels.passes.buffers import reuse_buffers
+from speedwell.compiler.kernels.passes.buffers import allocate_once, reuse_buffers
 from speedwell.compiler.kernels.passes.checks import remove_checks
-from speedwell.compiler.kernels.passes.fixed_buffers import copy_small_arrays
+from speedwell.compiler.kernels.passes.class_tags import spell_out_classes
+from speedwell.compiler.kernels.passes.fewer_checks import fewer_checks
+from speedwell.compiler.kernels.passes.fixed_buffers import copy_small_arrays, update_in_place
+from speedwell.compiler.kernels.passes.flags import copy_in_branches, settle_flags, settle_flags_without_guards
 from speedwell.compiler.kernels.passes.fuse import fuse, fuse_without_repeats
-from speedwell.compiler.kernels.passes.growth import grow_in_place
+from speedwell.compiler.kernels.passes.growth import collect_pieces, grow_in_place
 from speedwell.compiler.kernels.passes.hoist import hoist
+from speedwell.compiler.kernels.passes.idioms import array_idioms
+from speedwell.compiler.kernels.passes.inline import inline_cheap
 from speedwell.compiler.kernels.passes.interleave import interleave
 from speedwell.compiler.kernels.passes.lookahead import compute_ahead
 from speedwell.compiler.kernels.passes.merge import merge_loops
 from speedwell.compiler.kernels.passes.parallel import mark_independent, outline_nests, use_threads
 from speedwell.compiler.kernels.passes.peel import peel
+from speedwell.compiler.kernels.passes.plain_operations import plain_operations, sums_in_turn
 from speedwell.compiler.kernels.passes.registers import fix_tiny_extents, keep_in_registers, unroll
 from speedwell.compiler.kernels.passes.relax import relax
 from speedwell.compiler.kernels.passes.scalarise import scalarise
@@ -37,9 +43,16 @@ class Schedule:
     threads: bool = False
     tiny: bool = False
     """Specialise on the inputs' tiny extents."""
+    plain: bool = False
+    """For a kernel that has no support code, and no original to fall back on."""
+    unrolled: bool = True
+    """Whether a plain one's short loops of known length are written out."""
 
 
 def passes(schedule: Schedule) -> Iterator[Pass]:
+    if schedule.plain:
+        yield from _plain_passes(schedule)
+        return
     if schedule.tiny:
         yield fix_tiny_extents
     yield from (simplify, remove_checks, simplify)
@@ -53,7 +66,25 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
     yield from (interleave, peel, remove_checks, simplify, outline_nests)
     if schedule.threads:
         yield use_threads
-    yield from (grow_in_place, reuse_buffers, tidy)
+    yield from (copy_in_branches, settle_flags, spell_out_classes, grow_in_place, inline_cheap, tidy, fewer_checks)
+    yield from (reuse_buffers, array_idioms)  # Nothing may move a load past the reuse of its array.
+
+
+def _plain_passes(schedule: Schedule) -> Iterator[Pass]:
+    yield from (simplify, remove_checks, simplify, sums_in_turn, fuse, scalarise, simplify, update_in_place)
+    if schedule.unrolled:
+        yield from (unroll, simplify, keep_in_registers, split_versions, simplify)
+    yield from (merge_loops, remove_checks, simplify, copy_in_branches, settle_flags_without_guards)
+    yield from (
+        spell_out_classes,
+        collect_pieces,
+        plain_operations,
+        inline_cheap,
+        tidy,
+        fewer_checks,
+        allocate_once,
+        array_idioms,
+    )
 
 
 class Optimiser:

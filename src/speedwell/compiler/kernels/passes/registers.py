@@ -28,6 +28,7 @@ Result:
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -47,6 +48,7 @@ from speedwell.compiler.ir.nodes import (
     Fill,
     For,
     Load,
+    Map,
     Program,
     Reduce,
     Return,
@@ -59,6 +61,7 @@ from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import (
     Names,
     assigned,
+    children,
     expressions,
     map_blocks,
     map_children,
@@ -107,30 +110,40 @@ def unroll(program: Program) -> Program:
 
     Example: `unroll`, given a=np.random.rand(9)
 
-        a[:2] = 0
+        a[:2] *= 3
 
     Result:
 
           guard greater_equal(a.shape[0], 2)
         - for k in range(0, 2, 1) in any order:
-        -     a[k] = 0.0
+        -     a[k] = multiply(a[k], 3.0)
         + k2 = 0
-        + a[k2] = 0.0
+        + a[k2] = multiply(a[k2], 3.0)
         + k3 = 1
-        + a[k3] = 0.0
+        + a[k3] = multiply(a[k3], 3.0)
           return
     """
-    names = Names(program)
+    names, tiny = Names(program), set(_tiny_arrays(program))
+    has_long_loop = any(_is_long(stmt) for stmt in statements(program.body))
 
-    def unrolled(block: Block, counts: Counter[Var], mentions: Counter[Expr]) -> Block:
+    def pays(loop: For, is_hot: bool) -> bool:
+        """Set-up, fills and copies stay as they are, unless an array could then do without memory."""
+        match loop.body:
+            case (Store(_, _, Const() | Load()),):
+                is_hot = False
+            case (Store(_, _, Map("pick")),):
+                is_hot = True
+        return is_hot or not _positions(loop) or not tiny.isdisjoint(accesses(loop.body))
+
+    def unrolled(block: Block, is_hot: bool) -> Block:
         result: list[Stmt] = []
         for stmt in block:
             inside = (
                 Counter(e for e in expressions([stmt]) if isinstance(e, Var)) if isinstance(stmt, For) else Counter()
             )
             shared = {var for var in assigned([stmt]) if counts[var] > 1 or inside[var] != mentions[var]}
-            stmt = map_blocks(stmt, lambda inner: unrolled(inner, counts, mentions))
-            if not isinstance(stmt, For) or (positions := _positions(stmt)) is None:
+            stmt = map_blocks(stmt, partial(unrolled, is_hot=is_hot or _is_long(stmt)))
+            if not isinstance(stmt, For) or (positions := _positions(stmt)) is None or not pays(stmt, is_hot):
                 result.append(stmt)
                 continue
             for position in positions:
@@ -139,7 +152,31 @@ def unroll(program: Program) -> Program:
         return tuple(result)
 
     mentions = Counter[Expr](expr for expr in expressions(program.body) if isinstance(expr, Var))
-    return replace(program, body=unrolled(program.body, Counter(assigned(program.body)), mentions))
+    counts = Counter(assigned(program.body))
+    return replace(program, body=unrolled(program.body, not has_long_loop))
+
+
+def _is_long(stmt: Stmt) -> bool:
+    if isinstance(stmt, For) and isinstance(stmt.start, Const) and isinstance(stmt.stop, Const):
+        return len(range(stmt.start.value, stmt.stop.value, stmt.step)) > _UNROLLED_TRIPS
+    return isinstance(stmt, For | While)
+
+
+def _tiny_arrays(program: Program) -> dict[Var, Assign]:
+    """The allocation of each that is only indexed or returned."""
+    counts, touched, found = Counter(assigned(program.body)), accesses(program.body), {}
+    mentions = Counter(expr for expr in expressions(program.body[:-1]) if isinstance(expr, Var))
+    for stmt in statements(program.body):
+        if isinstance(stmt, Assign) and isinstance(stmt.value, Alloc) and isinstance(stmt.target.type, Array):
+            array, shape = stmt.target, _fixed_shape(stmt.value)
+            if len(shape) == len(stmt.value.shape) and 0 < prod(shape) <= _ELEMENT_LIMIT and counts[array] == 1:
+                if len(list(filter(None, touched[array]))) == mentions[array]:
+                    found[array] = stmt
+    return found
+
+
+def _fixed_shape(alloc: Expr) -> list[int]:
+    return [extent.value for extent in children(alloc) if isinstance(extent, Const)]
 
 
 def _positions(loop: For) -> range | None:
@@ -152,24 +189,17 @@ def _positions(loop: For) -> range | None:
 
 
 def keep_in_registers(program: Program) -> Program:
-    names, counts, touched = Names(program), Counter(assigned(program.body)), accesses(program.body)
+    names, touched, allocations = Names(program), accesses(program.body), _tiny_arrays(program)
     *body, last = program.body
     assert isinstance(last, Return)
-    mentions = Counter(expr for expr in expressions(body) if isinstance(expr, Var))
     cells: dict[Var, dict[tuple[Expr, ...], Var]] = {}
-    allocations: dict[Var, Stmt] = {}
-    for stmt in statements(body):
-        if isinstance(stmt, Assign) and isinstance(stmt.value, Alloc) and isinstance(stmt.target.type, Array):
-            array, shape = stmt.target, [extent.value for extent in stmt.value.shape if isinstance(extent, Const)]
-            if counts[array] > 1 or len(shape) < len(stmt.value.shape) or not 0 < prod(shape) <= _ELEMENT_LIMIT:
-                continue
-            places = [tuple(Const(k, of=INT) for k in index) for index in product(*map(range, shape))]
-            if len(touched[array]) == mentions[array] and all(index in places for index in touched[array]):
-                stem = array.stem and array.stem + "_"
-                cells[array] = {
-                    p: names.fresh(array.scalar, stem and stem + "".join(str(k.value) for k in p)) for p in places
-                }
-                allocations[array] = stmt
+    for array, stmt in allocations.items():
+        places = [tuple(Const(k, of=INT) for k in index) for index in product(*map(range, _fixed_shape(stmt.value)))]
+        if all(index in places for index in touched[array]):
+            stem = array.stem and array.stem + "_"
+            cells[array] = {
+                p: names.fresh(array.scalar, stem and stem + "".join(str(k.value) for k in p)) for p in places
+            }
 
     def read(expr: Expr) -> Expr:
         return (
@@ -195,4 +225,11 @@ def keep_in_registers(program: Program) -> Program:
     ending: list[Stmt] = []
     for array in (value for value in last.values if isinstance(value, Var) and value in cells):
         ending += [allocations[array], *(Store(array, index, var) for index, var in cells[array].items())]
-    return replace(program, body=(*rewritten(tuple(body)), *ending, map_operands(last, read)))
+    # A nameless value takes the name of its element, since `simplify` will drop the copy.
+    stores = (stmt for stmt in statements(body) if isinstance(stmt, Store) and stmt.array in cells)
+    named = {
+        value: Var(cells[store.array][store.index].stem + value.name, of=value.type)
+        for store in stores
+        if isinstance(value := store.value, Var) and not value.stem
+    }
+    return replace(program, body=rename((*rewritten(tuple(body)), *ending, map_operands(last, read)), named))

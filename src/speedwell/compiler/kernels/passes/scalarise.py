@@ -10,10 +10,10 @@ Result:
     - t1 = [multiply(max(a[k, k2] for k2 < a.shape[1]), 2.0) for k < a.shape[0]]
     + t1 = alloc(a.shape[0])
     + for k3 in range(0, a.shape[0], 1) in any order:
-    +     best = -inf
+    +     highest = -inf
     +     for k4 in range(0, a.shape[1], 1) in any order:
-    +         best = nan_maximum(best, a[k3, k4])
-    +     t2 = best
+    +         highest = nan_maximum(highest, a[k3, k4])
+    +     t2 = highest
     +     t1[k3] = multiply(t2, 2.0)
       return t1
 """
@@ -50,7 +50,7 @@ from speedwell.compiler.ir.nodes import (
     Store,
     Var,
 )  # fmt: skip
-from speedwell.compiler.ir.types import BOOL, INT, Array, Scalar
+from speedwell.compiler.ir.types import INT, Array, Scalar
 from speedwell.compiler.ir.walk import (
     Names,
     children,
@@ -64,13 +64,16 @@ from speedwell.compiler.ir.walk import (
 from speedwell.compiler.kernels.passes.pairwise_sums import TreeSum, is_tree, with_longest_run
 from speedwell.compiler.kernels.passes.scopes import Scope
 
+FOLD_STEMS = ("total", "lowest", "highest", "place", "found", "all_true")
+"""What a fold's variables are called if the user has no name for its result."""
 _WORTH_LANES = 8
 
 
 def scalarise(program: Program) -> Program:
     lowering = Lowering(program)
     body = lowering.block(program.body)
-    program = replace(program, body=body, sum_steps=program.sum_steps | lowering.sum_steps)
+    origins = replace(program.origins, places=lowering.places)
+    program = replace(program, body=body, sum_steps=program.sum_steps | lowering.sum_steps, origins=origins)
     return with_longest_run(program)
 
 
@@ -90,12 +93,15 @@ class Lowering:
         self.names, self.ranges, self.aliases = Names(program), ranges_of(program), Aliases(program.body)
         self.sum_steps: set[Var] = set()
         self.repeats: Counter[Expr] = Counter()
+        self.places, self.stems = dict(program.origins.places), dict[Expr, str]()
 
     def block(self, block: Block) -> Block:
         return tuple(each for stmt in block for each in self.statement(stmt))
 
     def statement(self, stmt: Stmt) -> list[Stmt]:
         scope = Scope()
+        if isinstance(stmt, Assign) and isinstance(stmt.value, Reduce):
+            self.stems[stmt.value] = stmt.target.stem
         match stmt:
             case Assign(target, Build() as build):
                 self.build(target, build, scope)
@@ -107,6 +113,8 @@ class Lowering:
                 scope.block.append(map_blocks(map_operands(stmt, lambda expr: self.root(expr, scope)), self.block))
             case _:
                 return [map_blocks(stmt, self.block)]
+        if isinstance(stmt, Assign) and (place := self.places.get(stmt.target.number)):
+            self.places |= {each.var.number: place for each in scope.block if isinstance(each, For)}
         return scope.block
 
     def overlaps(self, fill: Fill) -> bool:
@@ -243,8 +251,9 @@ class Lowering:
 
     def reduction(self, fold: Reduce, scope: Scope) -> Expr:
         of, op = fold.body.scalar, fold.op.removeprefix("arg")
-        total = self.names.fresh(of, "total" if op in ("sum", "prod") else "found" if of == BOOL else "best")
-        place = self.names.fresh(INT, "place")
+        stem = {"sum": "total", "prod": "total", "any": "found", "all": "all_true", "min": "lowest"}.get(op, "highest")
+        total = self.names.fresh(of, self.stems.get(fold) or stem if op == fold.op else stem)
+        place = self.names.fresh(INT, self.stems.get(fold) or "place")
         extents = [axis.extent for axis in fold.axes]
         short = (
             all(isinstance(e, Const) for e in extents)

@@ -7,16 +7,16 @@ Example: `split_versions`, given a=np.random.rand(9)
 Result:
 
       guard greater_equal(a.shape[0], 3)
-    - best = -inf
-    - best = nan_maximum(-inf, a[0])
-    - best = nan_maximum(best, a[1])
-    - best = nan_maximum(best, a[2])
-    - return best
-    + best2 = -inf
-    + best3 = nan_maximum(-inf, a[0])
-    + best4 = nan_maximum(best3, a[1])
-    + best5 = nan_maximum(best4, a[2])
-    + return best5
+    - highest = -inf
+    - highest = nan_maximum(-inf, a[0])
+    - highest = nan_maximum(highest, a[1])
+    - highest = nan_maximum(highest, a[2])
+    - return highest
+    + highest2 = -inf
+    + highest3 = nan_maximum(-inf, a[0])
+    + highest4 = nan_maximum(highest3, a[1])
+    + highest5 = nan_maximum(highest4, a[2])
+    + return highest5
 """
 
 from collections import Counter

@@ -37,10 +37,10 @@ final_sum: Any = _Intrinsic()
 
 @defined_as(sum)
 def _sum(items: Any, start: Any = 0) -> Any:
-    lost = 0.0
+    total, lost = start, 0.0
     for item in items:
-        start, lost = next_sum(start, lost, item)
-    return final_sum(start, lost)
+        total, lost = next_sum(total, lost, item)
+    return final_sum(total, lost)
 
 
 def _is(value: Number, *kinds: Kind) -> Expr:

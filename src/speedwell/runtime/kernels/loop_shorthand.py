@@ -1,0 +1,265 @@
+"""Spells out the words that say how a kernel's loops should run. As plain Python, none of them changes a result.
+
+The names that it brings in start with an underscore, as no other in a kernel does, or are the support code's.
+"""
+
+import ast
+import copy
+import itertools
+import textwrap
+from collections import Counter, defaultdict
+
+LOOP_WORDS = frozenset({"among_threads", "count_work", "independent", "poll", "polled", "reused_array", "tuned_for"})
+"""Those whose long form calls the support code."""
+
+IN_STRIPS = """\
+_next{n}, _stop{n} = _int64({start}), {stop}
+while _next{n} {before} _stop{n}:
+    _end{n} = _next{n} + {nearer}(_stop{n} - _next{n}, ({share} * POLL_WORK // ({work}) + 1) * {step})
+{loop}
+    _budget = spend_work(_budget, (_end{n} - _next{n}) // {step} * ({work}), POLLING)
+    _next{n} = _end{n}"""
+
+EDGES_APART = """\
+_low{n}, _high{n} = {start}, {stop}
+{middle}
+for _edge{n} in range(min(_high{n} - _low{n}, 2 * {margin})):
+    {counter} = _low{n} + _edge{n} + (0 if _edge{n} < {margin} else max(_high{n} - _low{n} - 2 * {margin}, 0))
+{body}"""
+
+LOOP_PART = """\
+def {part}(_first, _end{shared}):
+    arguments_do_not_overlap()
+    _unit = hidden_one()
+    for {counter} in range(_first, _end):
+{body}"""
+
+# An exception cannot leave a thread, and would be lost without a trace.
+THREAD_DRIVER = """\
+def {part}_fails(_first, _end{shared}):
+    return fails_among_threads({part}, (_first, _end{shared}), {polling})
+
+def {part}_threads(_threads, _first, _end{shared}):
+    _failures, _shares = 0, {shares}
+    for _thread in prange(_threads):
+        for _share in range(_int64(_thread), _shares, _threads):
+            _low, _high = share_of(_first, _end, _share, _shares)
+            _failures += {part}_fails(_low, _high{shared})
+    if _failures:
+        after_failed_threads({polling})
+        raise Fallback("a check failed in a thread")"""
+
+THREAD_CHOICE = """\
+if ({threads}) == 1:
+    {part}({arguments})
+else:
+    {part}_threads({threads}, {arguments})"""
+
+
+def names_read(*nodes: ast.AST) -> set[str]:
+    inside = [each for node in nodes for each in ast.walk(node)]
+    updated = [each.target for each in inside if isinstance(each, ast.AugAssign)]
+    names = (each for each in inside if isinstance(each, ast.Name))
+    return {name.id for name in names if not isinstance(getattr(name, "ctx", None), ast.Store) or name in updated}
+
+
+def times_stored(*nodes: ast.AST) -> Counter[str]:
+    names = (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name))
+    return Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+
+
+def names_stored(*nodes: ast.AST) -> set[str]:
+    return set(times_stored(*nodes))
+
+
+def names_needed(block: list[ast.stmt], later: set[str], after_break: set[str]) -> set[str]:
+    """Those that may be read before they are assigned."""
+    for node in reversed(block):
+        match node:
+            case ast.Break():
+                later = after_break
+            case ast.Raise():
+                later = set()
+            case ast.If(test, body, otherwise):
+                later = names_read(test).union(*(names_needed(arm, later, after_break) for arm in (body, otherwise)))
+            case ast.For(counter, trips, body):
+                later = later | names_read(trips) | (names_needed(body, later, later) - names_stored(counter))
+            case ast.While(ast.Constant(), body):
+                later = names_needed(body, set(), later)
+            case ast.While(test, body):
+                later = later | names_read(test) | names_needed(body, later, later)
+            case _:
+                later = (later - names_stored(node)) | names_read(node)
+    return later
+
+
+def one_level_in(text: str, levels: int = 1) -> str:
+    return textwrap.indent(text, "    " * levels)
+
+
+class LoopSpeller:
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        self.definition, self.numbers = definition, itertools.count(1)
+        self.stored = times_stored(definition) + Counter(each.arg for each in definition.args.args)
+        self.parts: list[str] = []
+        self.set_up: list[str] = []
+
+    def source(self) -> str:
+        body = self.block(self.definition.body)
+        budget = ["_budget = _int64(POLL_WORK)"] * ("_budget" in names_read(ast.parse(body)))
+        head = f"def {self.definition.name}({ast.unparse(self.definition.args)}):"
+        return "\n".join([*self.parts, head, *map(one_level_in, [*budget, *self.set_up, body])])
+
+    def block(self, block: list[ast.stmt]) -> str:
+        for position, node in enumerate(block):
+            match node:
+                case ast.Expr(ast.Call(ast.Name("tuned_for")) as call):
+                    rest = block[position + 1 :]
+                    test = ast.BoolOp(ast.And(), call.args) if call.args[1:] else call.args[0]
+                    return self.block([*block[:position], ast.If(test, tuned_copy(rest, call), rest)])
+        return "\n".join(map(self.statement, block))
+
+    def statement(self, node: ast.stmt) -> str:
+        match node:
+            case ast.Expr(ast.Call(ast.Name("poll"), [work])):
+                return f"_budget = spend_work(_budget, {ast.unparse(work)}, POLLING)"
+            case ast.Expr(ast.Call(ast.Name("count_work"), [work])):
+                return f"_budget -= {ast.unparse(work)}"
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("reused_array")) as call):
+                return self.reused(name, call)
+            case ast.If(test, body, otherwise):
+                tail = f"\nelse:\n{one_level_in(self.block(otherwise))}" if otherwise else ""
+                return f"if {ast.unparse(test)}:\n{one_level_in(self.block(body))}{tail}"
+            case ast.While(test, body):
+                return f"while {ast.unparse(test)}:\n{one_level_in(self.block(body))}"
+            case ast.For(ast.Name(counter), trips, body):
+                words: dict[str, list[str]] = {}
+                while "range" not in words:
+                    assert isinstance(trips, ast.Call)
+                    given = [*trips.args, *(keyword.value for keyword in trips.keywords)]
+                    words[ast.unparse(trips.func)], trips = list(map(ast.unparse, given)), given[0]
+                limits = ["0"] * (len(words["range"]) == 1) + words["range"]
+                return self.loop(counter, limits, words, body)
+        return ast.unparse(node)
+
+    def loop(self, counter: str, limits: list[str], words: dict[str, list[str]], body: list[ast.stmt]) -> str:
+        """`words` has the arguments of each word around the `range`. They are spelled out from the outside in."""
+        (start, stop, step), n = [*limits, "1"][:3], next(self.numbers)
+        if given := words.pop("edges_apart", None):
+            inner = [f"_low{n} + {given[1]}", f"_high{n} - {given[1]}"]
+            middle = self.loop(counter, inner, words, [Unwrapper().visit(copy.deepcopy(node)) for node in body])
+            ends = one_level_in(self.block(body))
+            return EDGES_APART.format(
+                n=n, start=start, stop=stop, margin=given[1], counter=counter, middle=middle, body=ends
+            )
+        threads = words["among_threads"][1] if "among_threads" in words else ""
+        is_apart = bool(threads) or "independent" in words
+        if given := words.pop("polled", None):
+            inside = {ast.unparse(each.func) for node in body for each in ast.walk(node) if isinstance(each, ast.Call)}
+            if inside & {"count_work", "poll", "polled"} or leaves_early(body):
+                text = self.loop(counter, limits, words, [*body, *ast.parse(f"poll({given[1]})").body])
+                # A part counts on a copy of the budget.
+                return f"{text}\n_budget = spend_work(_budget, POLL_WORK // 4, POLLING)" if is_apart else text
+            loop = one_level_in(self.loop(counter, [f"_next{n}", f"_end{n}", *limits[2:]], words, body))
+            before, nearer = ("<", "min") if int(step) > 0 else (">", "max")
+            share = f"4 * ({threads or 1})" if is_apart else 1
+            known = {"start": start, "stop": stop, "step": step, "work": given[1], "share": share}
+            return IN_STRIPS.format(n=n, before=before, nearer=nearer, loop=loop, **known)
+        if is_apart:
+            return self.split_off(counter, f"{start}, {stop}", threads, ast.parse(self.block(body)).body)
+        return f"for {counter} in range({', '.join(limits)}):\n{one_level_in(self.block(body))}"
+
+    def split_off(self, counter: str, limits: str, threads: str, body: list[ast.stmt]) -> str:
+        """The loop becomes a function of a range of trips, which each thread can call for its share."""
+        needed = names_needed(body, set(), set()) - {counter}
+        names = sorted(name for name in needed if name in self.stored or is_hidden_variable(name))
+        part, shared = f"{self.definition.name}_part_{len(self.parts) + 1}", "".join(f", {name}" for name in names)
+        inside = [each for node in body for each in ast.walk(node)]
+        loops = [(each.target, each.body) for each in inside if isinstance(each, ast.For)]
+        for target, block in [(ast.Name(counter), body), *loops]:
+            hide_offsets(ast.unparse(target), block)
+        text = one_level_in("\n".join(map(ast.unparse, body)), 2)
+        self.parts.append(LOOP_PART.format(part=part, shared=shared, counter=counter, body=text))
+        if not threads:
+            return f"{part}({limits}{shared})"
+        uneven = any(
+            isinstance(each, ast.While | ast.Break) or (isinstance(each, ast.For) and counter in names_read(each.iter))
+            for each in inside
+        )
+        shares = "small_shares(_end - _first, _threads)" if uneven else "_threads"
+        polling = "POLLING" if "POLLING" in names else 0
+        self.parts[-1] += "\n" + THREAD_DRIVER.format(part=part, shared=shared, shares=shares, polling=polling)
+        return THREAD_CHOICE.format(part=part, threads=threads, arguments=limits + shared)
+
+    def reused(self, name: str, call: ast.Call) -> str:
+        """The array of the last trip serves again if it fits. If that may be in use, the one before it is tried."""
+        shape, dtype, *others = (*call.args, *(keyword.value for keyword in call.keywords))
+        assert isinstance(shape, ast.Tuple)
+        n = next(self.numbers)
+        kept, spare = name if self.stored[name] == 1 else f"_kept{n}", f"_spare{n}"
+        unfit = [f"{kept}.shape[{axis}] != {ast.unparse(size)}" for axis, size in enumerate(shape.elts)]
+        unfit += [f"{kept}.ctypes.data == {other}.ctypes.data" for other in sorted(names_read(*others))]
+        # Each thread starts from these empty arrays, and so allocates its own.
+        empty = f"_empty({(0,) * len(shape.elts)}, {ast.unparse(dtype)})"
+        self.set_up += [f"{each} = {empty}" for each in (kept, spare)[: 1 + len(others)]]
+        lines = [f"{kept}, {spare} = {spare}, {kept}"] * len(others)
+        lines.append(f"if {' or '.join(unfit)}: {kept} = large_array({ast.unparse(shape)}, {ast.unparse(dtype)})")
+        return "\n".join(lines + [f"{name} = {kept}"] * (kept != name))
+
+
+def is_hidden_variable(name: str) -> bool:
+    return name.startswith("_") and name != "_int64"
+
+
+def leaves_early(body: list[ast.stmt]) -> bool:
+    arms = (node.body + node.orelse for node in body if isinstance(node, ast.If))
+    return any(isinstance(node, ast.Break) for node in body) or any(map(leaves_early, arms))
+
+
+class Unwrapper(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        return node.args[0] if ast.unparse(node.func) == "wrap_at_edge" else node
+
+
+class Substituter(ast.NodeTransformer):
+    def __init__(self, values: dict[str, str]) -> None:
+        self.values = values
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.parse(self.values[node.id], mode="eval").body if node.id in self.values else node
+
+
+def tuned_copy(block: list[ast.stmt], call: ast.Call) -> list[ast.stmt]:
+    """With constants for the sizes, LLVM unrolls the loops over them, and then needs no memory for the arrays."""
+    tests = [test for test in call.args if isinstance(test, ast.Compare)]
+    sizes = {ast.unparse(test.left): ast.unparse(test.comparators[0]) for test in tests}
+    changing, size = names_stored(*block), next(iter(sizes.values()))
+    sizes = {name: value for name, value in sizes.items() if name not in changing}
+    arrays = sorted(names_read(*call.keywords) - changing)
+    copied = ast.parse("\n".join(f"_small_{name} = on_the_stack({name}, {size})" for name in arrays)).body
+    for node in copy.deepcopy(block):
+        ending = ".copy()" if isinstance(node, ast.Return) else ""
+        copied.append(Substituter(sizes | {name: f"_small_{name}{ending}" for name in arrays}).visit(node))
+    return copied
+
+
+def hide_offsets(counter: str, body: list[ast.stmt]) -> None:
+    """Keeps LLVM from carrying a stencil's neighbours from trip to trip, which can stop it vectorising the loop.
+
+    `u[i, j - 1] + u[i, j + 1]` becomes `u[i, j - 1 * _unit] + u[i, j + 1 * _unit]`. LLVM is not told that it is 1.
+    """
+    inside = [each for node in body for each in ast.walk(node)]
+    if any(isinstance(each, ast.For | ast.While) for each in inside):
+        return
+    accesses = [each for each in inside if isinstance(each, ast.Subscript)]
+    written = {ast.unparse(each.value) for each in accesses if isinstance(each.ctx, ast.Store)}
+    rows = defaultdict(list)
+    for access in accesses:
+        *row, last = access.slice.elts if isinstance(access.slice, ast.Tuple) else [access.slice]
+        if ast.unparse(access.value) not in written and counter in names_read(last):
+            rows[tuple(map(ast.unparse, (access.value, *row)))].append(last)
+    for index in (index for row in rows.values() if len(set(map(ast.unparse, row))) > 1 for index in row):
+        match index:
+            case ast.BinOp(_, ast.Add() | ast.Sub(), ast.Constant() as offset):
+                index.right = ast.BinOp(offset, ast.Mult(), ast.Name("_unit"))
