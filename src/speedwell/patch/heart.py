@@ -10,7 +10,7 @@ from speedwell.patch.layout import laid_out
 from speedwell.patch.rewriting.splicing import rewritten
 
 _MOST_LINES = 8
-_CEREMONY = re.compile(r"\s*(@|def |class |assert |raise |(require|assume|expect_\w+|needs_\w+)\(|.*\bmodule\b|$)")
+_CEREMONY = re.compile(r"\s*(#|@|def |class |assert |raise |(require|assume|expect_\w+|needs_\w+)\(|.*\bmodule\b|$)")
 
 
 def before_and_after(candidate: Candidate, text: str) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """Lays generated code out as people do: strings in double quotes, and long lines broken between their parts."""
 
 import ast
+import contextlib
 import io
+import re
 import tokenize
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,6 +13,9 @@ _OPERATORS = {"or": 1, "and": 2, "if": 0, "else": 0, "for": 0, "+": 4, "-": 4, "
 """A line may break before one, and the lower its number the better."""
 
 
+_SPARE_OPENING = re.compile(r"(\w\(| = |\breturn )\(|\b(and|or) \((?=not )")
+
+
 def laid_out(code: str, width: int = WIDTH) -> str:
     """The same program. Statements that span lines already are left as they are."""
     lines = code.split("\n")
@@ -18,7 +23,7 @@ def laid_out(code: str, width: int = WIDTH) -> str:
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         if token.type == tokenize.NEWLINE:
             if statement and (number := statement[0].start[0]) == token.start[0]:
-                lines[number - 1] = "\n".join(_broken(_requoted(lines[number - 1], statement), width))
+                lines[number - 1] = "\n".join(_broken(_unbracketed(_requoted(lines[number - 1], statement)), width))
             statement = []
         elif token.string.strip() and (statement or token.type != tokenize.COMMENT):
             statement.append(token)
@@ -33,6 +38,24 @@ def _requoted(line: str, tokens: list[tokenize.TokenInfo]) -> str:
     for kind, text, (_, start), (_, end), _ in tokens:
         if kind == tokenize.STRING and text[0] == "'" and not {'"', "'", "\\"} & set(text[1:-1]):
             line = f'{line[:start]}"{text[1:-1]}"{line[end:]}'
+    return line
+
+
+def _unbracketed(line: str) -> str:
+    """Without the parentheses that `ast.unparse` adds, as in `all((x for x in y))` and `return (a, b)`."""
+
+    def meaning(text: str) -> str:
+        with contextlib.suppress(SyntaxError):
+            return ast.dump(ast.parse(re.sub(r":\s*(#.*)?$", ": pass", text.strip().removeprefix("el"))))
+        return text
+
+    for found in reversed(list(_SPARE_OPENING.finditer(line))):
+        start = found.end() - 1
+        for end in (at for at in range(start + 2, len(line)) if line[at] == ")" and line[at - 1] != ","):
+            if line.count("(", start, end) == line.count(")", start, end + 1):
+                shorter = line[:start] + line[start + 1 : end] + line[end + 1 :]
+                line = shorter if meaning(shorter) == meaning(line) else line
+                break
     return line
 
 

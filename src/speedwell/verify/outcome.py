@@ -67,7 +67,10 @@ def outcome_of(
         describer.finish()
     if checkpoint.leaves:
         start = _now()
-        gradients = _gradients({**checkpoint.tensors(), **describer.tensors}, checkpoint.leaves)
+        try:
+            gradients = _gradients({**checkpoint.tensors(), **describer.tensors}, checkpoint.leaves)
+        except AssertionError as raised:  # from a hook, which is how a rewrite checks its gradients
+            gradients, error = {}, raised.with_traceback(None)
         seconds += _now() - start
         for name, gradient in gradients.items():
             describer.facts[GRADIENT + name] = gradient if isinstance(gradient, str) else numbers_of(gradient).copy()

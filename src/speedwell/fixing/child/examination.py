@@ -183,6 +183,8 @@ class Examination(Tool):
         has_objects = OBJECTS in self.settings.proposers
         is_plain = has_objects and not any(map(_imports_arrays, map(self._text_of, self._heat.paths)))
         for offer in search.within(start + allowed, start + 2 * allowed):
+            if self.settings.rewrite and offer.region.kind == "expression":  # a rewrite replaces whole statements
+                continue
             examined = self._result(offer, self._brief_for(offer, self._compilers))
             if is_plain and _speedup_of(examined) < _SPEEDUP_BEYOND_THE_HEAP:
                 examined = _better(self._result(offer, self._brief_for(offer, [OBJECTS])), examined)
@@ -395,8 +397,6 @@ class Examination(Tool):
         region = offer.region
         if not self.settings.rewrite:
             return pkgutil.resolve_name(proposer)(region, entries, offer.entry)  # type: ignore[no-any-return]
-        if region.kind == "expression" and proposer != FEEDING:
-            return Refusal(region.path, region.first_line, "a rewrite replaces whole statements")
         answer = pkgutil.resolve_name(REWRITERS[proposer])(region, entries, offer.entry)
         return answer if isinstance(answer, Refusal) else rewrites_of(answer, self._premises, entries[0].globals)
 

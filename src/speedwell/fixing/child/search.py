@@ -35,6 +35,7 @@ class Search:
         """By stack: how often its fast path is entered, if that is costly."""
         self._depths: dict[int, int] = {}
         """By stack: the frame that has a good fast path."""
+        self._compiled: set[int] = set()
         self._urgent: list[Offer] = []
         self._add(offers)
 
@@ -75,7 +76,8 @@ class Search:
         """For a proposer of last resort, over those offers that have gained little so far."""
         slow = (o for o in offers if self.remaining(o.cover) * _AMPLE_SPEEDUP > self._heat.of(o.cover))
         search = Search(self._heat, slow, self._arrivals)
-        search._speedups, search._entries, search._depths = self._speedups, self._entries, self._depths
+        search._speedups, search._entries = self._speedups, self._entries
+        search._depths, search._compiled = self._depths, self._compiled
         return search
 
     def next(self) -> Offer | None:
@@ -83,17 +85,19 @@ class Search:
             return self._urgent.pop()
         least, outward = self.least_stake, (1 - 1 / WIDENING_GAIN) * self.remaining()
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
-        stakes = {offer: stake for offer, stake in stakes.items() if stake >= outward or not self._calls_fast(offer)}
+        stakes = {offer: stake for offer, stake in stakes.items() if self._may_widen_to(offer, stake >= outward)}
         if not stakes:
             return None
         offer = self._innermost_of_best(self._in_slow_function(stakes))
         self._waiting.remove(offer)
         return offer
 
-    def _calls_fast(self, offer: Offer) -> bool:
-        """Whether most of its time was in functions that have fast paths by now."""
-        inside = (number for number, depth in offer.cover.items() if self._depths.get(number, -1) > depth)
-        return 2 * self._heat.of(inside) > self._heat.of(offer.cover)
+    def _may_widen_to(self, offer: Offer, has_much_left: bool) -> bool:
+        """A caller of fast functions needs much left to gain, and a way to: a loop, or kernels to fuse with."""
+        inside = [number for number, depth in offer.cover.items() if self._depths.get(number, -1) > depth]
+        if 2 * self._heat.of(inside) <= self._heat.of(offer.cover):
+            return True
+        return has_much_left and (_has_loop(offer) or not self._compiled.isdisjoint(inside))
 
     def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
         """Leaves out callers, so that every caller gains. Array code keeps the helpers that it could fuse."""
@@ -144,7 +148,9 @@ class Search:
         # Where most of the time that is left goes to trips in Python, the code inside them may do better.
         is_held_back = examined.passed and examined.passed[0].handed_over * speedup > 0.5
         self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
-        self._depths |= examined.cover if speedup >= _GOOD_SPEEDUP else {}
+        if speedup >= _GOOD_SPEEDUP:
+            self._depths |= examined.cover
+            self._compiled.update(examined.cover if examined.passed[0].candidate.needs else ())
         if examined.passed and offer.region.kind != "trips":
             self._look_for_batches(offer, examined)
         is_brief = self._heat.of(examined.cover) / speedup < _BRIEF_CALL_SECONDS * self._arrivals(offer)

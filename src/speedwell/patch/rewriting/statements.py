@@ -3,8 +3,9 @@
 import ast
 import builtins
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from speedwell.candidate import Candidate, Region, Rewrite
@@ -32,8 +33,10 @@ def as_rewrite(candidate: Candidate, premises: Premises, global_names: Collectio
     scope.adopt(entry, kernels := tree.body[:-1])
     checks = Checks(premises, region, scope.globals_read)
     checks.alone()
-    body = _without_unused(list(_with_asserts(entry.body[:-1], checks, region.first_column)), ending := entry.body[-1])
-    body += _ending(ending, region)
+    body = [*_with_asserts(entry.body[:-1], checks), entry.body[-1]]
+    *body, last = _assigning_outputs(body, region.outputs, {*region.inputs, *scope.globals_read})
+    body += _ending(last, region)
+    body = _joined_asserts(_without_aliases(body, region.outputs), WIDTH - region.first_column)
     kernels, body = ([_Asserter().visit(node) for node in part] for part in (kernels, body))
     imports = scope.resolve(kernels, body)
     asserted = [
@@ -71,8 +74,9 @@ class _Scope:
         self.global_names = {*global_names, *names_bound(self.file.body)}
         self.globals_read: set[str] = set()
         outer = next(node for node in self.file.body if last_line(node) >= region.first_line)
-        in_sight = self.file if region.scope == "<module>" else outer
-        self.taken = _identifiers(in_sight) | (self.global_names if region.scope == "<module>" else set())
+        shared = {name for node in ast.walk(self.file) if isinstance(node, ast.Global) for name in node.names}
+        self.global_names |= shared
+        self.taken = set(self.global_names) if region.scope == "<module>" else _identifiers(outer)
 
     def adopt(self, entry: ast.FunctionDef, kernels: list[ast.stmt]) -> None:
         region = self.region
@@ -159,7 +163,7 @@ class _Renamer(ast.NodeTransformer):
         self.names = names
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Name(self.names.get(node.id, node.id), node.ctx)
+        return ast.Name(self.names.get(node.id, node.id), node.ctx)  # a dotted name prints as it should
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         return ast.Name(_global_key(node), node.ctx) if _global_key(node) else self.generic_visit(node)
@@ -192,24 +196,36 @@ def _globals_read_by(node: ast.stmt) -> list[tuple[str, str]]:
     return list(zip(_assigned_in([node]), keys, strict=True)) if keys and all(keys) else []
 
 
-def _with_asserts(body: list[ast.stmt], checks: Checks, column: int) -> Iterator[ast.stmt]:
-    pending: list[str] = []
+def _with_asserts(body: list[ast.stmt], checks: Checks) -> Iterator[ast.stmt]:
+    """A check with no message is on the inputs. Those further on keep theirs."""
+    is_prologue = True
     for node in [*body, None]:
-        if isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
-            if checks.take(call):
-                continue
-            if ast.unparse(call.func) in ("assume", "require"):
-                conditions = call.args if ast.unparse(call.func) == "assume" else call.args[:1]
-                pending += [*checks.flush(), *(f"({ast.unparse(each)})" for each in conditions)]
-                continue
-        lines: list[str] = []
-        for condition in dict.fromkeys([*pending, *checks.flush()]):
-            fits = lines and column + len(f"{lines[-1]} and {condition}") <= WIDTH
-            lines[-1:] = [f"{lines[-1]} and {condition}"] if fits else [*lines[-1:], f"assert {condition}"]
-        yield from ast.parse("\n".join(lines)).body
-        pending = []
-        if node:
+        call = node.value if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else None
+        if call and checks.take(call):
+            continue
+        yield from ast.parse("\n".join(f"assert {condition}" for condition in checks.flush())).body
+        if call and (function := ast.unparse(call.func)) in ("assume", *["require"] * is_prologue):
+            yield from map(ast.Assert, call.args if function == "assume" else call.args[:1])
+        elif node:
+            is_prologue &= _is_alias(node)
             yield node
+
+
+def _joined_asserts(body: list[ast.stmt], width: int) -> list[ast.stmt]:
+    joined: list[ast.stmt] = []
+    for node in body:
+        last = joined[-1] if joined else None
+        if isinstance(last, ast.Assert) and isinstance(node, ast.Assert):
+            tests = [part for each in (last.test, node.test) for part in _conjuncts(each)]
+            if len(ast.unparse(both := ast.Assert(ast.BoolOp(ast.And(), tests)))) <= width:
+                joined[-1] = both
+                continue
+        joined.append(node)
+    return joined
+
+
+def _conjuncts(test: ast.expr) -> list[ast.expr]:
+    return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
 
 
 class _Asserter(ast.NodeTransformer):
@@ -222,17 +238,52 @@ class _Asserter(ast.NodeTransformer):
         return node
 
 
-def _without_unused(body: list[ast.stmt], ending: ast.stmt) -> list[ast.stmt]:
-    """The prologue reads some attributes only to guard them."""
-    kept: list[ast.stmt] = []
-    for node in reversed(body):
-        read = set().union(*map(_identifiers, [*kept, ending]))
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Attribute | ast.Name | ast.Tuple):
-            is_plain = all(isinstance(part, ast.Name | ast.Tuple | ast.Store) for part in ast.walk(node.targets[0]))
-            if is_plain and read.isdisjoint(_assigned_in([node])):
-                continue
-        kept.insert(0, node)
-    return kept
+def _is_alias(node: ast.stmt) -> bool:
+    """Whether it only gives names to attributes, or to items at fixed places."""
+    parts = ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Tuple, ast.expr_context
+    if not isinstance(node, ast.Assign) or not all(isinstance(part, parts) for part in ast.walk(node.value)):
+        return False
+    targets = _parts(node.targets[0])
+    return len(targets) == len(_parts(node.value)) and all(isinstance(each, ast.Name) for each in targets)
+
+
+def _parts(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple) and len(node.elts) > 1 else [node]
+
+
+def _without_aliases(body: list[ast.stmt], outputs: Collection[str]) -> list[ast.stmt]:
+    """An attribute that the opening lines name only for their checks, or a device, is spelled out instead."""
+    opening = list(takewhile(lambda node: isinstance(node, ast.Assert) or _is_alias(node), body[:-1]))
+    rest, kept = body[len(opening) :], []
+    needed = set(outputs).union(*map(_identifiers, rest))
+    assigned, spelled = set(_assigned_in(rest)), dict[str, str]()
+    for node in opening:
+        node = _Renamer(spelled).visit(node)
+        if not isinstance(node, ast.Assign):
+            kept.append(node)
+            continue
+        left: dict[str, str] = {}
+        for target, value in zip(_parts(node.targets[0]), _parts(node.value), strict=True):
+            name, source = ast.unparse(target), ast.unparse(value)
+            is_device = source.endswith(".device") and assigned.isdisjoint({name, *re.findall(r"\w+", source)})
+            (spelled if name not in needed or (is_device and name not in outputs) else left)[name] = source
+        kept += ast.parse(f"{', '.join(left)} = {', '.join(left.values())}" * bool(left)).body
+    return ast.parse("\n".join(ast.unparse(node) for node in [*kept, *map(_Renamer(spelled).visit, rest)])).body
+
+
+def _assigning_outputs(body: list[ast.stmt], outputs: Sequence[str], given: set[str]) -> list[ast.stmt]:
+    """A variable that ends up as an output takes its name, if the output's earlier value is not needed by then."""
+    last: Any = body[-1]
+    for output, value in zip(outputs, list(last.value.elts), strict=False):
+        while isinstance(value, ast.Call) and ast.unparse(value.func) in ("int", "float", "bool", "np.float64"):
+            value = value.args[0]
+        name = value.id if isinstance(value, ast.Name) and value.id not in {*given, *outputs} else ""
+        if (at := next((at for at, node in enumerate(body) if name in _assigned_in([node])), None)) is not None:
+            first = body[at]
+            later = [*(first.targets if isinstance(first, ast.Assign) else [first]), *body[at + 1 :]]
+            if not any(output in _identifiers(node) for node in later) and "UNBOUND" not in _identifiers(last):
+                body = [_Renamer({name: output}).visit(node) for node in body]
+    return body
 
 
 def _ending(last: ast.stmt, region: Region) -> list[ast.stmt]:
