@@ -7,6 +7,7 @@ import pytest
 from harness import GAVE_UP, assert_same, expected, fresh, load, propose, runnable
 
 from speedwell.candidate import Grade
+from speedwell.compiler.arrays import printer
 from speedwell.compiler.arrays.propose import propose as propose_numpy
 
 
@@ -72,21 +73,30 @@ class Writer:
         return "def f(n, x, y, p, q, k, h, flags):\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def arguments(rng, n, odd=False):
+def arguments(rng, n, seed, odd=False):
+    """Some seeds get narrow types, or matrices in Fortran's order."""
     x, y, p, q = (rng.normal(size=(n + 1,) * rank) for rank in (1, 1, 2, 2))
     if odd:
         x[rng.integers(0, n + 1, 3)] = rng.choice([np.nan, 0.0, 0.5, np.inf], 3)
-    return n, x, y, p, q, rng.integers(-odd, n or 1, n + 1), np.zeros(n + 1, np.int32), rng.random(n + 1) < 0.5
+    k = rng.integers(-odd, n or 1, n + 1)
+    if seed % 4 == 1:
+        x, q, k = x.astype(np.float32), q.astype(np.float32), k.astype(np.int16)
+    if seed % 4 == 2:
+        y, p, q = (y * 9).astype(np.int32), p.T, q.T
+    return n, x, y, p, q, k, np.zeros(n + 1, np.int32), rng.random(n + 1) < 0.5
 
 
 def compare(seed):
     """How many calls the batched code answered."""
     source, rng = Writer(seed).program(), np.random.default_rng(seed)
     function, answered = load(source).f, 0
-    candidates = propose(function, *arguments(rng, 12), proposer=propose_numpy)
+    candidates = propose(function, *arguments(rng, 12, seed), proposer=propose_numpy)
     for candidate in candidates if isinstance(candidates, list) else ():
         run = runnable(candidate.code, function, standalone=False)
-        for args in (*(arguments(rng, n) for n in (0, 1, 2, 3, 12)), *(arguments(rng, 6, odd=True) for _ in range(3))):
+        for args in (
+            *(arguments(rng, n, seed) for n in (0, 1, 2, 3, 12)),
+            *(arguments(rng, 6, seed, odd=True) for _ in range(3)),
+        ):
             try:
                 if (got := run(*(theirs := fresh(args)))) is GAVE_UP:
                     assert_same(list(args), theirs)
@@ -99,6 +109,7 @@ def compare(seed):
     return answered
 
 
-@pytest.mark.parametrize("first", [0, 30])
-def test_random_loops(first):
+@pytest.mark.parametrize(("first", "block"), [(0, printer._BLOCK), (30, 4)])
+def test_random_loops(first, block, monkeypatch):
+    monkeypatch.setattr(printer, "_BLOCK", block)
     assert sum(map(compare, range(first, first + 30))) > 45
