@@ -468,4 +468,4 @@ def cannot_spell(node: Expr | Stmt) -> CannotBatch:
         "Call": f"it needs `{getattr(getattr(node, 'callee', None), 'name', 'a call')}`, which is not batched",
         "Fill": "it stores through an array of indices",
     }
-    return CannotBatch(kinds.get(type(node).__name__, "it makes views, lists or arrays that plain NumPy cannot batch"))
+    return CannotBatch(kinds.get(type(node).__name__, "it makes a view, or a list or an array in each trip"))

@@ -13,11 +13,12 @@ from speedwell.compiler.analysis.decisions import inexact_operation
 from speedwell.compiler.arrays.classes import with_classes, without_list_conversions
 from speedwell.compiler.arrays.empty_loops import ODD_SIZE, with_fewer_checks
 from speedwell.compiler.arrays.lanes import Lanes
+from speedwell.compiler.arrays.lowering import cannot_spell
 from speedwell.compiler.arrays.nests import CannotBatch
 from speedwell.compiler.arrays.printer import Printer
 from speedwell.compiler.arrays.script import Line
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Expr, For, Map, Program, Reduce, Return, Var, placeholder
+from speedwell.compiler.ir.nodes import Assign, Call, Expr, For, Map, Program, Reduce, Return, Var, While, placeholder
 from speedwell.compiler.ir.types import Array, List, Scalar
 from speedwell.compiler.ir.walk import assigned, expressions, statements
 from speedwell.compiler.kernels.propose import stage_variants
@@ -118,6 +119,11 @@ def _print(region: Region, staged: Staged, is_plain: bool) -> _Printed:
         raise CannotBatch("it has no `for` loop to batch")
     if program.must_be_brief or len(steps) > _MOST_STATEMENTS:
         raise CannotBatch("a signal handler may be waiting for it" if program.must_be_brief else "it is too long")
+    for stmt in steps:
+        if isinstance(stmt, Assign) and isinstance(stmt.value, Call):
+            raise cannot_spell(stmt.value)
+        if isinstance(stmt, While) and not any(isinstance(each, For) for each in statements(stmt.body)):
+            raise cannot_spell(stmt)
     program = simplify(with_fewer_checks(simplify(program)))
     rounding = {*program.rounding, *filter(None, map(_inexact, expressions(program.body)))}
     program = with_classes(program)
