@@ -13,7 +13,7 @@ _OPERATORS = {"or": 1, "and": 2, "if": 0, "else": 0, "for": 0, "+": 4, "-": 4, "
 """A line may break before one, and the lower its number the better."""
 
 
-_SPARE_OPENING = re.compile(r"(\w\(| = |\breturn )\(|\b(and|or) \((?=not )")
+_SPARE_OPENING = re.compile(r"(\w\(| = |\breturn )\(|\band \(|\bor \((?=not )")
 
 
 def laid_out(code: str, width: int = WIDTH) -> str:
@@ -23,7 +23,7 @@ def laid_out(code: str, width: int = WIDTH) -> str:
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         if token.type == tokenize.NEWLINE:
             if statement and (number := statement[0].start[0]) == token.start[0]:
-                lines[number - 1] = "\n".join(_broken(_unbracketed(_requoted(lines[number - 1], statement)), width))
+                lines[number - 1] = "\n".join(_broken(_tightened(_requoted(lines[number - 1], statement)), width))
             statement = []
         elif token.string.strip() and (statement or token.type != tokenize.COMMENT):
             statement.append(token)
@@ -41,14 +41,16 @@ def _requoted(line: str, tokens: list[tokenize.TokenInfo]) -> str:
     return line
 
 
-def _unbracketed(line: str) -> str:
-    """Without the parentheses that `ast.unparse` adds, as in `all((x for x in y))` and `return (a, b)`."""
+def _tightened(line: str) -> str:
+    """Without what `ast.unparse` adds, as in `all((x for x in y))`, `return (a, b)` and `x ** 2`."""
 
     def meaning(text: str) -> str:
         with contextlib.suppress(SyntaxError):
             return ast.dump(ast.parse(re.sub(r":\s*(#.*)?$", ": pass", text.strip().removeprefix("el"))))
         return text
 
+    if meaning(tight := re.sub(r"\b([\w.]+) \*\* (\d+)\b", r"\1**\2", line)) == meaning(line):
+        line = tight
     for found in reversed(list(_SPARE_OPENING.finditer(line))):
         start = found.end() - 1
         for end in (at for at in range(start + 2, len(line)) if line[at] == ")" and line[at - 1] != ","):

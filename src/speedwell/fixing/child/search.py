@@ -19,6 +19,8 @@ _RARE_CALL_SECONDS = 0.005
 _LEAST_CALL_SECONDS = 2e-6
 _BRIEF_CALL_SECONDS = 30e-6
 _LONG_CALL_SECONDS = 0.1
+_LEAST_SECONDS_TO_FUSE = 0.05
+"""Less is set-up, and lost in the start of any program."""
 _SUBSTANTIAL_CALL_SECONDS = 300e-6
 """Of a function that is worth a fast path of its own."""
 _PREFERENCE = {"trips": -1, "expression": -2}
@@ -97,7 +99,8 @@ class Search:
         inside = [number for number, depth in offer.cover.items() if self._depths.get(number, -1) > depth]
         if 2 * self._heat.of(inside) <= self._heat.of(offer.cover):
             return True
-        return has_much_left and (_has_loop(offer) or not self._compiled.isdisjoint(inside))
+        may_fuse = not self._compiled.isdisjoint(inside) and self.uncovered(offer) > _LEAST_SECONDS_TO_FUSE
+        return has_much_left and (_has_loop(offer) or may_fuse)
 
     def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
         """Leaves out callers, so that every caller gains. Array code keeps the helpers that it could fuse."""

@@ -25,6 +25,8 @@ class Checks:
     region: Region
     globals_read: set[str]
     """The names in the prologue that are the user's globals."""
+    each: str
+    """A name that the code does not use, for the variable of a comprehension."""
     proved: dict[str, None] = field(default_factory=dict)
     _conditions: list[str] = field(default_factory=list)
     _arrays: dict[str, str] = field(default_factory=dict)
@@ -47,19 +49,27 @@ class Checks:
         conditions = []
         if self._arrays:
             plain = "type({0}) is np.ndarray and {0}.flags.c_contiguous and {0}.size < 2**31"
-            conditions.append(_for_all(plain, "array", [*self._arrays]))
-        for stem, kinds in (("array", self._arrays), ("tensor", self._tensors)):
-            if len(kinds) > 2:
-                found = f"[({stem}.dtype, {stem}.ndim) for {stem} in ({', '.join(kinds)})]"
-                conditions.append(f"{found} == [{', '.join(f'({kind})' for kind in kinds.values())}]")
-            else:
-                conditions += [f"({name}.dtype, {name}.ndim) == ({kind})" for name, kind in kinds.items()]
+            conditions.append(self._for_all(plain, [*self._arrays]))
+        for kinds in filter(None, (self._arrays, self._tensors)):
+            wanted = [f"({kind})" for kind in kinds.values()]
+            forms = [
+                " and ".join(
+                    f"({name}.dtype, {name}.ndim) == {kind}" for name, kind in zip(kinds, wanted, strict=True)
+                ),
+                f"[({self.each}.dtype, {self.each}.ndim) for {self.each} in ({', '.join(kinds)},)] == [{', '.join(wanted)}]",
+                *[self._for_all(f"({{0}}.dtype, {{0}}.ndim) == {wanted[0]}", [*kinds])] * (len(set(wanted)) == 1),
+            ]
+            conditions.append(min(forms, key=len))
         conditions += self._conditions
         self._arrays, self._tensors, self._conditions = {}, {}, []
         return conditions
 
-    def check(self, template: str, *subjects: str, stem: str = "value") -> None:
-        self._conditions += [_for_all(template, stem, list(subjects))] if subjects else []
+    def check(self, template: str, *subjects: str) -> None:
+        self._conditions += [self._for_all(template, list(subjects))] if subjects else []
+
+    def _for_all(self, template: str, subjects: list[str]) -> str:
+        together = f"all({template.format(self.each)} for {self.each} in ({', '.join(subjects)},))"
+        return min(" and ".join(map(template.format, subjects)), together, key=len)
 
     def _require(self, condition: ast.expr) -> bool:
         match condition:
@@ -112,7 +122,7 @@ class Checks:
         self._tensors |= dict.fromkeys(values.values(), f"{dtype}, {rank}")
 
     def no_gradients(self, /, **values: str) -> None:
-        self.check("not ({0}.requires_grad and torch.is_grad_enabled())", *values.values(), stem="tensor")
+        self.check("not ({0}.requires_grad and torch.is_grad_enabled())", *values.values())
 
     def on_device(self, device: str, /, **values: str) -> None:
         """PyTorch itself raises where devices are mixed."""
@@ -138,7 +148,7 @@ class Checks:
         self.proved["no attribute that it reads is computed by code"] = None
 
     def methods(self, owner: str, /, **values: str) -> None:
-        self.check(f"{{0}}.__self__ is {owner}", *values.values(), stem="method")
+        self.check(f"{{0}}.__self__ is {owner}", *values.values())
 
     def no_hooks(self, /, **layers: str) -> None:
         self.premises.never_mentions(r"register_\w*hook|\w+_norm|parametrize|prune|__call__", "a layer may have hooks")
@@ -216,11 +226,3 @@ _RULES: dict[str, Callable[..., None]] = {
     "expect_builtins": Checks.builtins,
     "expect_alone": Checks.alone,
 }
-
-
-def _for_all(template: str, stem: str, subjects: list[str]) -> str:
-    each = " and ".join(map(template.format, subjects))
-    while re.search(rf"\b{stem}\b", template):
-        stem += "_"
-    together = f"all({template.format(stem)} for {stem} in ({', '.join(subjects)},))"
-    return min(each, together, key=len)

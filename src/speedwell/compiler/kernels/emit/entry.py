@@ -1,7 +1,10 @@
 """The function that a guard in the user's file calls: guards, kernels under the failure protocol, then results."""
 
+import re
 from collections.abc import Sequence
 
+from speedwell.compiler.analysis.ranges import Ranges
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Program, placeholder
 from speedwell.compiler.ir.walk import children
 from speedwell.compiler.kernels.emit.expressions import source
@@ -29,7 +32,16 @@ def emit_plain(program: Program, name: str, parameters: Sequence[str], taken: fr
 
 
 def guard_lines(program: Program) -> list[str]:
-    return [f"require({text}, {f'{text} no longer holds'!r})" for text in map(source, program.guards)]
+    """The assumptions about sizes, less those that the prologue has made sure of."""
+    bound = (re.match(r"(\w+) = (len|common_length)\(", line) for line in program.prologue)
+    lengths = {found[1] for found in bound if found}
+    facts = [
+        make.at_most(0 if var.name in lengths else -(2**31), var) for var in program.inputs if var.name in program.small
+    ]
+    facts += [make.at_most(var, 2**31) for var in program.inputs if var.name in program.small]
+    known = Ranges(program.samples, tuple(facts))
+    conditions = [source(guard) for guard in program.guards if not known.holds(guard)]
+    return [f"assume({', '.join(conditions)})"] * bool(conditions)
 
 
 def joined(definitions: list[list[str]]) -> str:
