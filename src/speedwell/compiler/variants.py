@@ -10,6 +10,8 @@ from speedwell.compiler.stage.wording import span_of
 
 INDENT = "    "
 _VARIANT_LIMIT = 3
+_LEAST_SHARE = 1e-4
+"""Of a region's work. Inputs that carry less are left to the original, which spares a patch a whole variant."""
 
 Variant = TypeVar("Variant")
 Writer = Callable[[str], str]
@@ -38,6 +40,8 @@ def turned_away(
         return count(value)
 
     for entry in sorted(entries, key=lambda entry: -size(list(entry.restore().values()))):
+        if variants and getattr(entry, "share", 1.0) < _LEAST_SHARE:
+            continue
         if len(variants) < _VARIANT_LIMIT and not any(admits(variant, entry) for variant in variants):
             yield entry
 

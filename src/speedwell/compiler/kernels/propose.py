@@ -63,8 +63,8 @@ def propose_plain(region: Region, entries: Sequence[Entry], entry: str) -> list[
             return []
         if reason := _nothing_to_gain(staged.program):
             return Refusal(region.path, region.first_line, reason)
-        if others:
-            raise CannotEmit("it gets inputs of several types or ranks, and each would need a function of its own")
+        if others or not all(_admits(region, staged, each) for each in entries):
+            raise CannotEmit("it gets inputs that differ in type, rank or shape, which one function cannot serve")
         program, code = plain_form(staged, entry)
     except (Unsupported, CannotEmit) as problem:
         return refusal_for(region, problem)

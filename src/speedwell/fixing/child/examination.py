@@ -62,6 +62,8 @@ class CapturedEntry:
 
     checkpoint: Checkpoint
     region: Region
+    share: float = 1.0
+    """Roughly, of the region's work, for the arrivals that are like this one."""
 
     @property
     def globals(self) -> dict[str, Any]:
@@ -93,7 +95,11 @@ def _position(place: Place) -> tuple[str, int, int]:
 def _groups_at(point: Point) -> list[Arrivals]:
     """Heaviest first."""
     groups = [group for group in point.groups.values() if group.checkpoints]
-    return sorted(groups, key=lambda group: -group.count * (group.size + 100))
+    return sorted(groups, key=lambda group: -_weight(group))
+
+
+def _weight(group: Arrivals) -> int:
+    return group.count * (group.size + 100)
 
 
 def _usual_groups(trips: Point, starts: int) -> list[Arrivals]:
@@ -104,7 +110,9 @@ def _usual_groups(trips: Point, starts: int) -> list[Arrivals]:
 
 
 def _entries_at(point: Point, region: Region) -> list[CapturedEntry]:
-    return [CapturedEntry(each, region) for group in _groups_at(point) for each in reversed(group.checkpoints)]
+    groups = _groups_at(point)
+    total = sum(map(_weight, groups)) or 1
+    return [CapturedEntry(each, region, _weight(g) / total) for g in groups for each in reversed(g.checkpoints)]
 
 
 def _repeated_entries(point: Point, region: Region) -> list[RepeatedEntry]:
