@@ -116,7 +116,8 @@ def outcome(kind, seed, numba):
         result = staged(module["f"], *args)
     except Unsupported as problem:
         return f"refused: {problem.reason}"
-    program = Optimiser(result.program).under(Schedule(tiny=seed % 3 == 0, recompute=seed % 5 > 0))
+    schedule = Schedule(tiny=seed % 3 == 0, recompute=seed % 5 > 0, plain=seed % 4 == 1, unrolled=seed % 8 == 1)
+    program = Optimiser(result.program).under(schedule)
     checker.check(program)
     if numba:
         entry = runnable(emit_function(program, "entry", result.parameters, result.taken), module["f"], False).entry

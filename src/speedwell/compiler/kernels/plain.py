@@ -10,7 +10,7 @@ from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.variants import indented
 
-_AT_HAND = frozenset({"np", "math", "njit", "require", "module", *dir(builtins)})
+_AT_HAND = frozenset({"np", "math", "njit", "require", "assume", "module", *dir(builtins)})
 
 
 def plain_form(staged: Staged, entry: str) -> tuple[Program, str]:

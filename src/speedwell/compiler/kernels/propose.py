@@ -1,6 +1,7 @@
 """From a region and its captured entries to candidates: stage, optimise under a few schedules, and emit."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.effects import may_fail
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
 from speedwell.compiler.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
+from speedwell.compiler.ir.printer import show
 from speedwell.compiler.ir.types import Array, List, Opaque, Scalar, Type
 from speedwell.compiler.ir.walk import assigned, expressions, statements
 from speedwell.compiler.kernels.emit.entry import emit_function
@@ -100,6 +102,7 @@ def _to_the_bit(region: Region, entries: Sequence[Entry], entry: str) -> list[Ca
 def stage_variants(region: Region, entries: Sequence[Entry], wanted: Sequence[Demand] = ()) -> list[Staged]:
     """Stages the largest entry, and then each one that the guards so far turn away."""
     variants: list[Staged] = []
+    staged_on: list[Entry] = []
     problems: list[Unsupported] = []
     for entry in turned_away(entries, variants, partial(_admits, region), _elements):
         try:
@@ -111,11 +114,27 @@ def stage_variants(region: Region, entries: Sequence[Entry], wanted: Sequence[De
             continue
         if problem := _giving_up(staged, _FEW_TRIPS if region.kind == "trips" else inf):
             problems.append(problem)
-        else:
+        elif not _takes_a_place(region, staged, variants, staged_on):
             variants.append(staged)
+            staged_on.append(entry)
     if not variants:
         raise problems[0]
     return variants
+
+
+def _takes_a_place(region: Region, new: Staged, variants: list[Staged], staged_on: list[Entry]) -> bool:
+    """Replaces a variant whose inputs the new one admits too, if the two come to the same loops.
+
+    They then differ in little but the layouts that they accept, and Numba compiles a kernel for each layout anyway.
+    """
+    for position, (old, entry) in enumerate(zip(variants, staged_on, strict=True)):
+        if {var.name for var in new.program.inputs} == set(old.program.samples) and _admits(region, new, entry):
+            wider = replace(new.program, samples=old.program.samples)
+            loops = (show(replace(Optimiser(each).under(Schedule()), guards=())) for each in (wider, old.program))
+            if _is_for_numba(wider) and len({re.sub(r"\.\d+", "", text) for text in loops}) == 1:
+                variants[position] = replace(new, program=wider)
+                return True
+    return False
 
 
 def _elements(value: object) -> int:

@@ -3,6 +3,7 @@
 A function gets read-only views of the kernel's arrays, so it cannot change them, and a view of one gives itself away.
 """
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -79,6 +80,18 @@ def library_fallback(error: Exception) -> Fallback:
     """For what a library raised, which the original then raises by itself."""
     pass_on_programs_error(error)
     return error if isinstance(error, Fallback) else Fallback(f"a library raises {type(error).__name__}")
+
+
+def for_kernels(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that a kernel calls, which gives up if a library raises."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise library_fallback(error) from None
+
+    return call
 
 
 class Held(np.ndarray):

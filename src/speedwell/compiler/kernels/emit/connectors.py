@@ -3,7 +3,8 @@
 from speedwell.compiler.ir.nodes import Program, Return, Var, placeholder
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import statements, variables
-from speedwell.compiler.kernels.emit.entry import guard_lines, joined
+from speedwell.compiler.kernels.emit.assumptions import guard_lines
+from speedwell.compiler.kernels.emit.entry import joined
 from speedwell.compiler.kernels.emit.expressions import source
 from speedwell.compiler.kernels.emit.kernels import CannotEmit, Writer, in_shorthand
 from speedwell.compiler.kernels.emit.undo import with_undo

@@ -37,6 +37,8 @@ def described(var: Var, values: list[Expr], names: Mapping[Var, Var]) -> str:
 def _collection(var: Var, stored: list[Expr], values: list[Expr], names: Mapping[Var, Var]) -> str:
     if isinstance(var.type, Array) and var.scalar == BOOL:
         return "mask"
+    if stored and all(isinstance(value, Var) and _subject(value, names).startswith("n_") for value in stored):
+        return "sizes"
     match stored[-1:] or values[-1:]:
         case [View(array) | Reshape(array)]:
             return _fitted(_subject(array, names), "view")

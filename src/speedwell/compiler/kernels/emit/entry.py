@@ -1,12 +1,10 @@
 """The function that a guard in the user's file calls: guards, kernels under the failure protocol, then results."""
 
-import re
 from collections.abc import Sequence
 
-from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Program, placeholder
 from speedwell.compiler.ir.walk import children
+from speedwell.compiler.kernels.emit.assumptions import guard_lines
 from speedwell.compiler.kernels.emit.expressions import source
 from speedwell.compiler.kernels.emit.kernels import Writer, in_shorthand
 from speedwell.compiler.kernels.emit.undo import with_undo
@@ -29,19 +27,6 @@ def emit_plain(program: Program, name: str, parameters: Sequence[str], taken: fr
     writer = Writer(program, name, taken, '@njit(cache=True, error_model="numpy")')
     run = writer.in_python()
     return joined([*writer.definitions, _entry(writer.program, name, parameters, run)])
-
-
-def guard_lines(program: Program) -> list[str]:
-    """The assumptions about sizes, less those that the prologue has made sure of."""
-    bound = (re.match(r"(\w+) = (len|common_length)\(", line) for line in program.prologue)
-    lengths = {found[1] for found in bound if found}
-    facts = [
-        make.at_most(0 if var.name in lengths else -(2**31), var) for var in program.inputs if var.name in program.small
-    ]
-    facts += [make.at_most(var, 2**31) for var in program.inputs if var.name in program.small]
-    known = Ranges(program.samples, tuple(facts))
-    conditions = [source(guard) for guard in program.guards if not known.holds(guard)]
-    return [f"assume({', '.join(conditions)})"] * bool(conditions)
 
 
 def joined(definitions: list[list[str]]) -> str:

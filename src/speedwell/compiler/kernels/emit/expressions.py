@@ -182,7 +182,7 @@ def _view(view: View) -> str:
         parts[-1], axes = f"{parts[-1]}:{parts[-1]} + 1", [0]
     text = view.array.name + (f"[{', '.join(parts)}]" if parts else "")
     if axes != sorted(axes):
-        text += f".transpose({tuple(map(axes.index, sorted(axes)))})"
+        text += ".T" if len(axes) == 2 else f".transpose({tuple(map(axes.index, sorted(axes)))})"
     for axis in (axis for axis in range(view.type.rank) if axis not in axes):
         text = f"{text}[{':, ' * axis}None]"
     return f"np.ascontiguousarray({text})" if view.type.contiguous and len(axes) < view.type.rank else text

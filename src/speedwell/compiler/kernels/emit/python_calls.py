@@ -10,11 +10,9 @@ from speedwell.compiler.ir.walk import map_blocks
 from speedwell.compiler.stage.prologue import unused_name
 
 _FUNCTION = """\
+@for_kernels
 def {name}({parameters}):
-    try:
-        return {call}
-    except Exception as error:
-        raise library_fallback(error) from None"""
+    return {call}"""
 
 
 def with_python_calls(program: Program, prefix: str) -> tuple[Program, list[list[str]]]:

@@ -40,6 +40,7 @@ from speedwell.compiler.ir.walk import (
     map_operands,
     subexpressions,
     substitute,
+    variables,
 )
 from speedwell.compiler.kernels.passes.peel import margin_of, wrap_tests
 from speedwell.compiler.kernels.passes.usual_sizes import small_arrays, usual_sizes
@@ -73,7 +74,11 @@ def with_edges_marked(program: Program) -> Program:
     ranges = ranges_of(program)
 
     def marked(stmt: Stmt) -> Stmt:
-        if not isinstance(stmt, For) or not (margin := margin_of(stmt, ranges)):
+        if (
+            not isinstance(stmt, For)
+            or variables(stmt) & set(assigned(stmt.body))
+            or not (margin := margin_of(stmt, ranges))
+        ):
             return map_blocks(stmt, lambda block: map(marked, block))
 
         def at_edge(expr: Expr) -> Expr:

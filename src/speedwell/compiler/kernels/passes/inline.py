@@ -23,6 +23,7 @@ from dataclasses import replace
 from functools import partial
 
 from speedwell.compiler.analysis.effects import Aliases, is_memory, reads
+from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import (
     Assign,
     Block,
@@ -30,6 +31,7 @@ from speedwell.compiler.ir.nodes import (
     Dim,
     Expr,
     For,
+    If,
     Length,
     Load,
     Map,
@@ -41,7 +43,8 @@ from speedwell.compiler.ir.nodes import (
 )
 from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import BOOL, INT
-from speedwell.compiler.ir.walk import assigned, map_blocks, map_operands, subexpressions, substitute, variables
+from speedwell.compiler.ir.walk import assigned, blocks, map_blocks, map_operands, subexpressions, substitute, variables
+from speedwell.compiler.kernels.passes.registers import TINY_EXTENT
 
 _OFFSETS = ("add", "subtract", "multiply")
 _LONGEST_INDEX, _HIGHEST_COST = 5, 4
@@ -62,12 +65,13 @@ def inline_cheap(program: Program) -> Program:
         for stmt in block:
             stuck.update(variables(stmt) & wanted - (set() if isinstance(stmt, Return) else set(values)))
             stmt = map_operands(stmt, partial(substitute, values=values))
-            inside, values = values, surviving(values, stmt)
+            before, values = values, surviving(values, stmt)
+            inside = before if isinstance(stmt, If) else values
             if isinstance(stmt, Assign) and stmt.target in wanted and _is_cheap(stmt.value):
                 values[stmt.target] = stmt.value
                 continue
             within = is_apart or (isinstance(stmt, For) and stmt.threads is not None)
-            if isinstance(stmt, For | While):
+            if isinstance(stmt, For | While) and not _is_tiny(stmt):
                 # LLVM takes a load out of a loop again only if it knows that the loop cannot change it.
                 inside = {v: e for v, e in values.items() if not reads(e) or (within and _is_fixed_element(e))}
             yield map_blocks(stmt, partial(inlined, values=inside, is_apart=within))
@@ -78,6 +82,12 @@ def inline_cheap(program: Program) -> Program:
             return replace(program, body=body)
         wanted -= missing
         stuck.clear()
+
+
+def _is_tiny(loop: For | While) -> bool:
+    if not isinstance(loop, For) or any(map(blocks, loop.body)):
+        return False
+    return loop.start == make.ZERO and isinstance(loop.stop, Const) and loop.stop.value <= TINY_EXTENT
 
 
 def _is_fixed_element(expr: Expr) -> bool:

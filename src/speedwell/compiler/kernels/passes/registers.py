@@ -35,7 +35,7 @@ from math import prod
 from speedwell.compiler.analysis.effects import breaks_out
 from speedwell.compiler.analysis.loops import accesses
 from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.analysis.sizes import elements
+from speedwell.compiler.analysis.sizes import cost, elements, ranges_of
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import (
     Alloc,
@@ -73,6 +73,8 @@ from speedwell.compiler.ir.walk import (
 
 TINY_EXTENT = 4
 _UNROLLED_TRIPS, _UNROLLED_NODES, _ELEMENT_LIMIT = 9, 600, 36
+_DWARFS_SET_UP = 50_000
+"""Beside a loop with so much work, short ones are mere set-up."""
 
 
 def fix_tiny_extents(program: Program) -> Program:
@@ -123,7 +125,7 @@ def unroll(program: Program) -> Program:
         + a[k3] = multiply(a[k3], 3.0)
           return
     """
-    names, tiny = Names(program), set(_tiny_arrays(program))
+    names, tiny, ranges = Names(program), set(_tiny_arrays(program)), ranges_of(program)
     has_long_loop = any(_is_long(stmt) for stmt in statements(program.body))
 
     def pays(loop: For, is_hot: bool) -> bool:
@@ -137,6 +139,7 @@ def unroll(program: Program) -> Program:
 
     def unrolled(block: Block, is_hot: bool) -> Block:
         result: list[Stmt] = []
+        is_hot = is_hot and not any(_is_long(stmt) and cost(stmt, ranges) > _DWARFS_SET_UP for stmt in block)
         for stmt in block:
             inside = (
                 Counter(e for e in expressions([stmt]) if isinstance(e, Var)) if isinstance(stmt, For) else Counter()
