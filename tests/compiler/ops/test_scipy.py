@@ -11,6 +11,7 @@ from harness import GAVE_UP, agrees, interpreted, load, propose, refusal, runnab
 from scipy import integrate, optimize
 
 from speedwell.patch.support import support_for
+from speedwell.runtime.guards.failures import Fallback
 from speedwell.runtime.kernels import scipy_calls
 
 HEADER = """
@@ -82,7 +83,7 @@ def entry_of(nested):
     def run(*args):
         try:
             return module.entry(function.__globals__, *args)[0]
-        except module.Fallback:
+        except Fallback:
             return GAVE_UP
 
     return run
