@@ -385,7 +385,7 @@ def _in_chunks(b: Batch, loop: For) -> bool:
         return False
     b.chunked.add(loop.var)
     stride = loop.step * 2 ** max(0, math.ceil(math.log2(CHUNK_ELEMENTS * count / total)))
-    first = b.names.fresh(INT, "first")
+    b.chunk_starts.add(first := b.names.fresh(INT, "first"))
     b.values[first] = Lanes(name := b.code.name("first"), small=True)
     chunk = replace(loop, start=first, stop=plus(first, make.apply("minimum", stride, minus(loop.stop, first))))
     _repeat(b, f"for {name} in range({value_of(b, loop.start)}, {value_of(b, loop.stop)}, {stride}):", (chunk,))
@@ -403,7 +403,7 @@ def _in_lanes(b: Batch, loop: For, plan: Plan, may_be_empty: bool = False) -> No
         b.done.append(b.batched.pop())
         return True
 
-    is_sure = loop.var in b.chunked or is_over_pairs(loop, b.facts) or (count.source.isdigit() and count.source != "0")
+    is_sure = _has_trips(b, loop) or (count.source.isdigit() and count.source != "0")
     is_tested = may_be_empty or b.repeating or isinstance(body[0], If) or (b.plain and not _must_fill(b, plan))
     if is_tested and not (is_sure and not may_be_empty):
         _either(b, f"{count} > 0", [run, lambda: True], [var for var in _changed(b, loop.body) if var in b.values])
@@ -411,6 +411,11 @@ def _in_lanes(b: Batch, loop: For, plan: Plan, may_be_empty: bool = False) -> No
     if b.plain and not is_sure:
         b.code.require(f"{count} > 0", "an empty list is joined")
     run()
+
+
+def _has_trips(b: Batch, loop: For) -> bool:
+    """By the way in which it was made. Its number of trips is limited too."""
+    return loop.start in b.chunk_starts or is_over_pairs(loop, b.facts)
 
 
 def _must_fill(b: Batch, plan: Plan) -> bool:
@@ -422,7 +427,7 @@ def _must_fill(b: Batch, plan: Plan) -> bool:
 
 def _require_trips(b: Batch, loop: For, scope: Scope) -> None:
     """That there are some, and not too many. One line serves a whole nest, if its sizes are known from the start."""
-    if b.plain or (scope.depth == 1 and (loop.var in b.chunked or is_over_pairs(loop, b.facts))):
+    if b.plain or (scope.depth == 1 and _has_trips(b, loop)):
         return
     text, earlier = f"require_trips({', '.join(scope.extents)})", b.trip_checks.pop(b.scope, None)
     if earlier and earlier in b.code.suites[-1].lines and _is_input_size(b, scope.extents[-1]):

@@ -16,7 +16,8 @@ from speedwell.compiler.tensors.emit.code import Code, Suite
 from speedwell.compiler.tensors.emit.control import walk
 from speedwell.compiler.tensors.emit.lanes import Batch, Lanes, Options
 from speedwell.compiler.tensors.emit.numbers import value_of
-from speedwell.compiler.tensors.emit.tidy import finished
+from speedwell.compiler.tensors.emit.sizes import with_input_sizes
+from speedwell.compiler.tensors.emit.tidy import DEFAULT_DEVICE, finished
 from speedwell.compiler.tensors.nodes import TensorType, has_grad
 from speedwell.compiler.tensors.passes.arrays import arrays_as_tensors
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, Facts, operations, overwritten_while_held
@@ -61,7 +62,7 @@ class Emitted:
 
 def emit_batched(staged: Staged, options: Options) -> Emitted:
     """Batches as many loops as it can. Raises `CannotBatch` if the region cannot even be written with its loops."""
-    program = with_printed_words(arrays_as_tensors(without_idle_branches(staged.program)))
+    program = with_printed_words(arrays_as_tensors(without_idle_branches(with_input_sizes(staged.program))))
     body = declared(pruned(checks_for_dead_ends(program.body), is_effect))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
@@ -76,7 +77,7 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     reasons: dict[Var, str] = {}
     while True:
         code = Code(staged.taken, plain.spelled) if options.plain else Code(staged.taken)
-        b = Batch(over_pairs(program, options.kept), code, _device(staged, code), options)
+        b = Batch(over_pairs(program, options.kept), code, _device(staged), options)
         try:
             _require_guards(b)
             if options.plain:
@@ -96,9 +97,9 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
         return replace(emitted, was_split=program.body != whole)
 
 
-def _device(staged: Staged, code: Code) -> str:
+def _device(staged: Staged) -> str:
     known = [var.name for var in staged.program.inputs if var.type == Opaque("device of the inputs")]
-    return known[0] if known else code.let("torch.get_default_device()", "device", shared=False)
+    return known[0] if known else DEFAULT_DEVICE
 
 
 def _require_guards(b: Batch) -> None:

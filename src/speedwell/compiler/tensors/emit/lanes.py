@@ -161,6 +161,7 @@ class Batch:
         self.done: list[For] = []
         self.refusals: dict[Var, str] = {}
         self.chunked: set[Var] = set()
+        self.chunk_starts: set[Var] = set()
         self.scopes: dict[Scope, int] = {}
         """A number for each scope that claims places."""
         self.used_kernel = False

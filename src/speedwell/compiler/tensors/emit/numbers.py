@@ -101,6 +101,17 @@ def _loaded(b: Batch, load: Load, stem: str) -> Lanes:
     if not held.varies and not any(position.varies for position in index):
         key = ", ".join(map(str, index))
         return Lanes(b.let(f"{held}[{key}]" if is_list else f"{held}.item({key})", stem))
+    if (
+        not is_list
+        and not held.varies
+        and len(index) == b.scope.depth == 1
+        and load.array in b.program.inputs
+        and (walk := index[0].walk)
+        and walk.step == 1
+    ):
+        stretch = (":" if walk.start == "0" else f"{walk.start}:{walk.start} + ") + b.scope.extents[0]
+        source = f"torch.tensor({held}[{stretch}], device={b.device})"
+        return replace(b.here(source, stem), full=b.scope.axes)
     indices = [b.laned(position, INT).source for position in index]
     if len(held.lengths) > (-rank_of(load.array.type) in held.lengths):
         raise CannotBatch("a list holds tensors of different lengths")

@@ -84,10 +84,16 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
         found = Lanes(b.code.let(_called(b, op, args, args), stem, shared), loose=any(arg.loose for arg in args))
     if b.graph and makes_leaf(op):
         return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
-    if op.name == "layer" and isinstance(op.type, TensorType) and op.family != Family.ALONG:
+    if op.name == "layer" and isinstance(op.type, TensorType) and not _keeps_its_kind(op):
         source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
         return replace(found, source=b.let(source))
     return found
+
+
+def _keeps_its_kind(layer: Op) -> bool:
+    """Whether the dtype and rank of what it gives cannot depend on a setting that no guard reads."""
+    kinds = {(dtype_of(of), rank_of(of)) for of in (layer.args[0].type, layer.type) if isinstance(of, TensorType)}
+    return layer.family == Family.ALONG or (layer.family == Family.ROWS and bool(layer.axes) and len(kinds) == 1)
 
 
 def _called(b: Batch, op: Op, args: list[Lanes], sources: Sequence[object]) -> str:

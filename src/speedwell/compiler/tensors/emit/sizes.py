@@ -1,10 +1,12 @@
 """Which sizes are the same, and which indices PyTorch checks by itself."""
 
+from dataclasses import replace
+
 from speedwell.compiler.analysis.effects import breaks_out
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Assign, Block, Dim, Expr, Stmt, Var
+from speedwell.compiler.ir.nodes import Assign, Block, Dim, Expr, Program, Stmt, Var
 from speedwell.compiler.ir.types import Array
-from speedwell.compiler.ir.walk import blocks, statements, variables
+from speedwell.compiler.ir.walk import blocks, map_children, map_expressions, statements, variables
 from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, picks_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import Facts, base_of
 
@@ -17,6 +19,18 @@ def first_size(size: Dim, facts: Facts) -> Expr:
     if found is None or any(var.number and var not in facts.definitions for var in variables(found)):
         return size
     return first_size(found, facts) if isinstance(found, Dim) else found
+
+
+def with_input_sizes(program: Program) -> Program:
+    """Sizes that are those of inputs say so, which lets a guard settle conditions on them."""
+    facts = Facts(program.body)
+
+    def traced(expr: Expr) -> Expr:
+        if isinstance(expr, Dim) and variables(first := first_size(expr, facts)) <= set(program.inputs):
+            return first
+        return map_children(expr, traced)
+
+    return replace(program, body=map_expressions(program.body, traced))
 
 
 def _one_step_back(tensor: Var, axis: int, facts: Facts) -> Expr | None:

@@ -202,7 +202,7 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
             b.require(b.here(f"{value.lengths[axis]} == {place.lengths[axis]}"), "a value does not fit its place")
         elif axis in value.lengths or axis + place.rank not in place.listed:
             raise CannotBatch("it stores tensors whose lengths differ from trip to trip")
-    value = b.laned(value, of)
+    given, value = value, b.laned(value, of)
     if isinstance(of, Scalar) and not dtype.is_floating_point and dtype_of(of) != dtype and of.name != "bool":
         b.require(b.here(f"{value}.to({dtype}) == {value}"), "a number does not fit its tensor")
     source = b.aligned(value, rank_of(of), place.rank) + f".to({dtype})" * (dtype_of(of) != dtype)
@@ -248,6 +248,7 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
     view, indices = _gathering(b, place, place.base)
     if b.plain and mode in ("add", "distinct") and not valid:
         first = Lanes(indices[0], b.scope, full=full_in_any(index.positions for index in place.indices))
+        source = f"{place.base}.new_tensor({given})" if given.is_literal and dtype_of(of) == dtype else source
         points = ", ".join([b.everywhere(first, len(place.listed)), *indices[1:]])
         b.code.line(f"{view}.index_put_(({points},), {source}{', accumulate=True' * (mode == 'add')})")
     else:

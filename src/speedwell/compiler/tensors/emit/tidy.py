@@ -9,6 +9,7 @@ from speedwell.compiler.ir.origins import Place
 from speedwell.compiler.tensors.emit.code import Code, is_provisional
 from speedwell.compiler.tensors.emit.naming import give_names, names_in, targets_of
 
+DEFAULT_DEVICE = "torch.get_default_device()"
 _WIDEST_STATEMENT = 104
 _CONVERSIONS = {"float32": "float", "float64": "double", "int64": "long"}
 _Compound = ast.If | ast.For | ast.While
@@ -17,7 +18,7 @@ _Compound = ast.If | ast.For | ast.While
 def finished(code: Code, reusable: Collection[str], with_places: bool) -> list[str]:
     """All the lines. The `reusable` names of the prologue may be given to other values once theirs is done with."""
     lines = list(code.suites[0].flattened())
-    tree = ast.parse("\n".join(line.text for line in lines))
+    tree = ast.parse("\n".join(line.text for line in lines).replace(f", device={DEFAULT_DEVICE}", ""))
     tree.body = _pruned(tree.body, _needed(tree, code.checks))
     _inline_views(tree, code)
     _inline(tree.body, Counter(node.id for node in names_in(tree)), code)
