@@ -10,7 +10,7 @@ Example: `plan_of`, given x=torch.rand(5, 3)
 
 Result:
 
-    Plan(folds={total: 'sum'}, lists=[t1])
+    Plan(folds={total: 'sum'}, lists=[sums])
 """
 
 from collections import defaultdict

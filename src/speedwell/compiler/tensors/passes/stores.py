@@ -10,28 +10,28 @@ Example: `lists_as_tensors`, given labels=torch.tensor([0, 2, 2]), n=3
 Result:
 
       for t1 in range(0, n, 1):
-          t2.append(0.0)
-    + t3 = pure rows(t2)
+          counts.append(0.0)
+    + t2 = pure rows(counts)
       for i in range(0, labels.shape[0], 1):
-          t4 = pure read(labels, i)
-          t5 = pure plain_number(t4)
-    -     t6 = len(t2)
-    +     t6 = t3.shape[0]
-          check less(t5, t6)
-          check less_equal(subtract(0, t6), t5)
-    -     t7 = wrap(t5, t6)
-    -     t8 = t2[t7]
-    -     t9 = add(t8, 1.0)
-    -     t10 = len(t2)
-    +     t10 = t3.shape[0]
-          check less(t5, t10)
-          check less_equal(subtract(0, t10), t5)
-          t11 = wrap(t5, t10)
-    -     t2[t11] = t9
-    +     t12 = effect write(t3, t11, 1.0)
-    + t2 = alloc()
-    + t2.extend(t3)
-      return t2
+          t3 = pure read(labels, i)
+          t4 = pure plain_number(t3)
+    -     t5 = len(counts)
+    +     t5 = t2.shape[0]
+          check less(t4, t5)
+          check less_equal(subtract(0, t5), t4)
+    -     t6 = wrap(t4, t5)
+    -     t7 = counts[t6]
+    -     t8 = add(t7, 1.0)
+    -     t9 = len(counts)
+    +     t9 = t2.shape[0]
+          check less(t4, t9)
+          check less_equal(subtract(0, t9), t4)
+          t10 = wrap(t4, t9)
+    -     counts[t10] = t8
+    +     t11 = effect write(t2, t10, 1.0)
+    + counts = alloc()
+    + counts.extend(t2)
+      return counts
 """
 
 from collections.abc import Iterator, Mapping

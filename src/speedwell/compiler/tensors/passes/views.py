@@ -12,7 +12,7 @@ Example: `copied_view`, given x=torch.rand(5, 3)
 
 Result:
 
-    t1
+    rows
 """
 
 from collections import defaultdict
