@@ -443,7 +443,7 @@ def _is_input_size(b: Batch, count: str) -> bool:
 
 def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: Block) -> None:
     """Each lane gets accumulators and lists of its own, which are joined afterwards."""
-    stem = position.stem or "trip"
+    stem = "pair" if is_over_pairs(loop, b.facts) else position.stem or "trip"
     before, scope = b.values, Scope(b.scope, (*b.scope.extents, count.source), stems=(*b.scope.stems, stem))
     _require_trips(b, loop, scope)
     flags: dict[Expr, Var] = {

@@ -115,6 +115,8 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
         raise CannotBatch("it adds up tensors whose lengths differ from trip to trip")
     if fold in ("any", "all") and not share.varies:
         total = share
+    elif fold == "sum" and var.type == INT and share.source == "1":
+        total = Lanes(trips.extents[-1], small=True)
     else:
         with b.entered(trips):
             share = b.laned(share, var.type)

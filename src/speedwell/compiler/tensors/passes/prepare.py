@@ -37,6 +37,7 @@ from speedwell.compiler.ir.nodes import (
     Block,
     Break,
     Check,
+    Dim,
     Expr,
     For,
     If,
@@ -130,20 +131,32 @@ def without_idle_branches(program: Program) -> Program:
     ranges = Ranges(program.samples, program.guards)
     once = Facts(program.body).definitions
 
+    def never_holds(condition: Expr) -> bool:
+        match once.get(condition, condition) if isinstance(condition, Var) else condition:
+            case Map("equal", (Var() as counter, Dim() as size)) if ranges.holds(
+                make.below(counter, size), guarding=True
+            ):
+                return True
+        return ranges.holds(make.negate(condition), guarding=True)
+
+    def cannot_fail(stmt: Stmt, guarding: bool) -> bool:
+        match stmt:
+            case Check(condition):
+                return ranges.holds(condition, guarding)
+            case Assign(_, Op(family=Family.POSITION, name="bounded", args=(index, extent))):
+                return ranges.holds(make.below(index, extent), guarding)
+        return False
+
     def walked(block: Block, guarding: bool | None = None) -> Block:
         """A check is worth a guard in a loop, and not under a branch. Outside both, `guarding` is None."""
         result: list[Stmt] = []
         for stmt in block:
             if isinstance(stmt, Assign) and stmt.target in once and isinstance(stmt.target.type, Scalar):
                 ranges.define(stmt.target, stmt.value)
-            if (
-                isinstance(stmt, If)
-                and breaks_out(stmt.then)
-                and ranges.holds(make.negate(stmt.condition), guarding=True)
-            ):
+            if isinstance(stmt, If) and breaks_out(stmt.then) and never_holds(stmt.condition):
                 result += walked(stmt.otherwise, guarding)
                 continue
-            if isinstance(stmt, Check) and ranges.holds(stmt.condition, bool(guarding)):
+            if cannot_fail(stmt, bool(guarding)):
                 continue
             with ranges.scope():
                 if isinstance(stmt, For):
