@@ -139,7 +139,9 @@ def in_longhand(code):
         longhand(node) if "numba_kernel" in map(ast.unparse, node.decorator_list) else ast.unparse(node)
         for node in ast.parse(code).body
     ]
-    return "\n".join(["_unsigned = _int64 = int", *parts])
+    return "\n".join(
+        ["_unsigned = _int64 = int\narguments_do_not_overlap = hidden_one = spend_work = lambda *_: 1", *parts]
+    )
 
 
 def runnable(code, function, standalone=True):

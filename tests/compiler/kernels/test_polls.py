@@ -69,7 +69,7 @@ def test_strips_make_the_same_trips(trips):
     function, code = emitted(f"x = 0.0\nfor i in range({trips}):\n  x = x * 0.5 + i\nreturn x", a := np.ones(1), 50)
     plain = in_longhand(code)
     assert "while" in plain
-    run = runnable(f"POLL_WORK, spend_work = 20, lambda *_: 0\n{plain}", function, standalone=False)
+    run = runnable(f"POLL_WORK = 20\n{plain}", function, standalone=False)
     for n in (-9, 0, 1, 2, 20, 21, 22, 50):
         assert agrees(function, run, (a, n))
 

@@ -6,6 +6,7 @@ The names that it brings in start with an underscore, as no other in a kernel do
 import ast
 import copy
 import itertools
+import re
 import textwrap
 from collections import Counter, defaultdict
 
@@ -30,7 +31,7 @@ for _edge{n} in range(min(_high{n} - _low{n}, 2 * {margin})):
 LOOP_PART = """\
 def {part}(_first, _end{shared}):
     arguments_do_not_overlap()
-    _unit = hidden_one()
+    _unit = hidden_one(){sizes}
     for {counter} in range(_first, _end):
 {body}"""
 
@@ -101,6 +102,9 @@ class LoopSpeller:
     def __init__(self, definition: ast.FunctionDef) -> None:
         self.definition, self.numbers = definition, itertools.count(1)
         self.stored = times_stored(definition) + Counter(each.arg for each in definition.args.args)
+        steps = (node for node in definition.body if isinstance(node, ast.Assign))
+        shapes = (step for step in steps if re.fullmatch(r"\w+\.shape(\[\d+\])?", ast.unparse(step.value)))
+        self.extents = {name for name in names_stored(*shapes) if self.stored[name] == 1}
         self.parts: list[str] = []
         self.set_up: list[str] = []
 
@@ -179,7 +183,10 @@ class LoopSpeller:
         for target, block in [(ast.Name(counter), body), *loops]:
             hide_offsets(ast.unparse(target), block)
         text = one_level_in("\n".join(map(ast.unparse, body)), 2)
-        self.parts.append(LOOP_PART.format(part=part, shared=shared, counter=counter, body=text))
+        # `0 <= i < n` is one test if LLVM knows that `n` is not negative, as it would of `a.shape[0]` itself.
+        limits_tested = names_read(*(each for each in inside if isinstance(each, ast.Compare) and each.ops[1:]))
+        sizes = "".join(f"\n    {name} = max({name}, 0)" for name in sorted(self.extents & limits_tested))
+        self.parts.append(LOOP_PART.format(part=part, sizes=sizes, shared=shared, counter=counter, body=text))
         if not threads:
             return f"{part}({limits}{shared})"
         uneven = any(

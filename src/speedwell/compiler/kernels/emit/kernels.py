@@ -73,6 +73,11 @@ def _is_idle(stmt: Stmt) -> bool:
     return isinstance(stmt, Assign) and stmt.target == stmt.value
 
 
+def _without_idle_arms(branch: If) -> If:
+    then, otherwise = (tuple(stmt for stmt in arm if not _is_idle(stmt)) for arm in blocks(branch))
+    return If(branch.condition, then, otherwise) if then else If(opposite(branch.condition), otherwise)
+
+
 class Writer:
     def __init__(self, program: Program, prefix: str, taken: Iterable[str], decorator: str = "@numba_kernel") -> None:
         unnamed = with_nested_calls(with_named_sizes(program))
@@ -186,13 +191,11 @@ class Writer:
                 yield from self.loop(stmt)
 
     def branches(self, branch: If, keyword: str = "if") -> Iterator[str]:
-        condition = branch.condition
-        then, otherwise = (tuple(stmt for stmt in arm if not _is_idle(stmt)) for arm in blocks(branch))
-        if not then:
-            condition, then, otherwise = opposite(condition), otherwise, ()
+        branch = _without_idle_arms(branch)
+        condition, (then, otherwise) = branch.condition, blocks(branch)
         match then, otherwise:
-            case (If(also, inner, rest),), () if all(map(_is_idle, rest)):
-                yield from self.branches(If(make.every([condition, also]), inner), keyword)
+            case (If() as only,), () if not (inner := _without_idle_arms(only)).otherwise:
+                yield from self.branches(If(make.every([condition, inner.condition]), inner.then), keyword)
                 return
             case (Assign(target, one),), (Assign(same, other),) if target == same and keyword == "if":
                 if not (is_memory(target) or target.name == "_"):

@@ -1,4 +1,4 @@
-"""Drops the checks on floats that cannot fail or were made already, and joins neighbours that have one reason.
+"""Drops the checks that cannot fail or were made already, and joins neighbours that have one reason.
 
 Example: `fewer_checks`, given x=2.0
 
@@ -17,9 +17,11 @@ from functools import partial
 
 from speedwell.compiler.analysis.effects import Aliases, reads
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Assign, Block, Check, Const, Expr, Map, Program, Stmt, Var
-from speedwell.compiler.ir.types import FLOAT
-from speedwell.compiler.ir.walk import assigned, map_blocks, statements, subexpressions, variables
+from speedwell.compiler.ir.nodes import Assign, Block, Check, Const, Expr, For, Map, Program, Stmt, Var
+from speedwell.compiler.ir.types import FLOAT, INT
+from speedwell.compiler.ir.walk import assigned, map_blocks, map_children, statements, subexpressions, variables
+from speedwell.compiler.passes.dead_code import without_dead_code
+from speedwell.compiler.passes.simplify import folded
 
 _LONGEST_CHECK = 24
 _NEVER_NEGATIVE = ("square", "absolute", "sqrt", "exp", "math.exp", "vector.exp")
@@ -40,7 +42,7 @@ def fewer_checks(program: Program) -> Program:
                 result[-1:] = _joined(result[-1], stmt) if result else [stmt]
         return tuple(result)
 
-    return replace(program, body=checked(program.body, []))
+    return without_dead_code(replace(program, body=checked(program.body, [])))
 
 
 def _joined(first: Stmt, second: Check) -> list[Stmt]:
@@ -51,14 +53,23 @@ def _joined(first: Stmt, second: Check) -> list[Stmt]:
     return [first, second]
 
 
+def _is_true(condition: Expr, tag: Var, value: Expr) -> bool:
+    def known(expr: Expr) -> Expr:
+        return value if expr == tag else folded(map_children(expr, known))
+
+    return isinstance(value, Const) and known(condition) == make.TRUE
+
+
 class _Signs:
-    """What is known of the signs of floats. Any of them may also be NaN."""
+    """What is known of the signs of floats, which may also be NaN, and of tags that are only ever given constants."""
 
     def __init__(self, block: Block) -> None:
         self.values: dict[Expr, list[Expr]] = defaultdict(list)
         for stmt in statements(block):
-            if isinstance(stmt, Assign) and stmt.target.type == FLOAT:
+            if isinstance(stmt, Assign):
                 self.values[stmt.target].append(stmt.value)
+            elif isinstance(stmt, For):
+                self.values[stmt.var].append(stmt.var)
 
     def prove(self, condition: Expr) -> bool:
         match condition:
@@ -66,7 +77,8 @@ class _Signs:
                 return self.is_positive(value)
             case Map("not", (Map("less", (value, Const(value=0))),)) if value.type == FLOAT:
                 return self.is_never_negative(value, set())
-        return False
+        tags = (var for var in variables(condition) if var.type == INT and var in self.values)
+        return any(all(_is_true(condition, tag, value) for value in self.values[tag]) for tag in tags)
 
     def is_positive(self, value: Expr) -> bool:
         match self.values[value][0] if len(self.values.get(value, ())) == 1 else value:
@@ -83,7 +95,7 @@ class _Signs:
         match value:
             case Const(value=number):
                 return bool(number >= 0)
-            case Var() if value in self.values and value not in assumed:
+            case Var() if value.type == FLOAT and value in self.values and value not in assumed:
                 assumed.add(value)
                 return all(self.is_never_negative(each, assumed) for each in self.values[value])
             case Map("multiply", (left, right)) if left == right:

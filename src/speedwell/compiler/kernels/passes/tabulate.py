@@ -8,14 +8,14 @@ Example: `tabulate`, given a=np.random.rand(9, 20)
 
 Result:
 
-    + value_table = alloc(maximum(a.shape[1], 0))
+    + cos_table = alloc(maximum(a.shape[1], 0))
     + for k in range(0, a.shape[1], 1):
     +     t1 = math.cos(float64(k))
-    +     value_table[k] = t1
+    +     cos_table[k] = t1
       for i in range(0, a.shape[0], 1):
           for k2 in range(0, a.shape[1], 1):
     -         t2 = math.cos(float64(k2))
-    +         t2 = value_table[k2]
+    +         t2 = cos_table[k2]
               check isfinite(t2)
               a[i, k2] = t2
 """
@@ -26,7 +26,7 @@ from dataclasses import replace
 from speedwell.compiler.analysis.sizes import cost, ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus
-from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Expr, For, If, Load, Program, Stmt, Store, Var, While
+from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Expr, For, If, Load, Map, Program, Stmt, Store, Var, While
 from speedwell.compiler.ir.types import Array
 from speedwell.compiler.ir.walk import Names, assigned, map_blocks, rename, variables
 from speedwell.compiler.kernels.passes.hoist import is_pure
@@ -55,10 +55,7 @@ def tabulate(program: Program) -> Program:
         if not costly:
             return loop
         place, length = minus(loop.var, loop.start), make.apply("maximum", minus(loop.stop, loop.start), 0)
-        tables = {
-            step.target: names.fresh(Array(step.target.scalar, 1), f"{step.target.stem or 'value'}_table")
-            for step in costly
-        }
+        tables = {step.target: names.fresh(Array(step.target.scalar, 1), f"{_subject(step)}_table") for step in costly}
         filling = replace(loop, body=(*steps, *(Store(table, (place,), var) for var, table in tables.items())))
         before += [Assign(table, Alloc((length,), of=table.type)) for table in tables.values()]
         before += rename([filling], {var: names.like(var) for var in assigned([filling])})
@@ -91,3 +88,7 @@ def tabulate(program: Program) -> Program:
         body.append(stmt)
         fixed |= {stmt.target} if isinstance(stmt, Assign) and counts[stmt.target] == 1 else set()
     return replace(program, body=tuple(body))
+
+
+def _subject(step: Assign) -> str:
+    return step.target.stem or (step.value.op.rpartition(".")[2] if isinstance(step.value, Map) else "value")
