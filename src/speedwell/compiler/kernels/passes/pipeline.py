@@ -74,7 +74,7 @@ def _plain_passes(schedule: Schedule) -> Iterator[Pass]:
     yield from (simplify, remove_checks, simplify, sums_in_turn, fuse, scalarise, simplify, update_in_place)
     if schedule.unrolled:
         yield from (unroll, simplify, keep_in_registers, split_versions, simplify)
-    yield from (merge_loops, remove_checks, simplify, copy_in_branches, settle_flags_without_guards)
+    yield from (merge_loops, interleave, remove_checks, simplify, copy_in_branches, settle_flags_without_guards)
     yield from (
         spell_out_classes,
         collect_pieces,
