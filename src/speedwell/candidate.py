@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, Protocol
 
+AS_CAPTURED = "the inputs have the types and ranks that were captured"
+"""The assumption that a prologue spells out."""
 RegionKind = Literal["run", "tail", "expression", "trips"]
 AHEAD, ENDED = "_trips_ahead", "_loop_ended"
 """The input of a batch of trips that says which they are, and the output that says whether the loop is over."""

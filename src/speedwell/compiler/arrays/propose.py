@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import AS_CAPTURED, Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.decisions import inexact_operation
 from speedwell.compiler.arrays.classes import with_classes, without_list_conversions
 from speedwell.compiler.arrays.empty_loops import ODD_SIZE, with_fewer_checks
@@ -83,7 +83,7 @@ def _propose(region: Region, entries: Sequence[Entry], entry: str, is_plain: boo
         "numpy",
         f"replaced {loops} loop{'s' * (loops != 1)} with NumPy operations on whole arrays",
         Grade.ROUNDING if rounding else Grade.IDENTICAL,
-        assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+        assumptions=(AS_CAPTURED, *sorted(rounding)),
         caveats=(*variants[0].caveats, *flips, *([note] if reordered else [])),
         copies_inputs=variants[0].copied_items > _LARGE_COPY,
         inlined=inlined_in(variants),

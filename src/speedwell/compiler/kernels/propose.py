@@ -10,7 +10,7 @@ from math import inf
 import numpy as np
 
 import speedwell.compiler.ops  # noqa: F401  (fills the op table)
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import AS_CAPTURED, Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.effects import may_fail
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter, OutOfSteps
 from speedwell.compiler.ir.nodes import Assign, Build, Fill, For, Program, Reduce, While
@@ -78,7 +78,7 @@ def propose_plain(region: Region, entries: Sequence[Entry], entry: str) -> list[
         "plain",
         _describe(staged.program, program),
         Grade.ROUNDING if rounding else Grade.IDENTICAL,
-        assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+        assumptions=(AS_CAPTURED, *sorted(rounding)),
         needs=("numba",),
         caveats=(*staged.caveats, *possible_flips_in([staged.program], plain_rounding)),
         inlined=staged.inlined,
@@ -205,7 +205,7 @@ def _candidates(
             label,
             _describe(variants[0].program, main),
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
-            assumptions=("the inputs have the types and ranks that were captured", *sorted(rounding)),
+            assumptions=(AS_CAPTURED, *sorted(rounding)),
             needs=("numba",),
             caveats=(*variants[0].caveats, *flips, *reordered_sums(program for _, program in built)),
             copies_inputs=variants[0].copied_items > _LARGE_COPY,

@@ -18,7 +18,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import AS_CAPTURED, Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.analysis.effects import may_share, written_inputs
 from speedwell.compiler.ir.nodes import Program, Return, Var
 from speedwell.compiler.ir.types import FLOAT, Array, Scalar
@@ -220,7 +220,7 @@ def _candidates(
             label,
             f"compiled the `{'` and `'.join(compiled)}` of `{solver.name}` with Numba, for SciPy to call directly",
             Grade.ROUNDING if rounding else Grade.IDENTICAL,
-            assumptions=("the inputs have the types and ranks that were captured", *rounding),
+            assumptions=(AS_CAPTURED, *rounding),
             needs=("numba",),
             callbacks=tuple(compiled),
             caveats=(

@@ -73,7 +73,7 @@ def stage(region: Region, module: dict[str, Any], inputs: dict[str, Any], wanted
 
 
 def _attempt(s: Builder, region: Region) -> Staged:
-    s.prologue.require("errors_are_quiet()", "NumPy is set to raise on floating-point errors")
+    s.prologue.expect("expect_quiet_errors", ())
     frame = Frame(next(s.identities), region.path, region.local_names, namespace_of(s, "module"))
     frame.class_name = class_name_of(region.scope)
     frame.local_names = frozenset(map(frame.mangled, region.local_names))

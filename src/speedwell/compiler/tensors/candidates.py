@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import AS_CAPTURED, Candidate, Entry, Grade, Refusal, Region
 from speedwell.compiler.ir.nodes import Call, Expr, For, While
 from speedwell.compiler.ir.walk import expressions, statements
 from speedwell.compiler.ops.core.sum_order import ANY_ORDER
@@ -172,7 +172,7 @@ def _candidate(region: Region, entry: str, label: str, variants: list[_Variant])
         label,
         ", ".join(changes),
         Grade.ROUNDING,
-        assumptions=("the inputs have the dtypes and ranks that were captured", "sums are taken in another order"),
+        assumptions=(AS_CAPTURED, "sums are taken in another order"),
         caveats=(*variants[0].staged.caveats, *possible_flips_in((v.staged.program for v in variants), _adds_up)),
         inlined=inlined_in(each.staged for each in variants),
         exits=exits_in(each.staged for each in variants),

@@ -130,7 +130,8 @@ def _with_lead_in(block: Block, low: int, start: int, stop: int) -> int:
         if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) or not block.can_guard(index):
             break
         calls = {ast.unparse(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)}
-        if names_bound([node]) & (names_read(block.body[start:stop]) if calls <= {"len"} else written):
+        is_size = calls <= {"len"} and not isinstance(node.value, ast.Name)
+        if names_bound([node]) & (names_read(block.body[start:stop]) if is_size else written):
             start = index
     return start
 

@@ -73,9 +73,6 @@ class Checks:
 
     def _require(self, condition: ast.expr) -> bool:
         match condition:
-            case ast.Call(ast.Name("errors_are_quiet")):
-                self.premises.keeps_errors_quiet()
-                self.proved["floating-point errors do not raise"] = None
             case ast.UnaryOp(ast.Not(), ast.Call(ast.Name("has_signal_handlers" | "has_other_threads"))):
                 self.alone()
             case ast.Call(ast.Name("writable_alone"), [written, *others]):
@@ -199,6 +196,10 @@ class Checks:
     def builtins(self, module: str, /, *names: str) -> None:
         self.imports(module, **dict.fromkeys(map(ast.literal_eval, names), ""))
 
+    def quiet_errors(self) -> None:
+        self.premises.keeps_errors_quiet()
+        self.proved["floating-point errors do not raise"] = None
+
     def alone(self, danger: str = "") -> None:
         self.premises.runs_alone()
         self.proved["the program has no threads or signal handlers"] = None
@@ -224,5 +225,6 @@ _RULES: dict[str, Callable[..., None]] = {
     "expect_imports": Checks.imports,
     "expect_original": Checks.original,
     "expect_builtins": Checks.builtins,
+    "expect_quiet_errors": Checks.quiet_errors,
     "expect_alone": Checks.alone,
 }

@@ -20,7 +20,7 @@ BYSTANDERS = (
     "tqdm", "wandb", "zmq",
 )  # fmt: skip
 SIGNAL_NAMES = "ALRM BREAK CHLD CONT HUP INT IO PIPE PROF QUIT TERM TSTP USR1 USR2 VTALRM WINCH XCPU"
-WATCHED_SIGNALS = [int(number) for name in SIGNAL_NAMES.split() if (number := getattr(signal, f"SIG{name}", 0))]
+WATCHED_SIGNALS = [int(getattr(signal, f"SIG{name}")) for name in SIGNAL_NAMES.split() if hasattr(signal, f"SIG{name}")]
 MAIN_THREAD = threading.main_thread().ident
 _HARMLESS_HANDLERS: list[object] = []
 

@@ -63,7 +63,11 @@ class PathRecord:
 
 def records_beside(entry: Any) -> dict[str, PathRecord]:
     """Those of the entry's fast module, by name."""
-    return getattr(entry, "__wrapped__", entry).__globals__.setdefault(RECORDS, {})  # type: ignore[no-any-return]
+    return _fast_module_of(entry).setdefault(RECORDS, {})  # type: ignore[no-any-return]
+
+
+def _fast_module_of(entry: Any) -> Any:
+    return getattr(entry, "__wrapped__", entry).__globals__
 
 
 def unknown_path(name: str) -> Callable[..., Any]:
@@ -83,6 +87,7 @@ def fast_path(stamp: str, script_only: bool = False) -> Callable[[Callable[..., 
     """
 
     def decorate(entry: Callable[..., Any]) -> Callable[..., Any]:
+        _fast_module_of(entry)["__getattr__"] = unknown_path
         mode = os.environ.get("SPEEDWELL", "").lower()
         if mode == "off":
             return lambda *inputs: None

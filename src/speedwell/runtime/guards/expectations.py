@@ -10,7 +10,7 @@ import numpy as np
 
 from .concurrency import has_other_threads, has_signal_handlers
 from .failures import Fallback
-from .inputs import is_plain_attribute, is_settable, names_its_types
+from .inputs import errors_are_quiet, is_plain_attribute, is_settable, names_its_types
 from .library_objects import kind_of_member, lineage, not_replaced
 from .stamps import same_code, unguarded_source
 
@@ -30,6 +30,11 @@ def _assumption_at(code: CodeType, line: int, place: int) -> str:
     nodes = ast.walk(unguarded_source(code.co_filename).tree)
     calls = (node for node in nodes if isinstance(node, ast.Call) and node.lineno == line and node.args[place:])
     return next((f"`{ast.unparse(call.args[place])}`" for call in calls), "an assumption about sizes")
+
+
+def expect_quiet_errors() -> None:
+    if not errors_are_quiet():
+        raise Fallback("NumPy is set to raise on floating-point errors")
 
 
 def expect_type(cls: type, /, **values: object) -> None:

@@ -1,10 +1,10 @@
 """Tells a fast path's own errors, after which the original runs, from the program's, which must reach it."""
 
+import itertools
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
 
@@ -59,7 +59,7 @@ def causes_of(error: BaseException | None, call: FrameType) -> Iterator[BaseExce
 def is_interruption(error: BaseException) -> bool:
     """Whether a signal handler raised it. A handler is installed, or holds the frame that it interrupted."""
     handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
-    for interrupted, frame in pairwise(frames_of(error)):
+    for interrupted, frame in itertools.pairwise(frames_of(error)):
         given = (each for value in frame.f_locals.values() for each in (value if type(value) is tuple else [value]))
         if frame.f_code in handlers or any(each is interrupted for each in given):
             return True
