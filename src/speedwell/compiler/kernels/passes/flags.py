@@ -27,6 +27,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
+from speedwell.compiler.analysis.effects import breaks_out
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import (
@@ -46,8 +47,10 @@ from speedwell.compiler.ir.nodes import (
     While,
 )
 from speedwell.compiler.ir.types import BOOL, INT
-from speedwell.compiler.ir.walk import assigned, map_blocks, map_operands, substitute
+from speedwell.compiler.ir.walk import assigned, expressions, map_blocks, map_operands, substitute
 from speedwell.compiler.passes.dead_code import without_dead_code
+
+_FEW_TRIPS = 9
 
 Known = dict[Var, tuple[Expr, frozenset[Expr]]]
 """The value of each flag or tag, and the loops' conditions for making a trip on which that rests."""
@@ -208,3 +211,46 @@ def copy_in_branches(program: Program) -> Program:
 
     body = moved(program.body)
     return program if body == program.body else without_dead_code(replace(program, body=body))
+
+
+def check_at_once(program: Program) -> Program:
+    """Where short loops only gather whether all is well for a check, each trip makes its own.
+
+    Example: `check_at_once`, given a=np.random.rand(9), n=200
+
+        assert np.isfinite(a[:3]).all()
+        for step in range(n):
+            a[0] *= 0.5
+
+    Result:
+
+          guard greater_equal(a.shape[0], 3)
+        - all_true = True
+          for k in range(0, 3, 1) in any order:
+        -     all_true = bitwise_and(all_true, isfinite(a[k]))
+        - check all_true
+        +     check isfinite(a[k])
+          for step in range(0, n, 1):
+              t1 = a[0]
+    """
+    mentions, counts = Counter(expressions(program.body)), Counter(assigned(program.body))
+
+    def checking(stmt: Stmt, check: Check) -> Stmt:
+        match stmt:
+            case Assign(flag, Map("bitwise_and", (same, condition))) if flag == same == check.condition:
+                return replace(check, condition=condition)
+            case For(_, Const(), Const(value=stop)) if stop <= _FEW_TRIPS:
+                return map_blocks(stmt, lambda body: (checking(each, check) for each in body))
+        return stmt
+
+    def rewritten(block: Block) -> Block:
+        block = tuple(map_blocks(stmt, rewritten) for stmt in block)
+        for check in [stmt for stmt in block if isinstance(stmt, Check)]:
+            if isinstance(flag := check.condition, Var) and mentions[flag] == counts[flag] == 2:
+                start, end = (block.index(s) if s in block else -1 for s in (Assign(flag, make.TRUE), check))
+                between = tuple(checking(stmt, check) for stmt in block[start + 1 : end])
+                if 0 <= start < end and between != block[start + 1 : end] and not breaks_out(between):
+                    block = (*block[:start], *between, *block[end + 1 :])
+        return block
+
+    return replace(program, body=rewritten(program.body))

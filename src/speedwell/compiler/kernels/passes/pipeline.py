@@ -9,7 +9,12 @@ from speedwell.compiler.kernels.passes.checks import remove_checks
 from speedwell.compiler.kernels.passes.class_tags import spell_out_classes
 from speedwell.compiler.kernels.passes.fewer_checks import fewer_checks
 from speedwell.compiler.kernels.passes.fixed_buffers import copy_small_arrays, update_in_place
-from speedwell.compiler.kernels.passes.flags import copy_in_branches, settle_flags, settle_flags_without_guards
+from speedwell.compiler.kernels.passes.flags import (
+    check_at_once,
+    copy_in_branches,
+    settle_flags,
+    settle_flags_without_guards,
+)
 from speedwell.compiler.kernels.passes.fuse import fuse, fuse_without_repeats
 from speedwell.compiler.kernels.passes.growth import collect_pieces, grow_in_place
 from speedwell.compiler.kernels.passes.hoist import hoist
@@ -66,7 +71,8 @@ def passes(schedule: Schedule) -> Iterator[Pass]:
     yield from (interleave, peel, remove_checks, simplify, outline_nests)
     if schedule.threads:
         yield use_threads
-    yield from (copy_in_branches, settle_flags, spell_out_classes, grow_in_place, inline_cheap, tidy, fewer_checks)
+    yield from (copy_in_branches, check_at_once, settle_flags)
+    yield from (spell_out_classes, grow_in_place, inline_cheap, tidy, fewer_checks)
     yield from (reuse_buffers, array_idioms)  # Nothing may move a load past the reuse of its array.
 
 
