@@ -114,8 +114,9 @@ class Prologue:
         """A guard that implies an earlier one takes its place."""
         self.guard(stronger)
         if earlier in self._steps:
-            self._steps.remove(stronger)
-            self._steps[self._steps.index(earlier)] = stronger
+            first, second = sorted(map(self._steps.index, (earlier, stronger)))
+            self._steps[first] = stronger
+            del self._steps[second]
 
     def code_of(self, name: str) -> CodeType | None:
         """Of a function that the user wrote, under a stamp of its source."""
