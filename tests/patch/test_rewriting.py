@@ -4,13 +4,14 @@ import ast
 import runpy
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from harness import Arrival, assert_same, load
 
-from speedwell.candidate import Candidate, Grade, Inlined, Refusal
+from speedwell.candidate import Candidate, Grade, Inlined, Refusal, Rewrite
 from speedwell.compiler.arrays.propose import propose_plain
 from speedwell.observe.regions import blocks_of
 from speedwell.patch.rewriting.premises import Premises
@@ -39,15 +40,17 @@ def shape(values, floor):
 VALUES = np.linspace(-1.0, 2.0, 9)
 
 
-def rewrite(text, *arguments, lines=(0, 3), proposer=propose_plain):
+def rewrite(text, *arguments, lines=(0, 3), proposer=propose_plain, others=None, given=None):
     """The text with those statements of `shape` rewritten, and the candidate; or else the reason why not."""
     module = load(text, header="")
-    block = next(block for block in blocks_of(module.__file__, text) if block.scope.name == "shape")
+    block = next(block for block in blocks_of(module.__file__, text) if block.scope.name.endswith("shape"))
     region = block.run(*lines)
     inputs = dict(zip(("values", "floor", "out"), arguments or (VALUES, 0.0), strict=False))
-    answer = proposer(region, [Arrival(vars(module), inputs)], "entry")
+    inputs |= given(module) if given else {}
+    answer = proposer(region, [Arrival(vars(module), {name: inputs[name] for name in region.inputs})], "entry")
     if not isinstance(answer, Refusal):
-        answer = rewrites_of(answer, Premises({module.__file__: ast.parse(text)}), vars(module))
+        trees = {path: ast.parse(each) for path, each in {module.__file__: text, **(others or {})}.items()}
+        answer = rewrites_of(answer, Premises(trees), vars(module))
     return answer.reason if isinstance(answer, Refusal) else (rewritten(text, answer[:1]), answer[0])
 
 
@@ -84,6 +87,15 @@ def test_each_assumption_is_proved_or_asserted():
             "def other():\n    try:\n        shape([], 0)\n    except Exception:\n        pass",
             "could catch a failed check",
         ),
+        ("def other(f):\n    try:\n        list(map(f, [1], [2]))\n    except Exception:\n        pass", "could catch"),
+        ("def other():\n    try:\n        shape([], 0)\n    finally:\n        return", "could catch"),
+        ("def quietly():\n    try:\n        yield\n    except Exception:\n        pass", "could catch"),
+        ("class Quiet:\n    def __exit__(self, *error):\n        return True", "could catch"),
+        ("from multiprocessing import Process", "a thread or a handler"),
+        ("locals().update({})", "could be replaced"),
+        ("def other():\n    np.seterr('warn', 'raise')", "floating-point error raise"),
+        ("if not GAIN:\n    from cmath import *", "is assigned"),
+        ("if not GAIN:\n    from torch import range", "`range` is assigned"),
     ],
 )
 def test_what_the_source_does_not_rule_out_stops_it(addition, reason):
@@ -96,10 +108,88 @@ def test_what_the_source_does_not_rule_out_stops_it(addition, reason):
         ("def other():\n    global GAIN\n    GAIN = 3", "type(GAIN) is float"),
         ("def other():\n    global soften\n    soften = abs", "soften.__code__.co_qualname == 'soften'"),
         ("try:\n    int('x')\nexcept ValueError:\n    pass", "type(floor) is float"),
+        ("signal = dummy = 1", "type(floor) is float"),
     ],
 )
 def test_what_can_be_checked_in_a_line_does_not(addition, check):
     assert check in " ".join(agrees(f"{PROGRAM}\n{addition}\n")[1].checked)
+
+
+def test_one_name_from_two_libraries_is_not_proved():
+    text = PROGRAM.replace("math.tanh", "tanh").replace("import math", "from math import tanh")
+    agrees(text)
+    assert "`tanh` is assigned" in rewrite(text + "if not GAIN:\n    from cmath import tanh\n")
+
+
+@pytest.mark.parametrize(
+    ("helper", "outcome"),
+    [
+        ("def soften(x):\n    return x * x", "is always the same function"),
+        ("def soften(x):\n    return x * x\nif not __name__:\n    def soften(x):\n        return x", "no short check"),
+        ("def pick(f):\n    return f\n@pick\ndef soften(x):\n    return x * x", "co_qualname == 'soften'"),
+        ("from math import tanh as soften\nif not __name__:\n    soften = abs", "`soften` is assigned"),
+    ],
+)
+def test_an_import_is_followed_into_the_users_file(helper, outcome):
+    other = load(helper, header="")
+    text = f"import numpy as np\nfrom {other.__name__} import soften\n" + PROGRAM[PROGRAM.index("def shape") :]
+    answer = rewrite(text, others={other.__file__: helper})
+    assert outcome in (answer if isinstance(answer, str) else str(answer[1].rewrite))
+
+
+def test_a_name_does_not_tell_a_helper_from_a_librarys_function():
+    text = PROGRAM.replace("floor):", "floor, f=soften):").replace("= soften(", "= f(")
+    agrees(text, given=lambda module: {"f": module.soften})
+    assert "no short check" in rewrite(text + "lambda: np.lib.soften\n", given=lambda module: {"f": module.soften})
+
+
+def test_an_object_has_to_be_of_one_of_the_users_classes():
+    text = PROGRAM.replace("> floor", "> floor.level") + "class Limit:\n    level = 0.5\nclass Rows(Limit, list): ...\n"
+    new, _ = rewrite(text, given=lambda module: {"floor": module.Limit()})
+    fast = load(new, header="")
+    assert_same(load(PROGRAM, header="").shape(VALUES, 0.5), fast.shape(VALUES, fast.Limit()), rtol=1e-12)
+    with pytest.raises(AssertionError):
+        fast.shape(VALUES, fast.Rows())
+
+
+def test_a_variable_of_an_outer_function_hides_a_global_too():
+    head, function = PROGRAM.split("def shape")
+    text = f"{head}def outer(NAME):\n{textwrap.indent('def shape' + function, '    ')}    return shape\n"
+    text += "shape = outer(5.0)\n"
+    assert "hides the global `GAIN`" in rewrite(text.replace("NAME", "GAIN"))
+    assert "builtins.type(" in agrees(text.replace("NAME", "type"))[0]
+
+
+@pytest.mark.parametrize(("old", "new"), [("floor", "type"), ("out", "type"), ("out", "float"), ("floor", "module")])
+def test_a_variable_may_have_the_name_of_a_builtin(old, new):
+    agrees(PROGRAM.replace(old, new), lines=(0, 2), given=lambda module: {new: 0.0})
+
+
+def proposing(*lines):
+    def propose(region, entries, entry):
+        code = "\n    ".join([f"def entry(module, {', '.join(region.inputs)}):", *lines])
+        return [Candidate(region, entry, code, "", "", Grade.IDENTICAL)]
+
+    return propose
+
+
+def test_no_variable_changes_before_its_old_value_is_read():
+    text = "def shape(values, floor, out):\n    if values:\n        out, floor = floor, 1\n    return out, floor\n"
+    proposer = proposing("return (1 if values else floor, floor if values else out)")
+    assert "only sometimes" in rewrite(text, 1, 2, 3, lines=(0, 1), proposer=proposer)
+    text = "def shape(values, floor):\n    out = abs(floor) + 1\n    return out, floor\n"
+    proposer = proposing("floor = abs(floor)", "return (floor + 1,)")
+    assert "would assign `floor`" in rewrite(text, lines=(0, 1), proposer=proposer)
+
+
+def test_two_kernels_in_a_file_get_two_names():
+    text = '_ = """\n\n# """\ndef shape(x):\n    x += 1\n    x *= 3\n    return x\n'
+    block = next(block for block in blocks_of("p.py", text) if block.scope.name == "shape")
+    candidates = []
+    for at, result in enumerate(["x + 1", "x * 3"]):
+        plain = Rewrite("x = kernel(x)\n", definitions=f"def kernel(x):\n    return {result}\n")
+        candidates.append(Candidate(block.run(at, at + 1), "entry", "", "", "", Grade.IDENTICAL, rewrite=plain))
+    assert load(rewritten(text, candidates), header="").shape(1) == 6
 
 
 def test_it_uses_the_files_own_imports_and_gets_round_hidden_builtins():
@@ -109,10 +199,7 @@ def test_it_uses_the_files_own_imports_and_gets_round_hidden_builtins():
 
 
 def test_its_own_variables_leave_the_users_alone():
-    def with_a_total(region, entries, entry):
-        code = "def entry(module, floor, values):\n    total = floor * 2\n    out = total + 1\n    return (out,)\n"
-        return [Candidate(region, entry, code, "", "", Grade.IDENTICAL)]
-
+    with_a_total = proposing("total = floor * 2", "out = total + 1", "return (out,)")
     text = (
         "def shape(values, floor):\n    total = 7\n    out = floor * 2 + 1 + 0 * len(values)\n    return out, total\n"
     )
@@ -142,7 +229,7 @@ def test_a_file_keeps_its_own_style(tmp_path, data):
 
 LOADER = """\
 class Table:
-    def __getitem__(self, row): ...
+    def __getitem__(self, row): return {item}
 loader = DataLoader(Table(), num_workers=2{options})
 for batch in loader:
     total = 0.0
@@ -156,6 +243,8 @@ for batch in loader:
     [
         ("", "pass", ""),
         (", persistent_workers=True", "pass", "depends on settings"),
+        (", collate_fn=chosen", "pass", "depends on settings"),
+        (", shuffle=True", "pairs = zip(loader, loader)", "draw a pass's order"),
         ("", "loader.dataset.rows[0] = 0", "line 7 may change it"),
         ("", "rows.mul_(2)", "line 7 may change it"),
         ("", "rows *= 2", "line 7 may change it"),
@@ -163,7 +252,22 @@ for batch in loader:
     ],
 )
 def test_workers_go_only_if_nothing_could_tell(options, statement, reason):
-    text = LOADER.format(options=options, statement=statement)
+    check_loader(LOADER.format(options=options, statement=statement, item="len(row)"), reason)
+
+
+@pytest.mark.parametrize(
+    ("item", "statement", "reason"),
+    [
+        ("row * total", "pass", "workers see `total`"),
+        ("self.f(row)", "class Base:\n        def __init__(self, f): self.f = f", "calls `self.f`"),
+        ("f(row)", "f = abs", "calls `f`"),
+    ],
+)
+def test_workers_stay_if_an_item_could_be_made_in_another_way(item, statement, reason):
+    check_loader(LOADER.format(options="", statement=statement, item=item), reason)
+
+
+def check_loader(text, reason):
     block = blocks_of("p.py", text)[0]
     helper = Inlined("p.py", "Table.__getitem__", 2, "")
     region = block.expression(block.body[1].value.func)

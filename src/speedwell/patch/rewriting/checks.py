@@ -10,7 +10,10 @@ from speedwell.patch.rewriting.premises import NoRewrite, Premises
 
 _SHORT_DTYPES = {"np.float64": "float", "np.bool": "bool"}
 _LAYER_SETTINGS = {
-    r"Dropout|BatchNorm|InstanceNorm|RNN|LSTM|GRU|RReLU": "not {0}.training",
+    r"Dropout|BatchNorm|RReLU": "not {0}.training",
+    r"BatchNorm": "{0}.running_mean is not None",
+    r"InstanceNorm": "not ({0}.training and {0}.track_running_stats)",
+    r"(RNN|LSTM|GRU|Attention)$": "not ({0}.training and {0}.dropout)",
     r"eLU|ELU|SiLU|Hard|Mish|Threshold": "not getattr({0}, 'inplace', False)",
     r"Embedding": "{0}.max_norm is None and not {0}.sparse",
     r"MaxPool": "not {0}.return_indices",
@@ -50,19 +53,21 @@ class Checks:
         if self._arrays:
             plain = "type({0}) is np.ndarray and {0}.flags.c_contiguous and {0}.size < 2**31"
             conditions.append(self._for_all(plain, [*self._arrays]))
-        for kinds in filter(None, (self._arrays, self._tensors)):
-            wanted = [f"({kind})" for kind in kinds.values()]
-            forms = [
-                " and ".join(
-                    f"({name}.dtype, {name}.ndim) == {kind}" for name, kind in zip(kinds, wanted, strict=True)
-                ),
-                f"[({self.each}.dtype, {self.each}.ndim) for {self.each} in ({', '.join(kinds)},)] == [{', '.join(wanted)}]",
-                *[self._for_all(f"({{0}}.dtype, {{0}}.ndim) == {wanted[0]}", [*kinds])] * (len(set(wanted)) == 1),
-            ]
-            conditions.append(min(forms, key=len))
+        conditions += (self._of_kinds(kinds) for kinds in (self._arrays, self._tensors) if kinds)
         conditions += self._conditions
         self._arrays, self._tensors, self._conditions = {}, {}, []
         return conditions
+
+    def _of_kinds(self, kinds: dict[str, str]) -> str:
+        """The shortest way to say that each has its dtype and rank."""
+        kind_of, wanted = "({0}.dtype, {0}.ndim)".format, [f"({kind})" for kind in kinds.values()]
+        forms = [
+            " and ".join(f"{kind_of(name)} == ({kind})" for name, kind in kinds.items()),
+            f"[{kind_of(self.each)} for {self.each} in ({', '.join(kinds)},)] == [{', '.join(wanted)}]",
+        ]
+        if len(set(wanted)) == 1:
+            forms.append(self._for_all(f"{kind_of('{0}')} == {wanted[0]}", [*kinds]))
+        return min(forms, key=len)
 
     def check(self, template: str, *subjects: str) -> None:
         self._conditions += [self._for_all(template, list(subjects))] if subjects else []
@@ -75,7 +80,7 @@ class Checks:
         match condition:
             case ast.UnaryOp(ast.Not(), ast.Call(ast.Name("has_signal_handlers" | "has_other_threads"))):
                 self.alone()
-            case ast.Call(ast.Name("writable_alone"), [written, *others]):
+            case ast.Call(ast.Name("writable_alone"), [written, *others]) if "*" not in ast.unparse(condition):
                 self.check(f"not np.may_share_memory({ast.unparse(written)}, {{0}})", *map(ast.unparse, others))
             case ast.Call(ast.Name("all_separate" | "all_distinct"), objects) if "*" not in ast.unparse(condition):
                 self._conditions.append(
@@ -88,7 +93,7 @@ class Checks:
                     self._conditions.append(f"sorted({name}.strides, key=abs) == list({name}.strides[::-1])")
             case ast.Call(ast.Name("same_constant"), [value, ast.Constant() as constant]):
                 self._conditions.append(f"repr({ast.unparse(value)}) == {ast.unparse(constant)!r}")
-            case ast.Call(ast.Name("never_changed"), [_, ast.Constant(str(name))]):
+            case ast.Call(ast.Name("never_changed"), [ast.Name("module"), ast.Constant(str(name))]):
                 return self._is_constant(name)
             case _:
                 return False
@@ -96,7 +101,7 @@ class Checks:
 
     def _is_constant(self, name: str) -> bool:
         if is_constant := self.premises.is_literal(self.region.path, name):
-            self.premises.never_replaces(name)
+            self.premises.never_replaces(*self.premises.spellings(name))
             self.proved[f"`{name}` is a constant"] = None
         return is_constant
 
@@ -128,15 +133,22 @@ class Checks:
 
     def of_class(self, lineage: str, /, **values: str) -> None:
         kind = ast.literal_eval(lineage).rpartition(".")[2]
-        if "own(" in lineage:
-            self.check("{0} is not None", *(name for name in values.values() if name != "self"))
-        else:
+        if "own(" not in lineage:
+            if any(node.name == kind for node in self.premises.definitions if isinstance(node, ast.ClassDef)):
+                raise NoRewrite(f"no short check tells the library's `{kind}` from your class of that name")
             self._classes |= dict.fromkeys(values.values(), kind)
             self.check(f"type({{0}}).__name__ == {kind!r}", *values.values())
+        elif others := [name for name in values.values() if name != "self"]:
+            if not (names := self.premises.classes_built_on(set(re.findall(r"(\w+)[,)]", lineage)))):
+                raise NoRewrite(f"no short check tells the class of `{others[0]}`")
+            test = f"in {tuple(names)}" if names[1:] else f"== {names[0]!r}"
+            self.check(f"type({{0}}).__name__ {test}", *others)
 
     def members(self, cls: str, /, **kinds: str) -> None:
         for name, kind in kinds.items():
-            if kind != "'function'" and any(node.name == name for node in self.premises.definitions):
+            if kind != "'function'" and name.startswith("__"):
+                self.premises.never_mentions(name, f"a class could have another `{name}`")
+            elif kind != "'function'" and any(node.name == name for node in self.premises.definitions):
                 raise NoRewrite(f"a class could have another `{name}`")
         self.fields(cls, *map(repr, kinds))
 
@@ -159,20 +171,12 @@ class Checks:
 
     def code(self, function: str, stamp: str, module: str = "") -> None:
         name, qualified = function.removesuffix(".py_func"), ast.literal_eval(stamp).rpartition(":")[0]
-        own_name = qualified.rpartition(".")[2]
-        self.premises.never_replaces(own_name, "__defaults__")
-        if name in self.globals_read and len(self.premises.bindings(self.region.path, name)) == 1:
-            if isinstance(self.premises.bindings(self.region.path, name)[0], ast.FunctionDef | ast.alias):
-                self.proved[f"`{name}` is always the same function"] = None
-                return
-        nodes = [node for tree in self.premises.trees.values() for node in ast.walk(tree)]
-        if own_name == "<lambda>":
-            namesakes = sum(isinstance(node, ast.Lambda) for node in nodes)
-        else:
-            owner = qualified.rpartition(".")[0].rpartition(".")[2]
-            counted = owner if owner.isidentifier() else own_name
-            namesakes = sum(node.name == counted for node in self.premises.definitions)
-        if namesakes > 1:
+        self.premises.never_replaces(qualified.rpartition(".")[2], "__defaults__")
+        if name in self.globals_read and self.premises.is_one_function(self.region.path, name):
+            self.premises.never_replaces(*self.premises.spellings(name))
+            self.proved[f"`{name}` is always the same function"] = None
+            return
+        if self.premises.namesakes(qualified) > 1:
             raise NoRewrite(f"no short check tells `{qualified}` from another function of that name")
         self._conditions.append(f"{function.removesuffix('.__func__')}.__code__.co_qualname == {qualified!r}")
 
@@ -182,9 +186,9 @@ class Checks:
     def imports(self, module: str, /, **origins: str) -> None:
         if module != "module":
             raise NoRewrite("it takes in code from another file")
-        for name in origins:
-            found = self.premises.bindings(self.region.path, name)
-            if len({ast.dump(each) for each in found}) > 1 or not all(isinstance(each, ast.alias) for each in found):
+        for name, origin in origins.items():
+            found = self.premises.meanings(self.region.path, name)
+            if len(found) > bool(origin) or not all(isinstance(each, str) for each in found):
                 raise NoRewrite(f"`{name}` is assigned, so it may not always be the library's")
         self.original("", *map(repr, origins))
 

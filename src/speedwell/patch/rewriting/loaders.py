@@ -3,12 +3,16 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from os.path import realpath
 
 from speedwell.candidate import Candidate, Rewrite
+from speedwell.observe.regions import first_line
+from speedwell.patch.rewriting.names import identifiers
 from speedwell.patch.rewriting.premises import NoRewrite, Premises
 from speedwell.runtime.guards.stamps import names_bound, walk_scope
 
-_FOR_WORKERS = {"worker_init_fn", "persistent_workers", "prefetch_factor", "timeout", "multiprocessing_context", None}
+_PLAIN_OPTIONS = {"dataset", "batch_size", "shuffle", "num_workers", "drop_last", "pin_memory"}
+"""Any other sets workers up, or runs code in them, or draws ahead for them."""
 _CHANGES_IN_PLACE = {
     "append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "fill", "shuffle",
     "copyto", "put",
@@ -27,15 +31,14 @@ def without_workers(candidate: Candidate, premises: Premises) -> Candidate:
     options = {each.arg: each.value for each in call.keywords}
     if "num_workers" not in options or ast.unparse(options["num_workers"]) == "0":
         raise NoRewrite("fetching whole batches takes a loader of speedwell's, which only a guarded patch has")
-    if candidate.assumptions or options.keys() & _FOR_WORKERS:
+    if candidate.assumptions or options.keys() - _PLAIN_OPTIONS or call.args[3:]:
         raise NoRewrite("what its workers do depends on settings, which only a guarded patch can check")
-    followed = {helper.qualname.partition(".")[0] for helper in candidate.inlined}
-    for node in premises.definitions:
-        if isinstance(node, ast.ClassDef) and "__getitem__" in names_bound(node.body) and node.name not in followed:
-            raise NoRewrite(f"its dataset could be a `{node.name}`, whose items may not be the same without workers")
+    if "shuffle" in options or call.args[2:]:
+        premises.never_mentions(r"iter|zip\w*|cycle", "workers draw a pass's order before its first batch is asked for")
+    _has_one_dataset(candidate, premises)
     premises.runs_alone()
     premises.never_replaces("__getitem__", "collate_fn")
-    if changed := next(_in_loops(premises), None):
+    if changed := next(_changes(premises), None):
         raise NoRewrite(f"workers see the data as it was when the epoch began, and line {changed.lineno} may change it")
     loader = ast.unparse(callee).removeprefix("return ")
     root, dot, rest = loader.partition(".")
@@ -50,21 +53,62 @@ def without_workers(candidate: Candidate, premises: Premises) -> Candidate:
     return replace(candidate, code=code, rewrite=rewrite, change=change, label="without workers", misses=0.0)
 
 
+def _has_one_dataset(candidate: Candidate, premises: Premises) -> None:
+    """The code that was found to be pure is all that can make an item, and its globals keep their values."""
+    premises.never_imports(r"torch(vision|audio|text|data|_\w+)|datasets", "its dataset could be a library's")
+    premises.never_mentions("IterableDataset|__getitems__", "its dataset could be of another kind")
+    followed = {(realpath(helper.path), helper.first_line): helper.qualname for helper in candidate.inlined}
+    functions = {
+        node: path
+        for path, tree in premises.trees.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef) and (realpath(path), first_line(node)) in followed
+    }
+    if len(functions) < len(followed) or any("<locals>" in name for name in followed.values()):
+        raise NoRewrite("its dataset calls a lambda or a closure, which may be another in another run")
+    names = {"__getitem__", *(node.name for node in functions)}
+    for node in premises.definitions:
+        members = walk_scope(node.body) if isinstance(node, ast.ClassDef) else ()
+        if any(each not in functions and names & names_bound([each]) for each in members):
+            raise NoRewrite(f"its dataset could be a `{node.name}`, whose items may not be the same without workers")
+    fields, repeated = _fields(premises), _repeated_nodes(premises)
+    for function, path in functions.items():
+        own = names_bound([function.args, *function.body])
+        callees = (node.func for node in ast.walk(function) if isinstance(node, ast.Call))
+        for callee in (each for each in callees if not isinstance(each, ast.Attribute) or each.attr in fields):
+            name = ast.unparse(callee)
+            is_fixed = premises.is_one_function(path, name) or premises.is_from_library(path, name)
+            if not (name.isidentifier() and name not in own and is_fixed):
+                raise NoRewrite(f"its dataset calls `{name}`, which may be another function in another run")
+        for name in sorted(identifiers(function) - own):
+            if not premises.meanings(path, name).isdisjoint(repeated):
+                raise NoRewrite(f"workers see `{name}` as it was when the epoch began, and a loop may change it")
+
+
+def _fields(premises: Premises) -> set[str]:
+    nodes = (node for tree in premises.trees.values() for node in ast.walk(tree))
+    return {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+
+
 def _span(node: ast.expr | ast.stmt) -> tuple[int, int, int, int]:
     return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
 
 
-def _in_loops(premises: Premises) -> Iterator[ast.expr | ast.stmt]:
-    """What may change an array, a list or an attribute, outside the code that only runs once to set things up."""
+def _repeated_nodes(premises: Premises) -> dict[ast.AST, ast.AST]:
+    """All but the code that only runs once to set things up. With each node, the function or module that it is in."""
+    parts: list[tuple[ast.AST, ast.AST]] = []
     for tree in premises.trees.values():
-        parts: list[tuple[ast.AST, ast.AST]] = [
-            *((tree, node) for node in walk_scope(tree.body) if isinstance(node, ast.For | ast.While)),
-            *((node, node) for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name != "__init__"),
-        ]
-        for scope, part in parts:
-            for node in ast.walk(part):
-                if (changed := _changed_by(node)) and not _is_a_tally(changed, scope):
-                    yield changed
+        parts += [(node, tree) for node in walk_scope(tree.body) if isinstance(node, ast.For | ast.While)]
+        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name != "__init__")
+        parts += [(statement, node) for node in functions for statement in node.body]
+    return {node: scope for part, scope in reversed(parts) for node in ast.walk(part)}
+
+
+def _changes(premises: Premises) -> Iterator[ast.expr]:
+    """What that code may change of an array, a list or an attribute."""
+    for node, scope in _repeated_nodes(premises).items():
+        if (changed := _changed_by(node)) and not _is_a_tally(changed, scope):
+            yield changed
 
 
 def _changed_by(node: ast.AST) -> ast.expr | None:

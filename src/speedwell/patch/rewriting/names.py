@@ -15,18 +15,28 @@ _LIBRARIES = {
     "np": "import numpy as {}", "torch": "import torch as {}", "math": "import math as {}",
     "builtins": "import builtins as {}", "njit": "from numba import njit as {}",
 }  # fmt: skip
+_MARK = "_of_the_user"
+"""Until the end, it keeps a variable of the user's apart from the builtin or library of the same name."""
 
 
 class Scope:
     def __init__(self, region: Region, premises: Premises, global_names: Collection[str]) -> None:
         self.region, self.premises, self.file = region, premises, premises.trees[region.path]
-        self.global_names = {*global_names, *names_bound(self.file.body)}
         self.globals_read: set[str] = set()
         functions = (node for node in ast.walk(self.file) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-        outer = next((node for node in functions if node.lineno <= region.first_line <= last_line(node)), None)
-        shared = {name for node in ast.walk(self.file) if isinstance(node, ast.Global) for name in node.names}
-        self.global_names |= shared
-        self.taken = identifiers(outer) if outer else set(self.global_names)
+        around = [node for node in functions if node.lineno <= region.first_line <= last_line(node)]
+        declared = {name for node in ast.walk(self.file) if isinstance(node, ast.Global) for name in node.names}
+        self.global_names = {*global_names, *names_bound(self.file.body), *declared}
+        trees = premises.trees.values()
+        stars = (node for tree in trees for node in tree.body if isinstance(node, ast.ImportFrom))
+        if any(node.names[0].name == "*" and premises.files_of(node.module) for node in stars):
+            self.global_names.update(*(names_bound(tree.body) for tree in trees))
+        self.local_names = set(region.local_names)
+        """Those of the functions around it too, which hide a global even if the region never read them."""
+        for node in around:
+            shared = {name for each in walk_scope(node.body) if isinstance(each, ast.Global) for name in each.names}
+            self.local_names |= names_bound([node.args, *node.body]) - shared
+        self.taken = identifiers(around[0]) | self.local_names | declared if around else set(self.global_names)
 
     def adopt(self, entry: ast.FunctionDef, kernels: list[ast.stmt]) -> None:
         region = self.region
@@ -36,11 +46,16 @@ class Scope:
         keys = [node for node in ast.walk(entry) if _global_key(node)]
         stored = {_global_key(node) for node in keys if isinstance(node.ctx, ast.Store)}  # type: ignore[attr-defined]
         self.globals_read = {*aliases.values(), *map(_global_key, keys)}
-        if hidden := self.globals_read & region.local_names:
+        if hidden := self.globals_read & self.local_names:
             raise NoRewrite(f"a local variable hides the global `{min(hidden)}`, which it needs")
         if stored:
             raise NoRewrite(f"it assigns the global `{min(stored)}` from inside a function")
         names |= aliases
+        may_change = names_bound(region.body) | (
+            region.local_names - region.shared_names if region.kind == "tail" else set()
+        )
+        if spoilt := {names[name] for name in assigned_in(entry.body) if name in names} - may_change:
+            raise NoRewrite(f"its plain form would assign `{min(spoilt)}`, which your code leaves alone")
         self.taken |= self.globals_read | identifiers(entry) - names_bound(entry.body)
         # What the original assigned and nothing reads on arrival is free. So is an output that is always assigned.
         kept = identifiers(entry.body[-1]) if "UNBOUND" in ast.unparse(entry.body[-1]) else set()
@@ -57,6 +72,7 @@ class Scope:
             function = region.scope.rpartition(".")[2].strip("_")
             names[kernel.name] = self._new(f"{function}_kernel" if function.isidentifier() else "kernel")
             kernel.name = names[kernel.name]
+        names = {old: marked(new) for old, new in names.items()}
         entry.body = [Renamer(names).visit(node) for node in entry.body]
 
     def _new(self, stem: str) -> str:
@@ -67,11 +83,11 @@ class Scope:
     def resolve(self, kernels: list[ast.stmt], body: list[ast.stmt]) -> dict[str, bool]:
         """Respells libraries and hidden builtins. Gives the imports that the code needs, and whether each is new."""
         imports: dict[str, bool] = {}
-        users = {*self.region.inputs, *self.globals_read, *names_bound(kernels)}
-        for part, known, hidden in [*(([k], set(), set()) for k in kernels), (body, users, self.region.local_names)]:
+        users = {*map(marked, [*self.region.inputs, *self.globals_read]), *names_bound(kernels)}
+        for part, known, hidden in [*(([k], set(), set()) for k in kernels), (body, users, self.local_names)]:
             for node in (node for statement in part for node in ast.walk(statement)):
                 known = known | names_bound([node]) if isinstance(node, ast.Name | ast.arg) else known
-            names = {}
+            names = {name: name.removesuffix(_MARK) for name in known if marked(name.removesuffix(_MARK)) == name}
             for name in sorted({n.id for each in part for n in ast.walk(each) if isinstance(n, ast.Name)} - known):
                 if name in _LIBRARIES:
                     names[name] = self._imported(name, imports)
@@ -89,16 +105,13 @@ class Scope:
         for node in self.file.body:
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 name, start = min(names_bound([alias])), ast.unparse(node).partition("import ")[0]
-                is_sure = len(self.premises.bindings(self.region.path, name)) == 1 and node.lineno < self._top
-                if (
-                    f"{start}import {ast.unparse(alias)}" == line(name)
-                    and is_sure
-                    and name not in self.region.local_names
-                ):
+                is_sure = node.lineno < self._top and name not in self.local_names
+                is_sure = is_sure and len(self.premises.meanings(self.region.path, name)) == 1
+                if is_sure and f"{start}import {ast.unparse(alias)}" == line(name):
                     imports[line(name)] = False
                     return name
         name = library
-        while line(name) not in imports and (name in self.global_names or name in self.region.local_names):
+        while line(name) not in imports and (name in self.global_names or name in self.local_names):
             name += "_"
         imports[line(name)] = True
         return name
@@ -108,6 +121,11 @@ class Scope:
         return next(node.lineno for node in self.file.body if last_line(node) >= self.region.first_line)
 
 
+def marked(name: str) -> str:
+    """How the code spells a name of the user's until it is resolved."""
+    return name + _MARK * (name in (*_LIBRARIES, "module") or hasattr(builtins, name))
+
+
 class Renamer(ast.NodeTransformer):
     def __init__(self, names: dict[str, str]) -> None:
         self.names = names
@@ -115,8 +133,11 @@ class Renamer(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return ast.Name(self.names.get(node.id, node.id), node.ctx)  # a dotted name prints as it should
 
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(self.names.get(node.arg, node.arg))
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        return ast.Name(_global_key(node), node.ctx) if _global_key(node) else self.generic_visit(node)
+        return ast.Name(marked(_global_key(node)), node.ctx) if _global_key(node) else self.generic_visit(node)
 
 
 def identifiers(tree: ast.AST) -> set[str]:

@@ -10,7 +10,7 @@ from speedwell.patch.guards import unused_name
 from speedwell.patch.layout import WIDTH, laid_out
 from speedwell.patch.rewriting.asserts import Asserter, chained, joined_asserts, with_asserts, without_aliases
 from speedwell.patch.rewriting.checks import Checks
-from speedwell.patch.rewriting.names import Renamer, Scope, assigned_in, identifiers
+from speedwell.patch.rewriting.names import Renamer, Scope, assigned_in, identifiers, marked
 from speedwell.patch.rewriting.premises import NoRewrite, Premises
 
 MOST_LINES = 40
@@ -28,9 +28,10 @@ def as_rewrite(candidate: Candidate, premises: Premises, global_names: Collectio
     checks = Checks(premises, region, scope.globals_read, unused_name("x", f"{ast.unparse(entry)} {region.outputs}"))
     checks.alone()
     body = [*with_asserts(entry.body[:-1], checks), entry.body[-1]]
-    *body, last = _assigning_outputs(body, region.outputs, {*region.inputs, *scope.globals_read})
+    outputs, given = [*map(marked, region.outputs)], {*map(marked, [*region.inputs, *scope.globals_read])}
+    *body, last = _assigning_outputs(body, outputs, given)
     body += _ending(last, region)
-    body = joined_asserts(chained(without_aliases(body, region.outputs)), WIDTH - region.first_column)
+    body = joined_asserts(chained(without_aliases(body, outputs)), WIDTH - region.first_column)
     kernels, body = ([Asserter().visit(node) for node in part] for part in (kernels, body))
     imports = scope.resolve(kernels, body)
     asserted = [
@@ -81,14 +82,17 @@ def _ending(last: ast.stmt, region: Region) -> list[ast.stmt]:
     if region.kind == "tail":
         return [ast.Return(values[0])]
     sure, maybe = {}, []
-    for name, value in zip(region.outputs, values, strict=False):
-        earlier = (name, "UNBOUND", f"module.get({name!r}, UNBOUND)")
+    for output, value in zip(region.outputs, values, strict=False):
+        earlier = (name := marked(output), "UNBOUND", f"module.get({output!r}, UNBOUND)")
         if isinstance(value, ast.IfExp) and ast.unparse(value.orelse) in earlier:
             maybe.append((name, value))
         elif ast.unparse(value) not in earlier:
             sure[name] = ast.unparse(value)
-    if any(identifiers(value.test) & sure.keys() or identifiers(value.body) & sure.keys() for _, value in maybe):
-        raise NoRewrite("it hands back a variable that it assigns only sometimes")
+    assigned = set(sure)
+    for name, value in maybe:
+        if assigned & (identifiers(value.test) | identifiers(value.body)):
+            raise NoRewrite("it hands back a variable that it assigns only sometimes")
+        assigned.add(name)
     lines = [f"{', '.join(sure)} = {', '.join(sure.values())}"] * bool(sure)
     lines += [f"if {ast.unparse(value.test)}:\n {name} = {ast.unparse(value.body)}" for name, value in maybe]
     return ast.parse("\n".join(lines)).body
