@@ -16,7 +16,9 @@ from worlds import CHANGES, world_program
 from speedwell.compiler.ir import checker
 from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
+from speedwell.compiler.kernels.passes.plain_operations import plain_rounding
 from speedwell.compiler.kernels.passes.schedules import rounding_reasons
+from speedwell.compiler.passes.caveats import possible_flips_in
 from speedwell.compiler.stage.builder import Unsupported
 from speedwell.runtime.guards.failures import pass_on_programs_error
 
@@ -116,7 +118,8 @@ def outcome(kind, seed, numba):
         result = staged(module["f"], *args)
     except Unsupported as problem:
         return f"refused: {problem.reason}"
-    schedule = Schedule(tiny=seed % 3 == 0, recompute=seed % 5 > 0, plain=seed % 4 == 1, unrolled=seed % 8 == 1)
+    plain = seed % 4 == 1 and not possible_flips_in([result.program], plain_rounding)
+    schedule = Schedule(tiny=seed % 3 == 0, recompute=seed % 5 > 0, plain=plain, unrolled=seed % 8 == 1)
     program = Optimiser(result.program).under(schedule)
     checker.check(program)
     if numba:

@@ -77,6 +77,8 @@ def test_a_sum_in_another_order_has_a_caveat_where_it_decides():
     ("step", "reason"),
     [
         ("a[i] += np.random.rand()", "needs support code"),
+        ("a[i] = 1 if np.std(a) == 0 else 2", "only NumPy's own order"),
+        ("a[i] = 1 if a[i] - a.mean() > 0 else 2", "only NumPy's own order"),
         ("print(a[i])", "it prints"),
         ("a[i] = len(open('never').read()) if a[i] < 0 else 1", "open"),
     ],
