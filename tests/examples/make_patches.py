@@ -39,7 +39,7 @@ class Example:
 
 EXAMPLES = {
     "scalar_loop": Example(2, 6),
-    "small_arrays": Example(5, 8, label="unrolled"),
+    "small_arrays": Example(5, 8),
     "stencil": Example(5, 5, label="threaded"),
     "lists_and_objects": Example(7, 13),
     "random_draws": Example(5, 9),

@@ -19,3 +19,13 @@ def test_the_example_patches_are_current(tmp_path):
     assert made.keys() == kept.keys()
     for name in made:
         assert made[name] == kept[name], f"{name}: run `python tests/examples/make_patches.py`, and read the diff"
+
+
+def test_every_fast_module_passes_ruffs_default_rules(tmp_path):
+    for patch in FOLDER.glob("*.patch"):
+        lines = patch.read_text().partition("--- /dev/null")[2].splitlines(keepends=True)[3:]
+        (tmp_path / f"{patch.stem}_fast.py").write_text("".join(line[1:] for line in lines))
+    ruff = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", tmp_path], capture_output=True, text=True
+    )
+    assert ruff.stdout == "All checks passed!\n"

@@ -40,12 +40,11 @@ def library_imports(code: str) -> list[str]:
     return sorted({piece.text for piece in _mentioned_in(code) if piece.is_import}, key=order)
 
 
-def support_imports(code: str, package: str, offered: Iterable[str] = ()) -> list[str]:
-    """The `offered` names are imported for the sake of whoever imports `code`."""
+def support_imports(code: str, package: str) -> list[str]:
     names = defaultdict(list)
-    for name in sorted({*_mentions(code), *offered}, key=lambda name: (not name.isupper(), name)):
+    for name in sorted(_mentions(code), key=lambda name: (not name.isupper(), name)):
         if (piece := _homes().get(name)) and not piece.is_import:
-            names[piece.module].append(f"{name} as {name}" if name in set(offered) - _mentions(code) else name)
+            names[piece.module].append(name)
     return [f"from {package}.{module} import {', '.join(names[module])}" for module in sorted(names)]
 
 

@@ -16,8 +16,8 @@ _LEAST_PART_SHOWN = 0.05
 
 
 def as_json(result: FixResult, patch: str | None, applied: bool) -> str:
-    fields = asdict(replace(result, edits=(), measured=None))
-    del fields["edits"], fields["measured"]
+    fields = asdict(replace(result, edits=(), measured=None, caches={}))
+    del fields["edits"], fields["measured"], fields["caches"]
     files = [str(edit.path) for edit in result.edits]
     return json.dumps({"format": FORMAT, **fields, "files": files, "patch": patch, "applied": applied}, indent=2) + "\n"
 

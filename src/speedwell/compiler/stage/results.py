@@ -52,7 +52,7 @@ class Results:
         if isinstance(value, Tuple) and value.is_list:
             self.lists.append(value)
         if value not in self._made and (made := value.handed_back(self, label)):
-            self._made[value] = self.named(made, f"{label}_result")
+            self._made[value] = self.named(made, _made_for(label))
         if value in self._made:
             return self._made[value]
         match read(s, value) if isinstance(value, Cell) else value:
@@ -73,7 +73,7 @@ class Results:
         if text is None:
             s.refuse(f"`{label}` holds {value.describe()} afterwards, which a kernel cannot hand back")
         if mutable:
-            text = self._made[value] = self.named(text, f"{label}_result")
+            text = self._made[value] = self.named(text, _made_for(label))
         return text
 
     def assigned(self, value: Value, label: str) -> tuple[str, str | None]:
@@ -81,6 +81,10 @@ class Results:
         if isinstance(value, Maybe) and value.absent == UNSET:
             return self.source(value.value, label), self.leaf(value.present)
         return self.source(value, label), None
+
+
+def _made_for(label: str) -> str:
+    return label if label == "result" else f"new_{label}"
 
 
 def new_serial(s: Builder) -> Value:
