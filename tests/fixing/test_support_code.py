@@ -89,7 +89,10 @@ def test_scripts_share_the_modules_that_they_need_until_the_last_is_undone(proje
     assert files_in(project) == {"first.py", "second.py"} and not (project / "_speedwell").exists()
 
 
-def test_folders_on_one_path_may_have_different_modules(project):
+@pytest.mark.parametrize("packages", [[], ["scripts"], ["lib"], ["scripts", "lib"]])
+def test_folders_on_one_path_may_have_different_modules(project, packages):
+    for name in packages:
+        project.write(f"{name}/__init__.py", "")
     patch(project, "scripts/main.py")
     patch(project, "lib/helper.py", "helper", "all_distinct()")
     program = "import sys; sys.path.append('scripts'); import main; sys.path.append('lib'); import helper"
@@ -132,3 +135,13 @@ def test_check_names_support_code_that_is_edited_or_missing_and_undo_keeps_the_e
     assert "guards/dispatch.py is missing" in project.speedwell("check", status=1).stdout
     project.speedwell("undo")
     assert files_in(project) == {"main.py", copy.relative_to(project.folder).as_posix()}
+
+
+def test_a_checkout_with_other_line_endings_and_a_file_of_the_users(project):
+    patch(project, "main.py")
+    for name in files_in(project):
+        (project / name).write_bytes((project / name).read_bytes().replace(b"\n", b"\r\n"))
+    project.write("_speedwell/notes.py", "")
+    assert project.python("main.py").stdout == "fast\n" and "none stale" in project.speedwell("check").stdout
+    project.speedwell("undo")
+    assert files_in(project) == {"main.py", "_speedwell/notes.py"}

@@ -1,8 +1,4 @@
-"""A project's `_speedwell` folder: a copy of the support modules that its fast modules import, for each release.
-
-Outside a package it has no `__init__.py`, so that Python joins those of several folders on its path. Inside one it has,
-so that wheels take it along.
-"""
+"""A project's `_speedwell` folder: a copy of the support modules that its fast modules import, for each release."""
 
 import hashlib
 import re
@@ -22,6 +18,26 @@ _HEADER = """\
 # mypy: ignore-errors
 # fmt: off
 """
+_INIT = f'''\
+"""Joins the folders of this name on Python's path, since each has only the modules that its own patches need."""
+
+import os
+import sys
+
+
+class _Folders(list):
+    def __iter__(self):
+        yield from super().__iter__()
+        parent, _, name = __name__.rpartition(".")
+        for folder in sys.modules[parent].__path__ if parent else sys.path:
+            if os.path.isdir(path := os.path.join(folder, name)) and path not in self:
+                yield path
+
+
+if __name__.partition(".")[0] == "{SUPPORT_FOLDER}":
+    __path__ = _Folders(__path__)
+'''
+"""A namespace package would not do: wheels leave one out, and any folder with an `__init__.py` hides the others."""
 _ATTRIBUTES = ".gitattributes", "* linguist-generated=true\n"
 _IMPORT = re.compile(rf"^ *from (\.*){SUPPORT_FOLDER}\.(\w+)\.([\w.]+) import ", re.MULTILINE)
 
@@ -75,7 +91,7 @@ def _edits_in(folder: Path, after: dict[Path, bytes | None]) -> Iterator[Edit]:
         for module in modules_behind(modules, OWN if is_own else copy):
             path = file_of(module, copy)
             wanted[path] = _marked(file_of(module, OWN).read_text(encoding="utf-8")) if is_own else None
-            wanted |= {each / "__init__.py": _marked("") for each in (folder, copy, path.parent) if is_in_package}
+            wanted |= {each / "__init__.py": _marked(_INIT) for each in (folder, copy, path.parent)}
             wanted[folder / _ATTRIBUTES[0]] = _ATTRIBUTES[1]
     for path, text in sorted(wanted.items()):
         if text is not None and not path.exists():
