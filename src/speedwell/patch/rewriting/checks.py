@@ -11,7 +11,6 @@ from speedwell.patch.rewriting.premises import NoRewrite, Premises
 _SHORT_DTYPES = {"np.float64": "float", "np.bool": "bool"}
 _LAYER_SETTINGS = {
     r"Dropout|BatchNorm|RReLU": "not {0}.training",
-    r"BatchNorm": "{0}.running_mean is not None",
     r"InstanceNorm": "not ({0}.training and {0}.track_running_stats)",
     r"(RNN|LSTM|GRU|Attention)$": "not ({0}.training and {0}.dropout)",
     r"eLU|ELU|SiLU|Hard|Mish|Threshold": "not getattr({0}, 'inplace', False)",
@@ -166,6 +165,7 @@ class Checks:
 
     def pure_layers(self, /, **layers: str) -> None:
         self.no_hooks()
+        self.premises.never_replaces("running_mean")  # without it, BatchNorm mixes the rows of a batch
         for kinds, template in _LAYER_SETTINGS.items():
             self.check(template, *(name for name in layers.values() if re.search(kinds, self._classes[name])))
 
