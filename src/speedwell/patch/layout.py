@@ -82,7 +82,8 @@ def _broken(line: str, width: int) -> Iterator[str]:
     costs = {}
     for token, following, depth in zip(code, code[1:], depths, strict=False):
         is_operator = following.string in _OPERATORS and line[following.end[1]] == " "
-        if depth and (is_operator or token.string in (",", "(")):
+        in_lambda = re.search(r"\blambda [\w, ]*$", line[: token.end[1]])
+        if depth and not in_lambda and (is_operator or token.string in (",", "(")):
             rank = 0 if token.string == "," else _OPERATORS[following.string] if is_operator else 9
             costs[following.start[1]] = 10 * depth + rank
     start, margin = 0, ""

@@ -55,7 +55,9 @@ class Binding:
     @property
     def line(self) -> str:
         keys = [source.removeprefix(f"{self.owner}[")[:-1] for source in self.sources if source.endswith("]")]
-        values = f"globals_of({self.owner}, {', '.join(keys)})" if len(keys) > 3 else ", ".join(self.sources)
+        values = (
+            f"globals_of({self.owner}, {', '.join(keys)})" if len(keys) > 3 and self.owner else ", ".join(self.sources)
+        )
         return f"{', '.join(self.names)} = {values}"
 
 
@@ -97,8 +99,20 @@ def pooled(steps: Sequence[Step]) -> list[Step]:
                 result[at:] = [*result[at + 1 :], both]
                 break
         else:
-            result.insert(0 if isinstance(step, Binding) and step.owner == "module" else len(result), step)
+            if result and (both := _side_by_side(result[-1], step)):
+                result[-1] = both
+            else:
+                result.insert(0 if isinstance(step, Binding) and step.owner == "module" else len(result), step)
     return result
+
+
+def _side_by_side(earlier: Step, later: Step) -> Binding | None:
+    """Neighbours that each take a part of one object: `start, stop = trips.start, trips.stop`."""
+    if not (isinstance(earlier, Binding) and isinstance(later, Binding)) or earlier.owner or later.owner:
+        return None
+    wholes = {re.sub(r"(\.\w+|\[\d+\])$", "", source) for source in earlier.sources + later.sources}
+    is_alike = len(wholes) == 1 and wholes.pop().isidentifier()
+    return Binding(earlier.names + later.names, earlier.sources + later.sources) if is_alike else None
 
 
 def _joined(earlier: Step, later: Step) -> Step | None:

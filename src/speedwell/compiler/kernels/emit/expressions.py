@@ -126,6 +126,8 @@ def opposite(condition: Expr) -> Expr:
 
 def _usual_spelling(expr: Map) -> str | None:
     match expr.op, expr.args:
+        case "not", (Map("equal" | "not_equal" as test, (left, right)),):
+            return f"({_text(left)} {'!=' if test == 'equal' else '=='} {_text(right)})"
         case "subtract", (Const(value=0), value) if expr.type == INT:
             return f"(-{_text(value)})"
         case "multiply", (left, Map("multiply", (middle, right))) if expr.type == INT:
