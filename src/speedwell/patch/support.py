@@ -65,9 +65,9 @@ def file_of(module: str, folder: Path) -> Path:
 
 
 def definitions_reached(code: str, modules: Iterable[str], folder: Path) -> str:
-    """The statements of these modules that `code` may come to run."""
+    """The statements of these modules that `code` may come to run, by way of the names that it imports."""
     pieces = [piece for module in modules for piece in pieces_of(module, folder) if not piece.is_import]
-    wanted, chosen = set(_mentions(code)), dict[Piece, None]()
+    wanted, chosen = names_bound(ast.parse(code).body), dict[Piece, None]()
     while more := [piece for piece in pieces if piece not in chosen and piece.defines & wanted]:
         chosen |= dict.fromkeys(more)
         wanted.update(*(_mentions(piece.text) for piece in more))

@@ -281,4 +281,4 @@ def test_only_a_patch_that_meets_numpy_carries_it():
     region = region_of(function)
     for items, has_numpy in (([1.0], False), ([np.float64(1)], True)):
         code = gather(region, [Arrival(function.__globals__, {"items": items})]).code("entry", region, {})
-        assert ("import numpy" in support_for(code)) == has_numpy
+        assert ("heap.numpy_" in support_for(code)) == has_numpy

@@ -9,8 +9,10 @@ from harness import GAVE_UP, assert_same, interpreted, load, refusal, runnable, 
 
 from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
+from speedwell.patch.edits import Edit, apply_edits
 from speedwell.patch.requirements import unmet_requirements
 from speedwell.patch.support import support_for
+from speedwell.patch.support_folder import release, support_edits
 from speedwell.runtime.kernels import distributions, known_answers, random_bits
 
 HEADER = "import random\nimport numpy as np\n"
@@ -231,7 +233,8 @@ def test_a_numpy_whose_method_draws_otherwise_is_noticed(upgrade, capsys, tmp_pa
     result = staged(load(source.format("uniform")).f, rng, 3)
     upgrade(Changed, "uniform", Changed.normal)
     code = emit_function(Optimiser(result.program).under(Schedule()), "entry", result.parameters, result.taken)
-    (tmp_path / "fast.py").write_text(support_for(code) + code)
+    edits = [Edit(tmp_path / "fast.py", None, (support_for(code, f"_speedwell.{release()}") + code).encode())]
+    apply_edits([*edits, *support_edits(edits)])
     assert unmet_requirements(tmp_path / "fast.py") == [problem.replace("normal", "uniform")]
 
 

@@ -108,7 +108,7 @@ def test_the_public_quad_serves_where_the_private_routine_has_changed(monkeypatc
 
 
 def test_an_interrupt_passes_through_scipy(nested, monkeypatch):
-    run, calls, unwatched = entry_of(nested), [], nested[1].run_quad
+    run, calls, unwatched = entry_of(nested), [], scipy_calls.run_quad
     run(np.ones(1), 0.5)
 
     def interrupted(*given):
@@ -117,7 +117,7 @@ def test_an_interrupt_passes_through_scipy(nested, monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return unwatched(*given)
 
-    monkeypatch.setattr(nested[1], "run_quad", interrupted)
+    monkeypatch.setattr(scipy_calls, "run_quad", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run(np.ones(1), 0.5)
     assert len(calls) == 5
