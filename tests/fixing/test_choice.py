@@ -125,6 +125,15 @@ def test_the_slow_function_comes_first_and_its_caller_only_for_a_quarter_more(mo
     assert [lines for lines in got[0] if lines in [(2, 4), (7, 11)]] == asked and got[1] == [(*chosen, "tail")]
 
 
+def test_a_nest_of_loops_is_taken_from_its_top(monkeypatch):
+    text = (
+        "def train(rows):\n    for row in rows:\n        for x in row:\n            step(x)\n" + "\n" * 7 + "train(1)\n"
+    )
+    monkeypatch.setitem(globals(), "TEXT", text)
+    monkeypatch.setitem(globals(), "ARRIVALS", {2: 1, 3: 50, 4: 900_000, 12: 1})
+    assert explore([stack(10, ("train", 4))], lambda *_: 100.0)[0] == [(2, 4)]
+
+
 def test_numpy_wins_within_a_quarter_and_shorter_code_within_less():
     heat = Heat(Profile((stack(10.0, ("train", 7)), stack(1.0, ("train", 8))), {}, frozenset()))
     region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region

@@ -12,7 +12,8 @@ from speedwell.observe.regions import last_line
 from speedwell.patch.rewriting.statements import MOST_LINES
 
 _MOST_RETRIES = 3
-NUMBA_LOADING_SECONDS = 0.08
+NUMBA_LOADING_SECONDS = 0.06
+"""What cached kernels add to a start, beyond what any fast module does."""
 _LEAST_SAVING = 1.03
 _COST_OF_BREVITY = 1.08
 _COSTLY_SHARE = 0.2

@@ -2,7 +2,7 @@
 
 import ast
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from speedwell.candidate import Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
@@ -126,6 +126,7 @@ class Search:
         best = max(stakes, key=stakes.__getitem__)
         shared = max(best.cover, key=self._heat.seconds.__getitem__)
         near = [o for o in stakes if shared in o.cover and stakes[o] >= stakes[best] - _NEAR_TIE * self._heat.total]
+        near = [o for o in near if not _fills_a_block_of(o, near, shared)]
         fewest = min(map(self._arrivals, near))
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
         return max(rare, key=lambda o: (o.cover[shared], o.block.depth, _PREFERENCE.get(o.region.kind, 0), stakes[o]))
@@ -167,6 +168,12 @@ class Search:
             return
         if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
             self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))
+
+
+def _fills_a_block_of(offer: Offer, others: Sequence[Offer], stack: int) -> bool:
+    """Whether one of the others is the same nest of loops, from further out."""
+    outer = (o for o in others if o.cover[stack] == offer.cover[stack] and o.block.depth < offer.block.depth)
+    return offer.stop - offer.start == len(offer.block.body) and any(o.region.kind != "expression" for o in outer)
 
 
 def _is_called_by(offer: Offer, caller: Offer) -> bool:

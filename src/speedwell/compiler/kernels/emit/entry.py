@@ -1,5 +1,6 @@
 """The function that a guard in the user's file calls: guards, kernels under the failure protocol, then results."""
 
+import re
 from collections.abc import Sequence
 
 from speedwell.compiler.ir.nodes import Program, placeholder
@@ -37,5 +38,6 @@ def _entry(program: Program, name: str, parameters: Sequence[str], run: list[str
     epilogue = "\n".join(program.epilogue)
     for position, value in enumerate(children(program.body[-1])):
         epilogue = epilogue.replace(placeholder(position), source(value))
+    epilogue = re.sub(r" if True else (module\.get\('\w+', UNBOUND\)|\w+)", "", epilogue)
     lines = [*program.prologue, *guard_lines(program), *run, *epilogue.split("\n")]
     return [f"def {name}({', '.join(['module', *parameters])}):", *indented(lines)]
