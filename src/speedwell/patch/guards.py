@@ -103,7 +103,7 @@ def _trips_guard(
         f"if {result} := {module}.{candidate.entry}({', '.join(arguments)}):",
         *_taking(candidate, known | {ENDED} | _always_assigned(loop.body * is_whole), module, result, step),
         *[f"{step}if {ENDED}:", f"{step}{step}break"] * (ENDED in region.outputs),
-        f"{step}continue",
+        f"{step}continue  # the fast path has done this trip, and maybe more",
     ]
 
 

@@ -37,7 +37,11 @@ def library_imports(code: str) -> list[str]:
         keyword, module = line.split()[:2]
         return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", line
 
-    return sorted({piece.text for piece in _mentioned_in(code) if piece.is_import}, key=order)
+    names = defaultdict(list)
+    for line in sorted({piece.text for piece in _mentioned_in(code) if piece.is_import}, key=order):
+        start, _, name = line.rpartition(" import ")
+        names[f"{start} import " if start else line].append(name if start else "")
+    return [start + ", ".join(names[start]) for start in names]
 
 
 def support_imports(code: str, package: str) -> list[str]:

@@ -11,6 +11,7 @@ from speedwell.compiler.ir.primitives import TRANSCENDENTAL
 from speedwell.compiler.ir.types import BOOL, INT, Array
 from speedwell.compiler.ir.walk import children, variables
 
+_RESULTS = {"plus_runs": "sum", "plus_pieces": "sum", "plus_gathered": "sum", "cross_to_python": "from_python"}
 _LONGEST = 22
 _JOINED_BY = {"add": "plus", "subtract": "minus", "multiply": "times", "divide": "over"}
 _NUMBERS = {0.5: "half", 1: "one", 2: "two", 3: "three", 4: "four"}
@@ -72,7 +73,7 @@ def _description(value: Expr, names: Mapping[Var, Var]) -> str:
         case Call(_, args, kind):
             callee = value.callee.name if value.callee else "call"
             is_draw = kind == "effect" and callee.startswith(("random", "legacy", "numpy", "polar"))
-            return "draw" if is_draw else f"{callee}_result"
+            return "draw" if is_draw else _fitted(subject, _RESULTS.get(callee, callee.rpartition("_")[2]))
         case Map() if value.type == BOOL:
             return _fitted(subject, "test")
         case Map(op, args):

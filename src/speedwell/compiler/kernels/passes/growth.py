@@ -11,7 +11,7 @@ Example: `grow_in_place`, given more=np.random.rand(2), n=5
 
 Result:
 
-    + a_room = alloc(0)
+    + a_buffer = alloc(0)
     + a_used = 0
       a = alloc(0)
       a2 = a
@@ -19,9 +19,9 @@ Result:
           for k in range(0, more.shape[0], 1) in any order:
               t1[k] = more[k]
     -     a3 = pure extended(a2, t1)
-    +     a_room = effect with_room(a_room, a_used, a2, t1)
+    +     a_buffer = effect with_room(a_buffer, a_used, a2, t1)
     +     a_used = add(t1.shape[0], a2.shape[0])
-    +     a3 = view(a_room[0 + 1 * #0]; a_used)
+    +     a3 = view(a_buffer[0 + 1 * #0]; a_used)
           a2 = a3
       return a2
 """
@@ -69,7 +69,7 @@ def grow_in_place(program: Program) -> Program:
         assert isinstance(of, Array) and isinstance(old, Var) and isinstance(more, Var)
         if family & written or len(family & set(last.values)) > 1 or not all(isinstance(v.type, Array) for v in family):
             return [stmt]
-        room, used = names.fresh(of, f"{old.stem}_room"), names.fresh(INT, f"{old.stem}_used")
+        room, used = names.fresh(of, f"{old.stem}_buffer"), names.fresh(INT, f"{old.stem}_used")
         start.extend([Assign(room, Alloc((make.ZERO,) * of.rank, of=of)), Assign(used, make.ZERO)])
         picks = tuple(Stride(axis, make.ZERO, 1) for axis in range(of.rank))
         return [

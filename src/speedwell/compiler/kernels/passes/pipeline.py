@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from speedwell.compiler.ir.nodes import Program
 from speedwell.compiler.kernels.passes.buffers import allocate_once, reuse_buffers
 from speedwell.compiler.kernels.passes.checks import remove_checks
-from speedwell.compiler.kernels.passes.class_tags import spell_out_classes
 from speedwell.compiler.kernels.passes.fewer_checks import fewer_checks
 from speedwell.compiler.kernels.passes.fixed_buffers import copy_small_arrays, update_in_place
 from speedwell.compiler.kernels.passes.flags import (
@@ -32,6 +31,7 @@ from speedwell.compiler.kernels.passes.scalarise import scalarise
 from speedwell.compiler.kernels.passes.tabulate import tabulate
 from speedwell.compiler.kernels.passes.tidy import tidy
 from speedwell.compiler.kernels.passes.versions import split_versions
+from speedwell.compiler.passes.class_tags import spell_out_classes
 from speedwell.compiler.passes.simplify import simplify
 
 Pass = Callable[[Program], Program]

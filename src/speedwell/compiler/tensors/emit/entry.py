@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Block, Const, Expr, For, If, Map, Program, Return, Var, placeholder
-from speedwell.compiler.ir.types import List, Opaque
+from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, children, statements
+from speedwell.compiler.passes.class_tags import spell_out_classes
 from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.tensors.emit import lists, plain
@@ -63,6 +64,7 @@ class Emitted:
 def emit_batched(staged: Staged, options: Options) -> Emitted:
     """Batches as many loops as it can. Raises `CannotBatch` if the region cannot even be written with its loops."""
     program = with_printed_words(arrays_as_tensors(without_idle_branches(with_input_sizes(staged.program))))
+    program = program if options.plain else spell_out_classes(program)
     body = declared(pruned(checks_for_dead_ends(program.body), is_effect))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
@@ -208,13 +210,13 @@ def _written(b: Batch, staged: Staged, reasons: dict[Var, str], origins: dict[Va
 
 def _epilogue(b: Batch, original: Program, last: Return) -> str:
     text = "\n".join(b.program.epilogue)
-    for name in set(re.findall(r"^(\w+)_result = \0\d+\0$", text, re.MULTILINE)):
-        text = re.sub(rf"(?<![\w.'])({name}_result)(?![\w'])", b.code.name(name), text)
+    for name in set(re.findall(r"^new_(\w+) = \0\d+\0$", text, re.MULTILINE)):
+        text = re.sub(rf"(?<![\w.'])(new_{name})(?![\w'])", b.code.name(name), text)
     for position, (expr, was) in enumerate(zip(last.values, children(original.body[-1]), strict=True)):
         source = expr.name if isinstance(expr, Var) and expr in b.program.inputs else value_of(b, expr).source
         if isinstance(expr.type, List):
             source = b.let(lists.handed_back(b, source, as_arrays=expr.type != was.type))
-        elif expr.type != was.type and expr not in b.program.inputs:
+        elif expr.type != was.type and not isinstance(expr.type, Scalar) and expr not in b.program.inputs:
             source = b.let(f"{source}.numpy()")
         text = text.replace(placeholder(position), source)
     text = re.sub(r"surely_tensor\((\w+), True\)", r"\1", text)
