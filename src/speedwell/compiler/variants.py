@@ -1,5 +1,7 @@
 """What the back ends share: one candidate, with a variant for each kind of input that was captured."""
 
+import ast
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -60,6 +62,21 @@ def inlined_in(variants: Iterable[Staged]) -> tuple[Inlined, ...]:
 
 def exits_in(variants: Iterable[Staged]) -> tuple[Lines, ...]:
     return tuple(dict.fromkeys(each for staged in variants for each in staged.exits))
+
+
+class _Settler(ast.NodeTransformer):
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        return (node.body if node.test.value else node.orelse) if isinstance(node.test, ast.Constant) else node
+
+
+def settled(epilogue: str) -> str:
+    """Without the `a if True else b` that is left where a pass has found out which it is."""
+    return (
+        ast.unparse(_Settler().visit(ast.parse(epilogue)))
+        if re.search(" if (True|False) else ", epilogue)
+        else epilogue
+    )
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -114,9 +114,9 @@ def _section(candidate: Candidate, stamp: str, filename: str, is_script: bool) -
     region = candidate.region
     place = f"{ascii(filename)[1:-1]}:{region.first_line}-{region.last_line} before the patch, in {region.scope}"
     results = "identical" if candidate.grade is Grade.IDENTICAL else "the same up to rounding"
-    notes = [f"{place}: {candidate.change.rstrip('.')}. Results are {results}."]
-    if assumed := "; ".join(each.rstrip(".") for each in candidate.assumptions if each != AS_CAPTURED):
-        notes.append(f"Assumes: {assumed}.")
+    assumed = "; ".join(each.rstrip(".") for each in candidate.assumptions if each != AS_CAPTURED)
+    because = f"{'. It assumes' if candidate.grade is Grade.IDENTICAL else ''}: {assumed}" * bool(assumed)
+    notes = [f"{place}: {candidate.change.rstrip('.')}. Results are {results}{because}."]
     notes += [f"Note: {caveat}" for caveat in candidate.caveats]
     heading = [line for note in notes for line in textwrap.wrap(note, WIDTH - 2, subsequent_indent="  ")]
 

@@ -15,6 +15,7 @@ from speedwell.runtime.guards.stamps import names_bound
 
 OWN = Path(runtime.__file__).parent
 """This speedwell's support code. A project's copy of it has the same layout, and names its modules `guards.stamps`."""
+_GATHERERS = "kernels.common", "tensors.common", "guards.common"
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,15 @@ def library_imports(code: str) -> list[str]:
 
 
 def support_imports(code: str, package: str) -> list[str]:
+    """By way of a module that gathers others, where that brings in none that is not needed anyway."""
+    homes = {
+        name: _homes()[name].module for name in _mentions(code) if name in _homes() and not _homes()[name].is_import
+    }
+    needed = modules_behind(homes.values(), OWN) | set(_GATHERERS)
+    gatherer = next((each for each in _GATHERERS if modules_behind([each], OWN) <= needed), "")
     names = defaultdict(list)
-    for name in sorted(_mentions(code), key=lambda name: (not name.isupper(), name)):
-        if (piece := _homes().get(name)) and not piece.is_import:
-            names[piece.module].append(name)
+    for name in sorted(homes, key=lambda name: (not name.isupper(), name)):
+        names[gatherer if homes[name] in _gathered_by(gatherer) else homes[name]].append(name)
     return [f"from {package}.{module} import {', '.join(names[module])}" for module in sorted(names)]
 
 
@@ -58,10 +64,19 @@ def modules_behind(modules: Iterable[str], folder: Path) -> set[str]:
     while pending:
         if (module := pending.pop()) not in found:
             found.add(module)
-            for node in _tree_of(file_of(module, folder)).body:
-                if isinstance(node, ast.ImportFrom) and node.level:
-                    pending.append(f"{module.partition('.')[0]}.{node.module}" if node.level == 1 else str(node.module))
+            pending += _imported_by(module, folder)
     return found
+
+
+def _imported_by(module: str, folder: Path) -> list[str]:
+    nodes = (node for node in _tree_of(file_of(module, folder)).body if isinstance(node, ast.ImportFrom) and node.level)
+    return [f"{module.partition('.')[0]}.{node.module}" if node.level == 1 else str(node.module) for node in nodes]
+
+
+@cache
+def _gathered_by(module: str) -> set[str]:
+    inner = _imported_by(module, OWN) if module in _GATHERERS else []
+    return set(inner).union(*map(_gathered_by, inner))
 
 
 def file_of(module: str, folder: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-import functools
+import functools  # noqa: F401  (for prologues)
 import sys
 import warnings
 from types import FunctionType, MemberDescriptorType, MethodType, TracebackType
@@ -14,8 +14,6 @@ from .concurrency import has_other_threads
 from .failures import Fallback
 from .library_objects import member_of
 from .stamps import same_code
-
-__all__ = ["MethodType", "functools", "sys"]
 
 ERROR_SETTINGS = getattr(sys.modules.get("numpy._core.umath"), "_extobj_contextvar", None)
 _LAST_QUIET: list[Any] = [None, None]

@@ -10,8 +10,6 @@ from ..guards.failures import Fallback
 from .compiling import intrinsic, njit
 from .numba_on_demand import numba
 
-__all__ = ["math"]
-
 
 def llvm_ir() -> Any:
     """Asked for only while a kernel compiles, when any error leads to a fallback."""

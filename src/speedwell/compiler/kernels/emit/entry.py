@@ -1,6 +1,5 @@
 """The function that a guard in the user's file calls: guards, kernels under the failure protocol, then results."""
 
-import re
 from collections.abc import Sequence
 
 from speedwell.compiler.ir.nodes import Program, placeholder
@@ -9,7 +8,7 @@ from speedwell.compiler.kernels.emit.assumptions import guard_lines
 from speedwell.compiler.kernels.emit.expressions import source
 from speedwell.compiler.kernels.emit.kernels import Writer, in_shorthand
 from speedwell.compiler.kernels.emit.undo import with_undo
-from speedwell.compiler.variants import indented
+from speedwell.compiler.variants import indented, settled
 
 
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
@@ -38,6 +37,5 @@ def _entry(program: Program, name: str, parameters: Sequence[str], run: list[str
     epilogue = "\n".join(program.epilogue)
     for position, value in enumerate(children(program.body[-1])):
         epilogue = epilogue.replace(placeholder(position), source(value))
-    epilogue = re.sub(r" if True else (module\.get\('\w+', UNBOUND\)|\w+)", "", epilogue)
-    lines = [*program.prologue, *guard_lines(program), *run, *epilogue.split("\n")]
+    lines = [*program.prologue, *guard_lines(program), *run, *settled(epilogue).split("\n")]
     return [f"def {name}({', '.join(['module', *parameters])}):", *indented(lines)]

@@ -38,7 +38,7 @@ from speedwell.compiler.tensors.passes.prints import with_printed_words
 from speedwell.compiler.tensors.passes.scans import scanned
 from speedwell.compiler.tensors.passes.stores import lists_as_tensors
 from speedwell.compiler.tensors.passes.views import copied_view
-from speedwell.compiler.variants import indented
+from speedwell.compiler.variants import indented, settled
 
 _GRADIENT_CHECK = (
     "lambda grad: torch._assert(grad.isfinite().all() and not grad.requires_grad, 'not a finite first derivative')"
@@ -219,7 +219,7 @@ def _epilogue(b: Batch, original: Program, last: Return) -> str:
         elif expr.type != was.type and not isinstance(expr.type, Scalar) and expr not in b.program.inputs:
             source = b.let(f"{source}.numpy()")
         text = text.replace(placeholder(position), source)
-    text = re.sub(r"surely_tensor\((\w+), True\)", r"\1", text)
+    text = settled(re.sub(r"surely_tensor\((\w+), True\)", r"\1", text))
     if not b.plain:
         return text
     if all(isinstance(op.args[0], Const) for _, op in operations(b.program.body) if op.name == "number"):
