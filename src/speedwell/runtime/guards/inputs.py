@@ -60,13 +60,6 @@ def is_array(array: Any, dtype: type, rank: int) -> bool:
     return type(array) is np.ndarray and array.dtype == dtype and array.ndim == rank and array.size < 2**31
 
 
-def is_packed(array: Any, dtype: type, rank: int) -> bool:
-    """`is_array` is written out, since nearly every call comes here."""
-    if type(array) is np.ndarray and array.dtype == dtype and array.ndim == rank:
-        return array.size < 2**31 and array.flags.c_contiguous
-    return False
-
-
 def is_strided(array: Any, dtype: type, rank: int) -> bool:
     if not is_array(array, dtype, rank):
         return False
