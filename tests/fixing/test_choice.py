@@ -134,6 +134,18 @@ def test_a_nest_of_loops_is_taken_from_its_top(monkeypatch):
     assert explore([stack(10, ("train", 4))], lambda *_: 100.0)[0] == [(2, 4)]
 
 
+@pytest.mark.parametrize(("seconds", "lines", "kept"), [(0.02, 1, 1), (0.1, 10, 2), (0.1, 100, 1), (0.4, 999, 2)])
+def test_a_small_region_has_to_pay_for_its_lines(seconds, lines, kept):
+    heat = Heat(Profile((stack(10.0, ("train", 7)), stack(seconds, ("step", 2))), {}, frozenset()))
+    blocks = {block.scope.name: block for block in reversed(blocks_of("p.py", TEXT))}
+    picks = []
+    for number, name in enumerate(["train", "step"]):
+        region = blocks[name].run(0, 1)
+        verified = Verified(Candidate(region, "", "x\n" * lines, "", "", Grade.IDENTICAL), 10.0, 0, 1, 1, 8)
+        picks.append(Pick(Examined(region, {number: 1}, 0, 1), verified))
+    assert len(best_plan(picks, heat)) == kept
+
+
 def test_numpy_wins_within_a_quarter_and_shorter_code_within_less():
     heat = Heat(Profile((stack(10.0, ("train", 7)), stack(1.0, ("train", 8))), {}, frozenset()))
     region = next(first_offers(blocks_of("p.py", TEXT)[0], heat)).region

@@ -14,7 +14,7 @@ from speedwell.patch.rewriting.statements import MOST_LINES
 _MOST_RETRIES = 3
 NUMBA_LOADING_SECONDS = 0.06
 """What cached kernels add to a start, beyond what any fast module does."""
-_LEAST_SAVING = 1.03
+_LEAST_GAIN, _GAIN_PER_LINE = 1.03, 0.003
 _COST_OF_BREVITY = 1.08
 _COSTLY_SHARE = 0.2
 _COST_OF_HANDING_OVER, _COST_OF_LIVE_OUTPUT = 1.1, 2.0
@@ -61,13 +61,20 @@ def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
             )
     while plan:
         clashing = [a for a in plan if any(a is not b and _overlap(a.examined.region, b.examined.region) for b in plan)]
-        smaller = min((_without(plan, pick) for pick in clashing or plan), key=lambda p: predicted_seconds(p, heat))
         rewrites = [rewrite for pick in plan if (rewrite := pick.verified.candidate.rewrite)]
-        must_shrink = clashing or sum(rewrite.added_lines for rewrite in rewrites) > MOST_LINES
-        if not must_shrink and predicted_seconds(smaller, heat) > _LEAST_SAVING * predicted_seconds(plan, heat):
+        is_too_long = sum(rewrite.added_lines for rewrite in rewrites) > MOST_LINES
+        gains = {pick: predicted_seconds(_without(plan, pick), heat) / predicted_seconds(plan, heat) for pick in plan}
+        idle = [pick for pick in plan if is_too_long or gains[pick] <= _least_gain(pick, plan)]
+        if not (clashing or idle):
             break
-        plan = smaller
+        plan = _without(plan, min(clashing or idle, key=gains.__getitem__))
     return plan
+
+
+def _least_gain(pick: Pick, plan: Plan) -> float:
+    """Beside other regions, one has to pay for each line that a reviewer must read."""
+    lines = pick.verified.candidate.code.count("\n") if len(plan) > 1 else 0
+    return min(max(_LEAST_GAIN, 1 + _GAIN_PER_LINE * lines), WIDENING_GAIN)
 
 
 def _calls(caller: Pick, other: Pick) -> bool:
