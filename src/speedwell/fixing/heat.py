@@ -20,6 +20,11 @@ _BACKWARD = ("torch._tensor.Tensor.backward", "torch.autograd.backward", "torch.
 _BUILDS_NO_GRAPH = ("torch.optim", "torch.utils.data", *_BACKWARD)
 
 
+def is_called_by(callee: Cover, caller: Cover) -> bool:
+    """Whether some stack passes through the caller first, and through the callee in a deeper frame."""
+    return any(depth > caller.get(number, depth) for number, depth in callee.items())
+
+
 class Heat:
     def __init__(self, profile: Profile) -> None:
         # Waiting for one's own threads is their time, counted already. Waiting for a DataLoader is not.

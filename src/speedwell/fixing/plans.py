@@ -7,7 +7,7 @@ from typing import Any
 
 from speedwell.candidate import Grade, Refusal, Region
 from speedwell.fixing.events import Examined, Usage, Verified
-from speedwell.fixing.heat import WIDENING_GAIN, Heat
+from speedwell.fixing.heat import WIDENING_GAIN, Heat, is_called_by
 from speedwell.observe.regions import last_line
 from speedwell.patch.rewriting.statements import MOST_LINES
 
@@ -54,7 +54,7 @@ def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
     """Drop picks for as long as two overlap in the source, or one adds little to the rest."""
     plan = tuple(picks)
     for caller in sorted(picks, key=lambda pick: min(pick.examined.cover.values())):
-        if any(_calls(caller, pick) for pick in plan):
+        if any(is_called_by(pick.examined.cover, caller.examined.cover) for pick in plan):
             narrower = _without(plan, caller)
             plan = (
                 narrower if predicted_seconds(narrower, heat) < WIDENING_GAIN * predicted_seconds(plan, heat) else plan
@@ -75,11 +75,6 @@ def _least_gain(pick: Pick, plan: Plan) -> float:
     """Beside other regions, one has to pay for each line that a reviewer must read."""
     lines = pick.verified.candidate.code.count("\n") if len(plan) > 1 else 0
     return min(max(_LEAST_GAIN, 1 + _GAIN_PER_LINE * lines), WIDENING_GAIN)
-
-
-def _calls(caller: Pick, other: Pick) -> bool:
-    outer = caller.examined.cover
-    return any(depth > outer.get(number, depth) for number, depth in other.examined.cover.items())
 
 
 def with_shorter_code(plan: Plan, heat: Heat) -> Plan:

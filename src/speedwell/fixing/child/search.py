@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from speedwell.candidate import Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
 from speedwell.fixing.events import Examined
-from speedwell.fixing.heat import LEAST_SHARE, WIDENING_GAIN, Cover, Heat
+from speedwell.fixing.heat import LEAST_SHARE, WIDENING_GAIN, Cover, Heat, is_called_by
 
 _GOOD_SPEEDUP = 2.5
 """Below it, the regions inside are tried as well."""
@@ -108,12 +108,13 @@ class Search:
         while called := {
             offer: stake
             for offer, stake in stakes.items()
-            if _is_called_by(offer, best) and stake >= stakes[best] / 4 and self._is_substantial(offer, best)
+            if is_called_by(offer.cover, best.cover) and stake >= stakes[best] / 4
+            if self._is_substantial(offer, best)
             if _has_loop(offer) or not is_array_code
         }:
             best = max(called, key=called.__getitem__)
             is_array_code = not _has_loop(best)
-            stakes = {offer: stake for offer, stake in stakes.items() if not _is_called_by(best, offer)}
+            stakes = {offer: stake for offer, stake in stakes.items() if not is_called_by(best.cover, offer.cover)}
             stakes = {offer: stake for offer, stake in stakes.items() if stake <= stakes[best]}
         return stakes
 
@@ -174,10 +175,6 @@ def _fills_a_block_of(offer: Offer, others: Sequence[Offer], stack: int) -> bool
     """Whether one of the others is the same nest of loops, from further out."""
     outer = (o for o in others if o.cover[stack] == offer.cover[stack] and o.block.depth < offer.block.depth)
     return offer.stop - offer.start == len(offer.block.body) and any(o.region.kind != "expression" for o in outer)
-
-
-def _is_called_by(offer: Offer, caller: Offer) -> bool:
-    return any(depth > caller.cover.get(number, depth) for number, depth in offer.cover.items())
 
 
 def _has_loop(offer: Offer) -> bool:

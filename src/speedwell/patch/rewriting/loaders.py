@@ -6,6 +6,7 @@ from dataclasses import replace
 from os.path import realpath
 
 from speedwell.candidate import Candidate, Rewrite
+from speedwell.compiler.stage.wording import span_of
 from speedwell.observe.regions import first_line
 from speedwell.patch.rewriting.names import identifiers
 from speedwell.patch.rewriting.premises import NoRewrite, Premises
@@ -26,7 +27,7 @@ def without_workers(candidate: Candidate, premises: Premises) -> Candidate:
     call = next(
         node
         for node in ast.walk(premises.trees[region.path])
-        if isinstance(node, ast.Call) and _span(node.func) == _span(callee)
+        if isinstance(node, ast.Call) and span_of(node.func) == span_of(callee)
     )
     options = {each.arg: each.value for each in call.keywords}
     if "num_workers" not in options or ast.unparse(options["num_workers"]) == "0":
@@ -48,7 +49,7 @@ def without_workers(candidate: Candidate, premises: Premises) -> Candidate:
         f"    return (lambda *given, **named: {loader}(*given, **named | {{'num_workers': 0}}),)\n"
     )
     proved = "the dataset's items depend on nothing but its data", "no loop changes that data"
-    rewrite = Rewrite("0", span=_span(options["num_workers"]), proved=proved)
+    rewrite = Rewrite("0", span=span_of(options["num_workers"]), proved=proved)
     change = "No worker is started. Starting them for each epoch, and waiting for them, cost more than they saved."
     return replace(candidate, code=code, rewrite=rewrite, change=change, label="without workers", misses=0.0)
 
@@ -88,10 +89,6 @@ def _has_one_dataset(candidate: Candidate, premises: Premises) -> None:
 def _fields(premises: Premises) -> set[str]:
     nodes = (node for tree in premises.trees.values() for node in ast.walk(tree))
     return {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
-
-
-def _span(node: ast.expr | ast.stmt) -> tuple[int, int, int, int]:
-    return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
 
 
 def _repeated_nodes(premises: Premises) -> dict[ast.AST, ast.AST]:
