@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from speedwell.compiler.ir.nodes import Program
+from speedwell.compiler.kernels.passes import order_algebra, order_lanes, order_methods, order_stencils
 from speedwell.compiler.kernels.passes.buffers import allocate_once, reuse_buffers
 from speedwell.compiler.kernels.passes.checks import remove_checks
 from speedwell.compiler.kernels.passes.fewer_checks import fewer_checks
@@ -52,12 +53,23 @@ class Schedule:
     """For a kernel that has no support code, and no original to fall back on."""
     unrolled: bool = True
     """Whether a plain one's short loops of known length are written out."""
+    options: frozenset[str] = frozenset()
+
+
+ORDERS = (order_methods, order_algebra, order_stencils, order_lanes)
 
 
 def passes(schedule: Schedule) -> Iterator[Pass]:
     if schedule.plain:
         yield from _plain_passes(schedule)
         return
+    steps = list(_guarded_passes(schedule))
+    for order in ORDERS:
+        steps = order.amend(steps, schedule)
+    yield from steps
+
+
+def _guarded_passes(schedule: Schedule) -> Iterator[Pass]:
     if schedule.tiny:
         yield fix_tiny_extents
     yield from (simplify, remove_checks, simplify)

@@ -8,7 +8,7 @@ from speedwell.compiler.analysis.effects import is_memory
 from speedwell.compiler.analysis.sizes import ranges_of, trips, work
 from speedwell.compiler.ir.nodes import Block, For, Map, Program, While
 from speedwell.compiler.ir.walk import assigned, blocks, expressions, statements, variables
-from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
+from speedwell.compiler.kernels.passes.pipeline import ORDERS, Optimiser, Schedule
 from speedwell.compiler.kernels.passes.registers import TINY_EXTENT
 from speedwell.compiler.kernels.passes.usual_sizes import small_arrays, usual_sizes
 from speedwell.runtime.kernels.numba_on_demand import numba
@@ -31,6 +31,9 @@ def worth_racing(optimiser: Optimiser) -> Iterator[tuple[str, Schedule]]:
         wanted["vectorised"] = replace(ahead, threads=threads)
     if _work(optimiser.under(staged := replace(base, recompute=False))) < _CLEARLY_LESS * _work(optimiser.under(base)):
         wanted["staged"] = replace(staged, threads=threads)
+    for option in (option for order in ORDERS for option in order.RACED):
+        if optimiser.under(opted := replace(base, options=frozenset([option]))).body != optimiser.under(base).body:
+            wanted[option] = replace(opted, threads=threads)
     if not rounding_reasons(optimiser.under(exact := Schedule(exact=True))):
         wanted["exact"] = exact
     seen: list[Block] = []
