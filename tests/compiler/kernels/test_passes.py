@@ -27,7 +27,7 @@ def kernels(code):
 def test_a_stencil_is_one_nest_whose_middle_has_no_wrapping():
     function = load(STENCIL).f
     run = check(function, GRID, 3)
-    middle = re.search(r"for \w+ in range\(_low.*?for _edge", in_longhand(run.code), re.DOTALL)[0]
+    middle = re.search(r"for \w+ in range\(_low.*?_low\d+ = _high", in_longhand(run.code), re.DOTALL)[0]
     assert "wrap_" not in middle and "require" not in kernels(run.code) and run.code.count("for ") == 3
     for shape in [(1, 1), (2, 3), (5, 2)]:
         assert agrees(function, run, (rng.random(shape), 5))
@@ -47,9 +47,8 @@ def f(u, steps):
 def test_the_stencil_really_vectorises(source):
     function = load(source).f
     run = check(function, rng.random((80, 80)), 2)
-    spelled = run.entry.__globals__["entry_kernel"].dispatcher.py_func.__globals__
-    part = spelled[max(name for name in spelled if name.startswith("entry_kernel_part"))].dispatcher
-    assert re.search(r"fadd <\d+ x double>", part.inspect_llvm(part.signatures[0]))
+    kernel = run.entry.__globals__["entry_kernel"].dispatcher
+    assert re.search(r"fadd <\d+ x double>", kernel.inspect_llvm(kernel.signatures[0]))
 
 
 def test_time_steps_that_keep_history_do_not_share_a_buffer():

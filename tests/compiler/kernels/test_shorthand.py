@@ -37,7 +37,7 @@ def test_one_text_serves_the_usual_size_and_all_others():
 def test_the_edges_and_the_middle_make_each_trip_once(size):
     function = load("def f(u, out):\n out += np.roll(u, 1) - 3 * np.roll(u, -1)").f
     code = check(function, np.ones(40), np.ones(40), numba=False)
-    assert "edges_apart" in code
+    assert "between_wraps" in code
     run = runnable(in_longhand(code), function, standalone=False)
     assert agrees(function, run, (rng.random(size), rng.random(size)), rtol=0)
 

@@ -28,6 +28,11 @@ def independent(trips: range) -> range:
     return trips
 
 
+def between_wraps(trips: range) -> range:
+    """This loop is cut wherever an index wraps around. Within a piece none has to be tested, so it can vectorise."""
+    return trips
+
+
 def tuned_for(*sizes: bool, in_registers: Any = ()) -> None:
     """The rest of the kernel is compiled once more, for these sizes. The arrays are as long as the first of them."""
 
@@ -65,6 +70,7 @@ def arguments_do_not_overlap(context: Any) -> Any:
     """Tells LLVM that what this function writes it reaches by one argument only, so that it can vectorise freely."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        builder.function.attributes.add("noinline")
         arguments = builder.function.args
         is_pointer = [isinstance(argument.type, llvm_ir().PointerType) for argument in arguments]
         for at in range(6, len(arguments)):

@@ -21,40 +21,25 @@ while _next{n} {before} _stop{n}:
     _budget = spend_work(_budget, (_end{n} - _next{n}) // {step} * ({work}), POLLING)
     _next{n} = _end{n}"""
 
-EDGES_APART = """\
-_low{n}, _high{n} = {start}, {stop}
-{middle}
-for _edge{n} in range(min(_high{n} - _low{n}, 2 * {margin})):
-    {counter} = _low{n} + _edge{n} + (0 if _edge{n} < {margin} else max(_high{n} - _low{n} - 2 * {margin}, 0))
-{body}"""
+BETWEEN_WRAPS = """\
+_low{n}, _last{n} = _int64({start}), {stop}
+while _low{n} < _last{n}:
+    _high{n} = _last{n}
+{wraps}
+    for {counter} in range(_low{n}, _high{n}):
+{body}
+    _low{n} = _high{n}"""
+
+NEXT_WRAP = """\
+_wrapped = wrap_index({index}, {extent})
+{shift} = _wrapped - ({index})
+_high{n} = min(_high{n}, _low{n} + (({extent} - _wrapped - 1) // {slope} + 1 if 0 <= _wrapped < {extent} else 1))"""
 
 LOOP_PART = """\
 def {part}(_first, _end{shared}):
     arguments_do_not_overlap()
     _unit = hidden_one(){sizes}
-    for {counter} in range(_first, _end):
-{body}"""
-
-# An exception cannot leave a thread, and would be lost without a trace.
-THREAD_DRIVER = """\
-def {part}_fails(_first, _end{shared}):
-    return fails_among_threads({part}, (_first, _end{shared}), {polling})
-
-def {part}_threads(_threads, _first, _end{shared}):
-    _failures, _shares = 0, {shares}
-    for _thread in prange(_threads):
-        for _share in range(_int64(_thread), _shares, _threads):
-            _low, _high = share_of(_first, _end, _share, _shares)
-            _failures += {part}_fails(_low, _high{shared})
-    if _failures:
-        after_failed_threads({polling})
-        raise Fallback("a check failed in a thread")"""
-
-THREAD_CHOICE = """\
-if ({threads}) == 1:
-    {part}({arguments})
-else:
-    {part}_threads({threads}, {arguments})"""
+{loop}"""
 
 
 def names_read(*nodes: ast.AST) -> set[str]:
@@ -149,13 +134,6 @@ class LoopSpeller:
     def loop(self, counter: str, limits: list[str], words: dict[str, list[str]], body: list[ast.stmt]) -> str:
         """`words` has the arguments of each word around the `range`. They are spelled out from the outside in."""
         (start, stop, step), n = [*limits, "1"][:3], next(self.numbers)
-        if given := words.pop("edges_apart", None):
-            inner = [f"_low{n} + {given[1]}", f"_high{n} - {given[1]}"]
-            middle = self.loop(counter, inner, words, [Unwrapper().visit(copy.deepcopy(node)) for node in body])
-            ends = one_level_in(self.block(body))
-            return EDGES_APART.format(
-                n=n, start=start, stop=stop, margin=given[1], counter=counter, middle=middle, body=ends
-            )
         threads = words["among_threads"][1] if "among_threads" in words else ""
         is_apart = bool(threads) or "independent" in words
         if given := words.pop("polled", None):
@@ -170,33 +148,32 @@ class LoopSpeller:
             known = {"start": start, "stop": stop, "step": step, "work": given[1], "share": share}
             return IN_STRIPS.format(n=n, before=before, nearer=nearer, loop=loop, **known)
         if is_apart:
-            return self.split_off(counter, f"{start}, {stop}", threads, ast.parse(self.block(body)).body)
+            inner = {word: given for word, given in words.items() if word not in ("among_threads", "independent")}
+            loop = self.loop(counter, ["_first", "_end"], inner, body)
+            return self.split_off(ast.parse(loop).body, f"{start}, {stop}", threads, is_uneven(counter, body))
+        if "between_wraps" in words:
+            unwrapper = Unwrapper(counter, n, body)
+            text, wraps = one_level_in(self.block(unwrapper.body), 2), one_level_in("\n".join(unwrapper.set_up))
+            return BETWEEN_WRAPS.format(n=n, start=start, stop=stop, counter=counter, wraps=wraps, body=text)
         return f"for {counter} in range({', '.join(limits)}):\n{one_level_in(self.block(body))}"
 
-    def split_off(self, counter: str, limits: str, threads: str, body: list[ast.stmt]) -> str:
+    def split_off(self, loop: list[ast.stmt], limits: str, threads: str, uneven: bool) -> str:
         """The loop becomes a function of a range of trips, which each thread can call for its share."""
-        needed = names_needed(body, set(), set()) - {counter}
+        needed = names_needed(loop, set(), set()) - {"_first", "_end"}
         names = sorted(name for name in needed if name in self.stored or is_hidden_variable(name))
         part, shared = f"{self.definition.name}_part_{len(self.parts) + 1}", "".join(f", {name}" for name in names)
-        inside = [each for node in body for each in ast.walk(node)]
-        loops = [(each.target, each.body) for each in inside if isinstance(each, ast.For)]
-        for target, block in [(ast.Name(counter), body), *loops]:
-            hide_offsets(ast.unparse(target), block)
-        text = one_level_in("\n".join(map(ast.unparse, body)), 2)
+        inside = [each for node in loop for each in ast.walk(node)]
+        for each in inside:
+            if isinstance(each, ast.For):
+                hide_offsets(ast.unparse(each.target), each.body)
+        text = one_level_in("\n".join(map(ast.unparse, loop)))
         # `0 <= i < n` is one test if LLVM knows that `n` is not negative, as it would of `a.shape[0]` itself.
         limits_tested = names_read(*(each for each in inside if isinstance(each, ast.Compare) and each.ops[1:]))
         sizes = "".join(f"\n    {name} = max({name}, 0)" for name in sorted(self.extents & limits_tested))
-        self.parts.append(LOOP_PART.format(part=part, sizes=sizes, shared=shared, counter=counter, body=text))
-        if not threads:
-            return f"{part}({limits}{shared})"
-        uneven = any(
-            isinstance(each, ast.While | ast.Break) or (isinstance(each, ast.For) and counter in names_read(each.iter))
-            for each in inside
-        )
-        shares = "small_shares(_end - _first, _threads)" if uneven else "_threads"
-        polling = "POLLING" if "POLLING" in names else 0
-        self.parts[-1] += "\n" + THREAD_DRIVER.format(part=part, shared=shared, shares=shares, polling=polling)
-        return THREAD_CHOICE.format(part=part, threads=threads, arguments=limits + shared)
+        decorator = "@shared_among_threads\n" if threads else ""
+        self.parts.append(decorator + LOOP_PART.format(part=part, sizes=sizes, shared=shared, loop=text))
+        sharing = f"{threads}, {uneven}, {'POLLING' if 'POLLING' in names else 0}, " if threads else ""
+        return f"{part}({sharing}{limits}{shared})"
 
     def reused(self, name: str, call: ast.Call) -> str:
         """The array of the last trip serves again if it fits. If that may be in use, the one before it is tried."""
@@ -223,10 +200,61 @@ def leaves_early(body: list[ast.stmt]) -> bool:
     return any(isinstance(node, ast.Break) for node in body) or any(map(leaves_early, arms))
 
 
+def is_uneven(counter: str, body: list[ast.stmt]) -> bool:
+    """Whether some trips may be much longer than others."""
+    return any(
+        isinstance(each, ast.While | ast.Break) or (isinstance(each, ast.For) and counter in names_read(each.iter))
+        for node in body
+        for each in ast.walk(node)
+    )
+
+
 class Unwrapper(ast.NodeTransformer):
+    """Turns `wrap_index(i - 1, n)` into `i - 1 + shift`. The `set_up` finds each shift, and for how long it holds."""
+
+    def __init__(self, counter: str, n: int, body: list[ast.stmt]) -> None:
+        self.n, self.stored = n, times_stored(*body)
+        self.slopes, self.at_first = {counter: 1}, {counter: f"_low{n}"}
+        self.shifts: dict[tuple[str, str, int], str] = {}
+        self.set_up: list[str] = []
+        self.body: list[ast.stmt] = []
+        for node in copy.deepcopy(body):
+            self.body.append(node := self.visit(node))
+            match node:
+                case ast.Assign([ast.Name(name)], value) if self.stored[name] == 1 and (slope := self.slope(value)):
+                    self.slopes[name], self.at_first[name] = slope, self.first_value(value)
+
+    def slope(self, node: ast.expr) -> int | None:
+        """By how much it grows in a trip, if that is known."""
+        match node:
+            case ast.Name(name):
+                return self.slopes.get(name, None if name in self.stored else 0)
+            case ast.Constant(int()):
+                return 0
+            case ast.Subscript(ast.Attribute(array, "shape")):
+                return self.slope(array)
+            case ast.BinOp(ast.Constant(int(factor)), ast.Mult(), right):
+                return (slope := self.slope(right)) and factor * slope
+            case ast.BinOp(left, operator, right):
+                first, second = self.slope(left), self.slope(right)
+                if first is not None and second is not None and isinstance(operator, ast.Add | ast.Sub):
+                    return first + second if isinstance(operator, ast.Add) else first - second
+                return 0 if first == second == 0 else None
+        return None
+
+    def first_value(self, node: ast.expr) -> str:
+        return ast.unparse(Substituter(self.at_first).visit(copy.deepcopy(node)))
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        return node.args[0] if ast.unparse(node.func) == "wrap_at_edge" else node
+        match self.generic_visit(node):
+            case ast.Call(ast.Name("wrap_index"), [index, extent]):
+                if (slope := self.slope(index) or 0) > 0 and self.slope(extent) == 0:
+                    if (key := (self.first_value(index), ast.unparse(extent), slope)) not in self.shifts:
+                        self.shifts[key] = shift = f"_shift{self.n}_{len(self.shifts)}"
+                        known = {"index": key[0], "extent": f"({key[1]})", "slope": slope, "shift": shift}
+                        self.set_up.append(NEXT_WRAP.format(n=self.n, **known))
+                    return ast.BinOp(index, ast.Add(), ast.Name(self.shifts[key]))
+        return node
 
 
 class Substituter(ast.NodeTransformer):

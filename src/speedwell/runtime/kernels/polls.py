@@ -13,7 +13,6 @@ import numpy as np
 from ..guards.batches import TRIP_IN_HAND
 from ..guards.concurrency import has_signal_handlers
 from ..guards.failures import Fallback
-from .callbacks import call_compiled
 from .compiling import intrinsic
 from .numba_on_demand import numba
 
@@ -123,36 +122,3 @@ def spend_work(typing: Any, budget: Any, work: Any, polling: Any) -> Any:
         return result
 
     return numba.int64(numba.int64, numba.int64, numba.int64), generate
-
-
-@intrinsic
-def fails_among_threads(typing: Any, function: Any, arguments: Any, polling: Any) -> Any:
-    """Makes a call, and gives 1 if it raised. Numba's `except` would miss what Python raised.
-
-    If the function polls, its failure stops the other threads, and no more calls are made. If not, `polling` is 0.
-    """
-    inner = function.get_call_type(typing, tuple(arguments), {})
-
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        tools, stop = numba.core.cgutils, stop_word(builder, operands[2])
-        with builder.if_then(tools.is_null(builder, builder.load_atomic(stop, "monotonic", 8))):
-            status, _ = call_compiled(context, builder, function, inner, tools.unpack_tuple(builder, operands[1]))
-            with builder.if_then(status.is_error, likely=False):
-                builder.store_atomic(tools.intp_t(1), stop, "monotonic", 8)
-        return builder.load_atomic(stop, "monotonic", 8)
-
-    return numba.int64(function, arguments, numba.int64), generate
-
-
-@intrinsic
-def after_failed_threads(typing: Any, polling: Any) -> Any:
-    """Lets the next threaded loop run, and raises what a handler has raised in this thread."""
-
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        tools, api = numba.core.cgutils, context.get_python_api(builder)
-        builder.store(tools.intp_t(0), stop_word(builder, operands[0]))
-        with builder.if_then(tools.is_not_null(builder, api.err_occurred())):
-            leave_with_pythons_error(context, builder)
-        return context.get_dummy_value()
-
-    return numba.void(numba.int64), generate

@@ -21,6 +21,7 @@ import numpy as np
 
 from ..guards.failures import Fallback
 from .loop_shorthand import LOOP_WORDS, LoopSpeller, names_read, names_stored
+from .parts import compiled_apart
 
 
 def spelled_out(function: Any, compiled: Callable[..., Any]) -> Any:
@@ -34,10 +35,11 @@ def spelled_out(function: Any, compiled: Callable[..., Any]) -> Any:
     for definition in (*parts, whole):
         assert isinstance(definition, ast.FunctionDef)
         ast.increment_lineno(definition, code.co_firstlineno - definition.lineno)
+        decorators, definition.decorator_list = definition.decorator_list, []
         exec(compile(ast.Module([definition], []), code.co_filename, "exec"), namespace)
         if definition is not whole:
-            options = {"parallel": True} if "prange" in names_read(definition) else {"error_model": "numpy"}
-            namespace[definition.name] = compiled(namespace[definition.name], **options)
+            caller = namespace[ast.unparse(decorators[0])] if decorators else compiled_apart
+            namespace[definition.name] = caller(compiled(namespace[definition.name], error_model="numpy"))
     return namespace[code.co_name]
 
 

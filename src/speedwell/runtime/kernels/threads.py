@@ -7,13 +7,14 @@ import threading
 import time
 from typing import Any
 
+from ..guards.failures import Fallback
 from .arrays import arguments_do_not_overlap, hidden_one
-from .compiling import njit, prange
 from .numba_extensions import default_thread_count, start_numbas_pool
 from .numba_on_demand import numba
-from .polls import after_failed_threads, fails_among_threads
+from .parts import part_in_this_module, unpacked_as
+from .polls import leave_with_pythons_error, stop_word
 
-__all__ = ["after_failed_threads", "arguments_do_not_overlap", "fails_among_threads", "hidden_one", "prange"]
+__all__ = ["arguments_do_not_overlap", "hidden_one"]
 
 STARTED_IN = os.getpid()
 
@@ -65,13 +66,91 @@ def among_threads(trips: range, threads: int) -> range:
     return trips
 
 
-@njit
-def share_of(first: Any, end: Any, share: Any, shares: Any) -> Any:
-    """Rounded up, so that the thread which answers signals is not the first to run out of trips."""
-    return first - (first - end) * share // shares, first - (first - end) * (share + 1) // shares
+def shared_among_threads(part: Any) -> Any:
+    """What a kernel calls in place of `part`, with three more arguments in front.
+
+    They are the number of threads, whether the trips differ in length, and `POLLING`, or 0 if the part never polls.
+    """
+
+    def typed(typing: Any, *types: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            compiled = part_in_this_module(context, part, types[5:])
+            wanted = numba.int64, numba.boolean, numba.int64, *compiled.signature.args
+            threads, uneven, polling, *values = unpacked_as(context, builder, operands[0], types, wanted)
+            with builder.if_else(builder.icmp_signed("==", threads, threads.type(1))) as (alone, together):
+                with alone:
+                    context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+                with together:
+                    stop, trips = stop_word(builder, polling), builder.sub(values[1], values[0])
+                    shares = builder.select(uneven, small_shares(builder, trips, threads), threads)
+                    frame = numba.core.cgutils.make_anonymous_struct(builder, [stop, threads, shares, *values])
+                    run_in_pool(context, builder, pool_task(context, builder.module, compiled, frame), frame, threads)
+                    raise_if_stopped(context, builder, stop)
+            return context.get_dummy_value()
+
+        return numba.none(numba.types.StarArgTuple.from_types(types)), generate
+
+    return numba.extending.intrinsic(typed)
 
 
-@njit
-def small_shares(trips: Any, threads: Any) -> Any:
+def small_shares(builder: Any, trips: Any, threads: Any) -> Any:
     """How many. Few trips are dealt out one by one, or the same thread could get all the larger shares."""
-    return trips if trips < 128 * threads else 16 * threads
+    are_few = builder.icmp_signed("<", trips, builder.mul(threads, threads.type(128)))
+    return builder.select(are_few, trips, builder.mul(threads, threads.type(16)))
+
+
+def pool_task(context: Any, module: Any, compiled: Any, frame: Any) -> Any:
+    """The function that the pool calls, like a ufunc's loop, with a first thread's number and a count of threads.
+
+    An exception cannot leave a thread. A share that fails sets the stop word, and no more are then started.
+    """
+    tools, ir, word = numba.core.cgutils, numba.core.cgutils.ir, numba.core.cgutils.intp_t
+    shape = ir.FunctionType(ir.VoidType(), [word.as_pointer()] * 3 + [frame.type.as_pointer()])
+    task = ir.Function(module, shape, module.get_unique_name("pool_task"))
+    task.linkage = "internal"
+    builder = ir.IRBuilder(task.append_basic_block())
+    number, count = map(builder.load, task.args[:2])
+    stop, threads, shares, first, end, *shared = tools.unpack_tuple(builder, builder.load(task.args[3]))
+
+    def start_of(share: Any) -> Any:
+        """Rounded up, so that the thread which answers signals is not the first to run out of trips."""
+        later = builder.mul(builder.sub(end, first), builder.sub(shares, share))
+        return builder.sub(end, builder.sdiv(later, shares))
+
+    with (
+        tools.for_range_slice(builder, number, builder.add(number, count), word(1)) as (thread, _),
+        tools.for_range_slice(builder, thread, shares, threads) as (share, _),
+        builder.if_then(tools.is_null(builder, builder.load_atomic(stop, "monotonic", 8))),
+    ):
+        values = [start_of(share), start_of(builder.add(share, word(1))), *shared]
+        status, _ = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
+        with builder.if_then(status.is_error, likely=False):
+            builder.store_atomic(word(1), stop, "monotonic", 8)
+    builder.ret_void()
+    return task
+
+
+def run_in_pool(context: Any, builder: Any, task: Any, frame: Any, threads: Any) -> None:
+    """Calls the pool as a `prange` would, which takes seconds longer to compile."""
+    start_numbas_pool()
+    tools, ir, word = numba.core.cgutils, numba.core.cgutils.ir, numba.core.cgutils.intp_t
+    shape = ir.FunctionType(ir.VoidType(), [tools.voidptr_t] * 5 + [word] * 3)
+    # To the pool, the threads' numbers are the addresses of the bytes of one array, which starts at 0.
+    cells = [tools.alloca_once_value(builder, value) for value in (word(0), threads, word(1), frame)]
+    pointers = [builder.bitcast(each, tools.voidptr_t) for each in (task, *cells)]
+    api = context.get_python_api(builder)
+    lock, state = api.gil_ensure(), api.save_thread()
+    pool = tools.get_or_insert_function(builder.module, shape, "numba_parallel_for")
+    builder.call(pool, [*pointers, word(0), word(1), threads])
+    api.restore_thread(state)
+    api.gil_release(lock)
+
+
+def raise_if_stopped(context: Any, builder: Any, stop: Any) -> None:
+    """Lets the next threaded loop run, and raises what a handler has raised in this thread, or else gives up."""
+    tools = numba.core.cgutils
+    with builder.if_then(tools.is_not_null(builder, builder.load(stop)), likely=False):
+        builder.store(tools.intp_t(0), stop)
+        with builder.if_then(tools.is_not_null(builder, context.get_python_api(builder).err_occurred())):
+            leave_with_pythons_error(context, builder)
+        context.call_conv.return_user_exc(builder, Fallback, ("a check failed in a thread",))

@@ -65,9 +65,7 @@ def _description(value: Expr, names: Mapping[Var, Var]) -> str:
             return _fitted(subject, "value")
         case Length() | Dim():
             return f"n_{subject or 'items'}"
-        case Map("wrap" | "remainder", (index, _)) | Call(Applied(Support("wrap_at_edge")), (index, _)) if (
-            value.type == INT
-        ):
+        case Map("wrap" | "remainder", (index, _)) if value.type == INT:
             offset, subject = linear(index).constant, _description(index, names) if isinstance(index, Load) else subject
             return _fitted(subject, "before" if offset < 0 else "after" if offset else "index")
         case Call(_, args, kind):

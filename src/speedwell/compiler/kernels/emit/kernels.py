@@ -7,7 +7,7 @@ from speedwell.compiler.analysis.effects import Aliases, is_memory, may_fail, re
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.callbacks import POINT, VALUE, Callback, callback_of
-from speedwell.compiler.ir.formulas import Applied, Method, Support
+from speedwell.compiler.ir.formulas import Applied, Method
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -37,11 +37,11 @@ from speedwell.compiler.kernels.emit.naming import with_identifiers
 from speedwell.compiler.kernels.emit.polls import with_polls
 from speedwell.compiler.kernels.emit.python_calls import with_python_calls
 from speedwell.compiler.kernels.emit.wording import (
-    with_edges_marked,
     with_named_sizes,
     with_nested_calls,
     with_sums_from_zero,
     with_usual_sizes,
+    with_wraps_marked,
     words_about,
 )
 from speedwell.compiler.stage.forms import display
@@ -59,7 +59,7 @@ class CannotEmit(Exception):
 
 def in_shorthand(program: Program, prefix: str) -> tuple[Program, list[list[str]]]:
     """The program with the words that say how it should run, and the lines of the Python functions that it calls."""
-    program, python_calls = with_python_calls(with_edges_marked(with_polls(program)), prefix)
+    program, python_calls = with_python_calls(with_wraps_marked(with_polls(program)), prefix)
     return with_sums_from_zero(with_usual_sizes(program)), python_calls
 
 
@@ -144,9 +144,7 @@ class Writer:
                 return "lengths" if is_alone else ("sizes of", array)
             case Assign(_, Call(Applied(Method("copy")))):
                 return "copies"
-            case Assign(_, Call(Applied(Support("wrap_at_edge")))) | Assign(
-                Var(of=Scalar("int64")), Map("wrap" | "remainder")
-            ):
+            case Assign(Var(of=Scalar("int64")), Map("wrap" | "remainder")):
                 return "indices"
             case Assign(_, value) if isinstance(value, Const | Var | Alloc) or (isinstance(value, Load) and not place):
                 return "starting values"
@@ -211,14 +209,14 @@ class Writer:
         bounds = [loop.start, loop.stop, make.const(loop.step)]
         span = f"range({listed(bounds[(loop.start, loop.step) == (make.ZERO, 1) : 3 - (loop.step == 1)])})"
         words, body = words_about(loop)
-        if margin := words.get("edges_apart"):
-            span = f"edges_apart({span}, {source(margin)})"
+        if "between_wraps" in words:
+            span = f"between_wraps({span})"
         if loop.threads:
             span = (
                 f"independent({span})" if loop.threads == make.ONE else f"among_threads({span}, {source(loop.threads)})"
             )
         if work := words.get("polled"):
-            span = f"polled({span}, work={source(work)})"
+            span = f"polled({span}, work={source(work[0])})"
         yield f"for {loop.var.name} in {span}:{self.comment(loop)}"
         yield from indented(self.block(body))
 

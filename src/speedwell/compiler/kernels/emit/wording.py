@@ -7,11 +7,10 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from speedwell.compiler.analysis.effects import Aliases, is_memory, reads, writes
+from speedwell.compiler.analysis.effects import Aliases, breaks_out, is_memory, reads, writes
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.formulas import Applied, Builtin, Items, Support, operands
-from speedwell.compiler.ir.linear import minus, plus
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Append,
@@ -32,7 +31,6 @@ from speedwell.compiler.ir.walk import (
     Names,
     assigned,
     blocks,
-    children,
     expressions,
     map_blocks,
     map_children,
@@ -40,12 +38,11 @@ from speedwell.compiler.ir.walk import (
     map_operands,
     subexpressions,
     substitute,
-    variables,
 )
-from speedwell.compiler.kernels.passes.peel import margin_of, wrap_tests
+from speedwell.compiler.kernels.passes.peel import may_vectorise
 from speedwell.compiler.kernels.passes.usual_sizes import small_arrays, usual_sizes
 
-LOOP_WORDS = ("edges_apart", "polled")
+LOOP_WORDS = ("between_wraps", "polled")
 _AXES = ("planes", "rows", "columns")
 
 
@@ -59,37 +56,26 @@ def word(name: str, *args: Expr, hidden: tuple[Expr, ...] = (), **keywords: tupl
     return Assign(Var(".0", of=INT), Call(formula, (*given, *hidden), "effect", fails=False, of=INT))
 
 
-def words_about(loop: For) -> tuple[dict[str, Expr], Block]:
-    """The argument of each, and the rest of the body."""
+def words_about(loop: For) -> tuple[dict[str, tuple[Expr, ...]], Block]:
+    """The arguments of each, and the rest of the body."""
     found = {}
     for stmt in loop.body:
         match stmt:
             case Assign(_, Call(Applied(Support(name)), args)) if name in LOOP_WORDS:
-                found[name] = args[0]
+                found[name] = args
     return found, loop.body[len(found) :]
 
 
-def with_edges_marked(program: Program) -> Program:
-    """Marks the loops that `peel` left whole, since they only wrap indices at their ends."""
+def with_wraps_marked(program: Program) -> Program:
+    """Marks the long loops that would vectorise, but for indices that wrap around."""
     ranges = ranges_of(program)
 
     def marked(stmt: Stmt) -> Stmt:
-        if (
-            not isinstance(stmt, For)
-            or variables(stmt) & set(assigned(stmt.body))
-            or not (margin := margin_of(stmt, ranges))
-        ):
-            return map_blocks(stmt, lambda block: map(marked, block))
-
-        def at_edge(expr: Expr) -> Expr:
-            is_settled = isinstance(expr, Map) and expr.op == "wrap" and all(map(ranges.holds, wrap_tests(expr)))
-            expr = map_children(expr, at_edge)
-            return make.call("wrap_at_edge", *children(expr), fails=False, of=INT) if is_settled else expr
-
-        with ranges.scope():
-            ranges.learn_range(stmt.var, plus(stmt.start, margin), minus(stmt.stop, margin), 1)
-            body = map_expressions(stmt.body, at_edge)
-        return stmt if body == stmt.body else replace(stmt, body=(word("edges_apart", make.const(margin)), *body))
+        if isinstance(stmt, For) and may_vectorise(stmt, ranges) and not breaks_out(stmt.body):
+            wraps = (expr for expr in expressions(stmt.body) if isinstance(expr, Map) and expr.op == "wrap")
+            if any(ranges.form(wrap.args[0]).terms.get(stmt.var, 0) > 0 for wrap in wraps):
+                return replace(stmt, body=(word("between_wraps"), *stmt.body))
+        return map_blocks(stmt, lambda block: map(marked, block))
 
     return replace(program, body=tuple(map(marked, program.body)))
 

@@ -66,10 +66,14 @@ def wrap_tests(wrap: Map) -> list[Expr]:
     return [make.at_most(0, wrap.args[0]), make.below(*wrap.args)]
 
 
+def may_vectorise(loop: For, ranges: Ranges) -> bool:
+    innermost = not any(isinstance(each, For | While) for each in statements(loop.body))
+    return innermost and loop.any_order and loop.step == 1 and trips(loop, ranges) >= 12
+
+
 def margin_of(loop: For, ranges: Ranges, with_wraps: bool = True) -> int:
     """The narrowest margin that settles all the tests that any margin does. 0 unless the loop could then vectorise."""
-    innermost = not any(isinstance(each, For | While) for each in statements(loop.body))
-    if not (innermost and loop.any_order and loop.step == 1 and trips(loop, ranges) >= 12):
+    if not may_vectorise(loop, ranges):
         return 0
     tests: list[Expr] = []
     for expr in expressions(loop.body):
