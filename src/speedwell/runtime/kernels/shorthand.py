@@ -27,7 +27,7 @@ from .parts import compiled_apart
 def spelled_out(function: Any, compiled: Callable[..., Any]) -> Any:
     """The function that Numba should compile in place of this one. `compiled` is `njit`, for the parts split off."""
     code, own = function.__code__, function.__globals__
-    namespace = {"_unsigned": np.uint64, "_int64": np.int64, "_empty": np.empty, "Fallback": Fallback}
+    namespace: dict[str, Any] = {"_unsigned": np.uint64, "_int64": np.int64, "_empty": np.empty, "Fallback": Fallback}
     for word in LOOP_WORDS.intersection(code.co_names):
         namespace |= own[word].__globals__  # What a word stands for is defined beside it.
     namespace |= own
