@@ -46,6 +46,16 @@ class Jitted:
 
     @functools.cached_property
     def dispatcher(self) -> Any:
+        return self._dispatcher_with()
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """For calls from a kernel. Python must never call this one, which is spared compiling a wrapper for that."""
+        has_none = not self.targetoptions.get("parallel")
+        self._for_kernels = self._dispatcher_with(no_cpython_wrapper=has_none)  # A type does not keep it alive.
+        return numba.typeof(self._for_kernels)
+
+    def _dispatcher_with(self, **options: Any) -> Any:
         function = self.py_func
         if self.is_shorthand and numba:
             function = spelled_out(function, njit)
@@ -54,13 +64,9 @@ class Jitted:
         if self.targetoptions.get("cache"):
             # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
             function.__qualname__ = f"{function.__module__}.{function.__name__}"
-        compiled: Any = numba.njit(**{**self.targetoptions, "cache": False})(function)
+        compiled: Any = numba.njit(**{**self.targetoptions, "cache": False}, no_cfunc_wrapper=True, **options)(function)
         compiled.compile = signals_held()(compiled.compile)
         return compiled
-
-    @property
-    def _numba_type_(self) -> Any:
-        return numba.typeof(self.dispatcher)
 
 
 def njit(function: Any = None, **options: Any) -> Callable[..., Any]:
