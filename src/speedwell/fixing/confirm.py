@@ -22,6 +22,7 @@ from speedwell.verify.timing import race, speedup
 LEAST_GAIN = 1.05
 _CLEAR_GAIN = 1.4
 _MOST_ORIGINALS = 4
+_QUICK_RUN, _FILLING_SHARE = 1.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,14 @@ class Confirmer:
         reasons = [usage.reason for usage in self.usage if usage.fallbacks]
         if reasons and not any(usage.hits for usage in self.usage):
             return f"no fast path ran ({reasons[0]})"
-        self._say("Timing the patched program")
-        second, output = self._run(patched)
-        if problem := self._difference(plan, second, output):
-            return problem
-
-        before, after = self._before, self._seconds(second)
+        before, after = self._before, self._seconds(first)
+        # A first run that took no longer than foreseen spent next to nothing on filling caches.
+        if first.seconds < _QUICK_RUN or after > before - predicted_saving + _FILLING_SHARE * after:
+            self._say("Timing the patched program")
+            second, output = self._run(patched)
+            if problem := self._difference(plan, second, output):
+                return problem
+            after = self._seconds(second)
         # The first run may have been slow for reasons of its own, such as a cold disk, so the races must agree.
         races_hold = all(usage.hits >= usage.fallbacks for usage in self.usage)
         if races_hold and min(before, after + predicted_saving) >= _CLEAR_GAIN * after:

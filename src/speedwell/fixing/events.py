@@ -9,6 +9,7 @@ ORIGINAL = "the original code"
 PERTURBED = "the original code on varied inputs"
 PROPOSING = "the compiler"
 NO_REWRITE = "no rewrite applies"
+TOO_SMALL = "it takes too little of the time to pay for the lines that its rewrite would add"
 
 
 @dataclass(frozen=True)

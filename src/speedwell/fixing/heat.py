@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from speedwell.candidate import Region
+from speedwell.candidate import Candidate, Region
 from speedwell.observe.regions import Block, first_line, last_line
 from speedwell.observe.sampler import Profile, Stack, StackFrame
 
@@ -16,8 +16,26 @@ LEAST_SHARE = 0.004
 """Of the time, for a region to count. It is so low because what is left after a hundredfold gain is all there is."""
 WIDENING_GAIN = 1.25
 """What the whole program must gain for a patch to move out to a caller, or to need Numba."""
+_LEAST_GAIN, _GAIN_PER_LINE = 1.03, 0.003
+_COST_OF_HANDING_OVER, _COST_OF_LIVE_OUTPUT = 1.1, 2.0
 _BACKWARD = ("torch._tensor.Tensor.backward", "torch.autograd.backward", "torch.autograd.grad")
 _BUILDS_NO_GRAPH = ("torch.optim", "torch.utils.data", *_BACKWARD)
+
+
+def least_gain(candidate: Candidate, is_alone: bool) -> float:
+    """What it must give the whole program. Beside other regions, one pays for each line that a reviewer must read."""
+    lines = 0 if is_alone else candidate.code.count("\n")
+    return min(max(_LEAST_GAIN, 1 + _GAIN_PER_LINE * lines), WIDENING_GAIN)
+
+
+def worth_of_batches(whole: Candidate) -> float:
+    """How many times as long batches of its trips may take, if at all.
+
+    A long call holds back what it prints, and starts again if it meets a branch that is left to the original.
+    """
+    return (
+        _COST_OF_LIVE_OUTPUT if whole.is_awaited else _COST_OF_HANDING_OVER * (whole.fails_late and bool(whole.exits))
+    )
 
 
 def is_called_by(callee: Cover, caller: Cover) -> bool:
@@ -50,6 +68,11 @@ class Heat:
 
     def of(self, stacks: Iterable[int]) -> float:
         return sum(self.seconds[number] for number in stacks)
+
+    def through(self, path: str, line: int) -> set[int]:
+        """The stacks that are at this line, in any frame."""
+        frames = (each for (file, _), found in self._frames.items() if file == path for each in found)
+        return {number for number, _, frame in frames if frame.line == line}
 
     def statements(self, block: Block, body: Sequence[ast.stmt]) -> Cover:
         first, last = first_line(body[0]), last_line(body[-1])

@@ -16,7 +16,6 @@ from speedwell.fixing.events import Examined, Finished, Step
 from speedwell.fixing.heat import Heat
 from speedwell.fixing.left_alone import left_alone
 from speedwell.fixing.plans import (
-    NUMBA_LOADING_SECONDS,
     Plan,
     best_plan,
     first_picks,
@@ -164,7 +163,7 @@ class _Fixer:
         examined = self._examine(files, profile, heat, seconds, settled)
         plan = with_shorter_code(best_plan(first_picks(examined, heat), heat), heat)
         if "numba" not in profile.packages:
-            plan = without_idle_numba(plan, heat, 0.0 if self.settings.ignore_startup else NUMBA_LOADING_SECONDS)
+            plan = without_idle_numba(plan, heat)
         return _Attempt(examined, plan)
 
     def _examine(

@@ -7,17 +7,15 @@ from typing import Any
 
 from speedwell.candidate import Grade, Refusal, Region
 from speedwell.fixing.events import Examined, Usage, Verified
-from speedwell.fixing.heat import WIDENING_GAIN, Heat, is_called_by
+from speedwell.fixing.heat import WIDENING_GAIN, Heat, is_called_by, least_gain, worth_of_batches
 from speedwell.observe.regions import last_line
 from speedwell.patch.rewriting.statements import MOST_LINES
 
 _MOST_RETRIES = 3
-NUMBA_LOADING_SECONDS = 0.06
+_LOADING_SECONDS = 0.06
 """What cached kernels add to a start, beyond what any fast module does."""
-_LEAST_GAIN, _GAIN_PER_LINE = 1.03, 0.003
 _COST_OF_BREVITY = 1.08
 _COSTLY_SHARE = 0.2
-_COST_OF_HANDING_OVER, _COST_OF_LIVE_OUTPUT = 1.1, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +62,13 @@ def best_plan(picks: Sequence[Pick], heat: Heat) -> Plan:
         rewrites = [rewrite for pick in plan if (rewrite := pick.verified.candidate.rewrite)]
         is_too_long = sum(rewrite.added_lines for rewrite in rewrites) > MOST_LINES
         gains = {pick: predicted_seconds(_without(plan, pick), heat) / predicted_seconds(plan, heat) for pick in plan}
-        idle = [pick for pick in plan if is_too_long or gains[pick] <= _least_gain(pick, plan)]
+        idle = [
+            pick for pick in plan if is_too_long or gains[pick] <= least_gain(pick.verified.candidate, len(plan) == 1)
+        ]
         if not (clashing or idle):
             break
         plan = _without(plan, min(clashing or idle, key=gains.__getitem__))
     return plan
-
-
-def _least_gain(pick: Pick, plan: Plan) -> float:
-    """Beside other regions, one has to pay for each line that a reviewer must read."""
-    lines = pick.verified.candidate.code.count("\n") if len(plan) > 1 else 0
-    return min(max(_LEAST_GAIN, 1 + _GAIN_PER_LINE * lines), WIDENING_GAIN)
 
 
 def with_shorter_code(plan: Plan, heat: Heat) -> Plan:
@@ -103,10 +97,13 @@ def without_numba(plan: Plan) -> Plan:
     return tuple(picks)
 
 
-def without_idle_numba(plan: Plan, heat: Heat, loading: float = NUMBA_LOADING_SECONDS) -> Plan:
-    """Beside rewrites that need no Numba, kernels must pay for that need, and for being loaded."""
+def without_idle_numba(plan: Plan, heat: Heat) -> Plan:
+    """Beside rewrites that need no Numba, kernels must pay for that need.
+
+    The moment that they take to load does not count: against it, a short trial run would choose the slower code.
+    """
     light = without_numba(plan)
-    is_near = predicted_seconds(light, heat) <= WIDENING_GAIN * (predicted_seconds(plan, heat) + loading)
+    is_near = predicted_seconds(light, heat) <= WIDENING_GAIN * predicted_seconds(plan, heat)
     return light if light and is_near else plan
 
 
@@ -117,12 +114,10 @@ def first_picks(examined: Sequence[Examined], heat: Heat) -> list[Pick]:
 
 
 def _is_better_in_batches(whole: Pick, batches: Sequence[Pick], heat: Heat) -> bool:
-    """Output that is live, and a failure that starts nothing again, are worth a little speed."""
     candidate, cover = whole.verified.candidate, whole.examined.cover
     inside = tuple(pick for pick in batches if pick.examined.cover.keys() <= cover.keys())
     slower = predicted_seconds(inside, heat) - (heat.total - heat.of(cover))
-    allowed = _COST_OF_LIVE_OUTPUT if candidate.is_awaited else _COST_OF_HANDING_OVER if candidate.fails_late else 0
-    return bool(inside) and slower < allowed * heat.of(cover) / whole.verified.speedup
+    return bool(inside) and slower < worth_of_batches(candidate) * heat.of(cover) / whole.verified.speedup
 
 
 def safer_plans(failed: Plan, examined: Sequence[Examined], heat: Heat) -> Iterator[Plan]:
@@ -154,7 +149,7 @@ def let_down_by(plan: Plan, usage: Sequence[Usage], heat: Heat, saved: float) ->
     Those calls may have been tiny ones, so the seconds that the whole run `saved` must bear the cost out.
     """
     left = predicted_seconds(plan, heat)
-    loading = 0.0 if without_numba(plan) == plan else NUMBA_LOADING_SECONDS
+    loading = 0.0 if without_numba(plan) == plan else _LOADING_SECONDS
     missing = heat.total - left - saved - loading
     found = {}
     for pick, use in ((p, u) for p in plan for u in usage if u.fallbacks and u.entry == p.verified.candidate.entry):

@@ -72,7 +72,7 @@ _BY_SIDE: dict[Side, str] = {
 
 def is_no_gain(refusal: Refusal) -> bool:
     """Whether the code can be compiled, to no purpose."""
-    return not refusal.span and bool(re.search("no faster|has no loop", refusal.reason))
+    return not refusal.span and bool(re.search("no faster|has no loop|too little of the time", refusal.reason))
 
 
 def remedy_for(refusal: Refusal, side: Side, is_small: bool) -> str:

@@ -2,18 +2,22 @@
 
 import ast
 import builtins
+import gc
 import math
 import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import CodeType, FunctionType
 from typing import Any, cast
 
 from speedwell.candidate import AHEAD
 from speedwell.observe.checkpoint import Checkpoint, Store, Uncapturable
 from speedwell.observe.glimpses import Glimpse, glimpse_of
+from speedwell.observe.program import user_path
 from speedwell.observe.regions import Block
 from speedwell.observe.trip_regions import Loop, names_in_trips
 from speedwell.runtime.guards.trips import first_trips, trips_in, trips_over
@@ -164,6 +168,28 @@ class Probes:
                 finally:
                     point.saving_seconds = time.thread_time() - start
                     self._saving_seconds += point.saving_seconds
+
+
+def remove_probes(texts: Mapping[str, str]) -> None:
+    """Gives the functions of these files their own code. A probe that is never due still slows a tiny one down."""
+    plain: dict[str, dict[tuple[str, int], list[CodeType]]] = {}
+    for function in [each for each in gc.get_objects() if type(each) is FunctionType]:
+        code = function.__code__
+        if _DUE not in code.co_names or (text := texts.get(user_path(code.co_filename) or "")) is None:
+            continue
+        if code.co_filename not in plain:
+            plain[code.co_filename] = _functions_in(compile(text, code.co_filename, "exec", dont_inherit=True))
+        match plain[code.co_filename].get((code.co_qualname, code.co_firstlineno)):
+            case [own] if own.co_freevars == code.co_freevars:
+                function.__code__ = own
+
+
+def _functions_in(module: CodeType) -> dict[tuple[str, int], list[CodeType]]:
+    found, codes = defaultdict(list), [module]
+    for code in codes:
+        found[code.co_qualname, code.co_firstlineno].append(code)
+        codes += [each for each in code.co_consts if type(each) is CodeType]
+    return found
 
 
 def _ahead(point: Point, trips: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What some code needs of the support code: the imports to write above it, and the modules behind those."""
 
 import ast
+import re
 import symtable
 import sys
 from collections import defaultdict
@@ -16,6 +17,7 @@ from speedwell.runtime.guards.stamps import names_bound
 OWN = Path(runtime.__file__).parent
 """This speedwell's support code. A project's copy of it has the same layout, and names its modules `guards.stamps`."""
 _GATHERERS = "kernels.common", "tensors.common", "guards.common"
+_HEADING = re.compile(r"^(?:(?:def|class) \w+|(?:import|from \w)[^(\n]*(?:\([^)]*)?|\w[^=(\n]*(?==))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def library_imports(code: str) -> list[str]:
         return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", line
 
     names = defaultdict(list)
-    for line in sorted({piece.text for piece in _mentioned_in(code) if piece.is_import}, key=order):
+    for line in sorted({piece.text for piece in _homes_for(code).values() if piece.is_import}, key=order):
         start, _, name = line.rpartition(" import ")
         names[f"{start} import " if start else line].append(name if start else "")
     return [start + ", ".join(names[start]) for start in names]
@@ -47,9 +49,7 @@ def library_imports(code: str) -> list[str]:
 
 def support_imports(code: str, package: str) -> list[str]:
     """By way of a module that gathers others, where that brings in none that is not needed anyway."""
-    homes = {
-        name: _homes()[name].module for name in _mentions(code) if name in _homes() and not _homes()[name].is_import
-    }
+    homes = {name: piece.module for name, piece in _homes_for(code).items() if not piece.is_import}
     needed = modules_behind(homes.values(), OWN) | set(_GATHERERS)
     gatherer = next((each for each in _GATHERERS if modules_behind([each], OWN) <= needed), "")
     names = defaultdict(list)
@@ -120,12 +120,25 @@ def _parsed(source: bytes) -> ast.Module:
 
 
 @cache
-def _homes() -> dict[str, Piece]:
-    return {name: piece for module in own_modules() for piece in pieces_of(module) for name in piece.defines}
+def _home_of(name: str) -> Piece | None:
+    """Few modules have to be parsed: a definition or an import shows its name at the start of a statement."""
+    likely = (module for module, words in reversed(_headings().items()) if name in words)
+    return next((piece for module in likely for piece in _own_pieces(module) if name in piece.defines), None)
 
 
-def _mentioned_in(code: str) -> list[Piece]:
-    return [_homes()[name] for name in _mentions(code) if name in _homes()]
+@cache
+def _headings() -> dict[str, set[str]]:
+    texts = {module: file_of(module, OWN).read_text(encoding="utf-8") for module in own_modules()}
+    return {module: set(re.findall(r"\w+", " ".join(_HEADING.findall(text)))) for module, text in texts.items()}
+
+
+@cache
+def _own_pieces(module: str) -> list[Piece]:
+    return list(pieces_of(module))[::-1]
+
+
+def _homes_for(code: str) -> dict[str, Piece]:
+    return {name: piece for name in _mentions(code) if (piece := _home_of(name))}
 
 
 @cache

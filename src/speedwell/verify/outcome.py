@@ -3,7 +3,6 @@
 import contextlib
 import io
 import sys
-import time
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from speedwell.observe.checkpoint import Checkpoint, collector_paused, is_instan
 from speedwell.observe.copies import same_bytes
 from speedwell.observe.limits import time_limit
 from speedwell.verify.facts import Describer, Facts, numbers_of
+from speedwell.verify.timing import Stopwatch
 
 Call = Callable[[dict[str, Any]], Mapping[str, Any]]
 """Takes a checkpoint's values, and gives its results by name."""
@@ -50,12 +50,12 @@ def outcome_of(
     error = None
     results: Mapping[str, Any] = {}
     with quiet() as printed, time_limit(limit):
-        start = _now()
+        watch = Stopwatch()
         try:
             results = call(dict(values))
         except Exception as raised:
             error = raised.with_traceback(None)
-        seconds = _now() - start
+        seconds = watch.read()
 
     describer = Describer(checkpoint.labels, checkpoint.buffers)
     describer.facts[PRINTED] = repr(printed.getvalue())
@@ -66,12 +66,12 @@ def outcome_of(
             describer.add(name, value)
         describer.finish()
     if checkpoint.leaves:
-        start = _now()
+        watch = Stopwatch()
         try:
             gradients = _gradients({**checkpoint.tensors(), **describer.tensors}, checkpoint.leaves)
         except AssertionError as raised:  # from a hook, which is how a rewrite checks its gradients
             gradients, error = {}, raised.with_traceback(None)
-        seconds += _now() - start
+        seconds += watch.read()
         for name, gradient in gradients.items():
             describer.facts[GRADIENT + name] = gradient if isinstance(gradient, str) else numbers_of(gradient).copy()
     return Outcome(state, describer.facts, error, seconds, printed.getvalue())
@@ -81,20 +81,12 @@ def seconds_of(call: Call, checkpoint: Checkpoint) -> float:
     """The time of one call from the checkpoint, and of the backward pass through its results."""
     values = checkpoint.restore()
     with quiet():
-        start = _now()
+        watch = Stopwatch()
         with contextlib.suppress(Exception):
             results = call(values)
             if checkpoint.leaves:
                 _gradients(dict(_tensors_in("", dict(results))), checkpoint.leaves)
-        return _now() - start
-
-
-def _now() -> float:
-    """The clock, once the GPU has done what it was given: a CUDA call returns long before that."""
-    cuda = sys.modules.get("torch.cuda")
-    if cuda and cuda.is_initialized():
-        cuda.synchronize()
-    return time.perf_counter()
+        return watch.read()
 
 
 @contextlib.contextmanager

@@ -2,15 +2,45 @@
 
 import math
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 Timer = Callable[[], float]
 """Does the work once and gives its seconds, so that it can leave its own set-up out."""
 
 # Student's t for a two-sided 95% interval, by degrees of freedom.
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
+_SCHEDULER = Path("/proc/thread-self/schedstat")
+
+
+class Stopwatch:
+    """Starts when it is made. On Linux it stands still while other programs keep this thread from a core."""
+
+    def __init__(self) -> None:
+        self._queued = _seconds_queued()
+        self._start = _now()
+
+    def read(self) -> float:
+        seconds = _now() - self._start
+        return rest if (rest := seconds - (_seconds_queued() - self._queued)) > 0 else seconds
+
+
+def _seconds_queued() -> float:
+    try:
+        return int(_SCHEDULER.read_bytes().split()[1]) / 1e9
+    except OSError:
+        return 0.0
+
+
+def _now() -> float:
+    """The clock, once the GPU has done what it was given: a CUDA call returns long before that."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        cuda.synchronize()
+    return time.perf_counter()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """From a region and its captured entries to candidates: stage, optimise under a few schedules, and emit."""
 
+import contextlib
 import copy
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,13 @@ from speedwell.compiler.kernels.emit.kernels import CannotEmit
 from speedwell.compiler.kernels.passes.parallel import THREADS
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.passes.plain_operations import plain_rounding
-from speedwell.compiler.kernels.passes.schedules import rounding_reasons, worth_racing
+from speedwell.compiler.kernels.passes.schedules import (
+    has_the_same_hot_loops,
+    label_of,
+    rounding_reasons,
+    usual_schedule,
+    worth_racing,
+)
 from speedwell.compiler.kernels.plain import plain_form
 from speedwell.compiler.passes.caveats import possible_flips_in, reordered_sums
 from speedwell.compiler.passes.simplify import simplify
@@ -49,10 +56,14 @@ def propose(region: Region, entries: Sequence[Entry], entry: str) -> list[Candid
             return Refusal(region.path, region.first_line, f"it unrolls to {size:,} steps, too many to compile")
         if reason := _nothing_to_gain(variants[0].program):
             return Refusal(region.path, region.first_line, reason)
-        candidates = list(_candidates(region, entry, variants))
-        if all(candidate.grade is Grade.ROUNDING for candidate in candidates):
-            candidates += _to_the_bit(region, entries, entry)
-        return candidates
+        optimisers = [Optimiser(staged.program) for staged in variants]
+        usual, schedules = usual_schedule(optimisers[0]), dict(worth_racing(optimisers[0]))
+        exact: list[Candidate] = []
+        if all(any(rounding_reasons(each.under(schedule)) for each in optimisers) for schedule in schedules.values()):
+            exact, program = _to_the_bit(region, entries, entry)
+            if program and has_the_same_hot_loops(optimisers[0].under(usual), program):
+                schedules.pop(label_of(usual), None)
+        return [*_candidates(region, entry, variants, optimisers, schedules), *exact]
     except (Unsupported, CannotEmit) as problem:
         return refusal_for(region, problem)
 
@@ -87,16 +98,17 @@ def propose_plain(region: Region, entries: Sequence[Entry], entry: str) -> list[
     return [candidate]
 
 
-def _to_the_bit(region: Region, entries: Sequence[Entry], entry: str) -> list[Candidate]:
-    """A slower kernel that calls NumPy wherever it would round otherwise. A chaotic program can use no other."""
-    try:
+def _to_the_bit(region: Region, entries: Sequence[Entry], entry: str) -> tuple[list[Candidate], Program | None]:
+    """A kernel that calls NumPy wherever it would round otherwise. A chaotic program can use no other."""
+    with contextlib.suppress(Unsupported, CannotEmit):
         variants = stage_variants(region, entries, [TO_THE_BIT])
-        if any(rounding_reasons(simplify(staged.program)) for staged in variants):
-            return []
-        found = _candidates(region, entry, variants, [("exact", Schedule(exact=True))])
-        return [candidate for candidate in found if candidate.grade is Grade.IDENTICAL]
-    except (Unsupported, CannotEmit):
-        return []
+        if not any(rounding_reasons(simplify(staged.program)) for staged in variants):
+            optimisers = [Optimiser(staged.program) for staged in variants]
+            schedule = replace(usual_schedule(optimisers[0]), exact=True)
+            [found] = _candidates(region, entry, variants, optimisers, {"exact": schedule})
+            if found.grade is Grade.IDENTICAL:
+                return [found], optimisers[0].under(schedule)
+    return [], None
 
 
 def stage_variants(region: Region, entries: Sequence[Entry], wanted: Sequence[Demand] = ()) -> list[Staged]:
@@ -187,11 +199,10 @@ def _nothing_to_gain(program: Program) -> str | None:
 
 
 def _candidates(
-    region: Region, entry: str, variants: list[Staged], schedules: Sequence[tuple[str, Schedule]] = ()
+    region: Region, entry: str, variants: list[Staged], optimisers: list[Optimiser], schedules: dict[str, Schedule]
 ) -> Iterator[Candidate]:
-    optimisers = [Optimiser(staged.program) for staged in variants]
     flips = possible_flips_in(staged.program for staged in variants)
-    for label, schedule in schedules or worth_racing(optimisers[0]):
+    for label, schedule in schedules.items():
         built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
         rounding = set().union(*(rounding_reasons(program) for _, program in built))

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from types import ModuleType
 
 from speedwell.candidate import Candidate, Grade
 from speedwell.fixing.child.hot_regions import Offer
-from speedwell.fixing.child.precompile import run_together, spare_cores
+from speedwell.fixing.child.precompile import FirstCall, spare_cores
 from speedwell.fixing.events import ORIGINAL, PERTURBED, Verified
 from speedwell.observe.capture import Arrivals
 from speedwell.observe.checkpoint import Checkpoint
@@ -33,6 +32,7 @@ _REPLAY_BUDGET = 2.5
 _PERTURBATION_BUDGET = 4.0
 _LONG_CALL = 0.25
 _COMPILE_PATIENCE = 20.0
+_WORTH_A_FORK = 0.7
 _SHORT_CALL = 0.1
 _FEW_VARIATIONS = 3
 _LONGEST_WHOLE_VARIATION = 15.0
@@ -56,6 +56,11 @@ class Contender:
     seconds: float = 0.0
     declined: str = ""
     undefined: str = ""
+    first_call: FirstCall | None = None
+
+    def await_compiler(self) -> None:
+        if self.first_call:
+            self.compile_seconds, self.first_call = self.first_call.wait(), None
 
 
 @dataclass
@@ -69,6 +74,8 @@ class CandidateTrials:
     perturb: bool
     exercise: Callable[[Call], Call] = lambda call: call
     """For a region whose cost lies in what is later done with its result: does that too."""
+    call_seconds: float = 0.0
+    """Of the original, as the profile has it."""
     contenders: list[Contender] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
     was_no_faster: bool = False
@@ -88,7 +95,12 @@ class CandidateTrials:
         for candidate in candidates:
             self._load(candidate)
         self._precompile()
-        self._try_captured()
+        loaded = list(self.contenders)
+        try:
+            self._try_captured()
+        finally:
+            for contender in loaded:
+                contender.await_compiler()
         if not self.contenders:
             return f"its rewrite was dropped: {self.rejected[0]}"
         if self._ran_too_long and not self._original_seconds:
@@ -133,16 +145,12 @@ class CandidateTrials:
             self.rejected.append(f"the {candidate.label} version does not load ({error!r})")
 
     def _precompile(self) -> None:
-        """Makes the first call of several kernels at once."""
-        checkpoint, cores = self.groups[0].checkpoints[-1], 1 + spare_cores()
-        waiting = [contender for contender in self.contenders if "numba" in contender.candidate.needs]
-        while len(batch := waiting[:cores]) > 1:
-            del waiting[:cores]
-            own, *others = (partial(seconds_of, contender.call, checkpoint) for contender in batch)
-            with self.risk(batch[0].candidate.label, self.replay_limit):
-                spent = run_together(own, others, _COMPILE_PATIENCE)
-            for contender, seconds in zip(batch, spent, strict=True):
-                contender.compile_seconds = seconds
+        """Leaves the last kernels to children, while this process replays the original or compiles the first."""
+        kernels = [contender for contender in self.contenders if "numba" in contender.candidate.needs]
+        compiles_here = self._must_scout() or self.call_seconds < _WORTH_A_FORK
+        for contender in kernels[compiles_here:][::-1][: spare_cores()]:
+            call = partial(seconds_of, contender.call, self.groups[0].checkpoints[-1])
+            contender.first_call = FirstCall(call, _COMPILE_PATIENCE)
 
     def _trial(self, checkpoint: Checkpoint, perturbation: Perturbation, limit: float, actor: str) -> Trial | None:
         """None if time is up. Raises `Declined` for an input on which the original might have outside effects."""
@@ -184,6 +192,7 @@ class CandidateTrials:
         took = []
         for contender in list(self.contenders):
             label = contender.candidate.label
+            contender.await_compiler()
             with self.risk(label, 3 * trial.expected.seconds):
                 finding = trial.judge(contender.call, contender.candidate.grade)
                 if contender.candidate.misses and not finding.wrong:  # this time, from its cache
@@ -238,7 +247,7 @@ class CandidateTrials:
             timers.append(lambda: trial.expected.seconds)
         else:
             timers.append(partial(timer, ORIGINAL, self._original))
-        *times, original = map(statistics.median, race(timers, seconds=0.25, rounds=range(3, 21)))
+        *times, original = map(_usual, race(timers, seconds=0.25, rounds=range(2, 21)))
         self._original_seconds += weight * original
         for contender, seconds in zip(self.contenders, times, strict=True):
             misses = contender.candidate.misses if contender in took else 1
@@ -288,6 +297,11 @@ class CandidateTrials:
                     contender.perturbed += 1
             elif perturbation.shortening and not number:
                 return  # this is no way to shorten it
+
+
+def _usual(times: Sequence[float]) -> float:
+    """The lower quartile. Other programs only ever add to a time, and the very least may have been luck."""
+    return sorted(times)[len(times) // 4]
 
 
 def _ranked(passed: list[Verified]) -> list[Verified]:

@@ -22,14 +22,15 @@ from speedwell.fixing.child.batch_trials import BatchTrials
 from speedwell.fixing.child.candidate_trials import CandidateTrials
 from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in, trips_offers
 from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
+from speedwell.fixing.child.precompile import spare_cores
 from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
-from speedwell.fixing.child.search import Search
+from speedwell.fixing.child.search import PutOff, Search
 from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
 from speedwell.fixing.events import NO_REWRITE, ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
 from speedwell.fixing.heat import Cover, Heat
 from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, REWRITERS, SOLVERS, Settings
-from speedwell.observe.capture import Arrivals, Place, Point, Probes
-from speedwell.observe.checkpoint import Checkpoint
+from speedwell.observe.capture import Arrivals, Place, Point, Probes, remove_probes
+from speedwell.observe.checkpoint import Checkpoint, collector_paused
 from speedwell.observe.child import Tool
 from speedwell.observe.interrupts import POLITE
 from speedwell.observe.journal import Journal
@@ -85,6 +86,7 @@ class _Brief:
     exercise: Callable[[Call], Call] = lambda call: call
     failure: str = ""
     """Why nothing was captured, if it is not the probe before the statement that failed."""
+    veto: Callable[[Sequence[Candidate]], str] = lambda candidates: ""
 
 
 def _position(place: Place) -> tuple[str, int, int]:
@@ -177,6 +179,7 @@ class Examination(Tool):
         for number in POLITE:  # the program is over, and its handlers must not save what the replays leave
             signal.signal(number, signal.SIG_DFL)
         self._probes.close()
+        spare_cores()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         offers = [offer for block in self._blocks for offer in first_offers(block, self._heat)]
         offers += filter(self._has_batches, self._loops)
@@ -187,15 +190,19 @@ class Examination(Tool):
         allowed = _SECONDS_FOR_SMALL_REGIONS + 2 * self._heat.total
         start = time.perf_counter()
         self._solve(search)
+        remove_probes(self.overlay.texts)
         refused: list[Offer] = []
         has_objects = OBJECTS in self.settings.proposers
         is_plain = has_objects and not any(map(_imports_arrays, map(self._text_of, self._heat.paths)))
         for offer in search.within(start + allowed, start + 2 * allowed):
             if self.settings.rewrite and offer.region.kind == "expression":  # a rewrite replaces whole statements
                 continue
-            examined = self._result(offer, self._brief_for(offer, self._compilers))
-            if is_plain and _speedup_of(examined) < _SPEEDUP_BEYOND_THE_HEAP:
-                examined = _better(self._result(offer, self._brief_for(offer, [OBJECTS])), examined)
+            try:
+                examined = self._searched(offer, self._compilers, search)
+                if is_plain and _speedup_of(examined) < _SPEEDUP_BEYOND_THE_HEAP:
+                    examined = _better(self._searched(offer, [OBJECTS], search), examined)
+            except PutOff:
+                continue
             refused += [offer] * bool(examined.refusal and not examined.was_no_faster)
             self._journal.write(examined)
             search.record(offer, examined)
@@ -210,15 +217,26 @@ class Examination(Tool):
         unless they were for recursion.
         """
         start = time.perf_counter()
-        in_libraries: set[int] = set()  # stacks that one heap kernel did not speed up, and so no other will
+        hopeless: set[int] = (
+            set()
+        )  # stacks that one heap kernel did not speed up or could not run, and so no other will
         for offer in search.within(start, start + allowed):
-            if 2 * sum(self._heat.seconds[n] for n in in_libraries & offer.cover.keys()) > self._heat.of(offer.cover):
+            if 2 * sum(self._heat.seconds[n] for n in hopeless & offer.cover.keys()) > self._heat.of(offer.cover):
                 continue
-            examined = self._result(offer, self._brief_for(offer, [OBJECTS]))
-            in_libraries |= offer.cover.keys() if examined.was_no_faster else set()
+            try:
+                examined = self._searched(offer, [OBJECTS], search)
+            except PutOff:
+                continue
+            if examined.was_no_faster:
+                hopeless |= offer.cover.keys()
+            elif (fault := examined.refusal) and fault.span:
+                hopeless |= self._heat.through(fault.path, fault.line)
             if examined.passed or (examined.refusal and examined.refusal.span and recursion_in(offer, self._heat)):
                 self._journal.write(examined)
             search.record(offer, examined)
+
+    def _searched(self, offer: Offer, proposers: Sequence[str], search: Search) -> Examined:
+        return self._result(offer, replace(self._brief_for(offer, proposers), veto=partial(search.objection, offer)))
 
     def _has_batches(self, offer: Offer) -> bool:
         trips = self._trips(offer)
@@ -331,6 +349,8 @@ class Examination(Tool):
         same = (e for e in alike if e.cover == (self._outside_exits(offer, e.passed)))
         try:
             examined = next(same, None) or self._examine(offer, brief, examined)
+        except PutOff:
+            raise
         except Exception as error:
             examined = replace(examined, refusal=_own_fault(offer.region, error))
         return examined
@@ -350,13 +370,16 @@ class Examination(Tool):
         candidates = recursion or self._propose(offer, brief)
         if isinstance(candidates, Refusal):
             return replace(examined, refusal=candidates)
+        if objection := brief.veto(candidates):
+            return refused(objection)
 
         # A call that was cut short by the budget might run for hours.
         limit = self.settings.budget or 10 + 5 * self._heat.of(offer.cover)
         folder = Path(self._journal.path).parent
         risk = partial(self._risk, region)
+        each_call = self._heat.of(offer.cover) / max(brief.arrivals, 1)
         kind = SolverTrials if SOLVERS in brief.proposers else CandidateTrials
-        trials = kind(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise)
+        trials = kind(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise, each_call)
         if region.kind == "trips":
             trip = self._heat.of(offer.cover) / self._trips(offer).count
             trials = BatchTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, trip_seconds=trip)
@@ -387,7 +410,7 @@ class Examination(Tool):
         for name in brief.proposers:
             with self._risk(region, PROPOSING, 0):
                 try:
-                    with _usual_depth():
+                    with _usual_depth(), collector_paused():
                         answer = self._ask(name, offer, brief.entries)
                 except Exception as error:
                     answer = _own_fault(region, error)

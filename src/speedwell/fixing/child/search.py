@@ -4,10 +4,10 @@ import ast
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from speedwell.candidate import Region
+from speedwell.candidate import Candidate, Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
-from speedwell.fixing.events import Examined
-from speedwell.fixing.heat import LEAST_SHARE, WIDENING_GAIN, Cover, Heat, is_called_by
+from speedwell.fixing.events import TOO_SMALL, Examined
+from speedwell.fixing.heat import LEAST_SHARE, WIDENING_GAIN, Cover, Heat, is_called_by, least_gain, worth_of_batches
 
 _GOOD_SPEEDUP = 2.5
 """Below it, the regions inside are tried as well."""
@@ -26,6 +26,10 @@ _SUBSTANTIAL_CALL_SECONDS = 300e-6
 _PREFERENCE = {"trips": -1, "expression": -2}
 
 
+class PutOff(Exception):
+    """The search has taken an offer back, and may make it again."""
+
+
 class Search:
     def __init__(self, heat: Heat, offers: Iterable[Offer], arrivals: Callable[[Offer], int]) -> None:
         self._heat = heat
@@ -38,7 +42,10 @@ class Search:
         self._depths: dict[int, int] = {}
         """By stack: the frame that has a good fast path."""
         self._compiled: set[int] = set()
+        self._batched: set[int] = set()
         self._urgent: list[Offer] = []
+        self._put_off: dict[Offer, tuple[Cover, float]] = {}
+        """With what the batches that went first cover, and what they are worth."""
         self._add(offers)
 
     def _add(self, offers: Iterable[Offer]) -> None:
@@ -88,6 +95,7 @@ class Search:
         least, outward = self.least_stake, (1 - 1 / WIDENING_GAIN) * self.remaining()
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
         stakes = {offer: stake for offer, stake in stakes.items() if self._may_widen_to(offer, stake >= outward)}
+        stakes = {offer: stake for offer, stake in stakes.items() if self._may_beat_batches(offer)}
         if not stakes:
             return None
         offer = self._innermost_of_best(self._in_slow_function(stakes))
@@ -101,6 +109,11 @@ class Search:
             return True
         may_fuse = not self._compiled.isdisjoint(inside) and self.uncovered(offer) > _LEAST_SECONDS_TO_FUSE
         return has_much_left and (_has_loop(offer) or may_fuse)
+
+    def _may_beat_batches(self, offer: Offer) -> bool:
+        covered, worth = self._put_off.get(offer, ({}, 0.0))
+        compiled = {number: 0 for number in covered if self._speedups.get(number, 1) >= _GOOD_SPEEDUP}
+        return self.remaining(offer.cover) > worth * self.remaining(compiled)
 
     def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
         """Leaves out callers, so that every caller gains. Array code keeps the helpers that it could fuse."""
@@ -132,17 +145,40 @@ class Search:
         rare = [o for o in near if self._arrivals(o) <= max(fewest, self._heat.of(o.cover) / _RARE_CALL_SECONDS)]
         return max(rare, key=lambda o: (o.cover[shared], o.block.depth, _PREFERENCE.get(o.region.kind, 0), stakes[o]))
 
-    def _look_for_batches(self, offer: Offer, examined: Examined) -> None:
-        """A long call holds back what it prints, and starts again if it fails. Batches of its trips do neither."""
-        candidate, seconds = examined.passed[0].candidate, self._heat.of(offer.cover)
-        if (candidate.is_awaited or candidate.fails_late) and seconds > _LONG_CALL_SECONDS * self._arrivals(offer):
-            inside = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
-            outermost: list[Offer] = []
-            for loop in sorted(inside, key=lambda o: (self._arrivals(o), o.block.depth)):
-                outermost += [loop] if all(loop.cover.keys().isdisjoint(o.cover) for o in outermost) else []
-            if sum(self._heat.of(o.cover) for o in outermost) >= seconds * (0.9 if candidate.is_awaited else 0.98):
-                self._urgent += outermost
-                self._waiting = [o for o in self._waiting if o not in outermost]
+    def objection(self, offer: Offer, candidates: Sequence[Candidate]) -> str:
+        """Why not to compile these, if they could never get into the patch. Raises `PutOff` to try others first."""
+        if offer not in self._put_off and (batches := self._batches_for(offer, candidates[0])):
+            self._put_off[offer] = {n: 0 for o in batches for n in o.cover}, worth_of_batches(candidates[0])
+            self._waiting = [o for o in self._waiting if o not in batches]
+            # It comes again if the batches leave much over, or if each of them would copy its inputs.
+            (self._urgent if candidates[0].copies_inputs else self._waiting).append(offer)
+            self._urgent += batches
+            raise PutOff
+        others = set(range(len(self._heat.seconds))) - offer.cover.keys()
+        is_alone = all(self._speedups.get(number, 1) == 1 for number in others)
+        elsewhere = self.remaining(dict.fromkeys(others - self._still_open(offer), 0))
+        least = min(least_gain(candidate, is_alone) for candidate in candidates)
+        if elsewhere + self.remaining(offer.cover) <= least * elsewhere:
+            return TOO_SMALL
+        return ""
+
+    def _still_open(self, offer: Offer) -> set[int]:
+        """The stacks that offers beside this one may yet speed up."""
+        beside = (o for o in self._waiting if o.cover.keys().isdisjoint(offer.cover))
+        return {number for o in beside if self.uncovered(o) >= self.least_stake for number in o.cover}
+
+    def _batches_for(self, offer: Offer, candidate: Candidate) -> list[Offer]:
+        seconds = self._heat.of(offer.cover)
+        is_long = seconds > _LONG_CALL_SECONDS * self._arrivals(offer)
+        has_batches = 2 * self._heat.of(self._batched & offer.cover.keys()) > seconds
+        if offer.region.kind == "trips" or has_batches or not (worth_of_batches(candidate) and is_long):
+            return []
+        inside = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
+        outermost: list[Offer] = []
+        for loop in sorted(inside, key=lambda o: (self._arrivals(o), o.block.depth)):
+            outermost += [loop] if all(loop.cover.keys().isdisjoint(o.cover) for o in outermost) else []
+        covered = sum(self._heat.of(o.cover) for o in outermost)
+        return outermost if covered >= seconds * (0.9 if candidate.is_awaited else 0.98) else []
 
     def credit(self, cover: Cover, speedup: float) -> None:
         for number in cover:
@@ -155,9 +191,8 @@ class Search:
         self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
         if speedup >= _GOOD_SPEEDUP:
             self._depths |= examined.cover
+            self._batched.update(examined.cover if offer.region.kind == "trips" else ())
             self._compiled.update(examined.cover if examined.passed[0].candidate.needs else ())
-        if examined.passed and offer.region.kind != "trips":
-            self._look_for_batches(offer, examined)
         is_brief = self._heat.of(examined.cover) / speedup < _BRIEF_CALL_SECONDS * self._arrivals(offer)
         if examined.passed and (is_brief or examined.passed[0].candidate.copies_inputs):
             self._entries |= dict.fromkeys(examined.cover, self._arrivals(offer))
@@ -165,6 +200,8 @@ class Search:
             self._entries |= dict.fromkeys(examined.cover, 0)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
         is_one_statement = offer.stop - offer.start == 1
+        if examined.refusal and examined.refusal.reason == TOO_SMALL:
+            return
         if examined.was_no_faster and is_one_statement and not _calls_users_code(offer, self._heat):
             return
         if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
