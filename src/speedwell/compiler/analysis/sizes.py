@@ -4,6 +4,7 @@ from collections import Counter
 from math import prod
 
 from speedwell.compiler.analysis.ranges import Ranges
+from speedwell.compiler.ir.formulas import Applied, Items, Support
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Assign,
@@ -76,6 +77,9 @@ def cost(node: Expr | Stmt, ranges: Ranges) -> int:
             return 1
         case Dim() | Var():
             return 0
+        case Call(Applied(Support(name), (_, _, _, Items(counts), *_)), args) if name.endswith("sums_abreast"):
+            extents = args[1 : 1 + len(counts) - name.startswith("pairwise")]
+            return 20 + prod(estimate(extent, ranges) for extent in extents)
         case Call():
             return 20
         case If(condition, then, otherwise):

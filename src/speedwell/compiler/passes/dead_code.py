@@ -17,7 +17,7 @@ Result:
       return t1
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
 from speedwell.compiler.analysis.effects import Aliases, is_host, writes
@@ -40,8 +40,13 @@ from speedwell.compiler.ir.nodes import (
 from speedwell.compiler.ir.walk import blocks, map_blocks, statements, subexpressions, variables
 
 
-def without_dead_code(program: Program, overwritten_copies: bool = False) -> Program:
-    """With `overwritten_copies`, a copy of a variable or a constant goes too if no path reads that very copy."""
+def without_dead_code(
+    program: Program, overwritten_copies: bool = False, made_earlier: Set[Var] = frozenset()
+) -> Program:
+    """With `overwritten_copies`, a copy of a variable or a constant goes too if no path reads that very copy.
+
+    `made_earlier` has the results of calls that need not stay for the sake of failing, since the same call came before.
+    """
     body = program.body
     if overwritten_copies:
         liveness = Liveness(body)
@@ -51,7 +56,10 @@ def without_dead_code(program: Program, overwritten_copies: bool = False) -> Pro
     def changes(stmt: Stmt) -> set[Var]:
         return _target(stmt) | aliases.changed_by([stmt]) if writes(stmt) else _target(stmt)
 
-    return replace(program, body=pruned(body, _matters, program.inputs, changes))
+    def matters(stmt: Stmt) -> bool:
+        return _matters(stmt) and not (isinstance(stmt, Assign) and stmt.target in made_earlier)
+
+    return replace(program, body=pruned(body, matters, program.inputs, changes))
 
 
 def _is_copy(stmt: Stmt) -> bool:

@@ -65,7 +65,7 @@ Facts = dict[Expr, tuple[Expr, set[Var], set[Var]]]
 
 
 def simplify(program: Program) -> Program:
-    return without_dead_code(replace(program, body=_Propagation(program).block(program.body, {})))
+    return without_dead_code(replace(program, body=Propagation(program).block(program.body, {})))
 
 
 def folded(expr: Expr) -> Expr:
@@ -83,7 +83,7 @@ def _normal_form(index: Expr) -> Expr:
     return linear(index).expr()
 
 
-class _Propagation:
+class Propagation:
     def __init__(self, program: Program) -> None:
         self.aliases = Aliases(program.body)
         self.counts = Counter(assigned(program.body))

@@ -4,10 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from speedwell.compiler.ir.nodes import Program
+from speedwell.compiler.kernels.passes.abreast import add_abreast
+from speedwell.compiler.kernels.passes.checks import remove_checks
+from speedwell.compiler.kernels.passes.interleave import interleave
+from speedwell.compiler.kernels.passes.relax import relax
+from speedwell.compiler.kernels.passes.scalarise import scalarise
+from speedwell.compiler.kernels.passes.tabulate import tabulate
+from speedwell.compiler.kernels.passes.transposing import transpose_operands
+from speedwell.compiler.passes.sharing import share_repeats
 
 RACED: tuple[str, ...] = ()
 """Options that are raced where they change the code. `schedule.options` has the one in hand."""
 
 
 def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Callable[[Program], Program]]:
+    steps = [step for step in steps if step is not tabulate]
+    at = steps.index(remove_checks) + 1
+    steps[at:at] = [share_repeats, tabulate]
+    steps.insert(steps.index(scalarise), add_abreast)
+    if relax in steps:
+        steps.insert(steps.index(relax) + 1, add_abreast)
+    steps.insert(steps.index(interleave), transpose_operands)
     return steps

@@ -55,6 +55,10 @@ _LONGEST_RUN = Var("LONGEST_RUN", of=INT)
 _BUFFERED = make.const(summation.BUFFERED_TERMS)
 
 
+def longest_run(order: Pairwise) -> Expr:
+    return _BUFFERED if order.converted else _LONGEST_RUN
+
+
 def _term_count(fold: Reduce) -> Expr:
     return product(axis.extent for axis in fold.axes)
 
@@ -85,7 +89,7 @@ class TreeSum:
         self.total = self.names.fresh(self.of, "total")
         size = product(axis.extent for axis in fold.axes[-self.order.axes :])
         self.fits_buffer = isinstance(size, Const) and size.value <= summation.BUFFERED_TERMS
-        self.run = _BUFFERED if self.fits_buffer or self.order.converted else _LONGEST_RUN
+        self.run = _BUFFERED if self.fits_buffer else longest_run(self.order)
 
     def value(self, scope: Scope) -> Expr:
         walked, inner = self.fold.axes[: -self.order.axes], self.fold.axes[-self.order.axes :]
@@ -215,7 +219,8 @@ class TreeSum:
 def with_longest_run(program: Program) -> Program:
     """Gives a program what its calls of `runtime.kernels.summation` rely on."""
     called = {expr.callee for expr in expressions(program.body) if isinstance(expr, Call)}
-    if called.isdisjoint({Support("plus_runs"), Support("plus_gathered")}):
+    in_numpy_order = map(Support, ("plus_runs", "plus_gathered", "pairwise_sums_abreast"))
+    if _LONGEST_RUN in program.inputs or called.isdisjoint(in_numpy_order):
         return program
     return replace(
         program,
