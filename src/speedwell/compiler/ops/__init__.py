@@ -14,7 +14,7 @@ ORDER = {
         user_lists hashed instances iterators strings formatting output user_records comparisons mixed enumerations
         text_as_data""",
     "random": "generators choices",
-    "numpy": """creation inner_loop_calls array_helpers joining shaping reductions products small_matrices
+    "numpy": """creation inner_loop_calls array_helpers folds joining shaping reductions products small_matrices
         vectorize_and_windows spellings matrices unusual_inputs""",
     "scipy": "integrals lapack per_item_calls roots special stats",
     "pandas": "columns rows series selections times",

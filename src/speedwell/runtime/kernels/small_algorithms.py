@@ -1,10 +1,11 @@
-"""Sorting, selection and elimination for arrays too small to be worth a call into NumPy. None may hold NaN."""
+"""Sorting, selection and elimination for arrays too small to be worth a call into NumPy. Most take no NaN."""
 
 from typing import Any
 
 import numpy as np
 
 from ..guards.failures import Fallback
+from .arithmetic import running_minimum
 from .compiling import njit
 
 
@@ -52,6 +53,58 @@ def select_rank(values: Any, rank: Any) -> Any:
                 break
         low = smaller
     return values[rank]
+
+
+@njit(_nrt=False)
+def select_pair(values: Any, rank: Any, wants_next: Any) -> Any:
+    """The floats of this rank and, if it is wanted and there is one, of the next. With any NaN about, both are NaN."""
+    has_nan = False
+    for at in range(len(values)):
+        has_nan |= np.isnan(values[at])
+    if has_nan:
+        return values.dtype.type(np.nan), values.dtype.type(np.nan)
+    low = select_rank(values, rank)
+    high = values[-1] if wants_next else low
+    for at in range(rank + 1, len(values) if wants_next else 0):
+        high = running_minimum(high, values[np.uint64(at)])
+    return low, high
+
+
+@njit(_nrt=False)
+def between(low: Any, high: Any, share: Any) -> Any:
+    """From the nearer end, as NumPy's quantiles are."""
+    return high - (high - low) * (1 - share) if share >= 0.5 else low + (high - low) * share
+
+
+@njit(_nrt=False)
+def median_in_place(values: Any) -> Any:
+    is_even = len(values) % 2 == 0
+    low, high = select_pair(values, (len(values) - 1) // 2, is_even)
+    return values.dtype.type((low + high) / 2) if is_even else low
+
+
+@njit(_nrt=False)
+def quantile_in_place(values: Any, share: Any) -> Any:
+    position = (len(values) - 1) * share
+    low, high = select_pair(values, int(position), np.bool_(True))
+    return between(low, high, position - int(position))
+
+
+@njit
+def has_ties(values: Any, order: Any, front: Any, back: Any) -> Any:
+    """Whether so many values at the front of each row's order, or at its back, fail to rise. NaN ties with anything."""
+    rows, orders, size = in_rows(values), in_rows(order), values.shape[-1]
+    for row in range(len(rows)):
+        for start, stop in ((0, min(front, size)), (max(size - back, 0), size)):
+            for at in range(start + 1, stop):
+                if not rows[row, orders[row, at - 1]] < rows[row, orders[row, at]]:
+                    return True
+    return False
+
+
+@njit
+def in_rows(values: Any) -> Any:
+    return values[None, :] if values.ndim == 1 else values
 
 
 @njit(error_model="numpy", _nrt=False)

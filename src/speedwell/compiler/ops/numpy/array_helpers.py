@@ -151,19 +151,6 @@ def _holds(array: Any, wanted: Any) -> Any:
     return bool((array == wanted).any())
 
 
-@defined_as(np.add.at, on=NdArray)
-def _add_at(a: Any, indices: Any, b: Any) -> None:
-    keys = indices if isinstance(indices, tuple) else (indices,)
-    for key in keys:
-        assert key.shape == (len(keys[0]),)
-        assert key.dtype != bool
-    places, amounts = [key.copy() for key in keys], np.zeros((len(keys[0]), *a.shape[len(keys) :]), a.dtype)
-    amounts += b
-    assert is_scalar(b) or b.dtype == a.dtype
-    for at in range(len(amounts)):
-        a[tuple([key[at] for key in places])] += amounts[at]
-
-
 @defined_as(np.dstack, on=(Tuple, Cell))
 def _depth_stack(tup: Any) -> Any:
     return np.concatenate([a if a.ndim > 2 else np.atleast_2d(a)[:, :, None] for a in tup], axis=2)
@@ -192,47 +179,6 @@ def _put_where(a: Any, /, mask: Any, values: Any) -> None:
     assert mask.dtype == bool
     assert mask.shape == a.shape
     a[mask] = values
-
-
-def _define_methods_of(ufunc: np.ufunc, reduction: Any) -> None:
-
-    defined_as(ufunc.reduce, on=NdArray, first=(reduction,))(_reduce)
-    defined_as(ufunc.reduce, on=(Tuple, Cell), first=(reduction,))(_reduce_list)
-    if ufunc in (np.maximum, np.minimum):
-        defined_as(ufunc.accumulate, on=NdArray, first=(ufunc,))(_accumulate)
-        defined_as(ufunc.at, on=NdArray, first=(ufunc,))(_update_at)
-
-
-def _reduce(reduction: Any, array: Any, /, axis: Any = 0) -> Any:
-    return reduction(array, axis=axis)
-
-
-def _reduce_list(reduction: Any, arrays: Any, /) -> Any:
-    return reduction(np.array(arrays), axis=0)
-
-
-def _accumulate(ufunc: Any, array: Any, /) -> Any:
-    running = np.copy(array)
-    for at in range(1, len(running)):
-        running[at] = ufunc(running[at - 1], running[at])
-    return running
-
-
-def _update_at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
-    assert indices.dtype == np.int64
-    assert a.ndim == indices.ndim == 1
-    places, amounts = indices.copy(), np.zeros(len(indices), a.dtype)
-    amounts += b
-    assert is_scalar(b) or b.dtype == a.dtype
-    for at in range(len(places)):
-        a[places[at]] = ufunc(a[places[at]], amounts[at])
-
-
-for _ufunc, _reduction in (
-    (np.add, np.sum), (np.multiply, np.prod), (np.maximum, np.max), (np.minimum, np.min),
-    (np.logical_or, np.any), (np.logical_and, np.all),
-):  # fmt: skip
-    _define_methods_of(_ufunc, _reduction)
 
 
 def _extreme_without_nan(a: Any, reduction: Any, worst: float) -> Any:

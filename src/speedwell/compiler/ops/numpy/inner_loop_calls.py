@@ -10,15 +10,16 @@ import numpy as np
 
 from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.types import INT, Array
+from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array
 from speedwell.compiler.ops.core.arithmetic import index_of
 from speedwell.compiler.ops.core.arrays import TO_ARRAY
+from speedwell.compiler.ops.core.indexing import KnownPositions
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import attempt, rule
 from speedwell.compiler.stage.values import NONE, TO_THE_BIT, NdArray, Static, Value, as_number, number, whole
-from speedwell.runtime.kernels.small_algorithms import select_rank, stable_order
+from speedwell.runtime.kernels.small_algorithms import has_ties, median_in_place, quantile_in_place, stable_order
 
 _TINY = 256
 _SORTED_IN_KERNELS = 400
@@ -28,13 +29,29 @@ REAL, DOUBLE = ("float64", "float32", "int"), ("float64", "int64")
 @rule(stable_order)
 def _order(s: Builder, values: NdArray) -> Value:
     made = s.bind(make.call("stable_order", materialised(s, values), fails=False, of=Array(INT, 1)))
-    return whole(made, values.shape)
+    order = whole(made, values.shape)
+    s.notes(KnownPositions).extents[order] = s.ranges.normal(values.shape[0])
+    return order
 
 
-@rule(select_rank)
-def _select(s: Builder, values: NdArray, rank: Value) -> Value:
-    args = materialised(s, values), index_of(s, rank)
-    return number(s.bind(make.call("select_rank", *args, kind="effect", fails=False, of=values.scalar)))
+@rule(has_ties)
+def _ties(s: Builder, values: NdArray, order: NdArray, front: Value, back: Value) -> Value:
+    args = materialised(s, values), materialised(s, order), index_of(s, front), index_of(s, back)
+    return number(s.bind(make.call("has_ties", *args, fails=False, of=BOOL)))
+
+
+@rule(median_in_place)
+def _select_median(s: Builder, values: NdArray) -> Value:
+    found = make.call("median_in_place", materialised(s, values), kind="effect", fails=False, of=values.scalar)
+    return number(s.bind(found))
+
+
+@rule(quantile_in_place)
+def _select_quantile(s: Builder, values: NdArray, share: Value) -> Value:
+    found = as_number(share)
+    assert found
+    args = materialised(s, values), make.cast(found.expr, FLOAT)
+    return number(s.bind(make.call("quantile_in_place", *args, kind="effect", fails=False, of=FLOAT)))
 
 
 def in_kernels(
@@ -82,12 +99,12 @@ def suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str,
 
 def _ordered(a: Any) -> Any:
     assert (a == a).all()
-    return stable_order(a.copy())
+    return stable_order(a)
 
 
 @in_kernels(np.sort, limit=_SORTED_IN_KERNELS)
 def _sort(a: Any) -> Any:
-    return a[_ordered(a)]
+    return a[_ordered(a.copy())]
 
 
 @defined_as(".sort()", on=NdArray)
@@ -97,10 +114,10 @@ def _sort_in_place(a: Any) -> None:
 
 @in_kernels(np.argsort, ".argsort()", limit=_SORTED_IN_KERNELS)
 def _argsort(a: Any, *, kind: Any = None) -> Any:
-    order = _ordered(a)
+    order = _ordered(values := a.copy())
     # The order in which NumPy's default sort leaves ties depends on the processor.
-    assert kind in ("stable", "mergesort") or (a[order][1:] != a[order][:-1]).all()
-    return order
+    assert kind in ("stable", "mergesort") or not has_ties(values, order, len(a), 0)
+    return order.copy()
 
 
 @in_kernels(np.unique, ranks=((1, 2),), limit=_SORTED_IN_KERNELS)
@@ -120,22 +137,11 @@ def _unique(ar: Any, *, return_counts: Any = False) -> Any:
     return values[is_first], counts
 
 
-def _at_and_after(values: Any, rank: Any) -> Any:
-    """The value of this rank and that of the next, if there is one."""
-    found = select_rank(values, rank)
-    return found, values[rank + 1 :].min() if rank + 1 < len(values) else found
-
-
 @in_kernels(np.median, ranks=((1, 2, 3),), limit=5000)
 def _median(a: Any) -> Any:
     values = a.flatten() if a.dtype == np.float32 else a.flatten().astype(np.float64)
     assert len(values)
-    if np.isnan(values).any():
-        return values.max()
-    if len(values) % 2:
-        return select_rank(values, len(values) // 2)
-    low, high = _at_and_after(values, len(values) // 2 - 1)
-    return (low + high) / 2
+    return median_in_place(values)
 
 
 @in_kernels(np.nanmedian, ranks=((1, 2, 3),), types=("float",), limit=5000)
@@ -145,18 +151,12 @@ def _median_without_nan(a: Any) -> Any:
 
 def _one_quantile(values: Any, share: Any) -> Any:
     assert 0 <= share <= 1
-    position = (len(values) - 1) * float(share)
-    rank = math.floor(position)
-    (low, high), beyond = _at_and_after(values, rank), position - rank
-    return high - (high - low) * (1 - beyond) if beyond >= 0.5 else low + (high - low) * beyond
+    return quantile_in_place(values, np.float64(share))
 
 
 def _quantiles(a: Any, q: Any) -> Any:
     values = a.flatten().astype(np.float64)
     assert len(values)
-    if np.isnan(values).any():
-        assert np.all((q >= 0) & (q <= 1))
-        return q * np.float64(np.nan)
     return _one_quantile(values, q) if np.isscalar(q) else np.array([_one_quantile(values, share) for share in q])
 
 

@@ -30,7 +30,7 @@ from speedwell.compiler.ops.core.indexing import unravelled
 from speedwell.compiler.ops.random.generators import each_index
 from speedwell.compiler.stage.builder import Builder
 from speedwell.compiler.stage.forms import NumberForm
-from speedwell.compiler.stage.functions import call, defined_as
+from speedwell.compiler.stage.functions import call, defined_as, inline_prelude
 from speedwell.compiler.stage.loops import each, integer
 from speedwell.compiler.stage.outside import ADOPTERS, adopt
 from speedwell.compiler.stage.rules import apply, rule
@@ -220,6 +220,20 @@ def _windows(s: Builder, x: Value, window_shape: Value, axis: Value = NONE) -> V
     if array.rank == 1:
         s.notes(Windows).series[made] = array
     return made
+
+
+@rule(np.median, on=NdArray)
+def _median_of_each(s: Builder, a: NdArray, axis: Value) -> Value | None:
+    """As a loop, in which neighbours can share their order."""
+    is_along = a in s.notes(Windows).series and axis != NONE and as_number(axis) and axis_of(s, axis, 2) == 1
+    return inline_prelude(s, _medians, a) if is_along and not s.jitted and a.scalar.is_float else None
+
+
+def _medians(windows: Any) -> Any:
+    medians = np.empty(len(windows), windows.dtype)
+    for at, window in enumerate(windows):
+        medians[at] = np.median(window)
+    return medians
 
 
 @rule(iter, on=NdArray, raw=True)

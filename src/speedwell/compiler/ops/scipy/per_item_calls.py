@@ -1,6 +1,7 @@
 """SciPy functions that people call once for each item, where checking the arguments costs more than the sums."""
 
 import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -173,6 +174,28 @@ def _filter_windows(
                 window[at] = padded[row + down[at], column + across[at]]
             result[row, column] = float(function(window))
     return result
+
+
+def _with_neighbours(combine: Any, image: Any) -> Any:
+    """Each element combined with those beside it along every axis. Beyond the edge, all is false."""
+    result = np.ascontiguousarray(image) != 0
+    padded = np.pad(result, 1)
+    for axis in range(result.ndim):
+        for shifted in (slice(None, -2), slice(2, None)):
+            result = combine(
+                result, padded[tuple([shifted if at == axis else slice(1, -1) for at in range(result.ndim)])]
+            )
+    return result
+
+
+@defines("scipy.ndimage.binary_erosion", is_exact=True)
+def _eroded(input: Any) -> Any:
+    return _with_neighbours(operator.and_, input)
+
+
+@defines("scipy.ndimage.binary_dilation", is_exact=True)
+def _dilated(input: Any) -> Any:
+    return _with_neighbours(operator.or_, input)
 
 
 def _padding_for(mode: Any) -> Any:
