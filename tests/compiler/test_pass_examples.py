@@ -13,7 +13,7 @@ from pass_examples import COMPILER, EXAMPLE, FILES, is_for_tensors, run, written
 
 from speedwell.compiler.kernels.passes import hoist, pipeline
 
-NO_PASSES = {"caveats", "pipeline", "schedules", "scopes", "usual_sizes", "writing"}
+NO_PASSES = {"across_trips", "caveats", "pipeline", "schedules", "scopes", "usual_sizes", "writing"}
 NO_PASSES |= {"order_algebra", "order_lanes", "order_methods", "order_stencils"}
 """The files that order the passes, serve them, or report on them."""
 HELPERS = {"pruned", "rewritten", "with_longest_run", "with_writes"}
