@@ -16,6 +16,7 @@ from speedwell.patch.support_folder import support_edits
 from speedwell.recipes import feeding, reuse
 
 NUMBERS = itertools.count()
+sys.path.append(str(Path(__file__).parent))
 
 
 class Entry:

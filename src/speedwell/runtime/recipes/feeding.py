@@ -12,15 +12,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ..guards.failures import Fallback, pass_on_interruption
 from ..guards.stamps import warn_once
+from .feeding_samplers import RowNumbers, batches_of_rows, first_rows, is_usual_sampler
 from .feeding_tables import (
     FEEDING_BYTES,
     DatasetReads,
     StoredItems,
     bytes_held,
+    distinct_rows,
     looked_up,
     stacks_plainly,
 )
@@ -33,19 +35,33 @@ DatasetGuard = functools.partial[DatasetReads]
 _STORED_ITEMS: dict[int, list[Any]] = {}
 
 
-def under_subsets(dataset: Any, indices: Sequence[Any] = (), only_ints: bool = False) -> tuple[Any, np.ndarray]:
-    """The dataset that holds the items, and where in it these ones are."""
-    while type(dataset) is torch.utils.data.Subset:
-        chosen = dataset.indices
+def under_subsets(dataset: Any) -> Any:
+    """The dataset that holds the items."""
+    while type(dataset) is Subset:
+        dataset = dataset.dataset
+    return dataset
+
+
+def as_asked(indices: Any) -> Any:
+    """As the sampler itself gives them."""
+    return indices.tolist() if type(indices) is RowNumbers else indices
+
+
+def rows_under_subsets(dataset: Any, indices: Any, only_ints: bool = False) -> np.ndarray:
+    """Where these items are in the dataset that holds them."""
+    while type(dataset) is Subset:
+        chosen, indices = dataset.indices, as_asked(indices)
         is_array = isinstance(chosen, np.ndarray | torch.Tensor) and not only_ints
         indices = chosen[list(indices)].tolist() if is_array else [chosen[index] for index in indices]
         dataset = dataset.dataset
+    if type(indices) is RowNumbers:
+        return np.asarray(indices)
     if only_ints and not {int}.issuperset(map(type, indices)):
         raise Fallback("the indices are not Python's integers")
     rows = np.array(indices)
     if len(rows) and (rows.dtype != np.int64 or rows.ndim != 1 or rows.min() < 0):
         raise Fallback("the indices are not plain row numbers")
-    return dataset, rows
+    return rows
 
 
 def shelf_of(loader: Any) -> list[Any]:
@@ -64,18 +80,18 @@ def shelf_of(loader: Any) -> list[Any]:
 
 
 def stored_items(loader: Any, reads: DatasetReads, guard: DatasetGuard) -> StoredItems:
-    dataset, rows = under_subsets(loader.dataset, range(len(loader.dataset)), reads.computes_with_index)
+    rows = rows_under_subsets(loader.dataset, first_rows(len(loader.dataset)), reads.computes_with_index)
     shelf = shelf_of(loader)
     stored: StoredItems | None = shelf[0]
     if stored and stored.collate is loader.collate_fn and stored.guard is guard.func:
         with contextlib.suppress(ValueError, IndexError):
-            if np.array_equal(np.unique(rows), stored.rows) and stored.is_current(reads, stored.rows):
+            if np.array_equal(distinct_rows(rows), stored.rows) and stored.is_current(reads, stored.rows):
                 shelf[1] = 0
                 return stored
     shelf[:] = None, shelf[1] + 1
     if shelf[1] > 3:
         raise Fallback("the dataset changes with every pass, or cannot be stored")
-    stored = StoredItems(dataset, rows, reads, loader.collate_fn, guard.func)
+    stored = StoredItems(under_subsets(loader.dataset), rows, reads, loader.collate_fn, guard.func)
     shelf[0] = stored
     return stored
 
@@ -84,8 +100,8 @@ def live_fetch(loader: Any, guard: DatasetGuard, stored: StoredItems | None) -> 
     """Without workers a loader sees every change to its dataset at once, so each batch is checked afresh."""
 
     def fetch(indices: Sequence[Any]) -> Any:
-        reads = guard(loader, under_subsets(loader.dataset)[0])
-        rows = under_subsets(loader.dataset, indices, reads.computes_with_index)[1]
+        reads = guard(loader, under_subsets(loader.dataset))
+        rows = rows_under_subsets(loader.dataset, indices, reads.computes_with_index)
         if not len(rows) or not (stored.is_current(reads, rows) if stored else all(map(stacks_plainly, reads.by_row))):
             raise Fallback("the dataset has changed")
         return stored.batch(rows) if stored else looked_up(reads.layout, reads.by_row, rows, torch.from_numpy(rows))
@@ -95,13 +111,13 @@ def live_fetch(loader: Any, guard: DatasetGuard, stored: StoredItems | None) -> 
 
 def frozen_fetch(loader: Any, reads: DatasetReads, stored: StoredItems | None) -> Fetch:
     """Workers hold a copy of the dataset, as it was when they started."""
-    every_row = under_subsets(loader.dataset, range(len(loader.dataset)))[1]
+    every_row = rows_under_subsets(loader.dataset, first_rows(len(loader.dataset)))
     if not stored and bytes_held(reads.by_row) > FEEDING_BYTES:
         raise Fallback("the dataset is too large to copy")
     sources = () if stored else private_copy(reads.by_row)
 
     def fetch(indices: Sequence[Any]) -> Any:
-        rows = every_row[under_subsets(None, indices, reads.computes_with_index)[1]]
+        rows = every_row[rows_under_subsets(None, indices, reads.computes_with_index)]
         return stored.batch(rows) if stored else looked_up(reads.layout, sources, rows, torch.from_numpy(rows))
 
     return fetch
@@ -115,7 +131,7 @@ def workers_share_memory(loader: Any, reads: DatasetReads) -> bool:
 
 
 def quick_fetch(loader: Any, guard: DatasetGuard) -> Fetch:
-    dataset = under_subsets(loader.dataset)[0]
+    dataset = under_subsets(loader.dataset)
     if loader.batch_sampler is None or isinstance(dataset, IterableDataset) or hasattr(dataset, "__getitems__"):
         raise Fallback("the loader does not fetch item by item")
     if loader.timeout or not getattr(loader, "in_order", True):
@@ -143,19 +159,31 @@ class QuickPass(LOADER_PASS):  # type: ignore[misc]
         self._ahead: collections.deque[Any] = collections.deque()
         if loader.num_workers:
             self._reset(loader, first_iter=True)
+        else:
+            self._choose_sampler()
+
+    def _choose_sampler(self) -> None:
+        if is_usual_sampler(self._index_sampler):
+            self._sampler_iter = batches_of_rows(self._index_sampler)
+
+    def _asked_ahead(self, count: int) -> list[Any]:
+        """A sampler may fill one list again and again."""
+        return [
+            each if type(each) is RowNumbers else list(each) for each in itertools.islice(self._sampler_iter, count)
+        ]
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         """Workers ask the sampler for some batches ahead, which decides when it draws its random numbers."""
         super()._reset(loader, first_iter)
-        ahead = itertools.islice(self._sampler_iter, loader.prefetch_factor * loader.num_workers)
-        self._ahead = collections.deque(map(list, ahead))
+        self._choose_sampler()
+        self._ahead = collections.deque(self._asked_ahead(loader.prefetch_factor * loader.num_workers))
 
     def __next__(self) -> Any:
         if not self._num_workers:
             indices = next(self._sampler_iter)
         elif self._ahead:
             indices = self._ahead.popleft()
-            self._ahead.extend(map(list, itertools.islice(self._sampler_iter, 1)))
+            self._ahead.extend(self._asked_ahead(1))
         else:
             raise StopIteration
         try:
@@ -164,7 +192,7 @@ class QuickPass(LOADER_PASS):  # type: ignore[misc]
             pass_on_interruption(error)
             batch = None
         if batch is None:
-            batch = self._collate_fn([self._dataset[index] for index in indices])
+            batch = self._collate_fn([self._dataset[index] for index in as_asked(indices)])
         self._num_yielded += 1
         return self.pinned(batch) if self._pin_memory else batch
 

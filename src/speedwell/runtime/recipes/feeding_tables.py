@@ -1,4 +1,4 @@
-"""Collated columns from which a batch is one indexing operation, and the watch on the data that they came from."""
+"""Collated columns from which a batch is one indexing operation."""
 
 import copy
 from collections.abc import Sequence
@@ -9,12 +9,16 @@ import torch
 from torch.utils.data import default_collate
 
 from ..guards.failures import Fallback, pass_on_interruption
+from .feeding_columns import collated_at_once
 from .feeding_frames import QuickTable
+from .feeding_watch import taken, watch_rows, watch_whole
 from .memo import private_copy
-from .purity import Fingerprint, block_layout, family_of, library_modes
+from .purity import Fingerprint, family_of, library_modes
 
 FEEDING_BYTES = 2**30
 """The most that is kept of one dataset's items, and of the data behind them."""
+_SMALL_ITEM = 2**14
+"""With more bytes than this, an item takes longer to compute than to ask for."""
 
 
 class DatasetReads(NamedTuple):
@@ -31,16 +35,16 @@ class DatasetReads(NamedTuple):
 
 def looked_up(layout: Any, sources: Sequence[Any], rows: np.ndarray, positions: torch.Tensor) -> Any:
     """What `default_collate` makes of these rows of the sources."""
+    if type(layout) is int and layout >= 0:
+        source = sources[layout]
+        return (
+            torch.from_numpy(taken(source, rows)) if type(source) is np.ndarray else source.index_select(0, positions)
+        )
     if type(layout) is list:
         return [looked_up(part, sources, rows, positions) for part in layout]
     if type(layout) is dict:
         return {key: looked_up(part, sources, rows, positions) for key, part in layout.items()}
-    source = sources[layout] if layout >= 0 else None
-    if source is None:
-        return positions.clone()
-    if type(source) is np.ndarray:
-        return torch.from_numpy(source.take(rows, axis=0))
-    return source.index_select(0, positions)
+    return positions.clone()
 
 
 def stacks_plainly(source: Any) -> bool:
@@ -73,40 +77,9 @@ def rows_of_collated(item: Any, collated: Any, positions: torch.Tensor) -> Any:
     return collated.index_select(0, positions)
 
 
-class TableBlocks(NamedTuple):
-    """The arrays inside a pandas table, whose last axis is that of the rows."""
-
-    layout: tuple[object, ...]
-    arrays: list[Any]
-
-    @staticmethod
-    def of(table: Any) -> "TableBlocks":
-        return TableBlocks(block_layout(table), [block.values for block in table._mgr.blocks])
-
-
-def snapshot_of(source: Any) -> Any:
-    if family_of(source) != "table":
-        return private_copy(source)
-    layout, arrays = TableBlocks.of(source)
-    return TableBlocks(layout, [array.copy() for array in arrays])
-
-
-def rows_described(source: Any, rows: np.ndarray) -> list[Any]:
-    family = family_of(source)
-    if family == "array":
-        array = source if type(source) is np.ndarray else source.numpy()
-        return [type(source), array.dtype, array.shape, array[rows].tobytes()]
-    if family == "table" or type(source) is TableBlocks:
-        layout, blocks = TableBlocks.of(source) if family == "table" else source
-        found = Fingerprint([np.asarray(block[:, rows] if block.ndim == 2 else block[rows]) for block in blocks])
-        return [layout, found.key, found.blobs]
-    found = Fingerprint([source[row] for row in rows.tolist()])
-    return [type(source), len(source), found.key, found.blobs]
-
-
 def bytes_held(value: Any) -> int:
     if family_of(value) == "table":
-        return int(np.sum(value.memory_usage()))
+        return sum(block.values.nbytes for block in value._mgr.blocks)
     if isinstance(value, list | tuple | dict):
         return sum(map(bytes_held, value.values() if isinstance(value, dict) else value))
     return int(getattr(value, "nbytes", 32))
@@ -129,50 +102,56 @@ def items_of(dataset: Any, rows: list[int]) -> list[Any]:
     return [dataset[row] for row in rows]
 
 
+def distinct_rows(rows: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(rows))
+
+
 class StoredItems:
     """The items at `rows` of a pure dataset, computed once."""
 
     def __init__(self, dataset: Any, rows: np.ndarray, reads: DatasetReads, collate: Any, guard: object) -> None:
-        self.rows = np.unique(rows)
+        self.rows = distinct_rows(rows)
         first = dataset[int(self.rows[0])]
-        if self.rows[0] < 0 or len(self.rows) * bytes_held(first) + bytes_held(reads[:2]) > FEEDING_BYTES:
+        if len(self.rows) * bytes_held(first) + bytes_held(reads[:2]) > FEEDING_BYTES:
             raise Fallback("the dataset is too large to keep")
         self.slots = np.full(self.rows[-1] + 1, len(self.rows))
         self.slots[self.rows] = np.arange(len(self.rows))
         self.collate, self.guard, self.modes = collate, guard, library_modes()
-        self.whole = Fingerprint(reads.whole)
-        self.by_row = list(map(snapshot_of, reads.by_row))
-        self.labels = self._labels(reads)
-        self.items = items_of(dataset, self.rows.tolist())
-        self.collated = None
-        if collate is default_collate and len(set(map(item_form, self.items))) == 1:
-            self._collate_all()
+        self.whole, self.by_row = list(map(watch_whole, reads.whole)), list(map(watch_rows, reads.by_row))
+        self.collated: Any = None
+        if collate is default_collate and bytes_held(first) < _SMALL_ITEM:
+            self._compute_all(dataset, first)
         if self.collated is None:
-            self.items = private_copy(self.items)
+            self._ask_for_all(dataset)
+
+    def _compute_all(self, dataset: Any, first: Any) -> None:
+        """Provided that a sample of the items comes out the same."""
+        try:
+            collated = collated_at_once(dataset, self.rows.tolist())
+            some = np.arange(0, len(self.rows), len(self.rows) // 3 + 1)
+            self._keep(collated, [first, *(dataset[row] for row in self.rows[some[1:]].tolist())], some)
+        except Exception as error:
+            pass_on_interruption(error)
+
+    def _ask_for_all(self, dataset: Any) -> None:
+        items = items_of(dataset, self.rows.tolist())
+        if self.collate is default_collate and len(set(map(item_form, items))) == 1:
+            self._keep(default_collate(items), items[:2], np.arange(len(items[:2])))
+        if self.collated is None:
+            self.items = private_copy(items)
             Fingerprint(self.items)  # raises unless they are plain data
 
-    def _collate_all(self) -> None:
-        """Unless the result is laid out otherwise than a small batch would be."""
-        collated = default_collate(self.items)
-        some = torch.arange(min(2, len(self.items)))
-        expected = Fingerprint(default_collate(self.items[:2]))
-        if Fingerprint(rows_of_collated(self.items[0], collated, some)).matches(expected):
-            self.collated, self.items = collated, [copy.deepcopy(self.items[0])]
-
-    @staticmethod
-    def _labels(reads: DatasetReads) -> list[Any]:
-        return [axis for source in reads.by_row if family_of(source) == "table" for axis in source.axes]
+    def _keep(self, collated: Any, items: list[Any], slots: np.ndarray) -> None:
+        """Unless a batch of these items would differ from it, if only in its layout."""
+        found = rows_of_collated(items[0], collated, torch.from_numpy(slots))
+        if Fingerprint(found).matches(Fingerprint(default_collate(items))):
+            self.collated, self.items = collated, [copy.deepcopy(items[0])]
 
     def is_current(self, reads: DatasetReads, rows: np.ndarray) -> bool:
-        """Compares contents, because an array can be changed through any view of it without a trace."""
         return (
-            all(new.is_(old) for new, old in zip(self._labels(reads), self.labels, strict=True))
-            and library_modes() == self.modes
-            and (not reads.whole or Fingerprint(reads.whole).matches(self.whole))
-            and all(
-                rows_described(live, rows) == rows_described(saved, rows)
-                for live, saved in zip(reads.by_row, self.by_row, strict=True)
-            )
+            library_modes() == self.modes
+            and all(watch(live) for watch, live in zip(self.whole, reads.whole, strict=True))
+            and all(watch(live, rows) for watch, live in zip(self.by_row, reads.by_row, strict=True))
         )
 
     def batch(self, rows: np.ndarray) -> Any:

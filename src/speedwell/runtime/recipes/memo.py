@@ -1,6 +1,7 @@
 """Remembers the results of pure code, by the contents of all that it reads."""
 
 import copy
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -94,11 +95,12 @@ class CallMemo:
         self.entries: dict[object, tuple[list[bytes], tuple[Any, ...], int]] = {}
         self.size = self.hits = self.misses = 0
         self.lock = threading.Lock()
+        self.latest: tuple[tuple[Any, ...], Fingerprint] | None = None
 
     def get(self, reads: tuple[Any, ...], compute: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
         if self.misses > MEMO_ENTRIES + 4 * self.hits:
             raise Fallback("its inputs do not repeat")
-        read = Fingerprint(reads)
+        read = self._fingerprint(reads)
         # A prepared model's threads do not survive a fork, and a virtual machine serves one thread at a time.
         key = read.key, library_modes(), graph_modes(), os.getpid(), threading.get_ident()
         entry = self.entries.get(key)
@@ -118,6 +120,15 @@ class CallMemo:
         except Exception as error:  # the work is done, so a result that cannot be kept is only handed over
             pass_on_interruption(error)
         return results
+
+    def _fingerprint(self, reads: tuple[Any, ...]) -> Fingerprint:
+        """Immutable objects that came last time too, such as the bytes of a model, are not read again."""
+        latest = self.latest
+        if latest and len(latest[0]) == len(reads) and all(map(operator.is_, latest[0], reads)):
+            return latest[1]
+        read = Fingerprint(reads)
+        self.latest = (reads, read) if all(family_of(each) == "atom" for each in reads) else None
+        return read
 
     def _keep(self, key: object, entry: tuple[list[bytes], tuple[Any, ...], int]) -> None:
         with self.lock:

@@ -1,6 +1,7 @@
 """Checks that pure code still reads what it was analysed with: the same callees, and plain data with known contents."""
 
 import enum
+import functools
 import os
 import sys
 import time
@@ -40,15 +41,22 @@ def has_no_hook(owner: object, name: str) -> bool:
 
 def family_of(value: Any) -> str:
     """`array` (of numbers), `atom` (immutable), `table`, `handle` or `other`: what indexing and `+=` do to it."""
-    if type(value) is np.ndarray:
-        return "other" if value.dtype.hasobject else "array"
-    if type(value) in EXACT_ATOMS or isinstance(value, float | complex | bytes | np.number | np.bool_ | PurePath):
+    kind: Any = type(value)
+    return ("other" if value.dtype.hasobject else "array") if kind is np.ndarray else _family_of_type(kind)
+
+
+@functools.lru_cache(256)
+def _family_of_type(kind: type) -> str:
+    def is_one_of(module: str, *names: str) -> bool:
+        return any(kind is getattr(sys.modules.get(module), name, None) for name in names)
+
+    if kind in EXACT_ATOMS or issubclass(kind, float | complex | bytes | np.number | np.bool_ | PurePath):
         return "atom"
-    if is_library_type(value, "torch", "Tensor") or is_library_type(value, "torch.nn", "Parameter"):
+    if is_one_of("torch", "Tensor") or is_one_of("torch.nn", "Parameter"):
         return "array"
-    if type(value).__module__.partition(".")[0] in ("onnxruntime", "openvino", "tvm", "tvm_ffi"):
+    if kind.__module__.partition(".")[0] in ("onnxruntime", "openvino", "tvm", "tvm_ffi"):
         return "handle"
-    return "table" if is_library_type(value, "pandas", "DataFrame", "Series") else "other"
+    return "table" if is_one_of("pandas", "DataFrame", "Series") else "other"
 
 
 def plain_truth(value: object) -> bool | None:
