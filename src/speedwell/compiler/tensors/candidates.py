@@ -19,6 +19,7 @@ from speedwell.compiler.stage.control import PEEL_OPTIONAL
 from speedwell.compiler.stage.prologue import runtime_namespace
 from speedwell.compiler.stage.region import Staged, stage
 from speedwell.compiler.stage.values import Demand
+from speedwell.compiler.tensors.emit.control import SMALL_CHUNK_ELEMENTS
 from speedwell.compiler.tensors.emit.entry import Emitted, emit_batched
 from speedwell.compiler.tensors.emit.lanes import Options
 from speedwell.compiler.tensors.nodes import Family, Op
@@ -143,6 +144,8 @@ def _schedules(variants: list[_Variant]) -> Iterator[tuple[str, list[_Variant]]]
     yield "batched", variants
     if variants[0].emitted.used_kernel:
         yield "gathered", [rewritten(each, replace(each.options, kernels=False)) for each in variants]
+    if variants[0].emitted.most_elements >= 8 * SMALL_CHUNK_ELEMENTS:
+        yield "small chunks", [rewritten(each, replace(each.options, small_chunks=True)) for each in variants]
     if variants[0].emitted.was_split:
         whole = [rewritten(each, Options(split=False)) for each in variants]
         if whole[0].emitted.batched or whole[0].emitted.joins_once:

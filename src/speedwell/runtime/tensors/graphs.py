@@ -20,6 +20,8 @@ from ..guards.failures import require
 from .lists import BlockList
 from .slopes import dropped_lanes, spare_lanes
 
+_ONE: Any = object()
+"""The seed of a lone number, which PyTorch makes by itself."""
 _MOST_PASSES = 8
 _USED_ITEM_BY_ITEM: dict[int, CodeType] = {}
 """The fast paths whose lists have met more backward passes than that. Each pass works through the whole batch."""
@@ -122,15 +124,17 @@ class Bundle:
             spare_lanes(self.dropped, hooks)
             for end in (end for end in ends if end.grad_fn):
                 hooks.enter_context(end.grad_fn.register_prehook(functools.partial(_without_slot, end.output_nr)))
+            total = roots[0] if seeds[0] is _ONE else Seeding.apply(seeds, *roots)
             found: Sequence[Any] = torch.autograd.grad(
-                Seeding.apply(seeds, *roots), ends, retain_graph=True, create_graph=create_graph, allow_unused=True
+                total, ends, retain_graph=True, create_graph=create_graph, allow_unused=True
             )
         return found
 
     def try_out(self, doubted: Sequence[str]) -> None:
         """Declines unless all slopes are finite, which makes a zero as good as a trip left out."""
         tensors, self.may_drop = [part.tensor for part in self.parts], True
-        seeds = [_uneven_ones(each) for each in tensors]
+        is_number = [each.numel() for each in tensors] == [1]
+        seeds = [_ONE] if is_number else [_uneven_ones(each) for each in tensors]
         if not math.isfinite(sum(sizes := list(map(_largest, found := self.backward(seeds))))):
             self._spare()
             sizes = list(map(_largest, found := self.backward(seeds)))
@@ -139,7 +143,7 @@ class Bundle:
         reached = {owner for owner, size in zip(owners, sizes, strict=True) if size}
         unsure = (owner for owner in owners if doubted and owner[0] in (*doubted, ""))
         require(reached.issuperset(unsure), "a gradient is zero, and the loop's may be None")
-        if [each.numel() for each in tensors] == [1] and tensors[0].dtype in (torch.float32, torch.float64):
+        if is_number and tensors[0].dtype in (torch.float32, torch.float64):
             self.slopes = found
 
     def _spare(self) -> None:

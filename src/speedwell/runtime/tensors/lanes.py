@@ -13,6 +13,8 @@ import torch
 from ..guards.failures import require
 
 MOST_ELEMENTS = 2**26
+_FEW_ELEMENTS = 2**12
+"""Up to here, an operation costs about as much as calling it."""
 LEAVES_LANES_OUT = "leaves lanes out"
 
 
@@ -23,6 +25,8 @@ def require_room(elements: int) -> None:
 def within_memory(first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
     """The first, provided that what they all broadcast to is not too large."""
     shapes = [each.shape for each in (first, *others) if isinstance(each, torch.Tensor)]
+    if math.prod(map(math.prod, shapes)) <= MOST_ELEMENTS:
+        return first
     rank = max(map(len, shapes), default=0)
     require_room(math.prod(max(shape[-at] for shape in shapes if len(shape) >= at) for at in range(1, rank + 1)))
     return first
@@ -101,23 +105,39 @@ def choose(condition: torch.Tensor, then: Any, otherwise: Any, stretch: str = ""
     return leaves_lanes_out(torch.where(condition[(..., *[None] * spare)] if spare else condition, then, otherwise))
 
 
+def _with_axes(rows: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """Even a view that changes nothing is a step for the backward pass."""
+    return rows if len(shape) == 1 else rows.view(*shape, *rows.shape[1:])
+
+
 class Subset:
     """The lanes in which a condition holds, in order, as one axis. Work on them never touches the others."""
 
     def __init__(self, condition: torch.Tensor, shape: tuple[int, ...]) -> None:
         self.shape = shape
         self.places = every_lane(condition, shape).reshape(-1).nonzero().view(-1)
-        self.count = len(self.places)
+        self.count = self.places.shape[0]
         self.is_all = self.count == math.prod(shape)
         self._places_in = {shape: self.places}
+
+    def trips(self, axis: int) -> torch.Tensor:
+        """Where each lane is along one of the axes."""
+        lanes = (*[1] * axis, self.shape[axis], *[1] * (len(self.shape) - axis - 1))
+        if lanes not in self._places_in:
+            stride = math.prod(self.shape[axis + 1 :])
+            outer = self.places.div(stride, rounding_mode="trunc") if stride > 1 else self.places
+            self._places_in[lanes] = outer.fmod(self.shape[axis]) if axis else outer
+        return self._places_in[lanes]
 
     def take(self, value: Any) -> Any:
         if value is None:
             return None
         lanes = tuple(value.shape[: len(self.shape)])
         rows = value.flatten(0, len(lanes) - 1)
-        if len(rows) == 1 or (self.is_all and lanes == self.shape):
+        if rows.shape[0] == 1 or (self.is_all and lanes == self.shape):
             return rows
+        if rows.shape[0] in lanes:
+            self.trips(lanes.index(rows.shape[0]))
         if lanes not in self._places_in:
             numbers = lane_numbers(lanes, self.places.device).expand(self.shape)
             self._places_in[lanes] = numbers.reshape(-1).index_select(0, self.places)
@@ -130,48 +150,75 @@ class Subset:
             return old
         new = every_lane(new, (self.count,))
         if self.is_all:
-            return new.unflatten(0, self.shape)
+            return _with_axes(new, self.shape)
         if not isinstance(old, torch.Tensor):
             rows = new.new_full((math.prod(self.shape), *new.shape[1:]), 0 if old is None else old)
         else:
             rows, new = _fitted(every_lane(old, self.shape).flatten(0, len(self.shape) - 1), new, 1, stretch)
-        return leaves_lanes_out(rows.index_copy(0, self.places, new)).unflatten(0, self.shape)
+        return _with_axes(leaves_lanes_out(rows.index_copy(0, self.places, new)), self.shape)
 
 
-def last_where(flags: torch.Tensor, values: Any, shape: tuple[int, ...]) -> Any:
-    """Along the last lane axis, the value in the last lane whose flag is set."""
-    if values is None:
-        return None
-    position = (every_lane(flags, shape) * torch.arange(shape[-1], device=flags.device)).amax(-1)
-    rows = every_lane(values, shape).flatten(0, len(shape) - 1)
-    return leaves_lanes_out(rows_at(rows, lane_numbers(shape[:-1], flags.device) * shape[-1] + position))
+class Winners:
+    """At most one lane along the last lane axis, for each of the lanes before it. `exist` says where there is one."""
+
+    def __init__(self, positions: torch.Tensor, exist: torch.Tensor, shape: tuple[int, ...]) -> None:
+        self.exist, self.shape = exist, shape
+        self.places = torch.add(positions, lane_numbers(shape[:-1], positions.device), alpha=shape[-1])
+
+    def take(self, values: Any) -> Any:
+        if values is None:
+            return None
+        return leaves_lanes_out(rows_at(every_lane(values, self.shape).flatten(0, len(self.shape) - 1), self.places))
 
 
-def best_lane(key: Any, entered: torch.Tensor, shape: tuple[int, ...], largest: bool, first_wins: bool) -> torch.Tensor:
-    """Along the last lane axis, flags the lane with the best key among those that have entered."""
+def last_lanes(flags: torch.Tensor, shape: tuple[int, ...]) -> Winners:
+    """The last whose flag is set."""
+    positions = (every_lane(flags, shape) * torch.arange(shape[-1], device=flags.device)).amax(-1)
+    return Winners(positions, flags.any(-1), shape)
+
+
+def best_lanes(key: Any, entered: torch.Tensor, shape: tuple[int, ...], largest: bool, first_wins: bool) -> Winners:
+    """The one with the best key among those that have entered."""
     key, entered = every_lane(key.detach(), shape), every_lane(entered, shape)
+    if first_wins and key.is_floating_point():
+        filled = torch.where(entered, key, -math.inf if largest else math.inf)
+        best, positions = (filled.max if largest else filled.min)(-1)
+        if math.isfinite(best.sum()):
+            return Winners(positions, torch.ones_like(best, dtype=torch.bool), shape)
     require(not (entered & (key != key)).any(), "a running best meets a NaN")
     key = key.nan_to_num(0.0, math.inf, -math.inf) if key.is_floating_point() else key
     filled = torch.where(entered, key, key.min() if largest else key.max())
     tied = entered & (key == (filled.amax if largest else filled.amin)(-1, keepdim=True))
-    rank = tied.cumsum(-1)
-    return tied & (rank == (1 if first_wins else rank[..., -1:]))
+    return last_lanes(tied & (tied.cumsum(-1) == 1) if first_wins else tied, shape)
 
 
 def flat_index(extents: tuple[int, ...], indices: tuple[torch.Tensor, ...]) -> torch.Tensor:
     index = indices[0]
     for extent, more in zip(extents[1:], indices[1:], strict=False):
-        index = torch.add(more, within_memory(index, more), alpha=extent)
+        index = torch.add(more, index if index.shape == more.shape else within_memory(index, more), alpha=extent)
     return index
 
 
 def rows_at(source: torch.Tensor, *indices: torch.Tensor) -> torch.Tensor:
     """`source[indices]` for indices that are in range. Its backward pass is several times faster."""
-    index, rest = flat_index(source.shape, indices), source.shape[len(indices) :]
-    require_room(index.numel() * math.prod(rest))
-    if source.requires_grad and len(indices) == 1:
+    shape, count = source.shape, len(indices)
+    row = math.prod(shape[count:])
+    if count > 1 and not source.requires_grad and row * _most_lanes(indices) <= _FEW_ELEMENTS:
+        return source[indices].contiguous()
+    index = flat_index(shape, indices)
+    require_room(index.numel() * row)
+    if count > 1:
+        source = source.flatten(0, count - 1)
+    elif source.requires_grad:
         index = index.clone()  # the program may change its own before the backward pass
-    return source.flatten(0, len(indices) - 1).index_select(0, index.reshape(-1)).reshape((*index.shape, *rest))
+    if index.ndim == 1:
+        return source.index_select(0, index)
+    return source.index_select(0, index.reshape(-1)).reshape((*index.shape, *shape[count:]))
+
+
+def _most_lanes(indices: tuple[torch.Tensor, ...]) -> int:
+    """No fewer than they broadcast to."""
+    return math.prod(map(math.prod, {index.shape for index in indices}))
 
 
 def store_at(

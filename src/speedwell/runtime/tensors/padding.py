@@ -22,12 +22,16 @@ def trimmed(data: Any, axis: int, length: torch.Tensor) -> Any:
     return data if data is None or data.shape[axis] == longest else data.narrow(axis, 0, longest)
 
 
+def _along(places: torch.Tensor, axis: int) -> torch.Tensor:
+    return places if axis == -1 else places.view(-1, *[1] * (-1 - axis))
+
+
 def in_use(lengths: Lengths, rank: int) -> torch.Tensor:
     """Which elements of a tensor with this many axes of its own mean something."""
     masks = []
     for axis, length in lengths.items():
-        places = torch.arange(int(length.max()), device=length.device).view(-1, *[1] * (-1 - axis))
-        masks.append(places < length[(..., *[None] * rank)])
+        places = torch.arange(int(length.max()), device=length.device)
+        masks.append(_along(places, axis) < length[(..., *[None] * rank)])
     return functools.reduce(torch.logical_and, masks)
 
 
@@ -92,13 +96,14 @@ def for_each_row(length: torch.Tensor, rows: Any, count: Any, shape: tuple[int, 
 
 def ragged_topk(values: torch.Tensor, k: torch.Tensor, length: Any, axis: int, largest: bool) -> Any:
     """The best `k` of each lane, from values whose padding loses. Which of two equals wins is PyTorch's secret."""
-    require(((k >= 0) & (k <= length)).all(), "`topk` gets too few values")
-    require(not values.isnan().any(), "`topk` gets a NaN")
-    most = int(k.max())
+    fewest, most = map(int, k.aminmax())
+    require(fewest >= 0 and (k <= length).all(), "`topk` gets too few values")
+    require(not (values.numel() and math.isnan(values.detach().max())), "`topk` gets a NaN")
     best, places = values.topk(min(most + 1, values.shape[axis]), axis, largest)
     if (pairs := best.shape[axis] - 1) > 0:
-        ties = best.narrow(axis, 0, pairs) == best.narrow(axis, 1, pairs)
-        ends = torch.arange(1, pairs + 1, device=k.device).view(-1, *[1] * (-1 - axis))
+        ranked = best.detach()
+        ties = ranked.narrow(axis, 0, pairs) == ranked.narrow(axis, 1, pairs)
+        ends = _along(torch.arange(1, pairs + 1, device=k.device), axis)
         spare = (..., *[None] * (values.ndim - k.ndim))
         require(not (ties & (ends <= k[spare])).any(), "`topk` gets equal values")
     return best.narrow(axis, 0, most), places.narrow(axis, 0, most)

@@ -1,5 +1,6 @@
 """Distances and products of pairs of rows, by a kernel that works out all pairs if enough of them are wanted."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,10 +9,22 @@ import torch
 from ..guards.failures import require
 from .lanes import MOST_ELEMENTS, lane_dot, require_room, rows_at, within_memory
 from .slopes import DROPPED_LANES
+from .tables import distance_table
+
+_FEW_ROWS = 2**9
+"""The lists of pairs of so many are kept for the next call."""
+
+
+@functools.lru_cache(4)
+def _kept_pairs(count: int, device: torch.device) -> Any:
+    with torch.inference_mode(False):
+        return torch.triu_indices(count, count, 1, device=device).unbind()
 
 
 def all_pairs(count: int, device: torch.device) -> Any:
-    """The two lists of all `i < j < count`, in the order of `torch.pdist`."""
+    """The two lists of all `i < j < count`, in the order of `torch.pdist`. Nothing may write to them."""
+    if type(count) is int and count <= _FEW_ROWS:
+        return _kept_pairs(count, device)
     require_room(count * count)
     return torch.triu_indices(count, count, 1, device=device)
 
@@ -39,7 +52,7 @@ class TableDistances(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, found: torch.Tensor, first: torch.Tensor, i: Any, second: torch.Tensor, j: Any) -> Any:
-        ctx.save_for_backward(first, i.clone(), second, j.clone())
+        ctx.save_for_backward(first, i, second, j)
         return found.clone()
 
     @staticmethod
@@ -60,12 +73,12 @@ def pair_distances(first: torch.Tensor, i: torch.Tensor, second: torch.Tensor, j
     if not _wants_table(first, i, second, j):
         return _gathered_distances(first, i, second, j)
     if first is not second or len(first) < 2:
-        found = rows_at(torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist"), i, j)
+        found = rows_at(distance_table(first, second), i, j)
     else:
         low, high = torch.minimum(i, j), torch.maximum(i, j)
         place = (low * (2 * len(first) - 3 - low) >> 1) + high
         found = rows_at(torch.nn.functional.pad(torch.pdist(first), (1, 0)), place * (low != high))
-    return TableDistances.apply(found, first, i, second, j) if found.requires_grad else found
+    return TableDistances.apply(found, first, i.clone(), second, j.clone()) if found.requires_grad else found
 
 
 def all_pair_distances(matrix: torch.Tensor, i: torch.Tensor, j: torch.Tensor) -> Any:

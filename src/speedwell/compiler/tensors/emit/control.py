@@ -34,7 +34,7 @@ from speedwell.compiler.ir.types import BOOL, INT, List
 from speedwell.compiler.ir.walk import assigned, blocks, statements, subexpressions
 from speedwell.compiler.tensors.emit import joins, lists
 from speedwell.compiler.tensors.emit.joins import Layout
-from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope, Walk, subscripted
+from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, OutOfOrder, Scope, Walk, subscripted
 from speedwell.compiler.tensors.emit.numbers import value_of
 from speedwell.compiler.tensors.emit.operations import operation
 from speedwell.compiler.tensors.nodes import (
@@ -62,6 +62,8 @@ from speedwell.compiler.tensors.passes.prepare import Extend, declared, rewritte
 
 CHUNK_ELEMENTS = 2**24
 """How many elements the values of one chunk of trips may have together."""
+SMALL_CHUNK_ELEMENTS = 2**20
+"""Quicker on one core, and perhaps not on many."""
 _MAY_RAISE = frozenset({"floor_divide", "remainder", "wrap", "floordiv", "mod", "pow", "div", "fmod"})
 _OnBreak = Callable[[], None] | None
 
@@ -135,6 +137,13 @@ def _append(b: Batch, stmt: Append) -> None:
             raise CannotBatch("a list inside a list is shared between trips, or changes there")
         b.copied |= {stmt.value} & b.facts.written  # type: ignore[arg-type]
         value = b.laned(value, stmt.value.type)
+    if stmt.list in b.filled_at_once:
+        if value.lengths or b.repeating != b.filled_at_once[stmt.list]:
+            raise OutOfOrder(stmt.list)
+        last = b.scope.depth - 1
+        flat = b.everywhere(value, rank_of(stmt.value.type)) + f".flatten(0, {last})" * bool(last)
+        lists.extend(b, stmt.list, Lanes(b.let(flat)))
+        return
     if not isinstance(stmt, Extend):
         item, value = (
             value,
@@ -147,7 +156,7 @@ def _append(b: Batch, stmt: Append) -> None:
 def _changed(b: Batch, block: Block) -> list[Var]:
     """The variables to which it may give other values. In lanes, appending to a list is that."""
     appended = [stmt.list for stmt in statements(block) if isinstance(stmt, Append) and b.scope is not ROOT]
-    return list(dict.fromkeys([*assigned(block), *appended]))
+    return list(dict.fromkeys([*assigned(block), *(items for items in appended if items not in b.filled_at_once)]))
 
 
 def _joined(b: Batch, stmt: If) -> list[Var]:
@@ -381,10 +390,12 @@ def _in_chunks(b: Batch, loop: For) -> bool:
     """Writes a loop that is too large for one batch as a loop over batches."""
     samples = dict(b.program.samples)
     total, count = _elements(b, (loop,), samples), max(1, sample_of(_count(loop), b.facts.definitions, samples))
-    if b.scope is not ROOT or loop.var in b.chunked or total * 4 < CHUNK_ELEMENTS or loop.step < 0:
+    room = SMALL_CHUNK_ELEMENTS if b.options.small_chunks else CHUNK_ELEMENTS
+    b.most_elements = max(b.most_elements, total)
+    if b.scope is not ROOT or loop.var in b.chunked or total * 4 < room or loop.step < 0:
         return False
     b.chunked.add(loop.var)
-    stride = loop.step * 2 ** max(0, math.ceil(math.log2(CHUNK_ELEMENTS * count / total)))
+    stride = loop.step * 2 ** max(0, math.ceil(math.log2(room * count / total)))
     b.chunk_starts.add(first := b.names.fresh(INT, "first"))
     b.values[first] = Lanes(name := b.code.name("first"), small=True)
     chunk = replace(loop, start=first, stop=plus(first, make.apply("minimum", stride, minus(loop.stop, first))))
@@ -441,11 +452,23 @@ def _is_input_size(b: Batch, count: str) -> bool:
     return set(re.findall(r"[^\W\d]\w*", count)) - {"len", "shape"} <= inputs
 
 
+def _filled_at_once(b: Batch, loop: For, plan: Plan) -> dict[Var, int]:
+    """Lanes are in the order of their trips, however they are nested and narrowed. So are the items of one `append`."""
+    if b.scope is not ROOT or b.plain:
+        return b.filled_at_once
+    appends = [stmt for stmt in statements(loop.body) if isinstance(stmt, Append)]
+    counts = Counter(stmt.list for stmt in appends)
+    single = (stmt.list for stmt in appends if type(stmt) is Append and not isinstance(stmt.value.type, List))
+    return {items: b.repeating for items in single if counts[items] == 1 and items in {*plan.lists} - b.options.by_lane}
+
+
 def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: Block) -> None:
     """Each lane gets accumulators and lists of its own, which are joined afterwards."""
     stem = "pair" if is_over_pairs(loop, b.facts) else position.stem or "trip"
     before, scope = b.values, Scope(b.scope, (*b.scope.extents, count.source), stems=(*b.scope.stems, stem))
     _require_trips(b, loop, scope)
+    filled, b.filled_at_once = b.filled_at_once, _filled_at_once(b, loop, plan)
+    plan = replace(plan, lists=[items for items in plan.lists if items not in b.filled_at_once])
     flags: dict[Expr, Var] = {
         var: b.names.fresh(BOOL) for chain in plan.latest.values() for var in sorted(chain, key=repr)
     }
@@ -482,7 +505,7 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
         else:
             walk(b, rewritten(body, flagged))
         after = {var: b.laned(b.values[var], var.type) for var in plan.lists}
-    b.code.accumulators = accumulators
+    b.code.accumulators, b.filled_at_once = accumulators, filled
     after, b.values, b.claims, b.contested = b.values | after, before, claims, contested
     for var, fold in plan.folds.items():
         steps = (b.program.origins.places.get(step.number) for step in assigned(body) if step.stem == var.stem != "")
@@ -490,8 +513,7 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
         before[var] = joins.folded(b, var, fold, after[var], scope)
     winners = {each: joins.winner(b, each, after[each.best], after[flags[each.best]], scope) for each in plan.contests}
     for var in plan.latest:
-        before[var] = joins.latest(
-            b, var, after[var], winners[prizes[var]] if var in prizes else after[flags[var]], scope
-        )
+        won = winners[prizes[var]] if var in prizes else ""
+        before[var] = joins.latest(b, var, after[var], after[flags[var]], scope, won)
     for var in plan.lists:
         joins.extended(b, var, after[var], scope)

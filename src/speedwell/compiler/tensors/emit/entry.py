@@ -15,7 +15,7 @@ from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.tensors.emit import lists, plain
 from speedwell.compiler.tensors.emit.code import Code, Suite
 from speedwell.compiler.tensors.emit.control import walk
-from speedwell.compiler.tensors.emit.lanes import Batch, Lanes, Options
+from speedwell.compiler.tensors.emit.lanes import Batch, Lanes, Options, OutOfOrder
 from speedwell.compiler.tensors.emit.numbers import value_of
 from speedwell.compiler.tensors.emit.sizes import with_input_sizes
 from speedwell.compiler.tensors.emit.tidy import DEFAULT_DEVICE, finished
@@ -35,6 +35,7 @@ from speedwell.compiler.tensors.passes.prepare import (
     without_idle_branches,
 )
 from speedwell.compiler.tensors.passes.prints import with_printed_words
+from speedwell.compiler.tensors.passes.repeats import without_repeats
 from speedwell.compiler.tensors.passes.scans import scanned
 from speedwell.compiler.tensors.passes.stores import lists_as_tensors
 from speedwell.compiler.tensors.passes.views import copied_view
@@ -55,6 +56,7 @@ class Emitted:
     """Why each of the others stays."""
     joins_once: bool
     used_kernel: bool
+    most_elements: int
     was_split: bool = False
 
     def function(self, name: str, parameters: tuple[str, ...]) -> str:
@@ -68,6 +70,7 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     body = declared(pruned(checks_for_dead_ends(program.body), is_effect))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
+    body = without_repeats(body)
     names, origins = Names(program), _results_at_risk(program, body)
     if origins and not options.plain and not _results_at_risk(program, body, with_trips := never_empty(body, program)):
         program, origins = replace(program, guards=(*program.guards, *with_trips.values())), {}
@@ -87,6 +90,9 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
             elif origins:
                 _separate_graph(b, body)
             emitted = _written(b, staged, reasons, origins if b.graph else {})
+        except OutOfOrder as problem:
+            options = replace(options, by_lane=options.by_lane | {problem.items})
+            continue
         except CannotBatch as problem:
             if not b.batched:
                 raise
@@ -205,6 +211,7 @@ def _written(b: Batch, staged: Staged, reasons: dict[Var, str], origins: dict[Va
         {loop.var: (b.refusals | reasons).get(loop.var, "") for loop in loops if loop.var not in batched},
         any(isinstance(stmt, Extend) and stmt.list.stem.endswith("_rows") for stmt in statements(program.body)),
         b.used_kernel,
+        b.most_elements,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.types import BOOL, INT, List, Scalar, Type
-from speedwell.compiler.tensors.emit import lists, merges
+from speedwell.compiler.tensors.emit import lists, merges, tables
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Scope
 from speedwell.compiler.tensors.emit.numbers import extent_of
 from speedwell.compiler.tensors.emit.operations import concatenated, rows_from
@@ -127,6 +127,7 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
             source = f"small_integers({source})"
         narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
+        source = (fold == "sum" and tables.summed_over_trips(b, share, rank_of(var.type))) or source
         total = replace(
             _settled(b, var, source), full=b.scope.axes & (trips.axes if fold in ("sum", "prod") else share.full)
         )
@@ -140,32 +141,34 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
     return Lanes(source, scope, loose=share.loose and before.loose, full=total.full)
 
 
-def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope) -> Lanes:
-    """What the last trip to assign a variable left in it."""
+def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope, winners: str = "") -> Lanes:
+    """What the last trip to assign a variable left in it. `winners` names those trips, if they are known."""
     if value.lengths or isinstance(var.type, List):
         raise CannotBatch(f"the last trip's `{var.stem}` is used afterwards")
     if var in b.facts.written:
         raise CannotBatch(f"the last trip's `{var.stem}` is stored to")
-    if assigned.source == "True" and value.scope is not trips:
+    is_last = assigned.source == "True" and not winners
+    if is_last and value.scope is not trips:
         return value
     with b.entered(trips):
         value, flags = b.laned(value, var.type), b.laned(assigned, BOOL)
-    if assigned.source == "True":
+    if is_last:
         last = f"{value}.select({b.scope.depth}, -1)"
         last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
         return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)), var.stem)
-    found, ever = b.here(f"last_where({flags}, {value}, {trips.shape})"), b.here(f"{flags}.any(-1)")
+    winners = winners or b.let(f"last_lanes({flags}, {trips.shape})", hint="last")
+    found, ever = b.here(f"{winners}.take({value})"), b.here(f"{winners}.exist")
     if b.scope is ROOT:
         last = f"{found}{'.item()' * isinstance(var.type, Scalar)} if {ever} else {b.values[var]}"
         return replace(b.here(last, var.stem), optional=b.values[var].optional)
     return chosen(b, var, ever, replace(found, loose=value.loose, optional=value.optional), b.values[var])
 
 
-def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> Lanes:
-    """A flag on the one lane whose trip is the last to replace the best."""
+def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> str:
+    """The lanes whose trips are the last to replace the best."""
     with b.entered(trips):
         key, entered = b.laned(key, contest.best.type), b.laned(entered, BOOL)
-        return b.here(f"best_lane({key}, {entered}, {trips.shape}, {contest.largest}, {contest.first_wins})", "wins")
+        return b.let(f"best_lanes({key}, {entered}, {trips.shape}, {contest.largest}, {contest.first_wins})", "winners")
 
 
 def extended(b: Batch, items: Var, rows: Lanes, trips: Scope) -> None:

@@ -91,6 +91,27 @@ class Lanes:
         return bool(re.fullmatch(r"\(?-?\d[\d.e+-]*\)?", self.source))
 
 
+@dataclass(frozen=True)
+class Terms:
+    """How the elements of a value were computed from those of two tensors that broadcast against each other."""
+
+    kind: str
+    first: str
+    second: str
+    first_result: str
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """A value that varies with one index alone, as a row for each value of that."""
+
+    distinct: str
+    """The name of the index's `Distinct`."""
+    rows: Lanes
+    is_read: bool
+    """Nothing has been computed from the rows yet."""
+
+
 NOTHING = Lanes("None", optional=True)
 """A value that nothing will read, or a list in lanes that is still empty."""
 
@@ -119,6 +140,17 @@ class Options:
     """The variables of the loops that stay loops."""
     plain: bool = False
     """Use no support code, and count on no original to fall back on."""
+    small_chunks: bool = False
+    """Cut a large loop into chunks whose values stay in the processor's cache."""
+    by_lane: frozenset[Var] = frozenset()
+    """The lists that have turned out to need a part for each lane."""
+
+
+class OutOfOrder(Exception):
+    """A list cannot take the items of all lanes where they are appended."""
+
+    def __init__(self, items: Var) -> None:
+        self.items = items
 
 
 class Batch:
@@ -142,6 +174,16 @@ class Batch:
         """The parts of a list in lanes, by the list's name."""
         self.lone_items: dict[str, Lanes] = {}
         """The one item of a list in lanes, by the list's name."""
+        self.filled_at_once: dict[Var, int] = {}
+        """The lists that take the items of all lanes in one step, and how many real loops are around those lanes."""
+        self.trip_limits: dict[str, str] = {}
+        """For the numbers of some of a loop's trips, how many trips it has."""
+        self.terms: dict[str, Terms] = {}
+        self.tabulated: dict[str, Tabulated] = {}
+        self.distinct: dict[str, Scope] = {}
+        """By the names of values, and of each `Distinct`."""
+        self.most_elements = 0
+        """Roughly how many the largest batched loop makes."""
         self.graph = ""
         """The name of the `SeparateGraph`, if the results need one."""
         self.values: dict[Var, Lanes] = {var: Lanes(var.name, small=True) for var in program.inputs}
@@ -204,6 +246,11 @@ class Batch:
         return replace(value, source=source, scope=scope, lengths=lengths, walk=None, writable=False, full=full)
 
     def _taken(self, value: Lanes, scope: Scope) -> str:
+        if not self.plain and value.walk and (value.walk.start, value.walk.step) == ("0", 1):
+            loop = value.walk.scope
+            name = self.let(f"{scope.subset}.trips({loop.depth - 1})", hint=loop.stems[-1])
+            self.trip_limits[name] = loop.extents[-1]
+            return name
         if not self.plain:
             return f"{scope.subset}.take({value})"
         if value.walk:

@@ -35,6 +35,8 @@ def choice(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) 
         return b.laned(otherwise if then.source == NOTHING.source else then, of)
     rank, optional = rank_of(of), then.optional or otherwise.optional
     may_be_untaken = has_grad(of) and not b.every_source_is_used
+    if not rank and (then.source, otherwise.source) in (("1", "0"), ("1.0", "0.0")):
+        return Lanes(f"{condition}.to({dtype_of(of)})", b.scope, full=condition.full)
     if not rank and {then.source, otherwise.source} <= _EXACT:
         is_integer = "." not in f"{then}{otherwise}" and str(dtype_of(of)) == "torch.int64"
         source = f"torch.where({condition}, {then}, {otherwise})" + f".to({dtype_of(of)})" * (not is_integer)

@@ -11,10 +11,11 @@ from speedwell.compiler.tensors.emit.code import Code, is_provisional
 _SAME_THING = frozenset(
     "to clone detach contiguous item expand flatten unflatten unsqueeze reshape movedim narrow abs "  # noqa: SIM905
     "as_tensor array_as_tensor every_lane spread in_range expect_tensor plain_number padded trimmed within_memory "
-    "tensor masked_fill small_integers leaves_lanes_out take".split()
+    "tensor masked_fill small_integers leaves_lanes_out take by_lane repeated".split()
 )
 _NOUNS: dict[object, str] = {
     "vector_norm": "norm", "pdist": "distance", "pair_distances": "distance", "all_pair_distances": "distance",
+    "squared_distances": "squares", "euclidean_distances": "distance", "summed_products": "total",
     "pair_products": "dot", "lane_dot": "dot", "einsum": "product", "where": "chosen", "choose": "chosen",
     "put": "terms", "index_put": "terms", "arange": "positions", "span_positions": "positions", "full": "constant",
     "minimum": "least", "min": "least", "maximum": "most", "max": "most", "cat": "joined", "stack": "stacked",
@@ -128,7 +129,9 @@ def _noun(value: ast.expr, nouns: dict[str, str]) -> str:
             is_method = isinstance(callee, ast.Attribute) and not ast.unparse(callee).startswith("torch.")
             is_method |= isinstance(callee, ast.Attribute) and "(" in ast.unparse(callee)
             subjects = (
-                [callee.value] if isinstance(callee, ast.Attribute) and is_method and verb != "take" else arguments
+                [callee.value]
+                if isinstance(callee, ast.Attribute) and is_method and verb not in ("take", "by_lane")
+                else arguments
             )
             if verb in _SAME_THING and subjects:
                 return _noun(subjects[0], nouns)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -11,7 +12,7 @@ from speedwell.compiler.ir.formulas import Applied, Formula, Library, Method, Su
 from speedwell.compiler.ir.nodes import Var
 from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import INT, Opaque, Scalar
-from speedwell.compiler.tensors.emit import lists, subscripts
+from speedwell.compiler.tensors.emit import lists, subscripts, tables
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, full_in_any, lengths_source
 from speedwell.compiler.tensors.emit.numbers import extent_of, value_of
 from speedwell.compiler.tensors.nodes import Family, Op, TensorType, dtype_of, has_grad, rank_of
@@ -71,23 +72,31 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
             if args[at] == Lanes(unit, loose=True) and same and tensor and b.scope is not ROOT:
                 return args[1 - at]
     if any(arg.varies for arg in args):
-        found = _RULES[op.family](b, op, args, target)
-        if op.family != Family.FILL and found.scope is b.scope:
-            found = replace(
-                found,
-                full=full_in_any(
-                    args[:1] if op.family not in _BROADCAST or op.name.endswith(("_as", "_like")) else args
-                ),
-            )
+        rule = partial(_by_family, b, op, target)
+        has_own_table = op.callee == Support("unit_length") and args[0].row
+        found = (not has_own_table and tables.once_for_each_row(b, op, args, target, rule)) or rule(args)
     else:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
         found = Lanes(b.code.let(_called(b, op, args, args), stem, shared), loose=any(arg.loose for arg in args))
+        found = _of_expected_kind(b, op, found)
     if b.graph and makes_leaf(op):
         return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
+    return found
+
+
+def _of_expected_kind(b: Batch, op: Op, found: Lanes) -> Lanes:
     if op.name == "layer" and isinstance(op.type, TensorType) and not _keeps_its_kind(op):
         source = f"expect_tensor({found}, {op.type.dtype}, {found.scope.depth + op.type.rank})"
         return replace(found, source=b.let(source))
     return found
+
+
+def _by_family(b: Batch, op: Op, target: Var, args: list[Lanes]) -> Lanes:
+    found = _of_expected_kind(b, op, _RULES[op.family](b, op, args, target))
+    if op.family == Family.FILL or found.scope is not b.scope:
+        return found
+    is_broadcast = op.family in _BROADCAST and not op.name.endswith(("_as", "_like"))
+    return replace(found, full=full_in_any(args if is_broadcast else args[:1]))
 
 
 def _keeps_its_kind(layer: Op) -> bool:
@@ -142,10 +151,12 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
             tensors.append(len(sources))
         sources.append(source)
     ranks = {rank_of(op.args[at].type) for at in tensors}
+    operands = list(sources)
     grows = any(not args[at].full >= b.scope.axes for at in tensors)
     if rank and len(tensors) > 1 and ((b.scope.depth > 1 and grows) or len(ranks - {0}) > 1 or rank > 1):
         sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
     found = b.here(_called(b, op, args, sources), target.stem, lengths)
+    tables.note_terms(b, op, args, operands, found)
     rows = len(args) == 2 and not op.has_keywords and all(arg.row for arg in args)
     pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
@@ -204,6 +215,8 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         if (_is_sparse(b) or op.name == "norm" or b.scope.depth > 1) and not rank_of(op.type):
             if found := _by_kernel(b, kernel, x.pair[1], x.pair[2], op, stem):
                 return found
+    if source := tables.reduced(b, op, x, target):
+        return b.here(source, stem)
     if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
         found = b.here(call_source(op.formula, x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
         if x.row and op.callee == Support("unit_length") and not b.plain:
@@ -393,6 +406,8 @@ def _any(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     if any(isinstance(op.args[at].type, Scalar) for at in varying):
         name = op.name or (op.callee.name if op.callee else "")
         raise CannotBatch(f"`{name}` gets a number that differs from trip to trip")
+    if source := tables.repeated(b, op, args, target):
+        return b.here(source, target.stem)
     names = {at: b.code.parameter(position) for position, at in enumerate(varying)}
     body = call_source(op.formula, *(names.get(at, arg) for at, arg in enumerate(args)))
     function = f"lambda {', '.join(names.values())}: {body}"

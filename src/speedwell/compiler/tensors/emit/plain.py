@@ -16,7 +16,7 @@ from speedwell.runtime.kernels.results import retyped
 _ALLOWED = frozenset({"torch", "np", "math", "require"})
 _OBSTACLES = {
     **dict.fromkeys(("log_words", "float_bits", "printed_lines"), "it prints"),
-    **dict.fromkeys(("last_where", "best_lane"), "it keeps the value of the last or the best trip"),
+    **dict.fromkeys(("last_lanes", "best_lanes"), "it keeps the value of the last or the best trip"),
     **dict.fromkeys(("keep_extreme", "store_at", "require_unclaimed"), "different trips may store to one place"),
     **dict.fromkeys(("chained", "lanes_joined", "for_each_row"), "its trips append different numbers of items"),
     **dict.fromkeys(("each_length", "ragged_topk"), "it works on tensors whose lengths differ from trip to trip"),

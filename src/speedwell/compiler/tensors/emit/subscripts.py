@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from speedwell.compiler.ir.nodes import Const, Dim, Var
 from speedwell.compiler.ir.types import INT, Scalar
+from speedwell.compiler.tensors.emit import tables
 from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Walk, full_in_any, subscripted
 from speedwell.compiler.tensors.emit.numbers import flat_lanes, value_of
 from speedwell.compiler.tensors.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, picks_of, rank_of
@@ -97,8 +98,8 @@ def _in_front(view: str, axes: list[int], depth: int = 0) -> str:
     return f"{view}.movedim({tuple(depth + axis for axis in axes)}, {tuple(range(depth, depth + len(axes)))})"
 
 
-def _sliced(b: Batch, place: _Place) -> str | None:
-    """A view with the lane axes in front, if every index is a walk of another loop."""
+def _sliced(b: Batch, place: _Place, every_axis: bool = True) -> str | None:
+    """A view with the lane axes in front, or those that it varies along, if each index is a walk of another loop."""
     walks = [(index.positions.walk, index.axis) for index in place.indices if index.positions.walk]
     by_depth: dict[int, tuple[Walk, int]] = {walk.scope.depth: (walk, axis) for walk, axis in walks if walk.step > 0}
     if place.base.varies or not place.indices or len(by_depth) != len(place.indices):
@@ -110,6 +111,8 @@ def _sliced(b: Batch, place: _Place) -> str | None:
         key[slot] = ":" if is_whole else _stretch(walk.start, count, walk.step)
     axes = [by_depth[depth][1] for depth in sorted(by_depth)]
     lanes = [":" if depth + 1 in by_depth else "None" for depth in range(b.scope.depth)]
+    if not every_axis:
+        return _in_front(subscripted(place.base, key), axes)
     if axes != list(range(len(axes))):
         return subscripted(_in_front(subscripted(place.base, key), axes), lanes)
     for depth in reversed(range(b.scope.depth)):
@@ -161,15 +164,13 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     found = Lanes(
         b.trimmed(source, inherited, stem), b.scope, place.lengths, full=full_in_any(i.positions for i in place.indices)
     )
-    if (
-        not base.varies
-        and not copy
-        and (len(place.indices), place.rank, place.listed) == (1, 1, [])
-        and not place.lengths
-    ):
-        matrix = b.let(_in_front(subscripted(base, place.key), [place.indices[0].axis]))
-        return replace(found, row=(matrix, place.indices[0].positions))
-    return found
+    if base.varies or copy or len(place.indices) != 1 or place.listed or place.lengths:
+        return found
+    [index] = place.indices
+    rows = b.let(_in_front(subscripted(base, place.key), [index.axis]))
+    if not view:
+        tables.note_rows(b, found, rows, Dim(place.tensor, place.slots[index.axis]), index.positions)
+    return replace(found, row=(rows, index.positions)) if place.rank == 1 else found
 
 
 def write(b: Batch, op: Op) -> None:
@@ -214,13 +215,13 @@ def _write_in_lanes(b: Batch, op: Op, place: _Place, value: Lanes) -> None:
         and dtype.is_floating_point
         and not place.lengths
         and target not in b.claims
-        and (view := _sliced(b, place))
+        and (view := _sliced(b, place, every_axis=False))
     ):
         shared = b.scope.axes - {
             index.positions.walk.scope.depth - 1 for index in place.indices if index.positions.walk
         }
         terms = b.everywhere(replace(value, source=b.let(source)), place.rank)
-        b.code.line(f"{view}.add_({terms}.sum({min(shared) if len(shared) == 1 else sorted(shared)}, keepdim=True))")
+        b.code.line(f"{view}.add_({terms}.sum({min(shared) if len(shared) == 1 else sorted(shared)}))")
         return
     if place.base.scope is b.scope and not place.indices:
         view = subscripted(place.base, b.scope.colons + place.key)
@@ -282,6 +283,9 @@ def position(b: Batch, op: Op, target: Var) -> Lanes:
         b.code.require(
             f"{index.walk.scope.extents[-1]} <= {extent}" if plain else f"{last} < {extent}", "an index is out of range"
         )
+        return index
+    if (limit := b.trip_limits.get(index.source)) and not extent.varies:
+        b.code.require(f"{limit} <= {extent} or ({index} < {extent}).all()", "an index is out of range")
         return index
     rank = op.type.rank if isinstance(op.type, TensorType) else 0
     given, size = b.padded(index, rank, 0), b.aligned(extent, 0, rank)

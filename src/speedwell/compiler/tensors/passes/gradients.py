@@ -15,7 +15,7 @@ Example: `origins_of`, given x=torch.rand(5, requires_grad=True)
 
 Result:
 
-    Origins(possible={x}, has_slopes=True, drops=True)
+    Origins(possible={x}, has_slopes=True, has_stray_slopes=True, drops=True)
 """
 
 from collections.abc import Collection, Iterable
@@ -30,6 +30,7 @@ from speedwell.compiler.ir.nodes import (
     Assign,
     Block,
     Break,
+    Const,
     Expr,
     For,
     If,
@@ -49,6 +50,8 @@ _PIECES = Opaque("tensors")
 _SAVE_NOTHING = frozenset(
     "add sub neg pos sum mean to clone contiguous detach transpose unsqueeze squeeze flatten".split()  # noqa: SIM905
 )
+_PICK_ELEMENTS = frozenset({"relu", "clamp", "clamp_min", "clamp_max", "where", "masked_fill", "topk", "sort"})
+"""Their backward pass moves and masks the gradient, and multiplies it by nothing."""
 _ONLY_MOVE = (Family.READ, Family.WRITE, Family.JOIN, Family.RESHAPE, Family.COLLECT, Family.HOLD, Family.PART)
 
 
@@ -63,9 +66,11 @@ class Origins:
     doubted: frozenset[Var] = frozenset()
     """They may reach it only through trips that the loop leaves out."""
     has_slopes: bool = False
-    """It is more than sums of their elements, so its gradient depends on values, which may be bad."""
+    """Its gradient is multiplied by values, which may be bad."""
+    has_stray_slopes: bool = False
+    """By those of a step that does not surely go into the result. Any other spoils the loop's gradient too."""
     drops: bool = False
-    """Some trips compute such a part of it, and leave that out."""
+    """Some trips compute a part of it that has those, and leave that out."""
 
     @property
     def uneven(self) -> frozenset[Var]:
@@ -82,6 +87,7 @@ class Origins:
             self.may_be_number or other.may_be_number,
             self.doubted | other.doubted,
             self.has_slopes or other.has_slopes,
+            self.has_stray_slopes or other.has_stray_slopes,
             self.drops or other.drops,
         )
 
@@ -100,6 +106,14 @@ def makes_leaf(op: Op) -> bool:
 
 def _only_adds(op: Op) -> bool:
     return op.family in _ONLY_MOVE or op.name in _SAVE_NOTHING
+
+
+def _keeps_zeros(op: Op) -> bool:
+    """Whether a gradient of zero stays zero, whatever the operands hold."""
+    if op.family == Family.MAP and op.name in ("mul", "truediv") and len(op.args) == 2 and not op.has_keywords:
+        factors = op.args if op.name == "mul" else op.args[1:]
+        return any(isinstance(each, Const) and 1e-4 <= abs(each.value) <= 1e4 for each in factors)  # even as float16
+    return _only_adds(op) or op.name in _PICK_ELEMENTS
 
 
 def saves_tensors(body: Block) -> bool:
@@ -154,7 +168,7 @@ def _takes_numbers(op: Op) -> bool:
 
 def _computed(op: Op, given: list[Origins]) -> Origins:
     whole = reduce(Origins.either, given)
-    whole = replace(whole, has_slopes=whole.has_slopes or (bool(whole.possible) and not _only_adds(op)))
+    whole = replace(whole, has_slopes=whole.has_slopes or (bool(whole.possible) and not _keeps_zeros(op)))
     tensors = [each for each in given if not (each.may_be_number and _takes_numbers(op))]
     if not tensors:
         return whole
@@ -226,9 +240,16 @@ class _Walk:
                     return None
                 case _:
                     for var, found in self._changes(stmt, state).items():
-                        is_dropped = id(stmt) in self.in_loops and var not in kept and found.has_slopes
-                        state |= _doubting({var: replace(found, drops=found.drops or is_dropped)}, kept) or {}
+                        if var not in kept and found.has_slopes:
+                            found = self._left_out(stmt, found)
+                        state |= _doubting({var: found}, kept) or {}
         return state
+
+    def _left_out(self, stmt: Stmt, found: Origins) -> Origins:
+        """For what a statement gives, where that may not go into the result."""
+        op = stmt.value if isinstance(stmt, Assign) else None
+        is_stray = found.has_stray_slopes or (isinstance(op, Op) and not _keeps_zeros(op))
+        return replace(found, has_stray_slopes=is_stray, drops=found.drops or (is_stray and id(stmt) in self.in_loops))
 
     def _trips(self, loop: For | While, head: _State) -> _State | None:
         while True:

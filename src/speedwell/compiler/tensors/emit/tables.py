@@ -1,0 +1,222 @@
+"""Two ways of doing less than the loop does.
+
+A sum over a broadcast of products or of squared differences goes to one function, which need not build the broadcast.
+And where many lanes read the same few rows, work on those rows alone is done once for each, and then gathered.
+
+Both write their lines beside the usual ones. Whichever nothing reads is dropped when the code is tidied.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from speedwell.compiler.ir.formulas import Applied, Items, Support
+from speedwell.compiler.ir.linear import minus
+from speedwell.compiler.ir.nodes import Assign, Check, Dim, Expr, If, Stmt, Var
+from speedwell.compiler.ir.printer import call_source
+from speedwell.compiler.ir.types import List, Scalar
+from speedwell.compiler.ir.walk import assigned, statements, subexpressions
+from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Scope, Tabulated, Terms
+from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, rank_of, sample_of
+from speedwell.compiler.tensors.passes.dependence import base_of
+
+_LEAST_REPEATS = 3
+"""Lanes for each row, for a table to pay."""
+_LEAST_WORK = 16
+"""Elements for each lane in the first operation on a row."""
+_ROW_BY_ROW = (Family.MAP, Family.ALONG, Family.ROWS, Family.CONTRACT, Family.RESHAPE, Family.OTHER)
+_STEPS = frozenset({"round", "floor", "ceil", "trunc", "frac", "sign", "sgn", "floordiv", "mod", "remainder", "fmod"})
+
+
+def _elements(expr: Expr) -> int:
+    return torch.numel(expr.type.sample) if isinstance(expr.type, TensorType) else 1
+
+
+def note_terms(b: Batch, op: Op, args: list[Lanes], sources: list[str], found: Lanes) -> None:
+    """After an element-wise operation. The `sources` are its operands, converted and aligned."""
+    if b.plain or found.lengths or op.has_keywords or not dtype_of(op.type).is_floating_point:
+        return
+    if b.graph and has_grad(op.type):  # only element-wise steps can spare the lanes that are left out
+        return
+    arguments = op.formula.arguments if isinstance(op.formula, Applied) else ()
+    is_binary = len(args) == len(arguments) == 2
+    if op.name == "pow" and len(arguments) == 2 and isinstance(op.args[0].type, TensorType):
+        is_square = getattr(op.args[1] if is_binary else arguments[1], "value", None) == 2
+    else:
+        is_square = op.name == "square" or (op.name == "mul" and is_binary and sources[0] == sources[1])
+    if is_square and (terms := _terms_of(b, args[0], "difference")):
+        b.terms[found.source] = replace(terms, kind="squared difference")
+    elif op.name in ("sub", "mul") and is_binary and _is_table(b, op, args):
+        kind = "product" if op.name == "mul" else "difference"
+        b.terms[found.source] = Terms(kind, sources[0], sources[1], found.source)
+
+
+def _is_table(b: Batch, op: Op, args: list[Lanes]) -> bool:
+    """Whether each operand may lack an axis that the other has."""
+    if not all(isinstance(given.type, TensorType) and not arg.loose for arg, given in zip(args, op.args, strict=True)):
+        return False
+    if not all(
+        arg.varies or dtype_of(given.type) == dtype_of(op.type) for arg, given in zip(args, op.args, strict=True)
+    ):
+        return False
+
+    def lacks_one(arg: Lanes, given: Expr, other: Lanes) -> bool:
+        made = b.facts.definitions.get(given) if isinstance(given, Var) else None
+        is_stretched = isinstance(made, Op) and made.name in ("repeat", "expand", "expand_as")
+        return is_stretched or _elements(given) < torch.numel(op.type.sample) or bool(other.full - arg.full)  # type: ignore[attr-defined]
+
+    return all(map(lacks_one, args, op.args, reversed(args)))
+
+
+def _terms_of(b: Batch, value: Lanes, kind: str) -> Terms | None:
+    """Unless an operand has changed since, in which case the code has forgotten their first result."""
+    terms = b.terms.get(value.source)
+    is_current = terms and any(terms.first_result in suite.known.values() for suite in b.code.suites)
+    return terms if terms and is_current and terms.kind == kind else None
+
+
+def summed_over_trips(b: Batch, share: Lanes, rank: int) -> str | None:
+    """The sum along the last lane axis."""
+    terms = _terms_of(b, share, "product")
+    if not terms or not share.full >= share.scope.axes:
+        return None
+    for factor, other in ((terms.first, terms.second), (terms.second, terms.first)):
+        if share.scope.depth == 1 and (table := b.tabulated.get(factor)) and not table.is_read:
+            return f"{table.distinct}.summed_products({table.rows}, {other})"
+    return f"summed_products({terms.first}, {terms.second}, {-1 - rank})"
+
+
+def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
+    """The sum or the norm along one axis."""
+    options = {name: value for name, value in op.detail or () if (name, value) != ("keepdim", False)}
+    if len(op.axes) != 1 or len(op.args) != 1:
+        return None
+    if (op.name, options) == ("sum", {}) and (terms := _terms_of(b, x, "product")):
+        return (
+            None if _reaches_a_decision(b, target) else f"summed_products({terms.first}, {terms.second}, {op.axes[0]})"
+        )
+    if op.axes != (-1,):
+        return None
+    if (op.name, options) == ("sum", {}) and (terms := _terms_of(b, x, "squared difference")):
+        count = _nearest_wanted(b, target)
+        return f"squared_distances({terms.first}, {terms.second}{f', nearest={count}' if count else ''})"
+    if (op.name, options) == ("norm", {"ord": 2}) and (terms := _terms_of(b, x, "difference")):
+        count = _nearest_wanted(b, target)
+        return count and f"euclidean_distances({terms.first}, {terms.second}, nearest={count})"
+    return None
+
+
+def _reaches_a_decision(b: Batch, var: Var) -> bool:
+    """Whether anything but a smooth function is computed from it. A matrix product could break a tie there."""
+    reached = [var]
+    for each in reached:
+        if not isinstance(each.type, TensorType | Scalar | List) or not dtype_of(each.type).is_floating_point:
+            return True
+        for stmt in _readers(b, each):
+            if isinstance(stmt, If | Check) or getattr(getattr(stmt, "value", None), "name", "") in _STEPS:
+                return True
+            changed = b.facts.changed_by((stmt,)) or set(assigned((stmt,)))
+            reached += changed.difference(reached)
+    return False
+
+
+def _readers(b: Batch, var: Var) -> list[Stmt]:
+    """The statements that use more than its shape."""
+
+    def reads(stmt: Stmt) -> bool:
+        parts = list(subexpressions(stmt))
+        return parts.count(var) > sum(isinstance(part, Dim) and part.array == var for part in parts)
+
+    return list(filter(reads, statements(b.program.body)))
+
+
+def repeated(b: Batch, op: Op, args: list[Lanes], target: Var) -> str | None:
+    """For a `repeat` that only spells out what element-wise operations would broadcast."""
+    if op.name != "repeat" or b.plain or op.has_keywords or args[0].lengths or any(arg.varies for arg in args[1:]):
+        return None
+    users = [stmt.value if isinstance(stmt, Assign) else None for stmt in _readers(b, target)]
+    if not all(isinstance(each, Op) and each.family == Family.MAP and not each.aliases for each in users):
+        return None
+    assert isinstance(op.formula, Applied)
+    tensor, *counts = op.formula.arguments
+    formula = Support("repeated")(tensor, *(counts[0].items if isinstance(counts[0], Items) else counts))
+    return call_source(formula, b.aligned(args[0], rank_of(op.args[0].type), rank_of(op.type)), *args[1:])
+
+
+def _nearest_wanted(b: Batch, distances: Var) -> str | None:
+    """How many of the least along the last axis are read, if nothing else of them or of their roots is."""
+    tables, counts = [distances], set[str]()
+    for table in tables:
+        if table not in b.facts.definitions or table in b.facts.written or not rank_of(table.type):
+            return None
+        for stmt in _readers(b, table):
+            match stmt:
+                case Assign(target, Var() | Op(family=Family.MAP, name="sqrt")):
+                    tables.append(target)
+                case Assign(_, Op(family=Family.ALONG, name="argmin" | "amin" | "min", axes=(-1,))):
+                    counts.add("1")
+                case Assign(_, Op(family=Family.ALONG, name="topk", axes=(-1,)) as op) if count := _fewest(b, op):
+                    counts.add(count)
+                case Assign(_, Op(family=Family.READ, detail=(Pick.AT,), args=(_, at))) if _least_of(b, at) in tables:
+                    pass
+                case _:
+                    return None
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _fewest(b: Batch, topk: Op) -> str | None:
+    """Its `k`, if it takes the least, and as many in each lane."""
+    options = dict(topk.detail)
+    if options.get("largest", True) or not options.get("sorted", True) or len(topk.args) > 2:
+        return None
+    if len(topk.args) == 1:
+        return str(options["k"])
+    return b.values[k].source if isinstance(k := topk.args[1], Var) and k in b.program.inputs else None
+
+
+def _least_of(b: Batch, index: Expr) -> Var | None:
+    """The tensor whose `argmin` this is."""
+    made = b.facts.definitions.get(index) if isinstance(index, Var) else None
+    if isinstance(made, Op) and made.name == "argmin":
+        return base_of(made)
+    if isinstance(made, Op) and made.family in (Family.ITEM, Family.POSITION):
+        return _least_of(b, made.args[0])
+    return _least_of(b, made) if isinstance(made, Var) else None
+
+
+def note_rows(b: Batch, found: Lanes, source: str, extent: Expr, index: Lanes) -> None:
+    """After each lane has read one row of a tensor that nothing stores to."""
+    samples = dict(b.program.samples)
+    trips = [sample_of(minus(loop.stop, loop.start), b.facts.definitions, samples) // loop.step for loop in b.batched]
+    if len(trips) == b.scope.depth and not b.scope.subset:
+        trips = [trips[axis] for axis in index.full]
+    if b.plain or math.prod(trips) < _LEAST_REPEATS * sample_of(extent, b.facts.definitions, samples):
+        return
+    name = b.let(f"Distinct({index}, len({source}))", hint="distinct")
+    scope = b.distinct.setdefault(name, Scope(ROOT, (f"{name}.count",), stems=("row",)))
+    rows = Lanes(b.let(f"{name}.rows_of({source})", hint="rows"), scope, full=scope.axes)
+    b.tabulated[found.source] = Tabulated(name, rows, is_read=True)
+
+
+def once_for_each_row(
+    b: Batch, op: Op, args: list[Lanes], target: Var, rule: Callable[[list[Lanes]], Lanes]
+) -> Lanes | None:
+    """For an operation whose operands vary with one index alone. The `rule` does it in the present scope."""
+    varying = [arg for arg in args if arg.varies]
+    tables = [b.tabulated[arg.source] for arg in varying if arg.source in b.tabulated]
+    if len(tables) < len(varying) or len({table.distinct for table in tables}) > 1:
+        return None
+    if op.family not in _ROW_BY_ROW or not isinstance(op.type, TensorType) or any(arg.loose for arg in args):
+        return None
+    is_read = all(table.is_read for table in tables)
+    if is_read and max(map(_elements, (target, *op.args))) < _LEAST_WORK:
+        return None
+    with b.entered(tables[0].rows.scope):
+        rows = rule([b.tabulated[arg.source].rows if arg.varies else arg for arg in args])
+    name, full = tables[0].distinct, varying[0].full
+    found = replace(b.here(f"{name}.by_lane({rows})", target.stem), full=full)
+    b.tabulated[found.source] = Tabulated(name, rows, is_read=False)
+    which = Lanes(f"{name}.which", b.scope, full=full)
+    return replace(found, row=(rows.source, which)) if op.type.rank == 1 else found

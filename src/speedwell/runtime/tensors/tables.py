@@ -1,0 +1,162 @@
+"""Sums over what two tensors broadcast to, without building that, and work done once for each value of an index."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .lanes import leaves_lanes_out, require_room, rows_at, within_memory
+
+_WORTH_AVOIDING = 2**15
+"""A smaller broadcast is done before anything else is set up."""
+_FEW_COORDINATES = 4
+"""PyTorch sums so short an axis slowly, and from left to right."""
+_CLOSE_SQUARE = 1e-7
+"""Of the largest squared length. Above it, the error of float64 in a squared distance is far below that of float32."""
+
+
+class Distinct:
+    """The values that an index takes, as one axis of lanes, and `which` of them each of its own lanes has."""
+
+    def __init__(self, index: torch.Tensor, extent: int) -> None:
+        is_taken = index.reshape(-1).bincount(minlength=extent).bool()
+        self.count = int(is_taken.count_nonzero())
+        self.places = None if self.count == extent else is_taken.nonzero().view(-1)
+        self.which = index if self.places is None else rows_at(is_taken.cumsum(0) - 1, index)
+
+    def rows_of(self, source: torch.Tensor) -> torch.Tensor:
+        return source if self.places is None else source.index_select(0, self.places)
+
+    def by_lane(self, values: torch.Tensor) -> torch.Tensor:
+        return leaves_lanes_out(rows_at(values, self.which))
+
+    def summed_products(self, values: torch.Tensor, terms: torch.Tensor) -> Any:
+        """`(self.by_lane(values) * terms).sum(0)`. The terms that share a factor are added up first."""
+        has_lanes = terms.ndim == values.ndim and terms.shape[:1] == self.which.shape
+        if not has_lanes or terms.element_size() < 4 or not math.isfinite(values.detach().sum() + terms.detach().sum()):
+            return summed_products(self.by_lane(values), terms, -values.ndim)
+        sums = terms.new_zeros(self.count, *terms.shape[1:]).index_add(0, self.which.clone(), terms)
+        return summed_products(values, sums, -values.ndim)
+
+
+def repeated(values: torch.Tensor, *counts: int) -> torch.Tensor:
+    """`values.repeat` along its last axes, for a result that is only read. It is a view if it can be."""
+    counts = (*[1] * (values.ndim - len(counts)), *counts)
+    shape = [extent * count for extent, count in zip(values.shape, counts, strict=True)]
+    if min(counts) > 0 and all(1 in pair for pair in zip(values.shape, counts, strict=True)):
+        return values.clone().expand(shape)  # the program may change its own before the backward pass
+    require_room(math.prod(shape))
+    return values.repeat(counts)
+
+
+def _table_shape(first: torch.Tensor, second: torch.Tensor) -> tuple[int, ...]:
+    """What they broadcast to, or nothing if that is too small to be worth avoiding."""
+    if first.numel() * second.numel() < _WORTH_AVOIDING:
+        return ()
+    shape = torch.broadcast_tensors(first.detach(), second.detach())[0].shape
+    return tuple(shape) if shape.numel() >= _WORTH_AVOIDING else ()
+
+
+def _multiplies_exactly(values: torch.Tensor) -> bool:
+    """A program may let matrix products round their operands, and has not allowed that for its own arithmetic."""
+    if values.dtype != torch.float32:
+        return bool(values.dtype == torch.float64)
+    try:
+        return bool(torch.get_float32_matmul_precision() == "highest")
+    except RuntimeError:  # it was set for one back end
+        return False
+
+
+def summed_products(first: torch.Tensor, second: torch.Tensor, axis: int) -> Any:
+    """`(first * second).sum(axis)`, as a matrix product if each has an axis that the other lacks."""
+    shape = _table_shape(first, second)
+    if math.prod(shape) < 4 * max(first.numel(), second.numel()) or not shape or not _multiplies_exactly(first):
+        return (within_memory(first, second) * second).sum(axis)
+    first, second = (each[(None,) * (len(shape) - each.ndim)] for each in (first, second))
+    if first.shape[axis] != second.shape[axis]:  # a factor in front of the sum would treat infinities otherwise
+        return (within_memory(first, second) * second).sum(axis)
+    require_room(math.prod(shape) // shape[axis])
+    return torch.einsum("...i,...i->...", first.movedim(axis, -1), second.movedim(axis, -1)).contiguous()
+
+
+def _sum_of_squares(differences: torch.Tensor) -> torch.Tensor:
+    return (differences**2).sum(-1)
+
+
+def _euclidean_length(differences: torch.Tensor) -> Any:
+    return torch.linalg.vector_norm(differences, dim=-1)
+
+
+def squared_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0) -> torch.Tensor:
+    """`((first - second) ** 2).sum(-1)`. With `nearest`, only so many of the least along the last axis are exact."""
+    shape = _table_shape(first, second)
+    if shape and 0 < first.shape[-1] == second.shape[-1] <= _FEW_COORDINATES and first.element_size() >= 4:
+        require_room(math.prod(shape[:-1]))
+        squares = ((one - other) ** 2 for one, other in zip(first.unbind(-1), second.unbind(-1), strict=True))
+        total: torch.Tensor = sum(squares, next(squares))
+        return total.contiguous()
+    found = _screened(first, second, shape, nearest, _sum_of_squares)
+    return _sum_of_squares(within_memory(first, second) - second) if found is None else found
+
+
+def euclidean_distances(first: torch.Tensor, second: torch.Tensor, nearest: int) -> Any:
+    """The same for `(first - second).norm(dim=-1)`."""
+    found = _screened(first, second, _table_shape(first, second), nearest, _euclidean_length)
+    return _euclidean_length(within_memory(first, second) - second) if found is None else found
+
+
+def _as_matrices(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...]) -> Any:
+    """The points along the leading axes, and those along the last but one, if each operand has one set."""
+
+    def is_same_along(values: torch.Tensor, axis: int) -> bool:
+        is_stretched = values.ndim >= -axis and not values.stride(axis) and not values.requires_grad
+        return values.ndim < -axis or values.shape[axis] == 1 or is_stretched
+
+    for points, centres in ((first, second), (second, first)):
+        if is_same_along(points, -2) and all(is_same_along(centres, axis) for axis in range(-len(shape), -2)):
+            rows = torch.atleast_2d(points).select(-2, 0).expand(*shape[:-2], shape[-1])
+            return rows.reshape(-1, shape[-1]), centres[(0,) * (centres.ndim - 2)].expand(shape[-2:])
+    return None
+
+
+def _squares_by_product(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """All squared distances as `|a|^2 + |b|^2 - 2 a.b`, and for each row the size of the terms that cancel in it."""
+    left, right = left - right[:1], right - right[:1]
+    down, across = (left * left).sum(1, keepdim=True), (right * right).sum(1)
+    return torch.addmm(across, left, right.T, alpha=-2).add_(down), down + across.max()
+
+
+def _screened(
+    first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int, measure: Callable[..., Any]
+) -> torch.Tensor | None:
+    """A matrix product rules out the pairs that are farther by more than its error, and the others are measured."""
+    if len(shape) < 3 or not 0 < nearest <= shape[-2] // 4 or not _multiplies_exactly(first):
+        return None
+    if not (matrices := _as_matrices(first, second, shape)):
+        return None
+    require_room(math.prod(shape[:-1]))
+    (points, centres), limits = matrices, torch.finfo(first.dtype)
+    table, sizes = _squares_by_product(points.detach(), centres.detach())
+    if not limits.tiny / limits.eps < sizes.min().item() <= sizes.max().item() < limits.max / 8:
+        return None
+    last = table.amin(1, keepdim=True) if nearest == 1 else table.topk(nearest, 1, largest=False).values[:, -1:]
+    # Twice what the errors of the product and of the measure can come to, on both sides of a comparison.
+    i, j = (table <= last.add(sizes, alpha=8 * (shape[-1] + 8) * limits.eps)).nonzero(as_tuple=True)
+    if 2 * len(i) > table.numel():
+        return None
+    table = table if measure is _sum_of_squares else table.sqrt_()
+    return table.index_put_((i, j), measure(rows_at(points, i) - rows_at(centres, j))).view(shape[:-1])
+
+
+def distance_table(first: torch.Tensor, second: torch.Tensor) -> Any:
+    """`torch.cdist` of finite rows. For float32, a product in float64 serves wherever two rows are not very close."""
+    is_tracked = torch.is_grad_enabled() and (first.requires_grad or second.requires_grad)
+    is_large = first.shape[1] > _FEW_COORDINATES and first.numel() * len(second) >= 8 * _WORTH_AVOIDING
+    if is_large and not is_tracked and first.is_cpu and first.dtype == torch.float32:
+        squares, sizes = _squares_by_product(first.double(), second.double())
+        if 1e-20 < (largest := sizes.max().item()) < 1e30:  # beyond, the squares leave the range of float32
+            i, j = (squares <= largest * _CLOSE_SQUARE).nonzero(as_tuple=True)
+            if len(i) * first.shape[1] <= 4 * squares.numel():
+                return squares.float().sqrt_().index_put_((i, j), _euclidean_length(first[i] - second[j]))
+    return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist")

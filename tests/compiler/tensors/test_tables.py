@@ -1,0 +1,161 @@
+"""Sums over broadcasts that are never built, work that is done once for each row, and appends in one step."""
+
+import math
+
+import pytest
+import torch
+from comparing import assert_same, check, copied, load, second_derivatives
+from torch import nn
+
+from speedwell.runtime.tensors import tables
+
+
+def points(*shape, grad=False):
+    return torch.randn(*shape, dtype=torch.float64, requires_grad=grad)
+
+
+def lattice(*shape):
+    """Full of ties, and far from the origin."""
+    return torch.randint(3, shape).double() * 0.1 + 1e4
+
+
+SEARCHES = {
+    "d = ((v.unsqueeze(0).repeat(len(w), 1) - w) ** 2).sum(dim=1).sqrt(); r = d.argmin() + d.min()": "nearest=1",
+    "d = (w - v).pow(2).sum(-1); k = d.argmin(); r = k + d[k]": "nearest=1",
+    "e = v - w; low, k = torch.min((e * e).sum(1), 0); r = k + low": "nearest=1",
+    "r = torch.norm(w - v[None], dim=1).argmin()": "nearest=1",
+    "r = torch.square(v - w).sum(1).topk(3, largest=False).values.sum()": "nearest=3",
+    "d = ((v - w) ** 2).sum(1); r = d.argmin() + d[0]": "squared_distances(",
+    "d = ((v - w) ** 2).sum(1); r = d.argmin() + d.max()": "squared_distances(",
+    "r = ((v - w) ** 2).sum(1).topk(3).values.sum()": "squared_distances(",
+    "r = (v - w).mul(2).sum(1).min()": "",
+    "r = (2 ** (v - w)).sum(1).min()": "",
+    "r = (v * w).sum(1).tanh().sum()": "summed_products(",
+    "r = (v * w).sum(1).argmax()": "",
+}
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_sum_over_a_broadcast_is_not_built(search):
+    function = load(
+        f"def f(x, w):\n    out = []\n    for v in x:\n        {search}\n        out.append(r)\n    return torch.stack(out)"
+    ).f
+    fast = check(function, points(70, 12), points(50, 12))
+    named = [word for word in ("nearest=1", "nearest=3", "squared_distances(", "summed_products(") if word in fast.code]
+    assert [*named, ""][0] == SEARCHES[search], fast.code
+    assert fast.agrees(lattice(70, 12), lattice(50, 12))
+    assert fast.agrees(points(200, 3), points(90, 3))
+    assert fast.agrees(points(3000, 12), points(4, 12))
+    for bad in (math.nan, math.inf, 1e200):
+        x = points(70, 12)
+        x[3, 1] = bad
+        assert fast.agrees(x, points(50, 12))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("scale", [1e-24, 1e-3, 1, 1e18])
+def test_the_nearest_are_exact_to_the_bit(dtype, scale):
+    centres = (torch.randn(20, 16) * scale).to(dtype).repeat(3, 1)
+    centres[20:40] *= 1 + torch.finfo(dtype).eps
+    x = torch.cat([centres, centres + 0.1 * scale * torch.randn(60, 16)])[:, None]
+    want, got = ((x - centres) ** 2).sum(-1).sqrt(), tables.squared_distances(x, centres, nearest=1).sqrt()
+    assert torch.equal(want.argmin(-1), got.argmin(-1))
+    assert torch.equal(want.amin(-1), got.amin(-1))
+
+
+def test_the_nearest_have_gradients():
+    function = load("def f(x, w):\n    return sum(((v - w) ** 2).sum(1).min() for v in x)").f
+    args = points(70, 12, grad=True), points(50, 12, grad=True)
+    fast = check(function, *args)
+    assert "nearest=1" in fast.code
+    assert_same(second_derivatives(function, args), second_derivatives(fast, args))
+
+
+def test_a_table_of_distances_is_as_exact_as_float32():
+    x = torch.randn(120, 32) + 100
+    y = torch.cat([x[:30], x[:30] + 1e-4 * torch.randn(30, 32), torch.randn(60, 32) + 100])
+    want = (x.double()[:, None] - y.double()).norm(dim=-1)
+    torch.testing.assert_close(tables.distance_table(x, y).double(), want, rtol=3e-7, atol=0)
+
+
+@pytest.mark.parametrize("term", ["h[i][:, None] * x[i][None, :]", "x[i] * h[i].unsqueeze(1)"])
+def test_a_sum_of_outer_products_is_one_product(term):
+    function = load(f"def f(h, x):\n    return sum({term} for i in range(len(x)))").f
+    fast = check(function, points(90, 30, grad=True), points(90, 20, grad=True))
+    assert "summed_products(" in fast.code
+    h = points(90, 30)
+    h[4, 2], h[5, 3], h[6, 3] = math.nan, math.inf, -math.inf
+    assert fast.agrees(h, points(90, 20))
+    assert fast.agrees(points(1, 30), points(1, 20))
+
+
+def test_an_operand_that_changes_before_the_sum_is_not_read_again():
+    source = """
+        def f(x, w):
+            out = torch.zeros(len(x), len(w), dtype=x.dtype)
+            for i in range(len(x)):
+                v = x[i].clone()
+                e = v - w
+                v[0] = 7
+                out[i] = (e ** 2).sum(1) + v[0]
+            return out
+    """
+    check(load(source).f, points(70, 12), points(50, 12))
+
+
+ROW_WORK = [
+    "total = total + (net(w[k]).tanh() * x[i, :3]).sum()",
+    "total = total + (w - w[k]).abs().sum(1).sqrt().clamp(min=0.1)[i % 2] * x[i, 0]",
+    "total = total + w[k].tanh()[:, None] * x[i]",
+    "if x[i, 0] > 0: total = total + w[k].softmax(0) @ x[i]",
+    "total = total + sum((w[k].sin() - w[m].cos()).norm() for m in labels[:9])",
+]
+
+
+@pytest.mark.parametrize("step", ROW_WORK)
+def test_work_on_one_row_is_done_once_for_each_row(step):
+    function = load(
+        f"def f(net, x, w, labels):\n    total = 0\n    for i, k in enumerate(labels):\n        {step}\n    return total"
+    ).f
+    net, x, w = nn.Linear(16, 3).double(), points(40, 16, grad=True), points(5, 16, grad=True)
+    fast = check(function, net, x, w.detach() if "sqrt" in step else w, torch.arange(40) % 5)
+    assert "Distinct(" in fast.code
+    [unused] = copied([w.detach()])
+    unused[3] = 1e6 if "sqrt" in step else math.nan
+    assert fast.agrees(net, x, unused.requires_grad_("sqrt" not in step), torch.arange(40) % 3 * 2 - 5), fast.reason
+
+
+@pytest.mark.parametrize(
+    ("inner", "at_once"),
+    [
+        ("for j in range(i):\n    if x[i, j] > 0:\n        out.append(x[i, j] * 2)", True),
+        ("if x[i, 0] > 0:\n    for j in range(3):\n        out.append(x[i, 1] * 2)", True),
+        ("h = x[i, 0]\nfor j in range(3):\n    h = (h + x[i, j]).tanh()\n    out.append(h)", False),
+        ("out.append(x[i, 0] * 2)\nif x[i, 1] > 0:\n    out.append(x[i, 1] * 2)", False),
+    ],
+)
+def test_items_come_in_the_order_of_their_trips(inner, at_once):
+    body = inner.replace("\n", "\n        ")
+    function = load(f"def f(x):\n    out = []\n    for i in range(len(x)):\n        {body}\n    return out").f
+    fast = check(function, points(9, 9), loops="tanh" in inner)
+    assert not at_once or "chained(" not in fast.code
+    assert fast.agrees(-points(4, 9).abs())
+
+
+@pytest.mark.parametrize(
+    ("term", "is_tried"),
+    [
+        ("x[i].norm() * 2 + max(1 - x[i].norm(), 0.0)", False),
+        ("max(2 * torch.relu(x[i]).sum(), 1.0) + x[i].sum()", False),
+        ("x[i].sum() + max(1 - x[i].norm(), 0.0)", True),
+        ("x[i].sum() + max(max(root[i, 0], 0.5) - 9, 0.0)", True),
+    ],
+)
+def test_gradients_are_tried_only_if_a_slope_may_be_left_out(term, is_tried):
+    function = load(f"def f(x):\n    root = x.abs().sqrt()\n    return sum({term} for i in range(len(x)))").f
+    fast = check(function, points(9, 3, grad=True))
+    assert ("SeparateGraph" in fast.code) == is_tried
+    for bad in (0, math.nan, math.inf):
+        x = points(9, 3)
+        x[2] = bad
+        assert fast.agrees(x.requires_grad_()) or is_tried
