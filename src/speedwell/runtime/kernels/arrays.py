@@ -83,6 +83,28 @@ def arguments_do_not_overlap(context: Any) -> Any:
 
 
 @intrinsic
+def unshared(context: Any, array: Any) -> Any:
+    """The same new array. LLVM cannot see through Numba's allocator, and is told here that it overlaps no other."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        ir, byte_pointer = llvm_ir(), numba.core.cgutils.voidptr_t
+        shape = ir.FunctionType(byte_pointer, [byte_pointer])
+        if not (same := builder.module.globals.get("unshared_pointer")):
+            same = ir.Function(builder.module, shape, "unshared_pointer")
+            same.linkage = "internal"
+            same.attributes.add("noinline")
+            same.return_value.add_attribute("noalias")
+            inside = ir.IRBuilder(same.append_basic_block())
+            inside.ret(inside.asm(shape, "", "=r,0", same.args, side_effect=True))
+        made = context.make_array(array)(context, builder, operands[0])
+        made.data = builder.bitcast(builder.call(same, [builder.bitcast(made.data, byte_pointer)]), made.data.type)
+        context.nrt.incref(builder, array, operands[0])
+        return made._getvalue()
+
+    return array(array), generate
+
+
+@intrinsic
 def hidden_one(context: Any) -> Any:
     """1, passed through an empty line of assembly so that LLVM cannot tell."""
 

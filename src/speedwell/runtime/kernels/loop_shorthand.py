@@ -149,7 +149,8 @@ class LoopSpeller:
             return IN_STRIPS.format(n=n, before=before, nearer=nearer, loop=loop, **known)
         if is_apart:
             inner = {word: given for word, given in words.items() if word not in ("among_threads", "independent")}
-            loop = self.loop(counter, ["_first", "_end"], inner, body)
+            buffers, body = own_buffers(counter, body, self.stored)
+            loop = "\n".join([*buffers, self.loop(counter, ["_first", "_end"], inner, body)])
             return self.split_off(ast.parse(loop).body, f"{start}, {stop}", threads, is_uneven(counter, body))
         if "between_wraps" in words:
             unwrapper = Unwrapper(counter, n, body)
@@ -166,6 +167,7 @@ class LoopSpeller:
         for each in inside:
             if isinstance(each, ast.For):
                 hide_offsets(ast.unparse(each.target), each.body)
+                hide_count(each)
         text = one_level_in("\n".join(map(ast.unparse, loop)))
         # `0 <= i < n` is one test if LLVM knows that `n` is not negative, as it would of `a.shape[0]` itself.
         limits_tested = names_read(*(each for each in inside if isinstance(each, ast.Compare) and each.ops[1:]))
@@ -192,12 +194,26 @@ class LoopSpeller:
 
 
 def is_hidden_variable(name: str) -> bool:
-    return name.startswith("_") and name != "_int64"
+    return name.startswith("_") and name not in ("_empty", "_int64")
 
 
 def leaves_early(body: list[ast.stmt]) -> bool:
     arms = (node.body + node.orelse for node in body if isinstance(node, ast.If))
     return any(isinstance(node, ast.Break) for node in body) or any(map(leaves_early, arms))
+
+
+def own_buffers(counter: str, body: list[ast.stmt], stored: Counter[str]) -> tuple[list[str], list[ast.stmt]]:
+    """Lines that make, once for a range of trips, the arrays that are the same on each. And the rest of the body."""
+    lines, rest, varying = [], [], names_stored(*body) | {counter}
+    for node in body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("reused_array"), [ast.Tuple([size]), dtype], [])):
+                reads_memory = "[" in ast.unparse(size).replace(".shape[", "")
+                if stored[name] == 1 and not names_read(size) & varying and not reads_memory:
+                    lines.append(f"{name} = unshared(_empty(max({ast.unparse(size)}, 0), {ast.unparse(dtype)}))")
+                    continue
+        rest.append(node)
+    return lines, rest
 
 
 def is_uneven(counter: str, body: list[ast.stmt]) -> bool:
@@ -277,6 +293,15 @@ def tuned_copy(block: list[ast.stmt], call: ast.Call) -> list[ast.stmt]:
         ending = ".copy()" if isinstance(node, ast.Return) else ""
         copied.append(Substituter(sizes | {name: f"_small_{name}{ending}" for name in arrays}).visit(node))
     return copied
+
+
+def hide_count(loop: ast.For) -> None:
+    """Keeps LLVM from unrolling a loop around long ones, which only takes time to compile."""
+    inner = (each.iter for node in loop.body for each in ast.walk(node) if isinstance(each, ast.For))
+    match loop.iter:
+        case ast.Call(_, [*_, ast.Constant() as last] as limits) if len(limits) < 3:
+            if any(names_read(trips) - {"range"} for trips in inner):
+                limits[-1] = ast.BinOp(last, ast.Mult(), ast.Name("_unit"))
 
 
 def hide_offsets(counter: str, body: list[ast.stmt]) -> None:

@@ -16,11 +16,12 @@ Result:
       return t1
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from speedwell.compiler.analysis.effects import Aliases, reads
+from speedwell.compiler.analysis.elements import KnownElements
 from speedwell.compiler.analysis.sizes import cost, elements, ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus
@@ -40,6 +41,7 @@ from speedwell.compiler.ir.nodes import (
     Var,
     While,
 )  # fmt: skip
+from speedwell.compiler.ir.types import INT
 from speedwell.compiler.ir.walk import (
     Names,
     assigned,
@@ -59,7 +61,11 @@ from speedwell.compiler.kernels.passes.scalarise import folds_outer_axis
 from speedwell.compiler.passes.simplify import folded
 
 _TREE_LIMIT = 1500
+_ANY_AXIS = Var("axis", of=INT)
 _REGISTER_ELEMENTS = 16
+_WORTH_A_NAME = 12
+_NEUTRAL = {"add": -0.0, "subtract": 0, "multiply": 1, "wrapping_add": 0, "wrapping_subtract": 0}
+"""The second operand that leaves each first one as it is, -0.0 included."""
 
 
 def fuse_without_repeats(program: Program) -> Program:
@@ -90,18 +96,19 @@ class _Rebuilder:
     """Turns `t = [...]; t[part] = v` into one new array, which can then be fused like any other."""
 
     def __init__(self, program: Program) -> None:
-        self.ranges, self.names = ranges_of(program), Names(program)
+        self.ranges, self.names, self.aliases = ranges_of(program), Names(program), Aliases(program.body)
         self.counts = Counter(assigned(program.body))
 
     def block(self, block: Block) -> Block:
         result = [map_blocks(stmt, self.block) for stmt in block]
         untouched: dict[Var, Build] = {}
+        known = KnownElements(self.aliases, self.counts)
         for position in range(len(result)):
             stmt = result[position]
             if (
                 isinstance(stmt, Fill)
                 and stmt.array in untouched
-                and (new := self.rebuilt(untouched[stmt.array], stmt))
+                and (new := self.rebuilt(untouched[stmt.array], stmt, known))
             ):
                 target = self.names.like(stmt.array)
                 result[position + 1 :] = rename(result[position + 1 :], {stmt.array: target})
@@ -112,9 +119,10 @@ class _Rebuilder:
                     untouched.pop(expr, None)
             if isinstance(stmt, Assign) and isinstance(stmt.value, Build) and self.counts[stmt.target] <= 1:
                 untouched[stmt.target] = stmt.value
+            known.step_over(stmt)
         return tuple(result)
 
-    def rebuilt(self, old: Build, fill: Fill) -> Build | None:
+    def rebuilt(self, old: Build, fill: Fill, known: KnownElements) -> Build | None:
         if fill.scatter or elements(fill, self.ranges) * 2 < elements(old, self.ranges):
             return None
         axes = tuple(Axis(self.names.like(axis.var), axis.extent) for axis in old.axes)
@@ -125,6 +133,8 @@ class _Rebuilder:
             walkers = [var for var in extents if var in variables(index)]
             if len(walkers) != 1 or walkers[0] in variables(offset := minus(index, walkers[0])):
                 return None
+            if sum(walkers[0] in variables(each) for each in fill.index) > 1:
+                return None
             places[walkers[0]] = place = minus(axis.var, offset)
             if offset != make.ZERO or self.ranges.normal(extents[walkers[0]]) != self.ranges.normal(axis.extent):
                 inside += [make.at_most(0, place), make.below(place, extents[walkers[0]])]
@@ -132,6 +142,12 @@ class _Rebuilder:
             return None
         condition = make.every([*inside, substitute(fill.where, places)])
         before = Load(fill.array, tuple(axis.var for axis in axes))
+        match known.formula(fill.value):
+            # With the old element in both arms, a row of such updates would double in size with each.
+            case Map(op, (own, change)) if own == Load(fill.array, fill.index) and op in _NEUTRAL and inside:
+                if not own.scalar.is_complex:
+                    change = make.select(condition, substitute(change, places), make.const(_NEUTRAL[op], own.scalar))
+                    return Build(axes, make.apply(op, before, change))
         return Build(axes, make.select(condition, substitute(fill.value, places), before))
 
 
@@ -147,6 +163,7 @@ class _Fuser:
             stmt.target: stmt.value for stmt in block if isinstance(stmt, Assign) and isinstance(stmt.value, Build)
         }
         local = Counter(expr for expr in expressions(block) if isinstance(expr, Var)) if builds else Counter()
+        pointwise = self.read_pointwise(block, builds)
         # From the end, so that each array sees its readers as they will finally be.
         rest: list[Stmt] = []
         for stmt in reversed([map_blocks(stmt, self.block) for stmt in block]):
@@ -156,7 +173,8 @@ class _Fuser:
                 if (
                     users
                     and self.is_legal(array, build, rest[: users[-1] + 1])
-                    and self.pays(array, builds, [rest[at] for at in users])
+                    and not self.strands_operands(build, pointwise, rest[: users[-1]])
+                    and self.pays(array, builds, pointwise, [rest[at] for at in users])
                 ):
                     for at in users:
                         [rest[at]] = map_expressions([rest[at]], _Inliner(array, build))
@@ -179,7 +197,35 @@ class _Fuser:
         own = [array for array in reads(build) if array in builds and self.mentions[array] == 1]
         return cost(build.body, self.ranges) + sum(self.upstream(builds[array], builds) - 1 for array in own)
 
-    def pays(self, array: Var, builds: dict[Var, Build], users: list[Stmt]) -> bool:
+    def read_pointwise(self, block: Block, builds: dict[Var, Build]) -> dict[Var, Build]:
+        """The arrays that are wanted only here, and at one offset. They need no memory unless a stencil reads them."""
+        loads = defaultdict(list)
+        for expr in expressions(block) if builds else ():
+            if isinstance(expr, Load) and expr.array in builds:
+                loads[expr.array].append(expr)
+        return {a: builds[a] for a, own in loads.items() if len(own) == self.mentions[a] and self.offsets(own) == 1}
+
+    def offsets(self, loads: list[Load]) -> int:
+        """At how many different places they read, apart from the names of their axes."""
+        axes = {var: _ANY_AXIS for load in loads for var in variables(load) if var.number and not self.counts[var]}
+        return len({tuple(substitute(at, axes) for at in load.index) for load in loads})
+
+    def stage_cost(self, build: Build, pointwise: dict[Var, Build]) -> int:
+        """Of an element, with all that leads to it since the stencil before."""
+        stage = [build, *_leading_to(build, pointwise).values()]
+        return 1 + sum(cost(each.body, self.ranges) - len(reads(each) & pointwise.keys()) for each in stage)
+
+    def strands_operands(self, build: Build, pointwise: dict[Var, Build], between: list[Stmt]) -> bool:
+        """Whether arrays that lead only to it could not follow it past these statements, and be stored instead."""
+        if not (changed := self.aliases.changed_by(between)):
+            return False
+        stage, size = _leading_to(build, pointwise), elements(build, self.ranges)
+        uses = Counter(expr for each in (build, *stage.values()) for expr in subexpressions(each) if expr in stage)
+        own = (each for array, each in stage.items() if uses[array] == self.mentions[array])
+        stranded = sum(elements(each, self.ranges) for each in own if reads(each) & changed)
+        return stranded > size > _REGISTER_ELEMENTS
+
+    def pays(self, array: Var, builds: dict[Var, Build], pointwise: dict[Var, Build], users: list[Stmt]) -> bool:
         build = builds[array]
         if folds_outer_axis(build, self.ranges):
             return False
@@ -194,7 +240,22 @@ class _Fuser:
             return each <= 1 and not _picks(build)
         if any(isinstance(expr, Reduce) for expr in subexpressions(build.body)):
             return repeats <= 1 and len(loads) == 1
+        if repeats > 1 and (offsets := min(self.offsets(loads), repeats)) > 1:
+            # Otherwise its operands would have to be stored, and they are more.
+            if (offsets - 1) * (self.stage_cost(build, pointwise) - 2) > self.recompute:
+                return False
+        elif len(users) > 1 and array.stem and all(self.are_alike(build, user) for user in users):
+            # `merge` will run them all in one loop, where the element is a variable with the user's name.
+            if self.stage_cost(build, pointwise) >= _WORTH_A_NAME:
+                return False
         return (repeats - 1) * (each - 1) <= self.recompute
+
+    def are_alike(self, build: Build, user: Stmt) -> bool:
+        sweep = user.value if isinstance(user, Assign) else user
+        if not isinstance(sweep, Build | Fill):
+            return False
+        mine, theirs = ([self.ranges.normal(axis.extent) for axis in each.axes] for each in (build, sweep))
+        return mine == theirs
 
     def evaluations(self, node: Stmt | Expr, array: Var, seen: set[Expr] | None = None) -> Iterator[int]:
         """How often each distinct read of the array runs."""
@@ -215,6 +276,15 @@ class _Fuser:
 
 def _reads(stmt: Stmt, array: Var) -> bool:
     return any(array in variables(inner) for inner in statements([stmt]))
+
+
+def _leading_to(build: Build, among: dict[Var, Build]) -> dict[Var, Build]:
+    found, pending = dict[Var, Build](), [build]
+    while pending:
+        new = {array: among[array] for array in reads(pending.pop()) if array in among and array not in found}
+        found |= new
+        pending += new.values()
+    return found
 
 
 def _picks(build: Build) -> bool:

@@ -23,18 +23,32 @@ Result:
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
+from speedwell.compiler.analysis.effects import reads
 from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.analysis.sizes import ranges_of, trips
+from speedwell.compiler.analysis.sizes import ranges_of, trips, work
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.linear import minus, plus
-from speedwell.compiler.ir.nodes import Assign, Block, Expr, For, Map, Program, Stmt, Var, While
+from speedwell.compiler.ir.linear import minus, plus, single
+from speedwell.compiler.ir.nodes import Assign, Block, Const, Expr, For, If, Map, Program, Stmt, Var, While
 from speedwell.compiler.ir.primitives import COMPARISONS
-from speedwell.compiler.ir.types import INT
-from speedwell.compiler.ir.walk import Names, assigned, expressions, map_blocks, rename, statements, variables
+from speedwell.compiler.ir.types import BOOL, INT
+from speedwell.compiler.ir.walk import (
+    Names,
+    assigned,
+    expressions,
+    map_blocks,
+    map_children,
+    map_expressions,
+    rename,
+    statements,
+    variables,
+)
+from speedwell.compiler.passes.simplify import folded
 
 _WIDEST_MARGIN = 4
+_ORDERINGS = COMPARISONS - {"equal", "not_equal"}
 
 
 def peel(program: Program) -> Program:
@@ -55,11 +69,63 @@ def peel(program: Program) -> Program:
         for stmt in block:
             if isinstance(stmt, For) and (margin := margin_of(stmt, ranges, with_wraps=False)):
                 result += split(stmt, max(margin, margin_of(stmt, ranges)))
+            elif isinstance(stmt, For) and (turn := _turning_point(stmt, ranges)):
+                test, place, holds_before = turn
+                before = replace(stmt, stop=make.apply("minimum", stmt.stop, place))
+                after = replace(stmt, start=make.apply("maximum", stmt.start, place))
+                own = {var: names.like(var) for var in assigned([stmt]) if counts[var] == 1}
+                result += [
+                    _knowing(before, test, holds_before),
+                    *rename([_knowing(after, test, not holds_before)], own),
+                ]
             else:
                 result.append(map_blocks(stmt, peeled))
         return tuple(result)
 
     return replace(program, body=peeled(program.body))
+
+
+def _turning_point(loop: For, ranges: Ranges) -> tuple[Map, Expr, bool] | None:
+    """A loop's only test of its counter, the trip at which the outcome turns, and the outcome until then.
+
+    That is the edge of a triangle, or the seam between two arrays that were joined.
+    """
+    if not may_vectorise(loop, ranges) or variables(loop) & (inside := set(assigned([loop]))):
+        return None
+    tests = {
+        expr
+        for expr in expressions(loop.body)
+        if isinstance(expr, Map) and expr.op in _ORDERINGS and expr.args[0].type == INT and not reads(expr)
+        if _moves(expr, loop.var, ranges)
+    }
+    if len(tests) != 1 or not _saves_work(loop, test := tests.pop(), ranges):
+        return None
+    low, high = test.args if test.op.startswith("less") else test.args[::-1]
+    slack = ranges.form(high) - ranges.form(low) - (not test.op.endswith("equal"))
+    factor = slack.terms.get(loop.var, 0)
+    rest = slack - single(loop.var) * factor
+    if abs(factor) != 1 or variables(rest.expr()) & inside:
+        return None
+    return test, (rest * -1 if factor == 1 else rest + 1).expr(), factor == -1
+
+
+def _saves_work(loop: For, test: Map, ranges: Ranges) -> bool:
+    """Whether one of the two loops would have little left to do, so that hardly any code is repeated."""
+    return 3 * min(work(_knowing(loop, test, each).body, ranges) for each in (True, False)) <= work(loop.body, ranges)
+
+
+def _knowing(loop: For, test: Map, outcome: bool) -> For:
+    def settled(expr: Expr) -> Expr:
+        return make.const(outcome, BOOL) if expr == test else folded(map_children(expr, settled))
+
+    def taken(block: Block) -> Iterator[Stmt]:
+        for stmt in block:
+            if isinstance(stmt, If) and isinstance(stmt.condition, Const):
+                yield from taken(stmt.then if stmt.condition.value else stmt.otherwise)
+            else:
+                yield map_blocks(stmt, taken)
+
+    return replace(loop, body=tuple(taken(map_expressions(loop.body, settled))))
 
 
 def wrap_tests(wrap: Map) -> list[Expr]:

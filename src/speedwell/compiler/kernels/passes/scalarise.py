@@ -25,9 +25,9 @@ from math import prod
 
 import numpy as np
 
-from speedwell.compiler.analysis.effects import Aliases
+from speedwell.compiler.analysis.effects import Aliases, reads
 from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.analysis.sizes import LARGE_ARRAY, elements, estimate, ranges_of
+from speedwell.compiler.analysis.sizes import LARGE_ARRAY, cost, elements, estimate, ranges_of
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import flat_position
 from speedwell.compiler.ir.nodes import (
@@ -50,6 +50,7 @@ from speedwell.compiler.ir.nodes import (
     Store,
     Var,
 )  # fmt: skip
+from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import INT, Array, Scalar
 from speedwell.compiler.ir.walk import (
     Names,
@@ -66,7 +67,7 @@ from speedwell.compiler.kernels.passes.scopes import Scope
 
 FOLD_STEMS = ("total", "lowest", "highest", "place", "found", "all_true")
 """What a fold's variables are called if the user has no name for its result."""
-_WORTH_LANES = 8
+_WORTH_LANES, _CHEAP_VALUE = 8, 12
 
 
 def scalarise(program: Program) -> Program:
@@ -94,9 +95,15 @@ class Lowering:
         self.sum_steps: set[Var] = set()
         self.repeats: Counter[Expr] = Counter()
         self.places, self.stems = dict(program.origins.places), dict[Expr, str]()
+        self.overwritten: set[Var] = set()
 
     def block(self, block: Block) -> Block:
-        return tuple(each for stmt in block for each in self.statement(stmt))
+        made = {stmt.target for stmt in block if isinstance(stmt, Assign) and isinstance(stmt.value, Build)}
+        outer, filled = self.overwritten, {stmt.array for stmt in block if isinstance(stmt, Fill) and self.covers(stmt)}
+        self.overwritten = outer | made | filled
+        result = tuple(each for stmt in block for each in self.statement(stmt))
+        self.overwritten = outer
+        return result
 
     def statement(self, stmt: Stmt) -> list[Stmt]:
         scope = Scope()
@@ -108,7 +115,7 @@ class Lowering:
             case Fill() if self.overlaps(stmt):
                 return list(self.block(self.buffered(stmt)))
             case Fill():
-                self.fill(stmt, scope)
+                self.fill(self.unmasked(stmt), scope)
             case _ if any(isinstance(expr, Reduce) for expr in subexpressions(stmt)):
                 scope.block.append(map_blocks(map_operands(stmt, lambda expr: self.root(expr, scope)), self.block))
             case _:
@@ -116,6 +123,21 @@ class Lowering:
         if isinstance(stmt, Assign) and (place := self.places.get(stmt.target.number)):
             self.places |= {each.var.number: place for each in scope.block if isinstance(each, For)}
         return scope.block
+
+    def unmasked(self, fill: Fill) -> Fill:
+        """Stores the old element where a mask does not hold, which is quicker than a branch or a masked store.
+
+        Another thread may own those elements, unless the program stores in all of them anyway.
+        """
+        is_row = fill.axes and fill.axes[-1].var in variables(fill.where) and not fill.scatter
+        if not is_row or fill.array not in self.overwritten or cost(fill.value, self.ranges) > _CHEAP_VALUE:
+            return fill
+        return replace(fill, value=make.select(fill.where, fill.value, Load(fill.array, fill.index)), where=make.TRUE)
+
+    def covers(self, fill: Fill) -> bool:
+        whole = [self.ranges.normal(Dim(fill.array, axis)) for axis in range(len(fill.index))]
+        is_plain = fill.where == make.TRUE and fill.index == tuple(axis.var for axis in fill.axes)
+        return is_plain and whole == [self.ranges.normal(axis.extent) for axis in fill.axes]
 
     def overlaps(self, fill: Fill) -> bool:
         """Whether one point may read what another writes."""
@@ -194,15 +216,22 @@ class Lowering:
         return None
 
     def fill(self, fill: Fill, scope: Scope) -> None:
+        tested = max((at + 1 for at, axis in enumerate(fill.axes) if axis.var in variables(fill.where)), default=0)
+        tested = tested or len(fill.axes)
+
+        def store(inner: Scope, at: dict[Var, Expr]) -> None:
+            value = self.root(substitute(fill.value, at), inner)
+            index = tuple(self.root(substitute(each, at), inner) for each in fill.index)
+            inner.block.append(Store(fill.array, index, value))
+
         def point(inner: Scope, at: dict[Var, Expr]) -> None:
             condition = self.root(substitute(fill.where, at), inner)
             arm = inner if condition == make.TRUE else inner.inner()
-            value = self.root(substitute(fill.value, at), arm)
-            arm.block.append(Store(fill.array, tuple(self.root(substitute(i, at), arm) for i in fill.index), value))
+            self.nest(fill.axes[tested:], arm, not fill.scatter, store, at)
             if arm is not inner:
                 inner.block.append(If(condition, tuple(arm.block)))
 
-        self.nest(fill.axes, scope, not fill.scatter, point)
+        self.nest(fill.axes[:tested], scope, not fill.scatter, point)
 
     def root(self, expr: Expr, scope: Scope) -> Expr:
         pending = [expr]
@@ -221,6 +250,8 @@ class Lowering:
         home = scope if is_offset else scope.home(variables(expr))
         if isinstance(expr, Reduce):
             result = TreeSum(self, expr).value(home) if is_tree(expr, self.ranges) else self.reduction(expr, home)
+        elif isinstance(expr, Map) and (plain := _without_branches(expr)):
+            result = map_children(plain, lambda child: self.value(child, home))
         elif isinstance(expr, Map) and expr.op in ("select", "and", "or") and _is_guarded(expr):
             result = self.choice(expr, home)
         else:
@@ -280,6 +311,27 @@ class Lowering:
         result = self.names.fresh(fold.type)
         scope.block.append(Assign(result, total if op == fold.op else place))
         return result
+
+
+def _without_branches(expr: Map) -> Expr | None:
+    """The same in fewer instructions: `&` for an `and` between masks, and `min` for a limit that is no NaN and no 0."""
+    match expr.op, expr.args:
+        case (("and" | "or"), (left, right)) if reads(left) and _is_about_data(left) and _is_about_data(right):
+            return make.apply(f"bitwise_{expr.op}", left, right)
+        case (("nan_minimum" | "nan_maximum"), ((value, Const() as limit) | (Const() as limit, value))):
+            if abs(limit.value) > 0 and not limit.scalar.is_complex:
+                return make.apply(expr.op.replace("nan", "python"), value, limit)
+    return None
+
+
+def _is_about_data(test: Expr) -> bool:
+    """Whether it is cheap, tests elements only, and so neither keeps an index in range nor relies on such a test."""
+    match test:
+        case Load(_, index):
+            return not any(map(reads, index))
+        case Map(op, args) if PRIMITIVES[op].cost <= 2 and not PRIMITIVES[op].fails and op != "select":
+            return all(map(_is_about_data, args))
+    return isinstance(test, Const) or (isinstance(test, Var) and test.scalar.is_inexact)
 
 
 def _is_guarded(choice: Map) -> bool:
