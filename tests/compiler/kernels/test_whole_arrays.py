@@ -154,3 +154,21 @@ def test_limits_pass_nan_on_and_masks_need_no_branch(dtype):
     function = function_of("a", "return np.clip(a, -0.5, 1), np.maximum(0.5, a), (a > 0) & (a < 1) | (a == -1)")
     run = check(function, np.array(SPECIAL, dtype))
     assert not re.search("nan_m| and | or ", run.code.partition("def entry(")[0])
+
+
+MIXED = "x, y = np.roll(a, 1, 0) - a, np.roll(a, 1, 1) - a;t = 2 * (np.roll(x, 1, 1) - x) + (np.roll(y, 1, 0) - y)"
+
+
+@pytest.mark.parametrize(("ending", "is_shared"), [("return t", True), ("return t > 0", False)])
+def test_mixed_differences_are_shared_unless_they_decide(ending, is_shared):
+    function, grid = function_of("a", f"{MIXED};{ending}"), rng.random((6, 7))
+    check(function, grid, numba=False)
+    assert bool(rounding_reasons(Optimiser(staged(function, grid).program).under(Schedule()))) == is_shared
+    run = optimised(function, grid)
+    assert not run(np.full((3, 4), 0.1)).any() and agrees(function, run, (rng.choice(SPECIAL, (8, 8)),))
+
+
+@pytest.mark.parametrize(("ending", "is_copied"), [("return t", True), ("return t, a[1:]", False), ("a += t", False)])
+def test_a_strided_input_is_copied_if_it_is_only_read(ending, is_copied):
+    function = function_of("a", f"t = np.sqrt(a) / (a + 1) + np.sqrt(a + 2) / 3;{ending}")
+    assert ("ascontiguousarray" in check(function, rng.random((70, 140))[:, ::2], numba=False)) == is_copied

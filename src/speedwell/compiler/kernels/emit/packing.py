@@ -1,0 +1,39 @@
+"""Copies a strided input that a costly sweep only reads. That can then vectorise, and be compiled for one layout."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from speedwell.compiler.analysis.sizes import cost, ranges_of
+from speedwell.compiler.ir.nodes import Dim, For, Load, Program, Var
+from speedwell.compiler.ir.types import Array
+from speedwell.compiler.ir.walk import expressions, statements, subexpressions
+
+_WORK_PER_ELEMENT, _LEAST_ELEMENTS = 15, 4000
+
+
+def with_packed_inputs(program: Program) -> Program:
+    strided = [var for var in program.inputs if isinstance(var.type, Array) and not var.type.contiguous]
+    if not strided:
+        return program
+    ranges, parts = ranges_of(program), list(expressions(program.body))
+    other_uses = Counter(part for part in parts if isinstance(part, Var))
+    other_uses -= Counter(part.array for part in parts if isinstance(part, Load | Dim))
+    handed_back = re.findall(r"\w+", " ".join(program.epilogue))
+    sweeps = [stmt for stmt in statements(program.body) if isinstance(stmt, For) and stmt.threads]
+
+    def is_swept(array: Var, sweep: For) -> bool:
+        """By loops whose lengths follow from the array's, so that the copy pays at any size."""
+        sample = program.samples[array.name]
+        lengths = [ranges.normal(loop.stop) for loop in statements([sweep]) if isinstance(loop, For)]
+        sizes = [ranges.normal(Dim(array, axis)) for axis in range(sample.ndim)]
+        follows = {*sizes} <= {part for length in lengths for part in subexpressions(length)}
+        is_read = any(isinstance(part, Load) and part.array == array for part in expressions([sweep]))
+        return follows and is_read and cost(sweep, ranges) >= _WORK_PER_ELEMENT * max(sample.size, _LEAST_ELEMENTS)
+
+    lines = [
+        f"{array.name} = np.ascontiguousarray({array.name})"
+        for array in strided
+        if not other_uses[array] and array.name not in handed_back and any(is_swept(array, each) for each in sweeps)
+    ]
+    return replace(program, prologue=(*program.prologue, *lines))
