@@ -219,7 +219,7 @@ class _Fixer:
         best = self._confirm(first, files, heat, confirmer)
         if refused := best.let_down:
             self.audience.stage("A fast path turned many calls away; looking for a better place")
-            second = search([refused.get(each.region, each) for each in first.examined])
+            second = search([refused.get(each.region, each) for each in first.examined if not each.was_no_faster])
             second = self._confirm(second, files, heat, confirmer) if second.plan else second
             if second.timing and (not best.timing or second.timing.after < best.timing.after):
                 best = second

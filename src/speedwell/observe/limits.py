@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,7 +33,7 @@ def time_limit(seconds: float | None) -> Iterator[None]:
 
     def interrupt(*_: object) -> None:
         is_tidying = raised_at and _is_unwinding() and time.monotonic() < raised_at[0] + _TIDYING_SECONDS
-        if not (done.is_set() or is_tidying):
+        if not (done.is_set() or is_tidying or _is_compiling()):
             raised_at.append(time.monotonic())
             raise TimeUp
 
@@ -56,6 +57,11 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         signal.signal(alarm, previous)
         if raised_at and not isinstance(sys.exception(), KeyboardInterrupt):
             raise TimeUp
+
+
+def _is_compiling() -> bool:
+    """An exception could break Numba for good."""
+    return any(frame.f_code.co_name == "_compile_for_args" for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _is_unwinding() -> bool:

@@ -75,9 +75,9 @@ class Trial:
                 raise Declined(finding.declined, "" if perturbation.nudge else finding.wrong)
         return outcome_of(self.original, self.checkpoint, self._varied(perturbation), self.assigned, self.limit)
 
-    def judge(self, fast: Call, grade: Grade) -> Finding:
-        """A fast path may raise anything, provided that it leaves all as it was."""
-        actual = outcome_of(fast, self.checkpoint, self._varied(self.perturbation), self.assigned)
+    def judge(self, fast: Call, grade: Grade, limit: float | None = None) -> Finding:
+        """A fast path may raise anything, provided that it leaves all as it was. A `limit` may raise `TimeUp`."""
+        actual = outcome_of(fast, self.checkpoint, self._varied(self.perturbation), self.assigned, limit)
         if actual.error and self.rewrites and not (isinstance(actual.error, AssertionError) or self.expected.error):
             return Finding(actual.seconds, wrong=f"it raises {actual.error!r}"[:200])
         if actual.error:

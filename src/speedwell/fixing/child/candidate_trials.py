@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from speedwell.verify.timing import Timer, race
 from speedwell.verify.trial import Declined, Finding, Trial
 
 LEAST_SPEEDUP = 1.15
+_NEAR_THE_RIVAL = 0.5
 _GUARD_SECONDS = 0.5e-6
 _REPLAY_BUDGET = 2.5
 _PERTURBATION_BUDGET = 4.0
@@ -88,10 +89,16 @@ class CandidateTrials:
         self._original_seconds = 0.0
         self._ran_too_long = False
         self._precision = 8
+        self._least_speedup = LEAST_SPEEDUP
         self._hits: list[tuple[float, Arrivals, Checkpoint]] = []
 
-    def examine(self, candidates: Sequence[Candidate]) -> list[Verified] | str:
-        """The candidates that are right and faster, best first, or else why there are none."""
+    def examine(self, candidates: Sequence[Candidate], rival: float = 1.0) -> list[Verified] | str:
+        """The candidates that are right and faster, best first, or else why there are none.
+
+        `rival` is what fast paths in or around the region gain already.
+        """
+        self._least_speedup = max(LEAST_SPEEDUP, _NEAR_THE_RIVAL * rival)
+        than = "" if self._least_speedup == LEAST_SPEEDUP else " than what was found for that code before"
         for candidate in candidates:
             self._load(candidate)
         self._precompile()
@@ -101,6 +108,9 @@ class CandidateTrials:
         finally:
             for contender in loaded:
                 contender.await_compiler()
+        if not self.contenders and self.was_no_faster:
+            return f"its rewrite is no faster{than}"
+        self.was_no_faster = False
         if not self.contenders:
             return f"its rewrite was dropped: {self.rejected[0]}"
         if self._ran_too_long and not self._original_seconds:
@@ -110,10 +120,12 @@ class CandidateTrials:
         if not self.contenders:
             return f"its rewrite declined the real inputs: {declined}"
         best = max(map(self._speedup, self.contenders))
-        self.contenders = [contender for contender in self.contenders if self._speedup(contender) >= LEAST_SPEEDUP]
+        self.contenders = [
+            contender for contender in self.contenders if self._speedup(contender) >= self._least_speedup
+        ]
         if not self.contenders:
             self.was_no_faster = True
-            return f"its rewrite is no faster ({best:.2f}x)"
+            return f"its rewrite is no faster{than} ({best:.2f}x)"
         if self.perturb:
             self._try_perturbed()
         return _ranked(list(map(self._verified, self.contenders))) or f"its rewrite was dropped: {self.rejected[-1]}"
@@ -194,13 +206,26 @@ class CandidateTrials:
             label = contender.candidate.label
             contender.await_compiler()
             with self.risk(label, 3 * trial.expected.seconds):
-                finding = trial.judge(contender.call, contender.candidate.grade)
-                if contender.candidate.misses and not finding.wrong:  # this time, from its cache
+                finding = self._finding_in_time(trial, contender)
+                if finding and contender.candidate.misses and not finding.wrong:  # this time, from its cache
                     finding = trial.judge(contender.call, contender.candidate.grade)
-            if self._note(contender, finding, trial.perturbation):
+            if finding is None:
+                self.contenders.remove(contender)
+                self.was_no_faster = True
+            elif self._note(contender, finding, trial.perturbation):
                 contender.compile_seconds = contender.compile_seconds or finding.seconds
                 took.append(contender)
         return took
+
+    def _finding_in_time(self, trial: Trial, contender: Contender) -> Finding | None:
+        """None if it is far too slow on a long, real call. Compiling may use up the first try."""
+        candidate, seconds = contender.candidate, trial.expected.seconds
+        if trial.perturbation is not AS_CAPTURED or seconds < _LONG_CALL or "llvmlite" in candidate.needs:
+            return trial.judge(contender.call, candidate.grade)
+        for _ in range(2):
+            with suppress(TimeUp):
+                return trial.judge(contender.call, candidate.grade, 1 + 1.5 * seconds / self._least_speedup)
+        return None
 
     def _try_captured(self) -> None:
         """Every group once, and then each again from its first arrival, for as long as the budget lasts."""
@@ -243,11 +268,11 @@ class CandidateTrials:
         timers: list[Timer] = [
             partial(timer, contender.candidate.label, contender.call) for contender in self.contenders
         ]
-        if trial.expected.seconds > _LONG_CALL:
+        if is_long := trial.expected.seconds > _LONG_CALL:
             timers.append(lambda: trial.expected.seconds)
         else:
             timers.append(partial(timer, ORIGINAL, self._original))
-        *times, original = map(_usual, race(timers, seconds=0.25, rounds=range(2, 21)))
+        *times, original = map(_usual, race(timers, seconds=0.25, rounds=range(1 if is_long else 3, 21)))
         self._original_seconds += weight * original
         for contender, seconds in zip(self.contenders, times, strict=True):
             misses = contender.candidate.misses if contender in took else 1

@@ -87,6 +87,8 @@ class _Brief:
     failure: str = ""
     """Why nothing was captured, if it is not the probe before the statement that failed."""
     veto: Callable[[Sequence[Candidate]], str] = lambda candidates: ""
+    rival: float = 1.0
+    """What other fast paths gain on the same code."""
 
 
 def _position(place: Place) -> tuple[str, int, int]:
@@ -236,7 +238,10 @@ class Examination(Tool):
             search.record(offer, examined)
 
     def _searched(self, offer: Offer, proposers: Sequence[str], search: Search) -> Examined:
-        return self._result(offer, replace(self._brief_for(offer, proposers), veto=partial(search.objection, offer)))
+        brief = self._brief_for(offer, proposers)
+        return self._result(
+            offer, replace(brief, veto=partial(search.objection, offer), rival=search.gain_so_far(offer))
+        )
 
     def _has_batches(self, offer: Offer) -> bool:
         trips = self._trips(offer)
@@ -384,7 +389,7 @@ class Examination(Tool):
             trip = self._heat.of(offer.cover) / self._trips(offer).count
             trials = BatchTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, trip_seconds=trip)
         trials.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
-        passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal])
+        passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal], brief.rival)
         examined = replace(examined, rejected=tuple(trials.rejected), was_no_faster=trials.was_no_faster)
         examined = replace(examined, copies_inputs=any(candidate.copies_inputs for candidate in candidates))
         if isinstance(passed, str):

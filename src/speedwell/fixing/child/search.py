@@ -3,6 +3,7 @@
 import ast
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from speedwell.candidate import Candidate, Region
 from speedwell.fixing.child.hot_regions import Offer, offers_around
@@ -14,6 +15,7 @@ _GOOD_SPEEDUP = 2.5
 _AMPLE_SPEEDUP = 6
 _LEAST_SHARE_OF_REST = 0.03
 _NEAR_TIE = 0.003
+_MUCH_THE_SAME = 0.85
 _RARE_CALL_SECONDS = 0.005
 """From here on, a guard's cost is lost in a call's even after a hundredfold gain."""
 _LEAST_CALL_SECONDS = 2e-6
@@ -30,19 +32,28 @@ class PutOff(Exception):
     """The search has taken an offer back, and may make it again."""
 
 
+@dataclass
+class _Progress:
+    """What has been found for one stack."""
+
+    speedup: float = 1.0
+    entries: int = 0
+    """How often its fast path is entered, if that is costly."""
+    depth: int = -1
+    """Of the frame that has a good fast path."""
+    is_compiled: bool = False
+    is_batched: bool = False
+
+
 class Search:
     def __init__(self, heat: Heat, offers: Iterable[Offer], arrivals: Callable[[Offer], int]) -> None:
         self._heat = heat
         self._arrivals = arrivals
         self._waiting: list[Offer] = []
         self._seen: set[tuple[Region, int | None]] = set()
-        self._speedups: dict[int, float] = {}
-        self._entries: dict[int, int] = {}
-        """By stack: how often its fast path is entered, if that is costly."""
-        self._depths: dict[int, int] = {}
-        """By stack: the frame that has a good fast path."""
-        self._compiled: set[int] = set()
-        self._batched: set[int] = set()
+        self._stacks = [_Progress() for _ in heat.seconds]
+        self._poor: list[Cover] = []
+        """What the regions cover whose calls are long, and whose rewrites gained little."""
         self._urgent: list[Offer] = []
         self._put_off: dict[Offer, tuple[Cover, float]] = {}
         """With what the batches that went first cover, and what they are worth."""
@@ -59,16 +70,19 @@ class Search:
         """Where entering a fast path takes much of its time, a region that is entered far less often may do better."""
         seconds, few = 0.0, 4 * self._arrivals(offer)
         for number in offer.cover:
-            if (speedup := self._speedups.get(number, 1)) < _GOOD_SPEEDUP:
+            if (speedup := self._stacks[number].speedup) < _GOOD_SPEEDUP:
                 seconds += self._heat.seconds[number]
-            elif self._entries.get(number, 0) >= few:
+            elif self._stacks[number].entries >= few:
                 seconds += self._heat.seconds[number] / speedup
         return seconds
 
     def remaining(self, cover: Cover | None = None) -> float:
         """The seconds that the program, or this part of it, would take with what has been found so far."""
         stacks = range(len(self._heat.seconds)) if cover is None else cover
-        return sum(self._heat.seconds[number] / self._speedups.get(number, 1) for number in stacks)
+        return sum(self._heat.seconds[number] / self._stacks[number].speedup for number in stacks)
+
+    def gain_so_far(self, offer: Offer) -> float:
+        return self._heat.of(offer.cover) / self.remaining(offer.cover)
 
     @property
     def least_stake(self) -> float:
@@ -85,8 +99,7 @@ class Search:
         """For a proposer of last resort, over those offers that have gained little so far."""
         slow = (o for o in offers if self.remaining(o.cover) * _AMPLE_SPEEDUP > self._heat.of(o.cover))
         search = Search(self._heat, slow, self._arrivals)
-        search._speedups, search._entries = self._speedups, self._entries
-        search._depths, search._compiled = self._depths, self._compiled
+        search._stacks = self._stacks
         return search
 
     def next(self) -> Offer | None:
@@ -95,7 +108,7 @@ class Search:
         least, outward = self.least_stake, (1 - 1 / WIDENING_GAIN) * self.remaining()
         stakes = {offer: stake for offer in self._waiting if (stake := self.uncovered(offer)) >= least}
         stakes = {offer: stake for offer, stake in stakes.items() if self._may_widen_to(offer, stake >= outward)}
-        stakes = {offer: stake for offer, stake in stakes.items() if self._may_beat_batches(offer)}
+        stakes = {offer: stake for offer, stake in stakes.items() if self._has_a_chance(offer)}
         if not stakes:
             return None
         offer = self._innermost_of_best(self._in_slow_function(stakes))
@@ -104,15 +117,19 @@ class Search:
 
     def _may_widen_to(self, offer: Offer, has_much_left: bool) -> bool:
         """A caller of fast functions needs much left to gain, and a way to: a loop, or kernels to fuse with."""
-        inside = [number for number, depth in offer.cover.items() if self._depths.get(number, -1) > depth]
+        inside = [number for number, depth in offer.cover.items() if self._stacks[number].depth > depth]
         if 2 * self._heat.of(inside) <= self._heat.of(offer.cover):
             return True
-        may_fuse = not self._compiled.isdisjoint(inside) and self.uncovered(offer) > _LEAST_SECONDS_TO_FUSE
+        may_fuse = any(self._stacks[n].is_compiled for n in inside) and self.uncovered(offer) > _LEAST_SECONDS_TO_FUSE
         return has_much_left and (_has_loop(offer) or may_fuse)
 
-    def _may_beat_batches(self, offer: Offer) -> bool:
+    def _has_a_chance(self, offer: Offer) -> bool:
+        """Not if much the same code has gained little twice, or if batches of its trips would be preferred anyway."""
+        own = offer.cover.keys()
+        if sum(self._heat.of(own & other) > _MUCH_THE_SAME * self._heat.of(own | other) for other in self._poor) > 1:
+            return False
         covered, worth = self._put_off.get(offer, ({}, 0.0))
-        compiled = {number: 0 for number in covered if self._speedups.get(number, 1) >= _GOOD_SPEEDUP}
+        compiled = {number: 0 for number in covered if self._stacks[number].speedup >= _GOOD_SPEEDUP}
         return self.remaining(offer.cover) > worth * self.remaining(compiled)
 
     def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
@@ -155,7 +172,7 @@ class Search:
             self._urgent += batches
             raise PutOff
         others = set(range(len(self._heat.seconds))) - offer.cover.keys()
-        is_alone = all(self._speedups.get(number, 1) == 1 for number in others)
+        is_alone = all(self._stacks[number].speedup == 1 for number in others)
         elsewhere = self.remaining(dict.fromkeys(others - self._still_open(offer), 0))
         least = min(least_gain(candidate, is_alone) for candidate in candidates)
         if elsewhere + self.remaining(offer.cover) <= least * elsewhere:
@@ -170,7 +187,7 @@ class Search:
     def _batches_for(self, offer: Offer, candidate: Candidate) -> list[Offer]:
         seconds = self._heat.of(offer.cover)
         is_long = seconds > _LONG_CALL_SECONDS * self._arrivals(offer)
-        has_batches = 2 * self._heat.of(self._batched & offer.cover.keys()) > seconds
+        has_batches = 2 * self._heat.of(n for n in offer.cover if self._stacks[n].is_batched) > seconds
         if offer.region.kind == "trips" or has_batches or not (worth_of_batches(candidate) and is_long):
             return []
         inside = [o for o in self._waiting if o.region.kind == "trips" and o.cover.keys() <= offer.cover.keys()]
@@ -182,22 +199,18 @@ class Search:
 
     def credit(self, cover: Cover, speedup: float) -> None:
         for number in cover:
-            self._speedups[number] = max(speedup, self._speedups.get(number, 1))
+            self._stacks[number].speedup = max(speedup, self._stacks[number].speedup)
 
     def record(self, offer: Offer, examined: Examined) -> None:
         speedup = examined.passed[0].speedup if examined.passed else 1.0
         # Where most of the time that is left goes to trips in Python, the code inside them may do better.
         is_held_back = examined.passed and examined.passed[0].handed_over * speedup > 0.5
         self.credit(examined.cover, min(speedup, _GOOD_SPEEDUP - 0.1) if is_held_back else speedup)
-        if speedup >= _GOOD_SPEEDUP:
-            self._depths |= examined.cover
-            self._batched.update(examined.cover if offer.region.kind == "trips" else ())
-            self._compiled.update(examined.cover if examined.passed[0].candidate.needs else ())
-        is_brief = self._heat.of(examined.cover) / speedup < _BRIEF_CALL_SECONDS * self._arrivals(offer)
-        if examined.passed and (is_brief or examined.passed[0].candidate.copies_inputs):
-            self._entries |= dict.fromkeys(examined.cover, self._arrivals(offer))
-        elif examined.passed:
-            self._entries |= dict.fromkeys(examined.cover, 0)
+        if examined.passed:
+            self._note_fast_path(offer, examined)
+        is_long = self._heat.of(offer.cover) > _RARE_CALL_SECONDS * self._arrivals(offer)
+        if is_long and (examined.passed or examined.was_no_faster) and speedup < _GOOD_SPEEDUP:
+            self._poor.append(offer.cover)
         # The pieces of a region that compiled, and gained something, would only be the same code again.
         is_one_statement = offer.stop - offer.start == 1
         if examined.refusal and examined.refusal.reason == TOO_SMALL:
@@ -206,6 +219,17 @@ class Search:
             return
         if not examined.passed or (speedup < _GOOD_SPEEDUP and not is_one_statement):
             self._add(offers_around(offer, examined.refusal.statement if examined.refusal else None, self._heat))
+
+    def _note_fast_path(self, offer: Offer, examined: Examined) -> None:
+        best, arrivals = examined.passed[0], self._arrivals(offer)
+        is_brief = self._heat.of(examined.cover) / best.speedup < _BRIEF_CALL_SECONDS * arrivals
+        for number, depth in examined.cover.items():
+            stack = self._stacks[number]
+            stack.entries = arrivals if is_brief or best.candidate.copies_inputs else 0
+            if best.speedup >= _GOOD_SPEEDUP:
+                stack.depth = depth
+                stack.is_compiled |= bool(best.candidate.needs)
+                stack.is_batched |= offer.region.kind == "trips"
 
 
 def _fills_a_block_of(offer: Offer, others: Sequence[Offer], stack: int) -> bool:

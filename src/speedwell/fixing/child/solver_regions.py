@@ -85,8 +85,8 @@ class SolverTrials(CandidateTrials):
         self.exercise = lambda call: partial(self._exercised, call)
         super().__post_init__()
 
-    def examine(self, candidates: Sequence[Candidate]) -> list[Verified] | str:
-        outcome = super().examine(candidates)
+    def examine(self, candidates: Sequence[Candidate], rival: float = 1.0) -> list[Verified] | str:
+        outcome = super().examine(candidates, rival)
         return f"{outcome}, since the time is in the solver's own code" if self.was_no_faster else outcome
 
     def _exercised(self, call: Call, values: dict[str, Any]) -> Mapping[str, Any]:
