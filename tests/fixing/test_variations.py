@@ -40,3 +40,8 @@ def test_a_rewrite_that_no_variation_reached_says_so(tmp_path):
     rewrite = "x.sum() if n == 2000 and len(x) == 100 and (x == 1).all() else 1 / 0"
     [verified] = examined(tmp_path, "0.3 * (n == 2000)", {"x": np.ones(100), "n": 2000}, rewrite)
     assert not verified.perturbed and "captured inputs only" in verified.candidate.caveats[0]
+
+
+def test_a_rewrite_that_would_never_end_is_given_up_as_slow(tmp_path):
+    endless = "next(None for _ in iter(int, 1) if _)"
+    assert examined(tmp_path, "0.3", {"x": np.ones(3), "n": 0}, endless) == "its rewrite is no faster"

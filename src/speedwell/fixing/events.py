@@ -34,6 +34,8 @@ class Verified:
     precision: int
     handed_over: float = 0.0
     """For a batch of trips: the share of them that need Python."""
+    entering: float = 0.0
+    """For the same: the share of its time that a batch takes before its first trip and after its last."""
 
 
 @dataclass(frozen=True)

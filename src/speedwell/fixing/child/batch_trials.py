@@ -5,6 +5,7 @@ The original may replay only trips that the fast path can take. The others plot,
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from speedwell.candidate import AHEAD
@@ -14,6 +15,7 @@ from speedwell.observe.checkpoint import Checkpoint
 from speedwell.runtime.guards.trips import first_trips, trips_in
 from speedwell.verify.outcome import Call, seconds_of
 from speedwell.verify.perturb import Perturbation
+from speedwell.verify.timing import race
 from speedwell.verify.trial import Declined, Trial
 
 _RACED_SECONDS, _VARIED_SECONDS = 0.8, 0.03
@@ -31,6 +33,7 @@ class BatchTrials(CandidateTrials):
         self.exercise = self._cut_down
         self._count = self._wanted = 1
         self._handed_over = 0.0
+        self._entering: dict[str, float] = {}
         super().__post_init__()
 
     def _cut_down(self, call: Call) -> Call:
@@ -100,16 +103,20 @@ class BatchTrials(CandidateTrials):
 
     def _race(self, trial: Trial, took: Sequence[Contender], weight: int) -> None:
         super()._race(trial, took, 1)
-        if not self._handed_over:
-            return
-        # Each hand-over costs a trip in Python, and a call of the fast path that fails.
         trip, count, self._count = self._original_seconds / self._count, self._count, 1
-        self._original_seconds += trip
+        self._original_seconds += trip * bool(self._handed_over)
         for contender in self.contenders:
             with self.risk(contender.candidate.label, trip):
-                entry = min(seconds_of(contender.call, trial.checkpoint) for _ in range(5))
-            contender.seconds += trip + entry + _HAND_OVER_SECONDS
+                [times] = race(
+                    [partial(seconds_of, contender.call, trial.checkpoint)], seconds=0.02, rounds=range(1, 5)
+                )
+            each_further = (contender.seconds - min(times)) / max(count - 1, 1)
+            self._entering[contender.candidate.label] = min(max((min(times) - each_further) / contender.seconds, 0), 1)
+            if self._handed_over:  # Each hand-over costs a trip in Python, and a call of the fast path that fails.
+                contender.seconds += trip + min(times) + _HAND_OVER_SECONDS
         self._count = count
 
     def _verified(self, c: Contender) -> Verified:
-        return replace(super()._verified(c), handed_over=self._handed_over)
+        return replace(
+            super()._verified(c), handed_over=self._handed_over, entering=self._entering.get(c.candidate.label, 0.0)
+        )

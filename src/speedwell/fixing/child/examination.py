@@ -2,35 +2,30 @@
 
 import ast
 import contextlib
-import faulthandler
 import os
-import pkgutil
 import re
 import signal
 import sys
 import time
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from speedwell.candidate import Candidate, Entry, Grade, Refusal, Region
+from speedwell.candidate import Refusal, Region
 from speedwell.compiler.solver_calls import SolverEntry
-from speedwell.fixing.child.batch_trials import BatchTrials
-from speedwell.fixing.child.candidate_trials import CandidateTrials
+from speedwell.fixing.child.examiner import Brief, Examiner
 from speedwell.fixing.child.hot_regions import Offer, first_offers, probe_places, recursion_in, trips_offers
 from speedwell.fixing.child.loader_regions import feeding_is_hot, loader_offers
 from speedwell.fixing.child.precompile import spare_cores
 from speedwell.fixing.child.repeated_work import Doubt, Repeats, advice_on
 from speedwell.fixing.child.search import PutOff, Search
-from speedwell.fixing.child.solver_regions import SolverTrials, solver_offer, solver_sites
-from speedwell.fixing.events import NO_REWRITE, ORIGINAL, PERTURBED, PROPOSING, Examined, Finished, Step, Verified
-from speedwell.fixing.heat import Cover, Heat
-from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, REWRITERS, SOLVERS, Settings
+from speedwell.fixing.child.solver_regions import solver_offer, solver_sites
+from speedwell.fixing.events import NO_REWRITE, ORIGINAL, Examined, Finished, Step
+from speedwell.fixing.heat import Heat
+from speedwell.fixing.settings import BATCHER, FEEDING, KERNELS, OBJECTS, REUSE, SOLVERS, Settings
 from speedwell.observe.capture import Arrivals, Place, Point, Probes, remove_probes
-from speedwell.observe.checkpoint import Checkpoint, collector_paused
+from speedwell.observe.checkpoint import Checkpoint
 from speedwell.observe.child import Tool
 from speedwell.observe.interrupts import POLITE
 from speedwell.observe.journal import Journal
@@ -39,18 +34,14 @@ from speedwell.observe.overlay import Overlay
 from speedwell.observe.regions import Block, Onlookers, blocks_of
 from speedwell.observe.sampler import Profile
 from speedwell.observe.solver_watch import QUESTIONS, SolverWatch
-from speedwell.patch.rewriting.premises import Premises
-from speedwell.patch.rewriting.proposals import rewrites_of
 from speedwell.patch.source import Source
 from speedwell.recipes.feeding import LoaderEntry
 from speedwell.recipes.reuse import RepeatedEntry
 from speedwell.runtime.guards.dispatch import UNBOUND
-from speedwell.verify.outcome import Call
 
 _SECONDS_FOR_SMALL_REGIONS = 40
 """After this long, only a region with a large share of what remains is examined; after twice as long, none."""
 _FEWEST_TRIPS = 3
-_USUAL_RECURSION_LIMIT = 1000
 _SPEEDUP_THAT_SETTLES = 10
 """Code that a cache speeds up by less is offered to the compiler too."""
 _SPEEDUP_BEYOND_THE_HEAP = 30
@@ -73,22 +64,6 @@ class CapturedEntry:
     def restore(self) -> dict[str, Any]:
         values = self.checkpoint.restore()
         return {name: values.get(name, UNBOUND) for name in self.region.inputs}
-
-
-@dataclass(frozen=True)
-class _Brief:
-    """Whom to ask about an offer, and on what to try their candidates."""
-
-    proposers: Sequence[str]
-    entries: Sequence[Entry]
-    groups: Sequence[Arrivals]
-    arrivals: int
-    exercise: Callable[[Call], Call] = lambda call: call
-    failure: str = ""
-    """Why nothing was captured, if it is not the probe before the statement that failed."""
-    veto: Callable[[Sequence[Candidate]], str] = lambda candidates: ""
-    rival: float = 1.0
-    """What other fast paths gain on the same code."""
 
 
 def _position(place: Place) -> tuple[str, int, int]:
@@ -148,6 +123,7 @@ class Examination(Tool):
     def start(self, journal: Journal) -> None:
         self._journal = journal
         self._heat = Heat(self.profile)
+        self._examiner = Examiner(self._heat, self.settings, journal, self._sources, self.known, self.fatal)
         self._onlookers = Onlookers.among(self._text_of(path) for path in self.profile.modules if path.endswith(".py"))
         self._blocks = self._blocks_in(self._heat.paths)
         places = [(block, index) for block in self._blocks for index in probe_places(block, self._heat)]
@@ -156,7 +132,6 @@ class Examination(Tool):
         loops = [(offer.block, offer.start) for offer in self._loops]
         self._probes = Probes(sorted({*places, *loops}, key=_position), self.settings.capture_megabytes * 2**20, loops)
         self.overlay.probed.append(self._probes)
-        self._last_step: Step | None = None
         solves = SOLVERS in self.settings.proposers and "scipy" in self.profile.packages
         self._solvers = SolverWatch(solver_sites(self._blocks, self._heat) if solves else [], self._probes.store)
         self.overlay.probed.insert(0, self._solvers)
@@ -175,6 +150,10 @@ class Examination(Tool):
 
     def _text_of(self, path: str) -> str:
         return self.overlay.texts.get(path) or Source.read(path).text
+
+    def _sources(self) -> dict[str, str]:
+        paths = [path for path, name in self.profile.modules.items() if path.endswith(".py") or name == "__main__"]
+        return {path: self._text_of(path) for path in paths}
 
     def finish(self, journal: Journal) -> None:
         failed = bool(getattr(sys.exception(), "code", None))
@@ -239,7 +218,7 @@ class Examination(Tool):
 
     def _searched(self, offer: Offer, proposers: Sequence[str], search: Search) -> Examined:
         brief = self._brief_for(offer, proposers)
-        return self._result(
+        return self._examiner.result(
             offer, replace(brief, veto=partial(search.objection, offer), rival=search.gain_so_far(offer))
         )
 
@@ -266,7 +245,9 @@ class Examination(Tool):
             entries = [
                 LoaderEntry(CapturedEntry(feed.checkpoint, offer.region), feed.loader, feed.passes) for feed in feeds
             ]
-            examined = self._settle(offer, _Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise))
+            examined = self._examiner.settle(
+                offer, Brief([FEEDING], entries, each.groups, each.site.passes, each.exercise)
+            )
             if examined.passed:
                 search.credit(offer.cover, examined.passed[0].speedup)
 
@@ -280,8 +261,10 @@ class Examination(Tool):
                 for group in site.captured
                 for each in reversed(group.checkpoints)
             ]
-            brief = _Brief([SOLVERS], entries, site.captured, site.count, failure=site.failure)
-            if passed := self._settle(offer, brief).passed:
+            brief = Brief(
+                [SOLVERS], entries, site.captured, site.count, failure=site.failure or self._point(offer).failure
+            )
+            if passed := self._examiner.settle(offer, brief).passed:
                 search.credit(offer.cover, passed[0].speedup)
 
     def _remember(self, search: Search) -> list[Doubt]:
@@ -292,7 +275,7 @@ class Examination(Tool):
                 continue
             for offer in repeats.offers(block):
                 entries = _repeated_entries(self._point(offer), offer.region)
-                examined = self._settle(offer, replace(self._brief_for(offer, [REUSE]), entries=entries))
+                examined = self._examiner.settle(offer, replace(self._brief_for(offer, [REUSE]), entries=entries))
                 if examined.passed and examined.passed[0].speedup >= _SPEEDUP_THAT_SETTLES:
                     search.credit(offer.cover, examined.passed[0].speedup)
                     settled |= offer.cover.keys()
@@ -308,7 +291,7 @@ class Examination(Tool):
                 continue
             place = f"{os.path.basename(offer.region.path)}:{offer.region.first_line}"
             checkpoints = [checkpoint for group in _groups_at(doubt.point) for checkpoint in group.checkpoints]
-            with self._risk(offer.region, ORIGINAL, seconds), contextlib.suppress(Exception):
+            with self._examiner.risk(offer.region, ORIGINAL, seconds), contextlib.suppress(Exception):
                 if advice := advice_on(doubt, checkpoints, seconds, place):
                     refusal = Refusal(offer.region.path, offer.region.first_line, f"it repeats, but {doubt.reason}")
                     examined = Examined(offer.region, offer.cover, offer.block.depth, doubt.point.count)
@@ -321,131 +304,14 @@ class Examination(Tool):
     def _point_at(self, block: Block, index: int) -> Point:
         return self._probes.points.get(block.body[index]) or Point(block, index)
 
-    def _brief_for(self, offer: Offer, proposers: Sequence[str]) -> _Brief:
+    def _brief_for(self, offer: Offer, proposers: Sequence[str]) -> Brief:
         point = self._point(offer)
         if offer.region.kind == "trips":
             groups = _usual_groups(self._trips(offer), point.count)
             entries = [CapturedEntry(each, offer.region) for group in groups for each in reversed(group.checkpoints)]
-            return _Brief([name for name in proposers if name in (KERNELS, OBJECTS)], entries, groups, point.count)
-        return _Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count)
-
-    @contextlib.contextmanager
-    def _risk(self, region: Region, actor: str, seconds: float) -> Iterator[None]:
-        """A kernel that hangs holds the GIL, so only faulthandler's thread, which needs none, can end the process."""
-        if (step := Step(replace(region, body=()), actor)) != self._last_step:
-            self._journal.write(step)
-            self._last_step = step
-        faulthandler.dump_traceback_later(self.settings.patience + 2 * seconds, exit=True, file=2)
-        try:
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-
-    def _settle(self, offer: Offer, brief: _Brief) -> Examined:
-        self._journal.write(examined := self._result(offer, brief))
-        return examined
-
-    def _result(self, offer: Offer, brief: _Brief) -> Examined:
-        """Examines an offer, unless an earlier attempt did."""
-        examined = Examined(
-            offer.region, offer.cover, offer.block.depth, brief.arrivals, proposers=tuple(brief.proposers)
-        )
-        alike = (e for e in self.known if (e.region, e.proposers) == (offer.region, examined.proposers))
-        same = (e for e in alike if e.cover == (self._outside_exits(offer, e.passed)))
-        try:
-            examined = next(same, None) or self._examine(offer, brief, examined)
-        except PutOff:
-            raise
-        except Exception as error:
-            examined = replace(examined, refusal=_own_fault(offer.region, error))
-        return examined
-
-    def _examine(self, offer: Offer, brief: _Brief, examined: Examined) -> Examined:
-        region, point = offer.region, self._point(offer)
-        fatal = {step.actor for step in self.fatal if step.region == region}
-
-        def refused(reason: str) -> Examined:
-            return replace(examined, refusal=Refusal(region.path, region.first_line, reason))
-
-        if not brief.groups:
-            return refused(f"it was not captured, because {brief.failure or point.failure}")
-        if crashed := fatal & {ORIGINAL, PROPOSING}:
-            return refused(f"{min(crashed)} crashed or hung on its captured inputs")
-        recursion = None if OBJECTS in brief.proposers else recursion_in(offer, self._heat)
-        candidates = recursion or self._propose(offer, brief)
-        if isinstance(candidates, Refusal):
-            return replace(examined, refusal=candidates)
-        if objection := brief.veto(candidates):
-            return refused(objection)
-
-        # A call that was cut short by the budget might run for hours.
-        limit = self.settings.budget or 10 + 5 * self._heat.of(offer.cover)
-        folder = Path(self._journal.path).parent
-        risk = partial(self._risk, region)
-        each_call = self._heat.of(offer.cover) / max(brief.arrivals, 1)
-        kind = SolverTrials if SOLVERS in brief.proposers else CandidateTrials
-        trials = kind(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, brief.exercise, each_call)
-        if region.kind == "trips":
-            trip = self._heat.of(offer.cover) / self._trips(offer).count
-            trials = BatchTrials(offer, brief.groups, limit, risk, folder, PERTURBED not in fatal, trip_seconds=trip)
-        trials.rejected += [f"the {c.label} version crashed or hung" for c in candidates if c.label in fatal]
-        passed = trials.examine([candidate for candidate in candidates if candidate.label not in fatal], brief.rival)
-        examined = replace(examined, rejected=tuple(trials.rejected), was_no_faster=trials.was_no_faster)
-        examined = replace(examined, copies_inputs=any(candidate.copies_inputs for candidate in candidates))
-        if isinstance(passed, str):
-            return refused(passed)
-        return replace(examined, passed=tuple(passed), cover=self._outside_exits(offer, passed))
-
-    def _outside_exits(self, offer: Offer, passed: Sequence[Verified]) -> Cover:
-        """What only the original runs stays as slow as it was, and may have regions of its own."""
-        exits = passed[0].candidate.exits if passed else ()
-        return {
-            number: depth
-            for number, depth in offer.cover.items()
-            if not any(
-                frame.path == lines.path and lines.first <= frame.line <= lines.last
-                for frame in self._heat.stacks[number].frames[depth:]
-                for lines in exits
-            )
-        } or offer.cover
-
-    def _propose(self, offer: Offer, brief: _Brief) -> list[Candidate] | Refusal:
-        region = offer.region
-        candidates, refusals = [], []
-        for name in brief.proposers:
-            with self._risk(region, PROPOSING, 0):
-                try:
-                    with _usual_depth(), collector_paused():
-                        answer = self._ask(name, offer, brief.entries)
-                except Exception as error:
-                    answer = _own_fault(region, error)
-            if isinstance(answer, Refusal):
-                refusals.append(answer)
-                continue
-            for candidate in answer:
-                if objection := self._objection(candidate):
-                    refusals.append(Refusal(region.path, region.first_line, objection))
-                else:
-                    candidates.append(candidate)
-        return candidates or [*refusals, Refusal(region.path, region.first_line, NO_REWRITE)][0]
-
-    def _ask(self, proposer: str, offer: Offer, entries: Sequence[Entry]) -> list[Candidate] | Refusal:
-        region = offer.region
-        if not self.settings.rewrite:
-            return pkgutil.resolve_name(proposer)(region, entries, offer.entry)  # type: ignore[no-any-return]
-        answer = pkgutil.resolve_name(REWRITERS[proposer])(region, entries, offer.entry)
-        return answer if isinstance(answer, Refusal) else rewrites_of(answer, self._premises, entries[0].globals)
-
-    @cached_property
-    def _premises(self) -> Premises:
-        paths = [path for path, name in self.profile.modules.items() if path.endswith(".py") or name == "__main__"]
-        return Premises({path: ast.parse(self._text_of(path)) for path in paths})
-
-    def _objection(self, candidate: Candidate) -> str:
-        if self.settings.exact and candidate.grade is not Grade.IDENTICAL:
-            return "its rewrite changes rounding, which --exact rules out"
-        skipped = [helper for helper in candidate.inlined if self.settings.skips(helper.path, helper.qualname)]
-        return f"it calls {skipped[0].qualname}, which is to be skipped" if skipped else ""
+            able = [name for name in proposers if name in (KERNELS, OBJECTS)]
+            return Brief(able, entries, groups, point.count, failure=point.failure, trips=self._trips(offer).count)
+        return Brief(proposers, _entries_at(point, offer.region), _groups_at(point), point.count, failure=point.failure)
 
 
 def _imports_arrays(text: str) -> bool:
@@ -462,24 +328,3 @@ def _better(objects: Examined, others: Examined) -> Examined:
     if says_nothing or _speedup_of(others) > _speedup_of(objects):
         return others
     return replace(objects, passed=(*objects.passed, *others.passed))
-
-
-@contextlib.contextmanager
-def _usual_depth() -> Iterator[None]:
-    """What is too deep to rewrite within Python's usual limit would be too deep for Numba in the patched program."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(_USUAL_RECURSION_LIMIT)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-def _own_fault(region: Region, error: Exception) -> Refusal:
-    """A bug of ours costs one region, and says where it is."""
-    if isinstance(error, RecursionError):
-        reason = "it nests too deeply to rewrite: a very long `elif` chain or expression, in it or in what it calls"
-        return Refusal(region.path, region.first_line, reason)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{Path(place.filename).name}:{place.lineno}"
-    return Refusal(region.path, region.first_line, f"speedwell failed on it, at {where}: {error!r}"[:300])

@@ -43,6 +43,8 @@ class _Progress:
     """Of the frame that has a good fast path."""
     is_compiled: bool = False
     is_batched: bool = False
+    entering: float = 0.0
+    """If so, the share of a batch's time that one long call would spend only once."""
 
 
 class Search:
@@ -55,8 +57,8 @@ class Search:
         self._poor: list[Cover] = []
         """What the regions cover whose calls are long, and whose rewrites gained little."""
         self._urgent: list[Offer] = []
-        self._put_off: dict[Offer, tuple[Cover, float]] = {}
-        """With what the batches that went first cover, and what they are worth."""
+        self._put_off: dict[Offer, float] = {}
+        """With what the batches that went first are worth."""
         self._add(offers)
 
     def _add(self, offers: Iterable[Offer]) -> None:
@@ -70,10 +72,12 @@ class Search:
         """Where entering a fast path takes much of its time, a region that is entered far less often may do better."""
         seconds, few = 0.0, 4 * self._arrivals(offer)
         for number in offer.cover:
-            if (speedup := self._stacks[number].speedup) < _GOOD_SPEEDUP:
+            if (stack := self._stacks[number]).speedup < _GOOD_SPEEDUP:
                 seconds += self._heat.seconds[number]
-            elif self._stacks[number].entries >= few:
-                seconds += self._heat.seconds[number] / speedup
+            elif stack.entries >= few:
+                seconds += self._heat.seconds[number] / stack.speedup
+            elif offer in self._put_off:
+                seconds += self._heat.seconds[number] / stack.speedup * stack.entering
         return seconds
 
     def remaining(self, cover: Cover | None = None) -> float:
@@ -128,9 +132,9 @@ class Search:
         own = offer.cover.keys()
         if sum(self._heat.of(own & other) > _MUCH_THE_SAME * self._heat.of(own | other) for other in self._poor) > 1:
             return False
-        covered, worth = self._put_off.get(offer, ({}, 0.0))
-        compiled = {number: 0 for number in covered if self._stacks[number].speedup >= _GOOD_SPEEDUP}
-        return self.remaining(offer.cover) > worth * self.remaining(compiled)
+        batched = ((self._heat.seconds[n], self._stacks[n]) for n in own if self._stacks[n].is_batched)
+        at_best = sum(seconds * (1 - stack.entering) / stack.speedup for seconds, stack in batched)
+        return self.remaining(offer.cover) > self._put_off.get(offer, 0.0) * at_best
 
     def _in_slow_function(self, stakes: dict[Offer, float]) -> dict[Offer, float]:
         """Leaves out callers, so that every caller gains. Array code keeps the helpers that it could fuse."""
@@ -165,10 +169,9 @@ class Search:
     def objection(self, offer: Offer, candidates: Sequence[Candidate]) -> str:
         """Why not to compile these, if they could never get into the patch. Raises `PutOff` to try others first."""
         if offer not in self._put_off and (batches := self._batches_for(offer, candidates[0])):
-            self._put_off[offer] = {n: 0 for o in batches for n in o.cover}, worth_of_batches(candidates[0])
+            self._put_off[offer] = worth_of_batches(candidates[0])
             self._waiting = [o for o in self._waiting if o not in batches]
-            # It comes again if the batches leave much over, or if each of them would copy its inputs.
-            (self._urgent if candidates[0].copies_inputs else self._waiting).append(offer)
+            self._waiting.append(offer)
             self._urgent += batches
             raise PutOff
         others = set(range(len(self._heat.seconds))) - offer.cover.keys()
@@ -230,6 +233,7 @@ class Search:
                 stack.depth = depth
                 stack.is_compiled |= bool(best.candidate.needs)
                 stack.is_batched |= offer.region.kind == "trips"
+                stack.entering = best.entering
 
 
 def _fills_a_block_of(offer: Offer, others: Sequence[Offer], stack: int) -> bool:
