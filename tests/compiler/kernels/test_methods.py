@@ -16,11 +16,11 @@ from pass_examples import _without_numba
 from speedwell.compiler.ir import checker
 from speedwell.compiler.ir.printer import show
 from speedwell.compiler.kernels.passes.pipeline import Schedule, passes
-from speedwell.compiler.kernels.passes.selection import sort_ends_only
+from speedwell.compiler.kernels.passes.scalarise import scalarise
 from speedwell.runtime.kernels import cells, selection, small_algorithms, windows
 
 SIZE = 130
-HEADER = "import math\nimport numpy as np\nfrom numpy.lib.stride_tricks import sliding_window_view\n"
+HEADER = "import math, statistics\nimport numpy as np\nfrom numpy.lib.stride_tricks import sliding_window_view\n"
 NO_INTRINSICS = (
     mock.patch.object(cells, "lowest_set_bit", lambda word: (int(word) & -int(word)).bit_length() - 1),
     mock.patch.object(small_algorithms, "running_minimum", min),
@@ -59,9 +59,9 @@ def method_of(body, exact=False):
     result = staged(function, *(inputs(0)[name] for name in names))
     program = result.program
     for step in passes(Schedule(exact=exact, options=frozenset(["cells"]))):
-        program = step(program)
-        if step is sort_ends_only:
+        if step is scalarise:
             break
+        program = step(program)
     checker.check(program)
     for seed in range(4):
         args = [inputs(seed)[name] for name in names]
@@ -89,6 +89,7 @@ EXACT = {
         each_window("out[i] = np.sum(x[max(0, i - w) : i + w] ** 2) > 40", "0"),
         each_window("out[i] = (x[i - w : i] * y[i - w : i]).sum()", "len(x) - 1", "w, -1"),
         "return sliding_window_view(x, w).mean(axis=1) * 2",
+        "return sliding_window_view(np.stack((x, y)), 70, axis=1).sum(axis=2)",
     ],
     "sliding_folds": [
         each_window("out[i] = np.ptp(x[max(i - w, 0) : min(i + w + 1, len(x))])", "0"),
@@ -99,6 +100,19 @@ EXACT = {
         each_window("m = -1.0\n  for j in range(max(i - w, 0), i):\n   if m < x[j]:\n    m = x[j]\n  out[i] = m", "0"),
         each_window("c = 0\n  for j in range(w - 1):\n   if x[i - j] > 0:\n    c += 1\n  out[i] = c"),
         "return [image[i : i + 5, j : j + 7].max() for i in range(8) for j in range(20)]",
+        "data = x.tolist()\n return [max(data[i : i + w]) for i in range(len(data))]",
+        "return [points[i : i + 64].min(axis=0) for i in range(60)]",
+        "return sliding_window_view(image, (3, 9)).max(axis=(2, 3)) * 2",
+    ],
+    "window_rank": [
+        each_window("out[i] = np.copysign(1, sorted(x[i - w : i])[w // 2]) + np.sort(x[i - w : i])[w // 3]"),
+        "data = x.tolist()\n return [statistics.median(data[i : i + w]) for i in range(len(data))]",
+    ],
+    "value_of_rank": [
+        each_label("out[k] = np.copysign(1, sorted(x * (k - 3), reverse=True)[60]) + sorted(labels)[60]")
+    ],
+    "stable_order": [
+        "return sorted(zip(x, y), key=lambda pair: pair[0], reverse=True), sorted(x.tolist()), sorted(labels, key=abs)"
     ],
     "running_folds": [
         each_window("out[i] = x[i] / x[: i + 1].max() - x[i:].min()", "0"),
@@ -140,9 +154,13 @@ EXACT = {
         each_label("out[k] = (y[np.argsort(np.abs(y - y[k]))[1:4]] * np.arange(3)).sum()"),
         each_label("out[k] = np.sort(y * k)[2] + np.argsort(labels + k, kind='stable')[-3]"),
         "return [np.argsort(np.tile(x, 4) * k)[::-1][:5] for k in range(3)]",
+        each_label("for j in sorted(range(len(y)), key=lambda j: abs(y[j] - y[k]))[:3]:\n   z[j] += k"),
         "return np.argsort(np.abs(x[:, None] - y), axis=1)[:, :3] + 1",
     ],
-    "sorted_at_ends": [each_label("out[k] = np.sort(np.tile(x, 4) * k)[2] + np.sort(np.tile(x, 4))[-2]")],
+    "sorted_at_ends": [
+        each_label("out[k] = sum(sorted(np.abs(x - y[k]))[:5]) + sorted(x * k, reverse=True)[1]"),
+        each_label("out[k] = np.sort(np.tile(x, 4) * k)[2] + np.sort(np.tile(x, 4))[-2]"),
+    ],
 }
 
 

@@ -28,36 +28,43 @@ def part_of(key: Any, origin: Any, scale: Any, parts: Any) -> Any:
 
 
 @njit(error_model="numpy")
-def into_cells(keys: Any) -> Any:
-    """For a tuple of like arrays, which hold one key each. A point is a position in C order."""
-    count = keys[0].size
+def into_cells(keys: Any, lowest: Any = -np.inf, highest: Any = np.inf) -> Any:
+    """For a tuple of like arrays, which hold one key each. A point is a position in C order.
+
+    No search will go beyond the `lowest` and the `highest` first key, so an image's background is left out at once.
+    """
+    values, count = keys[0].ravel(), 0
+    wanted = np.empty(len(values), np.int64)
+    for point in range(len(values)):
+        wanted[np.uint64(count)] = point
+        count += (lowest <= values[point]) & (values[point] <= highest)
     parts = min(count // 16, 1 << 16) + 1 if len(keys) == 1 else int((count / 4) ** (1 / len(keys))) + 1
-    cell_of, scales, cells = np.zeros(count, np.uint32), np.empty((len(keys), 2)), 1
+    cell_of, scales, cells = np.zeros(count, np.int64), np.empty((len(keys), 2)), 1
     for axis in range(len(keys)):
         values, low, high = keys[axis].ravel(), np.inf, -np.inf
-        for point in range(count):
-            value = np.float64(values[point])
+        for at in range(count):
+            value = np.float64(values[np.uint64(wanted[at])])
             if not low <= value <= high and abs(value) < np.inf:
                 low, high = min(low, value), max(high, value)
         scale = parts / (high - low)
         scales[axis, 0], scales[axis, 1] = low, scale
-        for point in range(count):
-            cell_of[point] += cells * part_of(values[point], low, scale, parts)
+        for at in range(count):
+            cell_of[at] += cells * part_of(values[np.uint64(wanted[at])], low, scale, parts)
         cells *= parts
     starts, points = np.zeros(cells + 1, np.int64), np.empty(count, np.int64)
-    for point in range(count):
-        starts[cell_of[point]] += 1
+    in_order = np.empty((len(keys), count), values.dtype)
+    for at in range(count):
+        starts[np.uint64(cell_of[at])] += 1
     for cell in range(cells):
         starts[cell + 1] += starts[cell]
-    for point in range(count - 1, -1, -1):
-        starts[cell_of[point]] -= 1
-        points[np.uint64(starts[cell_of[point]])] = point
-    in_order = np.empty((len(keys), count), keys[0].dtype)
+    for at in range(count - 1, -1, -1):
+        starts[np.uint64(cell_of[at])] -= 1
+        points[np.uint64(starts[np.uint64(cell_of[at])])] = wanted[at]
     for axis in range(len(keys)):
         values = keys[axis].ravel()
         for at in range(count):
             in_order[axis, at] = values[np.uint64(points[at])]
-    return points, in_order, starts, scales, parts
+    return points, in_order, starts, scales, parts, len(values)
 
 
 @njit(_nrt=False)
@@ -71,7 +78,7 @@ def parts_between(scales: Any, parts: Any, axis: Any, lows: Any, highs: Any) -> 
 @njit
 def positions_within(cells: Any, lows: Any, highs: Any) -> Any:
     """The points each of whose keys is at least its low and at most its high, in their first order."""
-    points, keys, starts, scales, parts = cells
+    points, keys, starts, scales, parts, limit = cells
     left, right = parts_between(scales, parts, np.int64(0), lows, highs)
     front, back = parts_between(scales, parts, np.int64(1), lows, highs)
     bottom, top = parts_between(scales, parts, np.int64(2), lows, highs)
@@ -89,7 +96,7 @@ def positions_within(cells: Any, lows: Any, highs: Any) -> Any:
                 found[np.uint64(count)] = points[np.uint64(at)]
                 count += inside
     if (right - left) * (back - front) * (top - bottom) > 1:
-        sort_positions(found[:count], len(points))
+        sort_positions(found[:count], limit)
     return found[:count]
 
 

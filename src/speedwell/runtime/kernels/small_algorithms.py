@@ -30,6 +30,14 @@ def stable_order(values: Any) -> Any:
     return order
 
 
+@njit
+def sorted_copy(values: Any) -> Any:
+    order, result = stable_order(values), np.empty(len(values), values.dtype)
+    for at in range(len(values)):
+        result[at] = values[order[at]]
+    return result
+
+
 @njit(_nrt=False)
 def select_rank(values: Any, rank: Any) -> Any:
     """Moves the value of this rank to its place, with no smaller one after it. No branch depends on the data."""
@@ -53,6 +61,25 @@ def select_rank(values: Any, rank: Any) -> Any:
                 break
         low = smaller
     return values[rank]
+
+
+@njit(_nrt=False)
+def zero_of_rank(values: Any, rank: Any) -> Any:
+    """Which of 0.0 and -0.0 a stable sort puts there."""
+    for at in range(len(values)):
+        rank -= values[at] < 0
+    for at in range(len(values)):
+        rank -= values[at] == 0
+        if rank < 0:
+            break
+    return values[at]
+
+
+@njit
+def value_of_rank(values: Any, rank: Any) -> Any:
+    """`sorted_copy(values)[rank]`."""
+    found = select_rank(values.copy(), rank)
+    return found if found else zero_of_rank(values, rank)
 
 
 @njit(_nrt=False)

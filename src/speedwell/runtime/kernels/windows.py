@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import large_array
 from .compiling import njit
-from .small_algorithms import between, select_pair
+from .small_algorithms import between, select_pair, zero_of_rank
 from .summation import LONGEST_RUN
 
 LONGEST_SLIDING_RUN = LONGEST_RUN
@@ -201,6 +201,12 @@ def window_pair(window: Any, start: Any, stop: Any, rank: Any, wants_next: Any, 
         return ordered[rank], ordered[following]
     low = distance_of_rank(ordered, count, rank, centre)
     return low, distance_of_rank(ordered, count, following, centre) if wants_next else low
+
+
+@njit(_nrt=False)
+def window_rank(window: Any, start: Any, stop: Any, rank: Any, centre: Any = None) -> Any:
+    found = window_pair(window, start, stop, rank, np.bool_(False), centre)[0]
+    return zero_of_rank(window[0][start:stop], rank) if found == 0 and centre is None else found
 
 
 @njit(_nrt=False)

@@ -215,6 +215,10 @@ class Facts:
         return Aliases(self.program.body)
 
     @cached_property
+    def assignments(self) -> Counter[Var]:
+        return Counter(assigned(self.program.body))
+
+    @cached_property
     def mentions(self) -> Counter[Expr]:
         return Counter(
             part for stmt in statements(self.program.body) for part in subexpressions(stmt) if isinstance(part, Var)

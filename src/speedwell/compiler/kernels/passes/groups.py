@@ -175,7 +175,7 @@ class _Grouper(LoopRewriter):
     def __init__(self, facts: Facts, loop: For, by_distance: bool) -> None:
         super().__init__(facts, loop)
         self.by_distance = by_distance
-        self.cells: dict[tuple[Expr, ...], Var] = {}
+        self.cells: dict[object, Var] = {}
         self.found: set[Var] = set()
         self.point: list[Var] = []
         """Names for the axes, so that equal masks are equal expressions."""
@@ -251,7 +251,7 @@ class _Grouper(LoopRewriter):
             return loop
         if variables(loop) & changed or reads(loop):
             return loop
-        members = self.search((Axis(loop.var, end),), ranges, steps)[0]
+        members = self.search((Axis(loop.var, end),), ranges, known, steps)[0]
         count = self.facts.names.fresh(INT, "k")
         reached = [make.at_most(loop.start, loop.var)] * (loop.start != make.ZERO)
         reached += [make.below(loop.var, loop.stop)] * (known.expanded(loop.stop) != end)
@@ -278,7 +278,7 @@ class _Grouper(LoopRewriter):
             ranges = self.ranges(conjuncts(mask), {axis.var for axis in axes}, known)
             if not ranges or not self.is_worth_it(axes, known):
                 return None
-            members, settled = self.search(axes, ranges, steps)
+            members, settled = self.search(axes, ranges, known, steps)
             if rest := [test for test in conjuncts(mask) if test not in settled]:
                 axis, at = self.over(members, axes)
                 passes = self.bind(Build((axis,), put_in(make.every(rest), at)), "passes", steps)
@@ -326,21 +326,27 @@ class _Grouper(LoopRewriter):
             key: (lows[key], highs[key]) for key in [key for key in lows if key in highs and moves(key)][:_MOST_KEYS]
         }
 
-    def search(self, axes: tuple[Axis, ...], ranges: Box, steps: list[Stmt]) -> tuple[Var, list[Expr | None]]:
+    def search(
+        self, axes: tuple[Axis, ...], ranges: Box, known: Known, steps: list[Stmt]
+    ) -> tuple[Var, list[Expr | None]]:
         """The points in these ranges, and the tests that they need not take."""
         types = {key.scalar for key in ranges}
         of = FLOAT if len(types) > 1 else types.pop()
         counted = tuple(Axis(axis.var, make.apply("maximum", axis.extent, 0)) for axis in axes)
         keys = tuple(Build(counted, harmless(make.cast(key, of))) for key in ranges)
-        if keys not in self.cells:
-            stem, first = subject_of(keys[0]), next(iter(ranges))
+        first, (low, high) = next(iter(ranges.items()))
+        reach = self.reach(low, high, known) if of == INT else ()
+        if (keys, reach) not in self.cells:
+            if isinstance(first, Map) and first.op == "cast" and first.type == INT and first.args[0].scalar.is_integer:
+                first = first.args[0] if first.args[0].scalar.name != "uint64" else first
             if len(keys) == 1 and isinstance(first, Load) and self.is_whole(first, axes):
                 arrays = [first.array]
             else:
                 arrays = [self.bind(key, f"{subject_of(key)}_keys", self.before) for key in keys]
-            made = Call(Support("into_cells")(operands(len(keys))), tuple(arrays), fails=False, of=Opaque("cells"))
-            self.cells[keys] = self.bind(made, f"{stem}_cells", self.before)
-        args: list[Expr] = [self.cells[keys]]
+            sorting = Support("into_cells")(operands(len(keys)), *operands(len(reach), len(keys)))
+            made = Call(sorting, (*arrays, *reach), fails=False, of=Opaque("cells"))
+            self.cells[keys, reach] = self.bind(made, f"{subject_of(first)}_cells", self.before)
+        args: list[Expr] = [self.cells[keys, reach]]
 
         def spelled(end: _End) -> Formula:
             given = operands(len(end.operands), len(args))
@@ -350,8 +356,15 @@ class _Grouper(LoopRewriter):
         formula = Support("positions_within")(
             X, *(tuple(map(spelled, ends)) for ends in zip(*ranges.values(), strict=True))
         )
-        members = self.bind(Call(formula, tuple(args), fails=False, of=_POSITIONS), "members", steps)
-        return members, [end.settles for key, ends in ranges.items() if key.scalar == of for end in ends]
+        if (found := Call(formula, tuple(args), fails=False, of=_POSITIONS)) not in known.results:
+            known.results[found] = self.bind(found, "members", steps)
+        return known.results[found], [end.settles for key, ends in ranges.items() if key.scalar == of for end in ends]
+
+    def reach(self, low: _End, high: _End, known: Known) -> tuple[Expr, ...]:
+        """The least and the greatest integer that any trip asks for, if both are known."""
+        least = self.limit(known.expanded(low.operands[0]), False, known.around)
+        greatest = self.limit(known.expanded(high.operands[0]), True, known.around)
+        return (least, greatest) if least and greatest else ()
 
     def is_whole(self, load: Load, axes: tuple[Axis, ...]) -> bool:
         """Whether these are all the elements of an array, in order."""

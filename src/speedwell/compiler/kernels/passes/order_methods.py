@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from speedwell.compiler.ir.nodes import Program
+from speedwell.compiler.kernels.passes.comprehensions import lists_as_arrays
 from speedwell.compiler.kernels.passes.fuse import fuse, fuse_without_repeats
 from speedwell.compiler.kernels.passes.groups import group_masks
 from speedwell.compiler.kernels.passes.selection import sort_ends_only
@@ -19,4 +20,4 @@ def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Call
     at = steps.index(fuse if schedule.recompute else fuse_without_repeats)
     group = _GROUP_NEIGHBOURS if "cells" in schedule.options else group_masks
     slide = _SLIDE_EXACTLY if schedule.exact else slide_windows
-    return [*steps[:at], group, steps[at], slide, sort_ends_only, *steps[at + 1 :]]
+    return [*steps[:at], lists_as_arrays, group, steps[at], sort_ends_only, slide, *steps[at + 1 :]]

@@ -18,7 +18,8 @@ from functools import partial
 from speedwell.compiler.analysis.decisions import inexact_operation
 from speedwell.compiler.analysis.sizes import ranges_of
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.nodes import Alloc, Block, Check, Const, Expr, Map, Pairwise, Program, Reduce, Stmt
+from speedwell.compiler.ir.formulas import ITEM, Formula, Library, Support, X
+from speedwell.compiler.ir.nodes import Alloc, Block, Call, Check, Const, Expr, Map, Pairwise, Program, Reduce, Stmt
 from speedwell.compiler.ir.types import COMPLEX, FLOAT, INT, Scalar
 from speedwell.compiler.ir.walk import map_blocks, map_children, map_expressions, map_operands
 from speedwell.compiler.kernels.passes.pairwise_sums import is_tree
@@ -28,6 +29,10 @@ _NUMPYS_OWN = {
     "nan_minimum": "numpy_minimum", "nan_maximum": "numpy_maximum", "math.pow": "power", "unordered_add": "add",
     "running_minimum": "numpy_minimum", "running_maximum": "numpy_maximum",
 }  # fmt: skip
+_SORTS: dict[object, Formula] = {
+    Support("stable_order"): Library("numpy", "argsort")(X, kind="mergesort"),
+    Support("sorted_copy"): ITEM(X, Library("numpy", "argsort")(X, kind="mergesort")),
+}
 _WIDER = {"float32": FLOAT, "complex64": COMPLEX}
 _LARGEST_INT = make.const(9e18, FLOAT)
 """So far below 2**63 that rounding cannot hide an overflow."""
@@ -88,6 +93,8 @@ def plain_operations(program: Program) -> Program:
         match expr := map_children(expr, lambda child: spelled(child, checks)):
             case Alloc():
                 return replace(expr, large=False)
+            case Call() if expr.callee in _SORTS:
+                return replace(expr, formula=_SORTS[expr.callee])
             case Map("wrap", (index, extent)):
                 return make.apply("remainder", index, ranges.normal(extent) if ranges.is_input(extent) else extent)
             case Map("math.pow", (base, Const(value=2))):

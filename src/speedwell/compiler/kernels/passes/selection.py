@@ -1,4 +1,4 @@
-"""Where only the first or the last few of a sorted array are read, finds those and leaves the rest unsorted.
+"""Where only a few of a sorted array are read, at its ends or by their ranks, finds those and leaves the rest unsorted.
 
 NumPy's default `argsort` leaves ties in an order of its own, so it is still called if those few have any.
 
@@ -56,6 +56,7 @@ _SMALLEST_SHARE = 12
 """One in so many may be wanted, before a full sort is as quick."""
 _ALONG = Var("along", of=INT)
 """Stands for a position in a view."""
+_MOST_RANKS = 4
 _TIES = Support("has_ties")
 
 
@@ -78,6 +79,8 @@ def _kind_of_sort(call: Call) -> str | None:
     match call.formula, call.args:
         case Applied(Support("stable_order")), _:
             return "stable"
+        case Applied(Support("sorted_copy")), _:
+            return "values"
         case Applied(Support("expect_array"), (Applied(callee, (first,), keywords), *_)), (Var(of=Array() as of),):
             options = {name: value.value if isinstance(value, Constant) else value for name, value in keywords}
             is_stable = options.pop("kind", None) in ("stable", "mergesort")
@@ -116,11 +119,13 @@ def _reads_of(array: Var, node: Expr | Stmt, spans: Spans) -> Iterator[tuple[Exp
 def _selection(facts: Facts, result: Var, sort: Call, kind: str, earlier: list[Stmt], later: Block) -> Block:
     ranges, unchanged, [values] = facts.ranges, (Assign(result, sort), *later), sort.args
     assert isinstance(values, Var) and isinstance(values.type, Array)
+    if facts.assignments[result] > 1:
+        return unchanged
     made = [stmt.value for stmt in earlier if isinstance(stmt, Assign) and stmt.target == values]
     size = made[-1].axes[-1].extent if made and isinstance(made[-1], Build) else Dim(values, values.type.rank - 1)
     positions = [found for stmt in later for found in _reads_of(result, stmt, {})]
     others = (each for each in expressions(later) if isinstance(each, Dim) or _tests_ties(each, result))
-    if len(positions) + sum(result in variables(each) for each in others) != facts.mentions[result]:
+    if len(positions) + sum(result in variables(each) for each in others) != [*expressions(later)].count(result):
         return unchanged
 
     def guess(count: Expr) -> int:
@@ -135,7 +140,7 @@ def _selection(facts: Facts, result: Var, sort: Call, kind: str, earlier: list[S
         usable = [(end, count) for end, count in options if not (variables(count) & unknown or reads(count))]
         end, count = min(usable, key=lambda option: guess(option[1]), default=(0, None))
         if not count or guess(count) * _SMALLEST_SHARE > guess(size):
-            return unchanged
+            return _by_rank(facts, result, sort, later) or unchanged
         counts[end] = count if counts[end] in (make.ZERO, count) else make.apply("maximum", counts[end], count)
     if kind == "any" or any(_tests_ties(each, result) for each in expressions(later)):
         counts = [count if count == make.ZERO else plus(count, 1) for count in counts]
@@ -154,6 +159,25 @@ def _selection(facts: Facts, result: Var, sort: Call, kind: str, earlier: list[S
         If(tied, (Assign(whole, sort), Assign(result, whole)), (Assign(result, few),)),
         *later,
     )
+
+
+def _by_rank(facts: Facts, result: Var, sort: Call, later: Block) -> Block:
+    """A few values from anywhere in the order are selected one by one."""
+    [values] = sort.args
+
+    def is_read(stmt: Stmt) -> bool:
+        return isinstance(stmt, Assign) and isinstance(stmt.value, Load) and stmt.value.array == result
+
+    def selected(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Assign) and is_read(stmt):
+            rank = children(stmt.value)[1]
+            return Assign(stmt.target, make.call("value_of_rank", values, rank, fails=False, of=result.scalar))
+        return map_blocks(stmt, lambda arm: map(selected, arm)) if isinstance(stmt, If) else stmt
+
+    if sort.callee != Support("sorted_copy") or facts.mentions[result] > _MOST_RANKS:
+        return ()
+    changed = tuple(map(selected, later))
+    return () if result in expressions(changed) or values in facts.aliases.changed_by(later) else changed
 
 
 def _tests_ties(expr: Expr, order: Var) -> bool:

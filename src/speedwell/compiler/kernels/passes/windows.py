@@ -32,7 +32,7 @@ from speedwell.compiler.analysis.effects import breaks_out, reads
 from speedwell.compiler.analysis.sizes import elements, estimate, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.formulas import Applied, Support, operands
-from speedwell.compiler.ir.linear import linear, minus, plus
+from speedwell.compiler.ir.linear import flat_position, linear, minus, plus, product
 from speedwell.compiler.ir.nodes import (
     Assign,
     Axis,
@@ -48,6 +48,7 @@ from speedwell.compiler.ir.nodes import (
     Pairwise,
     Program,
     Reduce,
+    Reshape,
     Stmt,
     Var,
 )  # fmt: skip
@@ -77,7 +78,11 @@ from speedwell.runtime.kernels import summation, windows
 
 _FEWEST_TERMS, _FEWEST_TESTS, _LEAST_OVERLAP = 16, 64, 5
 _KINDS = {"sum": "SUMS", "min": "MINIMA", "max": "MAXIMA", "any": "MAXIMA", "all": "MINIMA"}
-_RANKS = {Support("median_in_place"): "window_median", Support("quantile_in_place"): "window_quantile"}
+_RANKS = {
+    Support("value_of_rank"): "window_rank",
+    Support("median_in_place"): "window_median",
+    Support("quantile_in_place"): "window_quantile",
+}
 _RUN = Var("LONGEST_SLIDING_RUN", of=INT)
 _ANOTHER_ORDER = "windows that overlap share their sums"
 
@@ -98,7 +103,7 @@ class _WindowFacts(Facts):
         """The copies that are made only to select from."""
         calls = (each for each in expressions(self.program.body) if isinstance(each, Call) and each.callee in _RANKS)
         arrays = [call.args[0] for call in calls]
-        return {array for array in arrays if arrays.count(array) == self.mentions[array]}
+        return {array for array in arrays if array.scalar.is_float and arrays.count(array) == self.mentions[array]}
 
 
 def slide_windows(program: Program, may_round: bool = True) -> Program:
@@ -125,16 +130,20 @@ def slide_windows(program: Program, may_round: bool = True) -> Program:
 
 
 def _along_axis(facts: _WindowFacts, stmt: Stmt) -> tuple[Stmt, ...]:
-    """The axis of a whole-array operation serves as a loop, as in `sliding_window_view(x, w).max(axis=1)`."""
+    """An axis of a whole-array operation serves as a loop, as in `sliding_window_view(x, w).max(axis=1)`."""
+    before: list[Stmt] = []
+    for axis in reversed(_axes_around_folds(stmt)):
+        slider = _Slider(facts, For(axis.var, make.ZERO, axis.extent, 1, ()))
+        stmt = slider.each_element(stmt, Known())
+        before += slider.before
+    return (*before, stmt)
+
+
+def _axes_around_folds(stmt: Stmt) -> tuple[Axis, ...]:
     match stmt:
-        case Assign(_, Build((axis,))) | Fill(_, (axis,)) if any(isinstance(e, Reduce) for e in subexpressions(stmt)):
-            slider = _Slider(facts, For(axis.var, make.ZERO, axis.extent, 1, ()))
-            if isinstance(stmt, Fill):
-                stmt = replace(stmt, value=slider.expression(stmt.value, Known()))
-            elif isinstance(stmt, Assign) and isinstance(stmt.value, Build):
-                stmt = Assign(stmt.target, Build((axis,), slider.expression(stmt.value.body, Known())))
-            return (*slider.before, stmt)
-    return (stmt,)
+        case Assign(_, Build(axes)) | Fill(_, axes) if any(isinstance(part, Reduce) for part in subexpressions(stmt)):
+            return axes
+    return ()
 
 
 def _as_fold(var: Var, value: Expr) -> tuple[str, Expr] | None:
@@ -169,6 +178,8 @@ class _Slider(LoopRewriter):
         super().__init__(facts, loop)
         self.tables: dict[object, Var] = {}
         self.ranked: dict[Expr, tuple[Expr, ...]] = {}
+        self.lanes: tuple[Axis, ...] = ()
+        """The other axes of the operation in hand, such as a table's columns. Each lane has a series of its own."""
 
     @cached_property
     def point(self) -> Var:
@@ -186,6 +197,8 @@ class _Slider(LoopRewriter):
                 return stmt
             case Assign(target, Build((axis,), term)) if target in self.facts.only_ranked:
                 return None if self.keep_in_order(target, axis, known.elements(term), known, steps) else stmt
+            case Assign() | Fill() if _axes_around_folds(stmt) and self.is_regular(known):
+                return self.each_element(stmt, known)
             case Assign(target, value) if not isinstance(value, Build) and self.is_regular(known):
                 return map_operands(stmt, lambda expr: self.expression(expr, known))
             case For(step=1) if stmt.var in self.facts.carried and self.is_regular(known):
@@ -196,6 +209,21 @@ class _Slider(LoopRewriter):
         """A table is not worth making for the few trips that the data may pick."""
         tests = (known.expanded(each.condition) for each in known.around if isinstance(each, If))
         return all(self.is_fixed(test, self.loop.var) and not reads(test) for test in tests)
+
+    def each_element(self, stmt: Stmt, known: Known) -> Stmt:
+        lanes = [Axis(axis.var, known.expanded(axis.extent)) for axis in _axes_around_folds(stmt)]
+        if not all(self.is_fixed(lane.extent) and not reads(lane.extent) for lane in lanes):
+            return stmt
+        self.lanes = tuple(lane for lane in lanes if lane.var != self.loop.var)
+        if isinstance(stmt, Fill):
+            stmt = replace(stmt, value=self.expression(stmt.value, known))
+        elif isinstance(stmt, Assign) and isinstance(stmt.value, Build):
+            stmt = Assign(stmt.target, replace(stmt.value, body=self.expression(stmt.value.body, known)))
+        self.lanes = ()
+        return stmt
+
+    def lanes_of(self, expr: Expr) -> tuple[Axis, ...]:
+        return tuple(lane for lane in self.lanes if lane.var in variables(expr))
 
     def expression(self, expr: Expr, known: Known) -> Expr:
         if not isinstance(expr, Reduce):
@@ -252,6 +280,8 @@ class _Slider(LoopRewriter):
         if not (shifted := self.shifted(term, axis.var)):
             return None
         series, start = shifted
+        if self.lanes_of(start) or self.lanes_of(axis.extent):
+            return None
         grows = self.is_fixed(start) or (fold.order == "any" and self.is_fixed(plus(start, axis.extent)))
         keeps_order = not rest and is_whole and fold.order != "any" and grows != isinstance(fold.order, Pairwise)
         rounds = is_sum and not keeps_order
@@ -293,10 +323,11 @@ class _Slider(LoopRewriter):
 
     def terms(self, series: Expr, first: Expr, count: Expr, step: int = 1) -> Var:
         place = plus(first, self.point) if step > 0 else minus(first, self.point)
-        build = Build(
-            (Axis(self.point, make.apply("maximum", count, 0)),), harmless(put_in(series, {self.point: place}))
-        )
-        return self.table(build, f"{subject_of(series)}_terms")
+        lanes = tuple(Axis(lane.var, make.apply("maximum", lane.extent, 0)) for lane in self.lanes_of(series))
+        axes = (*lanes, Axis(self.point, make.apply("maximum", count, 0)))
+        made = self.table(Build(axes, harmless(put_in(series, {self.point: place}))), f"{subject_of(series)}_terms")
+        # The lanes are laid end to end. Nobody asks for a window that reaches from one into the next.
+        return self.table(Reshape(made, (product(axis.extent for axis in axes),)), made.stem) if lanes else made
 
     def table(self, value: Expr, stem: str) -> Var:
         if value not in self.tables:
@@ -320,7 +351,9 @@ class _Slider(LoopRewriter):
         size, count = estimate(width, ranges), plus(minus(ends[1], ends[0]), width)
         in_all = size * (elements(series, ranges) if isinstance(series, Reduce) else 1)
         overlap = trips(self.loop, ranges) * size / max(self.guess(count), 1)
-        if in_all < (_FEWEST_TESTS if fold.op in ("any", "all") else _FEWEST_TERMS) or overlap < _LEAST_OVERLAP:
+        lanes = self.lanes_of(series)
+        vectorises = fold.op in ("any", "all") or (lanes and lanes[-1] == self.lanes[-1] and in_all == size)
+        if in_all < (_FEWEST_TESTS if vectorises else _FEWEST_TERMS) or overlap < _LEAST_OVERLAP:
             return None
         terms = self.terms(series, ends[0], count)
         if isinstance(fold.order, Pairwise) or (fold.op == "sum" and fold.order == "any" and fold.scalar.is_float):
@@ -330,11 +363,12 @@ class _Slider(LoopRewriter):
             )
         else:
             table = self.folds("sliding_folds", fold, terms, width)
-        return Load(table, (minus(start, ends[0]),))
+        index = (*(lane.var for lane in lanes), minus(start, ends[0]))
+        return Load(table, (flat_position(index, (*(lane.extent for lane in lanes), count)),))
 
     def growing(self, fold: Reduce, axis: Axis, series: Expr, start: Expr) -> Expr | None:
         """One of its ends stays. Sums that NumPy would add in pairs carry their rounding error along."""
-        ends = self.bounds((axis.extent, True))
+        ends = [] if self.lanes_of(series) else self.bounds((axis.extent, True))
         if (
             not ends
             or self.is_fixed(axis.extent)

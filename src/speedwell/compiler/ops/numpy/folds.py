@@ -1,4 +1,4 @@
-"""The methods of ufuncs, `reduce`, `accumulate`, `reduceat` and `at`, and Python's `min` and `max` of an array."""
+"""The methods of ufuncs, `reduce`, `accumulate`, `reduceat` and `at`, and Python's `min` and `max` of numbers."""
 
 import operator
 from functools import partial
@@ -9,9 +9,10 @@ import numpy as np
 from speedwell.compiler.ops.numpy.array_helpers import is_scalar
 from speedwell.compiler.ops.numpy.inner_loop_calls import REAL, suitable
 from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.forms import NumberForm
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import rule
-from speedwell.compiler.stage.values import Cell, NdArray, Static, Tuple, Value
+from speedwell.compiler.stage.values import Cell, GrowingList, NdArray, Static, Tuple, Value
 
 _REDUCTIONS = {
     np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min,
@@ -100,10 +101,13 @@ def _first_best(beats: Any, values: Any) -> Any:
     return best
 
 
-def _builtin_extreme(beats: Any, s: Builder, values: NdArray, /) -> Value | None:
-    is_plain = values.rank == 1 and not values.scalar.is_complex and not s.jitted
-    return inline_prelude(s, _first_best, Static(beats), values) if is_plain else None
+def _builtin_extreme(beats: Any, s: Builder, values: NdArray | GrowingList, /) -> Value | None:
+    if isinstance(values, NdArray):
+        is_plain = values.rank == 1 and not values.scalar.is_complex
+    else:
+        is_plain = isinstance(values.item_form, NumberForm) and len(values.item_form.kinds) == 1
+    return inline_prelude(s, _first_best, Static(beats), values) if is_plain and not s.jitted else None
 
 
-rule(min, on=NdArray)(partial(_builtin_extreme, operator.lt))
-rule(max, on=NdArray)(partial(_builtin_extreme, operator.gt))
+rule(min, on=(NdArray, GrowingList))(partial(_builtin_extreme, operator.lt))
+rule(max, on=(NdArray, GrowingList))(partial(_builtin_extreme, operator.gt))

@@ -19,7 +19,13 @@ from speedwell.compiler.stage.forms import materialised
 from speedwell.compiler.stage.functions import arguments_for, defined_as, inline_prelude
 from speedwell.compiler.stage.rules import attempt, rule
 from speedwell.compiler.stage.values import NONE, TO_THE_BIT, NdArray, Static, Value, as_number, number, whole
-from speedwell.runtime.kernels.small_algorithms import has_ties, median_in_place, quantile_in_place, stable_order
+from speedwell.runtime.kernels.small_algorithms import (
+    has_ties,
+    median_in_place,
+    quantile_in_place,
+    sorted_copy,
+    stable_order,
+)
 
 _TINY = 256
 _SORTED_IN_KERNELS = 400
@@ -32,6 +38,12 @@ def _order(s: Builder, values: NdArray) -> Value:
     order = whole(made, values.shape)
     s.notes(KnownPositions).extents[order] = s.ranges.normal(values.shape[0])
     return order
+
+
+@rule(sorted_copy)
+def _sorted_copy(s: Builder, values: NdArray) -> Value:
+    made = make.call("sorted_copy", materialised(s, values), fails=False, of=Array(values.scalar, 1))
+    return whole(s.bind(made), values.shape)
 
 
 @rule(has_ties)
@@ -97,14 +109,10 @@ def suitable(s: Builder, value: Value, ranks: tuple[int, ...], types: tuple[str,
     return array if size <= min(limit, math.inf if s.loops else _TINY) and "uint64" not in array.scalar.name else None
 
 
-def _ordered(a: Any) -> Any:
-    assert (a == a).all()
-    return stable_order(a)
-
-
 @in_kernels(np.sort, limit=_SORTED_IN_KERNELS)
 def _sort(a: Any) -> Any:
-    return a[_ordered(a.copy())]
+    assert (a == a).all()
+    return sorted_copy(a.copy())
 
 
 @defined_as(".sort()", on=NdArray)
@@ -114,7 +122,8 @@ def _sort_in_place(a: Any) -> None:
 
 @in_kernels(np.argsort, ".argsort()", limit=_SORTED_IN_KERNELS)
 def _argsort(a: Any, *, kind: Any = None) -> Any:
-    order = _ordered(values := a.copy())
+    assert (a == a).all()
+    order = stable_order(values := a.copy())
     # The order in which NumPy's default sort leaves ties depends on the processor.
     assert kind in ("stable", "mergesort") or not has_ties(values, order, len(a), 0)
     return order.copy()

@@ -6,11 +6,54 @@ from typing import Any
 
 import numpy as np
 
-from speedwell.compiler.ops.python.lists import LISTS
+from speedwell.compiler.ir.nodes import Load
+from speedwell.compiler.ir.types import INT
+from speedwell.compiler.ops.python.lists import LISTS, length_of, new_list
 from speedwell.compiler.stage.builder import Builder
+from speedwell.compiler.stage.forms import NumberForm
 from speedwell.compiler.stage.functions import defined_as
+from speedwell.compiler.stage.loops import indexed
 from speedwell.compiler.stage.rules import rule
-from speedwell.compiler.stage.values import NONE, GrowingList, Value
+from speedwell.compiler.stage.values import NONE, GrowingList, Indexed, NdArray, Value
+from speedwell.runtime.kernels.small_algorithms import sorted_copy, stable_order
+
+_as_published: Any = object()
+_as_array: Any = object()
+_picked: Any = object()
+_relisted: Any = object()
+"""Steps of the definitions below that only a rule can take."""
+
+
+@rule(_as_array)
+def _numbers_as_array(s: Builder, items: Value) -> Value:
+    """None, unless it is a list of real numbers of one class."""
+    if s.jitted or not isinstance(items, GrowingList) or not isinstance(form := items.item_form, NumberForm):
+        return NONE
+    [kind, *others], column = form.kinds, items.columns[0]
+    if others or kind.zero_dimensional or not (kind.scalar.is_float or kind.scalar == INT):
+        return NONE
+    return s.build((length_of(s, items),), lambda at: Load(column, at))
+
+
+@rule(_picked)
+def _items_at(s: Builder, items: Value, order: NdArray) -> Value:
+    """The positions need no check."""
+    walk = indexed(s, items)
+    return new_list(s, Indexed(order.shape[0], lambda at: walk.item(s.let(order.at((at,))))))
+
+
+@rule(_relisted)
+def _list_like(s: Builder, items: GrowingList, values: NdArray) -> Value:
+    form = items.item_form
+    assert form
+    return new_list(s, Indexed(values.shape[0], lambda at: form.value(iter([s.let(values.at((at,)))]))))
+
+
+def _turned(values: Any, reverse: Any) -> Any:
+    """With the opposite order, and the same ties."""
+    if not reverse:
+        return values
+    return ~values if values.dtype == np.int64 else -values
 
 
 def _stable_order(keys: Any, reverse: Any) -> Any:
@@ -37,8 +80,15 @@ def _stable_order(keys: Any, reverse: Any) -> Any:
 @defined_as(sorted)
 def _sorted(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     items = list(iterable)
-    order = _stable_order(items if key is None else [key(item) for item in items], reverse)
-    return [items[order[at]] for at in range(len(items))]
+    keys = items if key is None else [key(item) for item in items]
+    numbers = _as_array(keys)
+    if numbers is None:
+        order = _stable_order(keys, reverse)
+        return [items[order[at]] for at in range(len(items))]
+    assert (numbers == numbers).all()
+    if key is None:
+        return _relisted(items, _turned(sorted_copy(_turned(numbers, reverse).copy()), reverse))
+    return _picked(items, stable_order(_turned(numbers, reverse)))
 
 
 @defined_as(".sort()", on=LISTS)
@@ -98,10 +148,6 @@ def _bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None) -> Any:
 @defined_as(bisect.insort_right)
 def _insort(a: Any, x: Any) -> None:
     a.insert(bisect_right(a, x), x)
-
-
-_as_published: Any = object()
-"""A step of the definitions below that only a rule can take."""
 
 
 @rule(_as_published)
