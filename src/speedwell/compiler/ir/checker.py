@@ -71,7 +71,7 @@ def _expression(expr: Expr) -> None:
             _index(array, index)
         case Map(op, args):
             _require(op in PRIMITIVES, f"{op} is no primitive")
-            alike = args[1:] if op in ("select", "pick") else args[:1] if op == "power" else args
+            alike = args[1:] if op in ("select", "pick") else args[:1] if op in ("power", "compare_abs") else args
             fitting = all(isinstance(arg.type, Scalar) for arg in args) and len({arg.type for arg in alike}) == 1
             _require(fitting, f"the operands of {show_expression(expr)} differ in type")
         case Reduce(op):

@@ -49,6 +49,11 @@ def _wrap(index: Any, extent: Any) -> Any:
     return np.where(index < 0, index + extent, np.where(index >= extent, index - extent, index))
 
 
+def _compare_abs(value: Any, limit: Any) -> Any:
+    size = np.abs(value)
+    return np.where(size == limit, 0.0, size - limit)
+
+
 def _pick(position: Any, *options: Any) -> Any:
     return np.select([position == number for number in range(len(options))], options, options[-1])
 
@@ -111,8 +116,10 @@ PRIMITIVES: dict[str, Primitive] = {
     # These inline into a loop and so let it vectorise, which a call to the C library prevents.
     **{
         f"vector.{name}": Primitive(getattr(np, name), f"vector_{name}({{0}})", 12, exact=False)
-        for name in ("exp", "log", "tanh")
+        for name in ("exp", "log", "log2", "log10", "tanh", "sin", "cos")
     },
+    "vector.power": Primitive(np.power, "vector_power({0}, {1})", 24, exact=False),
+    "compare_abs": Primitive(_compare_abs, "compare_abs({0}, {1})", 6),
     # NumPy's own inner loops, whose addresses come first.
     **{f"numpy.{name}": _inner_loop(getattr(np, name)) for name in INNER_LOOPS},
     "cast": Primitive(lambda value: value, "{0}", 0),
@@ -165,6 +172,9 @@ PRIMITIVES: dict[str, Primitive] = {
     "checked_truncate": Primitive(_truncate, "checked_truncate({0}, {1})", 2, fails=True),
     "checked_power": Primitive(_checked(_bounded_power), "checked_power({0}, {1})", 10, fails=True),
 }
+
+BRANCH_FREE = frozenset(f"vector.{name}" for name in ("exp", "log", "log2", "log10", "tanh"))
+"""The other `vector` ones keep a call for unusual operands, and so vectorise only in a loop that runs in lanes."""
 
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 

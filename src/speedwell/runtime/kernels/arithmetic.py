@@ -185,8 +185,8 @@ POWER_IS_CLOSE = sys.platform == "linux"
 
 
 @njit(error_model="numpy", forceinline=True)
-def libm_pow(base: Any, exponent: Any) -> Any:
-    """The bits of the C library's `pow`. A small power far from a tie can round only one way, and needs no call."""
+def sure_power(base: Any, exponent: Any) -> Any:
+    """A small power that is far from a tie, and so can round only one way. NaN for any other."""
     high, low = base, 0.0
     if exponent == 2:
         high = base * base
@@ -202,10 +202,34 @@ def libm_pow(base: Any, exponent: Any) -> Any:
             high, low = inverse, inverse * (fused_multiply_add(-inverse, high, 1.0) - inverse * low)
         high, low = high + low, low - ((high + low) - high)
     else:
-        return library_power(base, exponent)
-    if POWER_IS_CLOSE and (abs(high) > 1e-30) & (abs(high) < 1e30) & (high + low * 1.03125 == high):
-        return high
-    return library_power(base, exponent)
+        return np.nan
+    is_sure = POWER_IS_CLOSE & (abs(high) > 1e-30) & (abs(high) < 1e30) & (high + low * 1.03125 == high)
+    return high if is_sure else np.nan
+
+
+@njit(error_model="numpy", forceinline=True)
+def libm_pow(base: Any, exponent: Any) -> Any:
+    """The bits of the C library's `pow`, mostly without a call."""
+    power = sure_power(base, exponent)
+    return power if power == power else library_power(base, exponent)
+
+
+@njit(forceinline=True)
+def clear_abs_comparison(z: Any, limit: Any) -> Any:
+    """By the squares. NaN if those are close, or may have left the range of floats."""
+    squares = z.real * z.real + z.imag * z.imag
+    gap = squares - limit * abs(limit)
+    return gap if (abs(gap) > 1e-13 * squares + 1e-290) & (squares < 1e300) else np.nan
+
+
+@njit(forceinline=True)
+def compare_abs(z: Any, limit: Any) -> Any:
+    """A number that compares with 0 as `abs(z)` does with the limit, mostly without the slow call of `hypot`."""
+    gap = clear_abs_comparison(z, limit)
+    if gap == gap:
+        return gap
+    size = abs(z)
+    return 0.0 if size == limit else size - limit
 
 
 @njit(fastmath={"reassoc", "nsz"})

@@ -44,7 +44,7 @@ from speedwell.compiler.analysis.sizes import cost, ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import minus, plus
 from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, For, Load, Map, Program, Stmt, Store, Var, While
-from speedwell.compiler.ir.primitives import PRIMITIVES
+from speedwell.compiler.ir.primitives import BRANCH_FREE, PRIMITIVES
 from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import Names, assigned, map_blocks, rename, statements, subexpressions, variables
 
@@ -107,7 +107,7 @@ def compute_ahead(program: Program) -> Program:
 def _vectorises(stmt: Assign) -> bool:
     operations = [expr.op.removeprefix("math.") for expr in subexpressions(stmt) if isinstance(expr, Map)]
     costly = [
-        op for op in operations if op in PRIMITIVES and PRIMITIVES[op].cost > 6 and f"vector.{op}" not in PRIMITIVES
+        op for op in operations if op in PRIMITIVES and PRIMITIVES[op].cost > 6 and f"vector.{op}" not in BRANCH_FREE
     ]
     calls_library = costly or any(op not in PRIMITIVES for op in operations)
     return not (calls_library or is_memory(stmt.target) or isinstance(stmt.value, Call) or may_fail(stmt))

@@ -23,7 +23,7 @@ from speedwell.compiler.analysis.sizes import ranges_of, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Const, Expr, For, Map, Program, Stmt, While
 from speedwell.compiler.ir.origins import Place
-from speedwell.compiler.ir.primitives import PRIMITIVES
+from speedwell.compiler.ir.primitives import BRANCH_FREE
 from speedwell.compiler.ir.types import FLOAT
 from speedwell.compiler.ir.walk import map_blocks, map_children, map_operands, statements
 from speedwell.compiler.kernels.passes.distance_tests import screen_comparisons
@@ -49,7 +49,7 @@ def relax(program: Program) -> Program:
             if product := _as_product(expr.args[0], expr.args[1].value):
                 reasons.add("powers are multiplied out")
                 return product
-        if loop and loop.any_order and (vector := f"vector.{expr.op.removeprefix('math.')}") in PRIMITIVES:
+        if loop and loop.any_order and (vector := f"vector.{expr.op.removeprefix('math.')}") in BRANCH_FREE:
             return make.cast(make.apply(vector, make.cast(expr.args[0], FLOAT)), expr.scalar)
         return expr
 
