@@ -15,6 +15,7 @@ from speedwell.compiler.kernels.passes import hoist, pipeline
 
 NO_PASSES = {"across_trips", "caveats", "pipeline", "schedules", "scopes", "usual_sizes", "writing"}
 NO_PASSES |= {"order_algebra", "order_lanes", "order_methods", "order_stencils"}
+NO_PASSES |= {"element_trips", "fresh_starts", "lane_timing", "vectorising"}
 """The files that order the passes, serve them, or report on them."""
 HELPERS = {"pruned", "rewritten", "with_longest_run", "with_writes"}
 """From IR to IR, but only as a step of other passes."""

@@ -4,10 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from speedwell.compiler.ir.nodes import Program
+from speedwell.compiler.kernels.passes.buffers import reuse_buffers
+from speedwell.compiler.kernels.passes.free_trips import free_trips
+from speedwell.compiler.kernels.passes.fuse import fuse, fuse_without_repeats
+from speedwell.compiler.kernels.passes.magnitudes import compare_magnitudes
+from speedwell.compiler.kernels.passes.parallel import mark_independent
+from speedwell.compiler.kernels.passes.per_element import iterate_per_element
 
 RACED: tuple[str, ...] = ()
 """Options that are raced where they change the code. `schedule.options` has the one in hand."""
 
 
 def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Callable[[Program], Program]]:
-    return steps
+    ahead: dict[Any, list[Callable[[Program], Program]]] = {
+        fuse: [iterate_per_element],
+        fuse_without_repeats: [iterate_per_element],
+        mark_independent: [free_trips],
+        reuse_buffers: [compare_magnitudes],
+    }
+    return [each for step in steps for each in (*ahead.get(step, ()), step)]
