@@ -1,5 +1,8 @@
 """Making and growing arrays inside kernels."""
 
+import ctypes
+import functools
+import os
 import sys
 from typing import Any
 
@@ -21,6 +24,18 @@ def ask_for_huge_pages(context: Any, address: Any, size: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(numba.int64, numba.int64), generate
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Has glibc keep up to 256 MB of freed arrays for the next ones, unless the environment has settings for it.
+
+    It would hand them back to the system, and each call would then pay for fresh pages. This holds for the process.
+    """
+    is_tuned = "GLIBC_TUNABLES" in os.environ or any(name.startswith("MALLOC_") for name in os.environ)
+    if sys.platform == "linux" and not is_tuned and hasattr(library := ctypes.CDLL(None), "gnu_get_libc_version"):
+        if library.mallopt(-3, 32 << 20):  # M_MMAP_THRESHOLD, at the most to which glibc raises it by itself
+            library.mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
 
 
 def independent(trips: range) -> range:

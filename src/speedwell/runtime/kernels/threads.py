@@ -19,30 +19,11 @@ __all__ = ["arguments_do_not_overlap", "hidden_one"]
 STARTED_IN = os.getpid()
 
 
-class BusyMachine:
-    """Threads wait for each other after every loop, so when other programs take their cores one thread is faster."""
-
-    def __init__(self) -> None:
-        self.checked = self.avoid_until = 0.0
-        self.preemptions = self.count()
-        self.strikes = 0
-
-    def count(self) -> int:
-        return 0 if sys.platform == "win32" else int(__import__("resource").getrusage(0).ru_nivcsw)
-
-    def __bool__(self) -> bool:
-        now = time.perf_counter()
-        if now - self.checked > 0.05:
-            preemptions = self.count()
-            if now > self.avoid_until:
-                crowded = preemptions - self.preemptions > 120 * (now - self.checked)
-                self.strikes = min(self.strikes + 1, 6) if crowded else 0
-                self.avoid_until = now + 0.05 * 2**self.strikes if self.strikes > 1 else 0.0
-            self.checked, self.preemptions = now, preemptions
-        return now < self.avoid_until - 0.06  # The last of a rest is a trial, so that the next check means something.
-
-
-MACHINE_IS_BUSY = BusyMachine()
+# Threads wait for each other after every loop, so when other programs take their cores one thread is faster.
+# Each kernel keeps a balance of the nanoseconds that its threads have saved, and rests them when that is overdrawn.
+GREATEST_BALANCE, LEAST_BALANCE = 20_000_000, -1_000_000
+REST_PER_LOSS, LONGEST_REST = 30, 1_000_000_000
+HAS_THREAD_CLOCK = hasattr(time, "CLOCK_THREAD_CPUTIME_ID")
 
 
 @functools.cache
@@ -56,7 +37,7 @@ def usable_threads() -> int:
     expect_threads()
     processes = sys.modules.get("multiprocessing.process")
     in_worker = os.getpid() != STARTED_IN or (processes and processes.parent_process())
-    if in_worker or threading.current_thread() is not threading.main_thread() or MACHINE_IS_BUSY:
+    if in_worker or threading.current_thread() is not threading.main_thread():
         return 1
     return int(numba.get_num_threads()) if "numba" in sys.modules else default_thread_count()
 
@@ -77,20 +58,68 @@ def shared_among_threads(part: Any) -> Any:
             compiled = part_in_this_module(context, part, types[5:])
             wanted = numba.int64, numba.boolean, numba.int64, *compiled.signature.args
             threads, uneven, polling, *values = unpacked_as(context, builder, operands[0], types, wanted)
-            with builder.if_else(builder.icmp_signed("==", threads, threads.type(1))) as (alone, together):
-                with alone:
-                    context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+            tools, account = numba.core.cgutils, ThreadAccount(builder)
+            with builder.if_else(account.allows(threads)) as (together, alone):
                 with together:
                     stop, trips = stop_word(builder, polling), builder.sub(values[1], values[0])
                     shares = builder.select(uneven, small_shares(builder, trips, threads), threads)
-                    frame = numba.core.cgutils.make_anonymous_struct(builder, [stop, threads, shares, *values])
+                    frame = tools.make_anonymous_struct(builder, [account.worked, stop, threads, shares, *values])
                     run_in_pool(context, builder, pool_task(context, builder.module, compiled, frame), frame, threads)
+                    account.settle()
                     raise_if_stopped(context, builder, stop)
+                with alone:
+                    context.call_internal(builder, compiled.fndesc, compiled.signature, values)
             return context.get_dummy_value()
 
         return numba.none(numba.types.StarArgTuple.from_types(types)), generate
 
     return numba.extending.intrinsic(typed)
+
+
+def nanoseconds(builder: Any, clock: str) -> Any:
+    tools, ir = numba.core.cgutils, numba.core.cgutils.ir
+    word = tools.intp_t
+    if not HAS_THREAD_CLOCK:
+        return word(0)
+    reading = tools.alloca_once(builder, word, 2)
+    shape = ir.FunctionType(tools.int32_t, [tools.int32_t, reading.type])
+    read = tools.get_or_insert_function(builder.module, shape, "clock_gettime")
+    builder.call(read, [tools.int32_t(getattr(time, clock)), reading])
+    return builder.add(builder.mul(builder.load(reading), word(10**9)), builder.load(tools.gep(builder, reading, 1)))
+
+
+class ThreadAccount:
+    """Emits the book-keeping for one loop. Threads save the time that they work, less the time that passes."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder, self.word = builder, numba.core.cgutils.intp_t
+        self.balance, self.rest_until = map(self.lasting_word, ("threads_balance", "threads_rest_until"))
+        self.worked, self.start = (numba.core.cgutils.alloca_once_value(builder, self.word(0)) for _ in range(2))
+
+    def lasting_word(self, name: str) -> Any:
+        if name not in (module := self.builder.module).globals:
+            made = numba.core.cgutils.add_global_variable(module, self.word, name)
+            made.linkage, made.initializer = "internal", self.word(0)
+        return module.globals[name]
+
+    def allows(self, threads: Any) -> Any:
+        builder = self.builder
+        with builder.if_then(are_several := builder.icmp_signed(">", threads, self.word(1))):
+            builder.store(nanoseconds(builder, "CLOCK_MONOTONIC"), self.start)
+        return builder.and_(are_several, builder.icmp_signed(">=", *map(builder.load, (self.start, self.rest_until))))
+
+    def settle(self) -> None:
+        builder, now = self.builder, nanoseconds(self.builder, "CLOCK_MONOTONIC")
+        saved = builder.sub(builder.load(self.worked), builder.sub(now, builder.load(self.start)))
+        balance = self.at_most(builder.add(builder.load(self.balance), saved), GREATEST_BALANCE)
+        builder.store(balance, self.balance)
+        with builder.if_then(builder.icmp_signed("<", balance, self.word(LEAST_BALANCE)), likely=False):
+            rest = self.at_most(builder.mul(balance, self.word(-REST_PER_LOSS)), LONGEST_REST)
+            builder.store(builder.add(now, rest), self.rest_until)
+            builder.store(self.word(0), self.balance)
+
+    def at_most(self, value: Any, limit: int) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", value, self.word(limit)), value, self.word(limit))
 
 
 def small_shares(builder: Any, trips: Any, threads: Any) -> Any:
@@ -110,7 +139,8 @@ def pool_task(context: Any, module: Any, compiled: Any, frame: Any) -> Any:
     task.linkage = "internal"
     builder = ir.IRBuilder(task.append_basic_block())
     number, count = map(builder.load, task.args[:2])
-    stop, threads, shares, first, end, *shared = tools.unpack_tuple(builder, builder.load(task.args[3]))
+    worked, stop, threads, shares, first, end, *shared = tools.unpack_tuple(builder, builder.load(task.args[3]))
+    before = nanoseconds(builder, "CLOCK_THREAD_CPUTIME_ID")
 
     def start_of(share: Any) -> Any:
         """Rounded up, so that the thread which answers signals is not the first to run out of trips."""
@@ -126,6 +156,7 @@ def pool_task(context: Any, module: Any, compiled: Any, frame: Any) -> Any:
         status, _ = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
         with builder.if_then(status.is_error, likely=False):
             builder.store_atomic(word(1), stop, "monotonic", 8)
+    builder.atomic_rmw("add", worked, builder.sub(nanoseconds(builder, "CLOCK_THREAD_CPUTIME_ID"), before), "monotonic")
     builder.ret_void()
     return task
 

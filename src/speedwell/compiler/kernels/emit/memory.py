@@ -1,18 +1,32 @@
-"""Copies a strided input that a costly sweep only reads. That can then vectorise, and be compiled for one layout."""
+"""Lines of the prologue that make memory ready for a kernel's sweeps."""
 
 import re
 from collections import Counter
 from dataclasses import replace
 
-from speedwell.compiler.analysis.sizes import cost, ranges_of
-from speedwell.compiler.ir.nodes import Dim, For, Load, Program, Var
+from speedwell.compiler.analysis.effects import may_share
+from speedwell.compiler.analysis.sizes import cost, elements, ranges_of
+from speedwell.compiler.ir.nodes import Alloc, Assign, Dim, For, Load, Program, Var
 from speedwell.compiler.ir.types import Array
-from speedwell.compiler.ir.walk import expressions, statements, subexpressions
+from speedwell.compiler.ir.walk import expressions, statements, subexpressions, variables
 
 _WORK_PER_ELEMENT, _LEAST_ELEMENTS = 15, 4000
+_MEGABYTES = 250_000
+"""In elements."""
+
+
+def with_memory_kept(program: Program) -> Program:
+    """For a kernel that makes an array of megabytes for its caller."""
+    results = may_share(program.body, variables(program.body[-1]))
+    made = [s.value for s in statements(program.body) if isinstance(s, Assign) and s.target in results]
+    ranges = ranges_of(program) if any(isinstance(value, Alloc) and value.large for value in made) else None
+    if not ranges or not any(isinstance(each, Alloc) and elements(each, ranges) >= _MEGABYTES for each in made):
+        return program
+    return replace(program, prologue=(*program.prologue, "keep_freed_memory()"))
 
 
 def with_packed_inputs(program: Program) -> Program:
+    """Copies a strided input that a costly sweep only reads. That can then vectorise, and serves every layout."""
     strided = [var for var in program.inputs if isinstance(var.type, Array) and not var.type.contiguous]
     if not strided:
         return program
