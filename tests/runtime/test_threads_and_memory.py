@@ -54,3 +54,11 @@ def test_freed_memory_is_kept_unless_the_user_has_tuned_the_allocator():
     settings = plain, plain | {"MALLOC_TRIM_THRESHOLD_": "0"}
     kept, tuned = (int(subprocess.check_output([sys.executable, "-c", FAULTS], env=each)) for each in settings)
     assert 10 * kept < tuned
+
+
+def test_a_threaded_loop_may_read_many_variables():
+    names = [f"x{k}" for k in range(32)]
+    loop = f"for i in among_threads(range(len(a)), count if len(a) > 1 else 1):\n  a[i] = {' + '.join(names)}"
+    kernel = executed(f"@numba_kernel\ndef f(a, count, {', '.join(names)}):\n {loop}\n")["f"]
+    kernel(a := np.zeros(5), threads.usable_threads(), *range(32))
+    assert (a == sum(range(32))).all()

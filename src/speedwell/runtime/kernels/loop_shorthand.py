@@ -174,8 +174,9 @@ class LoopSpeller:
         sizes = "".join(f"\n    {name} = max({name}, 0)" for name in sorted(self.extents & limits_tested))
         decorator = "@shared_among_threads\n" if threads else ""
         self.parts.append(decorator + LOOP_PART.format(part=part, sizes=sizes, shared=shared, loop=text))
-        sharing = f"{threads}, {uneven}, {'POLLING' if 'POLLING' in names else 0}, " if threads else ""
-        return f"{part}({sharing}{limits}{shared})"
+        sharing = f"_threads, {uneven}, {'POLLING' if 'POLLING' in names else 0}, " if threads else ""
+        # Numba cannot read a call with over 30 arguments if one of them branches.
+        return f"_threads = {threads or 1}\n_from, _to = {limits}\n{part}({sharing}_from, _to{shared})"
 
     def reused(self, name: str, call: ast.Call) -> str:
         """The array of the last trip serves again if it fits. If that may be in use, the one before it is tried."""
