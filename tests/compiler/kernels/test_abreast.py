@@ -1,10 +1,14 @@
 """Sums that are taken side by side keep every bit, however they are spelled."""
 
+import re
+
 import numpy as np
 import pytest
-from harness import agrees, check, load
+from harness import agrees, check, load, staged
 
-from speedwell.compiler.kernels.passes import abreast
+from speedwell.compiler.ir.printer import show
+from speedwell.compiler.kernels.passes import abreast, blocks
+from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 
 rng = np.random.default_rng(0)
 HEAD = "def f(a, b):\n    n, m, d = len(a), len(b), a.shape[1]\n    out = np.ones((n, m), a.dtype)\n"
@@ -38,9 +42,15 @@ TAKEN = [
     " s, t = a[i, 0], 0.0\nfor k in range(d):\n    s += b[j, k]\n    t = abs(b[j, k]) + t\nout[i, j] = s / t",
     " s = 0.0\nfor k in range(d):\n    for h in range(d):\n        s += a[i, h] * b[j, k]\nout[i, j] = s",
     "for i in range(n):\n    for j in range(i + 1, m):\n        out[i, j] = np.sum((b[i] - b[j]) ** 2)",
+    "for k in range(m):\n    out += b[:, 0] * b[k, 0]",
+    "for i in range(n):\n    for k in range(n):\n        for j in range(m):\n            out[i, j] -= a[k, 0] * (j + k)",
     " for k in range(d):\n    out[i, 0] += a[i, k] * b[j, k]",
 ]
 LEFT = [
+    "for k in range(m):\n    out += out[:, ::-1] * b[k, 0]",
+    "for k in range(m):\n    for j in range(m):\n        out[0, j // 2] += b[k, 0] * j",
+    "for k in range(m):\n    for j in range(k):\n        out[0, j] += b[k, 0] * j",
+    "for k in range(n):\n    out[k] += a[k, 0]",
     " out[i, j] = np.sum(a[i] * b[j])\nb[(j + 1) % m, 0] = 1",
     " for k in range(d):\n    out[i, j] += out[i, 0] * b[j, k]",
     " for k in range(d):\n    out[i, j // 2] += a[i, k] * b[j, k]",
@@ -98,3 +108,27 @@ def test_an_operand_is_turned_only_while_nothing_writes_it(then):
             return out
     """
     assert ("p_turned" in check(load(source).f, rng.random((20, 2)), numba=False)) == (then == "pass")
+
+
+@pytest.mark.parametrize("body", [TAKEN[0], TAKEN[8]])
+def test_rows_in_blocks(body, monkeypatch):
+    monkeypatch.setattr(blocks, "_FIRST_CACHE", 0)
+    run = check(f := function(body), *operands(17, 9, 16), rtol=0.0)
+    assert "block_sums" in run.code
+    for n, m in ((1, 3), (15, 8), (16, 20), (33, 40)):
+        assert agrees(f, run, operands(n, m, 9), rtol=0.0)
+
+
+def test_blocks_are_shared_among_threads():
+    program = Optimiser(staged(function(TAKEN[0]), *operands(99, 400, 30)).program).under(Schedule(threads=True))
+    assert re.search(r"for block.* threads", show(program))
+
+
+@pytest.mark.parametrize(("search", "dtype"), [("argmin", np.float64), ("argmax", np.float32)])
+def test_a_search_finds_the_first_extreme_or_nan(search, dtype):
+    f = load(f"def f(a):\n    return (-a).{search}(axis=1)").f
+    run = check(f, rng.random((100, 20)).astype(dtype))
+    assert "est_position" in run.code
+    for length in (1, 2, 7, 8, 9, 16, 31, 70):
+        for pool in ([0.0, -0.0, 1, -1], [np.inf], [-np.inf, np.inf, 3], [*range(length), np.nan]):
+            assert agrees(f, run, (rng.choice(pool, (40, length)).astype(dtype),))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from speedwell.compiler.ir.formulas import Support
+from speedwell.compiler.ir.abreast_calls import IN_TURN, PAIRWISE
 from speedwell.compiler.ir.nodes import (
     Append,
     Assign,
@@ -31,7 +31,6 @@ from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions, variables
 
 Pairs = frozenset[tuple[Var, Var]]
-_WRITE_ONLY_THEIR_FIRST = (Support("sums_abreast"), Support("pairwise_sums_abreast"))
 
 
 def is_memory(expr: Expr) -> bool:
@@ -54,8 +53,8 @@ def writes(stmt: Stmt) -> set[Var]:
     match stmt:
         case Store(array) | Fill(array) | Append(array):
             return {array}
-        case Assign(_, Call(_, (Var() as first, *_)) as call) if call.callee in _WRITE_ONLY_THEIR_FIRST:
-            return {first}
+        case Assign(_, Call(_, (Var() as sums, *_)) as call) if call.callee in (IN_TURN, PAIRWISE):
+            return {sums}
         case Assign(_, Call(_, args, "effect")):
             return {arg for arg in args if isinstance(arg, Var) and is_memory(arg)}
     return set()

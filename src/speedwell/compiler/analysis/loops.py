@@ -1,13 +1,13 @@
 """Dependences between the trips of a loop. What is not shown to be independent is taken to be sequential."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from speedwell.compiler.analysis.effects import Aliases, breaks_out, is_host, is_memory, reads, writes
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir.linear import Linear
-from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Expr, For, Load, Stmt, Store, Var
+from speedwell.compiler.ir.nodes import Alloc, Assign, Block, Call, Expr, For, Load, Map, Stmt, Store, Var
 from speedwell.compiler.ir.types import Array
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions, variables
 
@@ -66,9 +66,24 @@ def is_independent(loop: For, aliases: Aliases, liveness: Liveness, ranges: Rang
     if breaks_out(loop.body) or inside & liveness.between_trips(loop) or any(map(is_host, statements(loop.body))):
         return False
     touched, private = accesses(loop.body), private_arrays(loop.body)
+    counters = [loop.var, *_counters_of_blocks(loop, inside, ranges)]
     for stmt in statements(loop.body):
         for array in writes(stmt) - private:
             shared = array in inside or (aliases.changed_by([stmt]) & set(touched)) - {array}
-            if shared or not own_slices(touched[array], loop.var, inside, ranges):
+            if shared or not any(own_slices(touched[array], var, inside, ranges) for var in counters):
                 return False
     return True
+
+
+def _counters_of_blocks(loop: For, inside: set[Var], ranges: Ranges) -> list[Var]:
+    """Of the inner loops that run over the trip's own block, as `range(16 * b, min(16 * b + 16, n))` does."""
+    found, counts = [], Counter(assigned(loop.body))
+    for inner in loop.body:
+        match inner:
+            case For(var, start, Map("minimum", ends), 1) if counts[var] == 1:
+                first = ranges.form(start)
+                rest = (atom for atom in first.terms if atom != loop.var)
+                is_even = not any(variables(atom) & {loop.var, *inside} or reads(atom) for atom in rest)
+                if is_even and first + first.terms.get(loop.var, 0) in map(ranges.form, ends):
+                    found.append(var)
+    return found

@@ -4,7 +4,8 @@ from collections import Counter
 from math import prod
 
 from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.ir.formulas import Applied, Items, Support
+from speedwell.compiler.ir.abreast_calls import AbreastCall
+from speedwell.compiler.ir.linear import single
 from speedwell.compiler.ir.nodes import (
     Alloc,
     Assign,
@@ -52,6 +53,9 @@ def estimate(size: Expr, ranges: Ranges) -> int:
     if (known := ranges.sample(size)) is not None:
         return max(int(known), 0)
     form = ranges.form(size)
+    for atom, factor in form.terms.items():
+        if isinstance(atom, Map) and (atom.op, factor) == ("minimum", 1):
+            return min(estimate((form - single(atom) + ranges.form(arg)).expr(), ranges) for arg in atom.args)
     parts = [(factor, ranges.sample(atom)) for atom, factor in form.terms.items()]
     if any(value is not None and factor > 0 for factor, value in parts):
         return max(form.constant + sum(factor * value for factor, value in parts if value is not None), 1)
@@ -77,9 +81,8 @@ def cost(node: Expr | Stmt, ranges: Ranges) -> int:
             return 1
         case Dim() | Var():
             return 0
-        case Call(Applied(Support(name), (_, _, _, Items(counts), *_)), args) if name.endswith("sums_abreast"):
-            extents = args[1 : 1 + len(counts) - name.startswith("pairwise")]
-            return 20 + prod(estimate(extent, ranges) for extent in extents)
+        case Call() if abreast := AbreastCall.of(node):
+            return 20 + prod(estimate(extent, ranges) for extent in abreast.extents)
         case Call():
             return 20
         case If(condition, then, otherwise):

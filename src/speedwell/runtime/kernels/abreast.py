@@ -10,6 +10,7 @@ does the same as
             sums[lane] += (x[step] - table[step, lane]) ** 2
 
 A third count would be for an inner loop over `step2`, and so on. Operands come in the order of their first mention.
+If `sums` is a table, the counts start with that of an outer loop over `row`.
 """
 
 import ast
@@ -36,7 +37,7 @@ def step_names(count: int) -> list[str]:
 
 def operand_names(start: str, term: str) -> list[str]:
     names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*", f"{start} {term}"))
-    return [name for name in names if not re.fullmatch(r"lane|step\d*|np|abs", name)]
+    return [name for name in names if not re.fullmatch(r"row|lane|step\d*|np|abs", name)]
 
 
 class LaneWriter:
@@ -120,12 +121,14 @@ class LaneWriter:
     def add_to(self, total: Any, term: ast.expr) -> None:
         self.code.store(self.code.fadd(self.code.load(total), self.value(term)), total)
 
-    def in_turn(self, total: Any, term: ast.expr, counts: dict[str, Any]) -> None:
-        if not counts:
-            return self.add_to(total, term)
-        (name, count), *inner = counts.items()
-        with numba.core.cgutils.for_range(self.code, count) as loop:
-            return self.given(**{name: loop.index}).in_turn(total, term, dict(inner))
+    def in_turn(self, totals: list[tuple[Any, Any]], term: ast.expr, counts: dict[str, Any]) -> None:
+        """Each total comes with its row."""
+        if counts:
+            (name, count), *inner = counts.items()
+            with numba.core.cgutils.for_range(self.code, count) as loop:
+                self.given(**{name: loop.index}).in_turn(totals, term, dict(inner))
+        for row, total in () if counts else totals:
+            self.given(row=row).add_to(total, term)
 
     @contextmanager
     def as_long_as(self, holds: Callable[[], Any]) -> Iterator[None]:
@@ -201,11 +204,13 @@ class taken_abreast(intrinsic):
         super().__init__(definition)
 
     def __call__(self, *arguments: Any) -> float:
-        sums, start, term, (lanes, *counts), *operands = arguments
+        sums, start, term, counts, *operands = arguments
+        rows, lanes, *counts = (1, *counts) if sums.ndim == 1 else counts
         known = {"np": np, "lane": np.arange(lanes), **dict(zip(operand_names(start, term), operands, strict=True))}
-        if lanes:
+        known["row"] = np.arange(rows)[:, None]
+        if rows and lanes:
             at_step = eval(f"lambda {'=0, '.join(step_names(len(counts)))}=0: {term}", known)
-            sums[:lanes] = self.add_up(eval(start, known), at_step, *counts)
+            np.atleast_2d(sums)[:rows, :lanes] = self.add_up(eval(start, known), at_step, *counts)
         return 0.0
 
     def write(self, context: Any, code: Any, signature: Any, given: Any) -> Any:
@@ -214,31 +219,47 @@ class taken_abreast(intrinsic):
         start, term = (ast.parse(text.literal_value, mode="eval").body for text in (start, term))
         known = dict(zip(names, zip(types, tools.unpack_tuple(code, given[4]), strict=True), strict=True))
         sizes = zip(tools.unpack_tuple(code, given[3]), count_types, strict=True)
-        lanes, *steps = (context.cast(code, *size, numba.int64) for size in sizes)
+        one_row = [context.get_constant(numba.int64, 1)] * (array.ndim == 1)
+        rows, lanes, *steps = *one_row, *(context.cast(code, *size, numba.int64) for size in sizes)
         counts = dict(zip(step_names(len(steps)), steps, strict=True))
         sums, of = context.make_array(array)(context, code, given[0]), context.get_data_type(array.dtype)
-        word, in_vector = lanes.type, 256 // array.dtype.bitwidth
+        word, narrow = lanes.type, 512 // array.dtype.bitwidth
         is_pairwise = self.__name__.startswith("pairwise")
 
-        def take(width: int, first: Any, stop: Any) -> None:
-            """A last vector that is not full overlaps the one before it."""
-            with tools.for_range_slice(code, first, stop, word(width)) as (lane, _):
-                last = code.sub(lanes, word(width))
-                lane = code.select(code.icmp_signed("<", lane, last), lane, last)
-                writer = LaneWriter(context, code, known, width, of).given(lane=lane)
-                total = tools.alloca_once_value(code, writer.value(start))
-                (writer.pairwise if is_pairwise else writer.in_turn)(total, term, counts)
-                code.store(code.load(total), code.bitcast(code.gep(sums.data, [lane]), total.type), align=1)
+        def up_to(position: Any, last: Any) -> Any:
+            return code.select(code.icmp_signed("<", position, last), position, last)
 
-        width = in_vector * (2 if is_pairwise else 4)
-        with code.if_else(code.icmp_signed("<", lanes, word(2 * in_vector))) as (few, many):
+        def take(width: int, first: Any, stop: Any) -> None:
+            """A last vector that is not full overlaps the one before it. Two rows share their loads, if they fit."""
+            height = 1 if is_pairwise else array.ndim
+            with (
+                tools.for_range_slice(code, first, stop, word(width)) as (lane, _),
+                tools.for_range_slice(code, word(0), rows, word(height)) as (top, _),
+            ):
+                lane = up_to(lane, code.sub(lanes, word(width)))
+                writer = LaneWriter(context, code, known, width, of).given(lane=lane, row=top)
+                own = [up_to(code.add(top, word(below)), code.sub(rows, word(1))) for below in range(height)]
+                totals = [(row, tools.alloca_once_value(code, writer.given(row=row).value(start))) for row in own]
+                if is_pairwise:
+                    writer.pairwise(totals[0][1], term, counts)
+                else:
+                    writer.in_turn(totals, term, counts)
+                for row, total in totals:
+                    place = tools.get_item_pointer(context, code, array, sums, [row, lane][-array.ndim :])
+                    code.store(code.load(total), code.bitcast(place, total.type), align=1)
+
+        with code.if_else(code.icmp_signed("<", lanes, word(narrow))) as (few, many):
             with few:
                 take(1, word(0), lanes)
             with many:
-                whole = word(0) if is_pairwise else code.and_(lanes, word(-width))
-                if not is_pairwise:
-                    take(width, word(0), whole)
-                take(2 * in_vector, whole, lanes)
+                done = word(0)
+                if (
+                    not is_pairwise
+                ):  # Its additions wait for each other, so a narrow vector takes as long as a wide one.
+                    done = code.and_(code.add(lanes, word(narrow - 1)), word(-2 * narrow))
+                    done = code.select(code.icmp_signed("<", lanes, word(2 * narrow)), word(0), done)
+                    take(2 * narrow, word(0), done)
+                take(narrow, done, lanes)
         return context.get_constant(numba.float64, 0.0)
 
 

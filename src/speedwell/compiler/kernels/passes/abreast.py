@@ -40,7 +40,7 @@ from speedwell.compiler.analysis.effects import breaks_out, is_memory, may_fail,
 from speedwell.compiler.analysis.loops import accesses, own_slices
 from speedwell.compiler.analysis.sizes import estimate
 from speedwell.compiler.ir import make
-from speedwell.compiler.ir.formulas import Support, X, operands
+from speedwell.compiler.ir.abreast_calls import IN_TURN, PAIRWISE, AbreastCall
 from speedwell.compiler.ir.linear import Linear, linear, minus, plus
 from speedwell.compiler.ir.nodes import (
     Alloc,
@@ -83,7 +83,9 @@ from speedwell.runtime.kernels.abreast import operand_names, step_names
 
 _OPERATIONS = {"add", "subtract", "multiply", "divide", "square", "sqrt", "absolute", "negative"}
 _LEAST_LANES, _LEAST_TERMS, _MOST_NODES = 8, 20_000, 80
-_SHORT_SUM, _FITS_THE_CACHE = 128, 65_536
+_FEW_SWEEPS, _FITS_THE_CACHE = 6, 65_536
+FEW_STREAMS = 16
+"""So many rows of an operand can be fetched side by side at full speed."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ def add_abreast(program: Program) -> Program:
 
     def changed(stmt: Stmt) -> Block:
         if isinstance(stmt, For):
-            return _Lanes(transposer, readers, stmt.var, stmt.start, stmt.stop).of_loop(stmt)
+            found = _Lanes(transposer, readers, stmt.var, stmt.start, stmt.stop).of_loop(stmt)
+            return found if found[1:] else from_inside(stmt) or found
         if blocks(stmt) or not any(map(_is_fold, subexpressions(stmt))):
             return (stmt,)
         ahead: list[Stmt] = []
@@ -114,7 +117,7 @@ def add_abreast(program: Program) -> Program:
                 body = lanes.expression(expr.body)
                 ahead.extend(lanes.ahead)
                 return replace(expr, body=body)
-            return expr if _is_lazy(expr) else map_children(expr, across)
+            return expr if is_lazy(expr) else map_children(expr, across)
 
         if isinstance(stmt, Fill) and len(stmt.axes) == 1 and stmt.where == make.TRUE:
             row = across(Build(stmt.axes, stmt.value))
@@ -124,13 +127,30 @@ def add_abreast(program: Program) -> Program:
             stmt = map_operands(stmt, across)
         return (*ahead, stmt)
 
+    def from_inside(loop: For) -> Block | None:
+        """Elements that are added to again and again then stay in registers."""
+        if not loop.body or not (turned := _turned_inside_out(loop)):
+            return None
+        axes, across = turned
+
+        def taken(stmt: Stmt) -> Block:
+            if stmt is not across:
+                return (stmt,)
+            return _Lanes(transposer, readers, across.var, across.start, across.stop, is_vectorised=True).of_loop(
+                across
+            )
+
+        nest = transposer.walk((_nested(axes, across),), taken)
+        return nest if loop.var not in assigned(nest) else None
+
     def by_rows(stmt: Stmt) -> Block:
         """A new array's leading axes become loops, if that lets its sums be taken abreast."""
         if (found := changed(stmt))[1:] or not (isinstance(stmt, Assign) and isinstance(stmt.value, Build)):
             return found
-        for nest in _as_loops(stmt.target, stmt.value):
-            if _calls(rows := transposer.walk(nest, changed)):
-                return rows
+        if stmt.target not in variables(stmt.value) and any(map(_is_fold, subexpressions(stmt))):
+            for whole_axes in (1, 0):
+                if _calls(rows := transposer.walk(as_loops(stmt.target, stmt.value, whole_axes), changed)):
+                    return rows
         return (stmt,)
 
     body = transposer.walk(program.body, by_rows)
@@ -139,18 +159,42 @@ def add_abreast(program: Program) -> Program:
     return with_longest_run(without_dead_code(replace(program, body=body, guards=transposer.ranges.guards)))
 
 
-def _as_loops(array: Var, build: Build) -> list[Block]:
-    """With the last axis left whole, and without."""
-    if array in variables(build) or not any(map(_is_fold, subexpressions(build))):
-        return []
-    index, found = tuple(axis.var for axis in build.axes), list[Block]()
-    rows = Fill(array, build.axes[-1:], index, build.body, make.TRUE), build.axes[:-1]
-    for nest, axes in (rows, (Store(array, index, build.body), build.axes)):
-        loops: Stmt = nest
-        for axis in reversed(axes):
-            loops = For(axis.var, make.ZERO, axis.extent, 1, (loops,), any_order=True)
-        found.append((Assign(array, Alloc(tuple(axis.extent for axis in build.axes), of=build.type)), loops))
-    return found
+def as_loops(array: Var, build: Build, whole_axes: int) -> Block:
+    """The array is made by loops over all but so many of its last axes. It must not be one of its own operands."""
+    index, looped = tuple(axis.var for axis in build.axes), len(build.axes) - whole_axes
+    fill = Fill(array, build.axes[looped:], index, build.body, make.TRUE)
+    made = Alloc(tuple(axis.extent for axis in build.axes), of=build.type)
+    return Assign(array, made), _nested(build.axes[:looped], fill if whole_axes else Store(array, index, build.body))
+
+
+def _nested(axes: tuple[Axis, ...], stmt: Stmt) -> Stmt:
+    for axis in reversed(axes):
+        stmt = For(axis.var, make.ZERO, axis.extent, 1, (stmt,), any_order=True)
+    return stmt
+
+
+def _turned_inside_out(loop: For) -> tuple[tuple[Axis, ...], For] | None:
+    """For loops that add to a whole array on every trip: its other axes, and a loop over its last with them inside.
+
+    That is the same only if they turn out to do nothing but add to each element.
+    """
+    *steps, last = loop.body
+    if not all(isinstance(step, Assign) and _is_number(step) for step in steps):
+        return None
+    match last:
+        case Fill(array, (*axes, axis), index, value, make.TRUE, False):
+            across = For(axis.var, make.ZERO, axis.extent, 1, (Store(array, index, value),))
+            found = tuple(axes), across
+        case For(body=(*_, Store())):
+            found = (), last
+        case For(body=(*_, _)) if inner := _turned_inside_out(last):
+            found = inner
+        case _:
+            return None
+    bounds = (found[1].start, found[1].stop, *(axis.extent for axis in found[0]))
+    if any(reads(bound) or variables(bound) & set(assigned([loop])) for bound in bounds):
+        return None
+    return found[0], replace(found[1], body=(replace(loop, body=(*steps, *found[1].body)),))
 
 
 def _readers(block: Block) -> Counter[Var]:
@@ -165,7 +209,7 @@ def _is_fold(expr: Expr) -> bool:
     return isinstance(expr, Reduce)
 
 
-def _is_lazy(expr: Expr) -> bool:
+def is_lazy(expr: Expr) -> bool:
     """Not all of it may be evaluated where it stands."""
     return isinstance(expr, Build | Reduce) or (isinstance(expr, Map) and expr.op in ("select", "and", "or", "pick"))
 
@@ -177,9 +221,19 @@ def _is_addition(expr: Expr) -> bool:
 class _Lanes:
     """The trips of one loop, or the points of one axis."""
 
-    def __init__(self, transposer: Transposer, readers: Counter[Var], counter: Var, start: Expr, stop: Expr) -> None:
+    def __init__(
+        self,
+        transposer: Transposer,
+        readers: Counter[Var],
+        counter: Var,
+        start: Expr,
+        stop: Expr,
+        is_vectorised: bool = False,
+    ) -> None:
         self.transposer, self.ranges, self.names = transposer, transposer.ranges, transposer.names
         self.readers, self.counter, self.first, self.count = readers, counter, start, minus(stop, start)
+        self.is_vectorised = is_vectorised
+        """As it is written, this is the innermost loop."""
         self.ahead: list[Stmt] = []
         self.changing: set[Var] = set()
         self.values: dict[Var, Expr] = {}
@@ -219,7 +273,7 @@ class _Lanes:
 
     def expression(self, expr: Expr) -> Expr:
         if not (isinstance(expr, Reduce) and expr.op == "sum" and expr.scalar.is_float):
-            return expr if _is_lazy(expr) else map_children(expr, self.expression)
+            return expr if is_lazy(expr) else map_children(expr, self.expression)
         pairwise = expr.order if isinstance(expr.order, Pairwise) else None
         if expr not in self.taken and not (pairwise and (expr.axes[1:] or pairwise.where != make.TRUE)):
             axes = tuple(Axis(axis.var, substitute(axis.extent, self.values)) for axis in expr.axes)
@@ -234,7 +288,7 @@ class _Lanes:
         def first(expr: Expr) -> Expr:
             if isinstance(expr, Reduce) and variables(expr).isdisjoint(axis.var for axis in fold.axes):
                 return self.expression(expr)
-            return expr if _is_lazy(expr) else map_children(expr, first)
+            return expr if is_lazy(expr) else map_children(expr, first)
 
         return first(fold.body)
 
@@ -326,7 +380,7 @@ class _Lanes:
             elif isinstance(end, Map) and _is_addition(end) and old in end.args[: 1 + (end.op != "subtract")]:
                 term = end.args[end.args[0] == old]
                 term = make.apply("negative", term) if end.op == "subtract" else term
-                sums[cell] = _Sum(old, (axis,), term, end.op != "unordered_add")
+                sums[cell] = _Sum(old, (axis,), term, end.op != "unordered_add" and not self.is_vectorised)
             else:
                 return None
         return sums
@@ -345,12 +399,25 @@ class _Lanes:
             self.ahead += [Assign(array, Alloc((self.size,), of=array.type)), Assign(self.names.fresh(FLOAT), call)]
         return [Load(array, (minus(self.counter, self.first),)) for array in arrays]
 
+    def stays_in_the_cache(self, total: _Sum, lanes: int, depth: int) -> bool:
+        """It is small, or windows overlap, or `add_in_blocks` will let several trips of the loop around share it."""
+        loads = [part for part in subexpressions(total.term) if isinstance(part, Load)]
+        own = {self.counter, *(axis.var for axis in total.axes)}
+        moving = (variables(at) & own for load in loads for at in load.index if self.counter in variables(at))
+        slides = all(len(counters) > 1 for counters in moving)
+        operands = variables(total.start) | variables(total.term)
+        return lanes * depth <= _FITS_THE_CACHE or slides or self.transposer.only_counter_moves(operands - own)
+
     def call(self, array: Var, total: _Sum) -> Call | None:
         counts, steps = [axis.extent for axis in total.axes], [axis.var for axis in total.axes]
         lanes, depth = estimate(self.count, self.ranges), math.prod(estimate(count, self.ranges) for count in counts)
-        if lanes < _LEAST_LANES or depth < 2 or lanes * depth * self.transposer.repeats() < _LEAST_TERMS:
+        if (
+            lanes < _LEAST_LANES
+            or depth < (_FEW_SWEEPS if self.is_vectorised else 2)
+            or lanes * depth * self.transposer.repeats() < _LEAST_TERMS
+        ):
             return None
-        if not total.is_serial and depth > _SHORT_SUM and lanes * depth > _FITS_THE_CACHE:
+        if not (total.is_serial or depth <= FEW_STREAMS or self.stays_in_the_cache(total, lanes, depth)):
             return None
         moving = {self.counter, *steps, *self.changing}
         if any(variables(count) & moving or reads(count) or _fails(count) for count in counts):
@@ -358,6 +425,7 @@ class _Lanes:
         if variables(total.term) & self.changing or self.counter not in variables(total.term):
             return None
         lane = self.names.fresh(INT, "lane")
+        in_lane = {self.counter: plus(self.first, lane)}
 
         def placed(load: Load) -> Load | None:
             """To fetch each lane's element by itself pays only if the sum would not vectorise otherwise."""
@@ -366,14 +434,13 @@ class _Lanes:
 
         text = _Text({lane: "lane", **dict(zip(steps, step_names(len(steps)), strict=True))}, placed)
         try:
-            texts = [text.of(substitute(e, {self.counter: plus(self.first, lane)})) for e in (total.start, total.term)]
+            start, term = (text.of(substitute(e, in_lane)) for e in (total.start, total.term))
         except _NoVectorForm:
             return None
         counts = [self.size, *(linear(count).expr() for count in counts)]
         counts += [longest_run(total.pairwise)] if total.pairwise else []
-        callee = Support("pairwise_sums_abreast" if total.pairwise else "sums_abreast")
-        formula = callee(X, *texts, operands(len(counts), 1), *operands(len(text.operands), 1 + len(counts)))
-        return Call(formula, (array, *counts, *text.operands), "effect", fails=False, of=FLOAT)
+        named = {name: value for value, name in text.operands.items()}
+        return AbreastCall(PAIRWISE if total.pairwise else IN_TURN, array, start, term, tuple(counts), named).written()
 
 
 def _fails(expr: Expr) -> bool:

@@ -5,7 +5,9 @@ from typing import Any
 
 from speedwell.compiler.ir.nodes import Program
 from speedwell.compiler.kernels.passes.abreast import add_abreast
+from speedwell.compiler.kernels.passes.blocks import add_in_blocks
 from speedwell.compiler.kernels.passes.checks import remove_checks
+from speedwell.compiler.kernels.passes.extremes import find_extremes
 from speedwell.compiler.kernels.passes.interleave import interleave
 from speedwell.compiler.kernels.passes.relax import relax
 from speedwell.compiler.kernels.passes.scalarise import scalarise
@@ -22,7 +24,9 @@ def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Call
     at = steps.index(remove_checks) + 1
     steps[at:at] = [share_repeats, tabulate]
     steps.insert(steps.index(scalarise), add_abreast)
+    steps.insert(steps.index(scalarise), find_extremes)
     if relax in steps:
         steps.insert(steps.index(relax) + 1, add_abreast)
     steps.insert(steps.index(interleave), transpose_operands)
+    steps.insert(steps.index(interleave), add_in_blocks)
     return steps

@@ -35,7 +35,7 @@ from itertools import chain
 from math import prod
 
 from speedwell.compiler.analysis.bounds import Bounds
-from speedwell.compiler.analysis.effects import Aliases, may_fail
+from speedwell.compiler.analysis.effects import Aliases, breaks_out, may_fail
 from speedwell.compiler.analysis.sizes import estimate, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.linear import linear
@@ -74,6 +74,7 @@ _LEAST_READS, _LEAST_TRIPS = 8, 16
 
 @dataclass
 class _Loop:
+    counter: Var | None
     changed: set[Var]
     trips: int
     before: list[Stmt] = field(default_factory=list)
@@ -94,7 +95,8 @@ class Transposer:
             if not isinstance(stmt, For | While):
                 result.append(map_blocks(stmt, lambda inner: self.walk(inner, change)))
                 continue
-            self._around.append(_Loop(self.changes(stmt), trips(stmt, self.ranges)))
+            counter = stmt.var if isinstance(stmt, For) and stmt.step == 1 and not breaks_out(stmt.body) else None
+            self._around.append(_Loop(counter, self.changes(stmt), trips(stmt, self.ranges)))
             with self.bounds.inside(stmt):
                 stmt = replace(stmt, body=self.walk(stmt.body, change))
             result += [*self._around.pop().before, stmt]
@@ -106,6 +108,10 @@ class Transposer:
     def repeats(self) -> int:
         """How often the statement in hand runs."""
         return prod(loop.trips for loop in self._around)
+
+    def only_counter_moves(self, operands: set[Var]) -> bool:
+        """Whether, of these, the innermost loop changes its own counter and nothing else."""
+        return any(operands & loop.changed == {loop.counter} for loop in self._around[-1:])
 
     def along(self, load: Load, counter: Var, reads: int) -> Load | None:
         """The same element, from an array in which the counter's next one is its neighbour.
