@@ -17,7 +17,7 @@ NO_PASSES = {"across_trips", "caveats", "pipeline", "schedules", "scopes", "usua
 NO_PASSES |= {"order_algebra", "order_lanes", "order_methods", "order_stencils"}
 NO_PASSES |= {"element_trips", "fresh_starts", "lane_timing", "vectorising"}
 """The files that order the passes, serve them, or report on them."""
-HELPERS = {"pruned", "rewritten", "with_longest_run", "with_writes"}
+HELPERS = {"as_loops", "pruned", "rewritten", "with_longest_run", "with_writes"}
 """From IR to IR, but only as a step of other passes."""
 
 

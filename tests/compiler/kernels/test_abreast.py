@@ -42,7 +42,7 @@ TAKEN = [
     " s, t = a[i, 0], 0.0\nfor k in range(d):\n    s += b[j, k]\n    t = abs(b[j, k]) + t\nout[i, j] = s / t",
     " s = 0.0\nfor k in range(d):\n    for h in range(d):\n        s += a[i, h] * b[j, k]\nout[i, j] = s",
     "for i in range(n):\n    for j in range(i + 1, m):\n        out[i, j] = np.sum((b[i] - b[j]) ** 2)",
-    "for k in range(m):\n    out += b[:, 0] * b[k, 0]",
+    "for k in range(m):\n    out[0] += b[:, 0] * b[k, 0]",
     "for i in range(n):\n    for k in range(n):\n        for j in range(m):\n            out[i, j] -= a[k, 0] * (j + k)",
     " for k in range(d):\n    out[i, 0] += a[i, k] * b[j, k]",
 ]

@@ -7,6 +7,7 @@ from harness import GAVE_UP, agrees, check, fresh, interpreted, load, staged
 from speedwell.compiler.ir.nodes import For, While
 from speedwell.compiler.ir.printer import show
 from speedwell.compiler.ir.walk import statements
+from speedwell.compiler.kernels.passes import lookups, memos
 from speedwell.compiler.kernels.passes.pipeline import Schedule, passes
 from speedwell.compiler.kernels.passes.tabulate import tabulate
 
@@ -127,3 +128,37 @@ def test_equal_results_stay_two_arrays():
 
     result, program = tabulated(f, (rng.random(9),))
     assert not np.shares_memory(*interpreted(program, result.parameters, f, (rng.random(9),)))
+
+
+@pytest.mark.parametrize(
+    ("value", "is_looked_up"),
+    [
+        ("(a[i] / 255) ** w", True),
+        ("np.exp(float(np.int8(a[i])) * w)", True),
+        ("math.cos(i * 7 % len(a) * w)", True),
+        ("math.log(min(max(int(a[i]) - 100, 1), 50))", True),
+        ("np.exp(-(i & 7) * out[0])", False),
+        ("np.exp(-w * a[i] - w * a[i - 1])", False),
+        ("np.exp(-w * i)", False),
+    ],
+)
+def test_a_function_of_one_small_integer_is_looked_up(value, is_looked_up, monkeypatch):
+    monkeypatch.setattr(lookups, "_LEAST_USES", 0)
+    f = load(f"def f(a, w):\n out = np.ones(len(a))\n for i in range(len(a)):\n  out[i] = {value}\n return out").f
+    assert ("lookup" in check(f, np.array([0, 1, 127, 128, 255], np.uint8), 0.3, numba=False)) == is_looked_up
+
+
+def test_a_remembered_value_is_that_of_its_own_argument(monkeypatch):
+    def f(a, w):
+        out, n = np.zeros(len(a)), 0
+        for i in range(len(a)):
+            out[n] = np.sin(a[i] * w)
+            n += 1  # noqa: SIM113  (this makes the loop sequential)
+        return out
+
+    monkeypatch.setattr(memos, "_LEAST_USES", 0)
+    run = check(f, rng.choice([-1.0, 1.0], 20), 0.5)
+    assert "memo" in run.code
+    values = rng.choice([0.0, -0.0, np.nan, *rng.random(600)], 5000)
+    assert agrees(f, run, (values, 2.0))
+    assert np.signbit(run(np.array([0.0, -0.0, 0.0]), 1.0)).tolist() == [False, True, False]

@@ -14,7 +14,7 @@ Result:
 
       guard equal(x.shape[0], labels.shape[0])
       out = [0.0 for k < 20]
-    + labels_cells = pure into_cells((labels,))
+    + labels_cells = pure into_cells((labels,), 0, 19)
       for label in range(0, 20, 1):
     -     t1 = [equal(labels[k2], label) for k2 < x.shape[0]]
     -     t2 = [x[k3] for k3 < x.shape[0]]

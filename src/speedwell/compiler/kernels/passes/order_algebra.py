@@ -8,7 +8,10 @@ from speedwell.compiler.kernels.passes.abreast import add_abreast
 from speedwell.compiler.kernels.passes.blocks import add_in_blocks
 from speedwell.compiler.kernels.passes.checks import remove_checks
 from speedwell.compiler.kernels.passes.extremes import find_extremes
+from speedwell.compiler.kernels.passes.flags import copy_in_branches
 from speedwell.compiler.kernels.passes.interleave import interleave
+from speedwell.compiler.kernels.passes.lookups import tabulate_integers
+from speedwell.compiler.kernels.passes.memos import remember_values
 from speedwell.compiler.kernels.passes.relax import relax
 from speedwell.compiler.kernels.passes.scalarise import scalarise
 from speedwell.compiler.kernels.passes.tabulate import tabulate
@@ -23,10 +26,12 @@ def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Call
     steps = [step for step in steps if step is not tabulate]
     at = steps.index(remove_checks) + 1
     steps[at:at] = [share_repeats, tabulate]
+    steps.insert(steps.index(scalarise), tabulate_integers)
     steps.insert(steps.index(scalarise), add_abreast)
     steps.insert(steps.index(scalarise), find_extremes)
     if relax in steps:
         steps.insert(steps.index(relax) + 1, add_abreast)
     steps.insert(steps.index(interleave), transpose_operands)
     steps.insert(steps.index(interleave), add_in_blocks)
+    steps.insert(steps.index(copy_in_branches), remember_values)
     return steps
