@@ -17,7 +17,7 @@ def test_a_loss_reads_as_the_user_wrote_it():
     module = load(WAYS["enumerate"])
     module.MARGIN = 3.0
     code = check(module.loss, tracked(9, 5), torch.randint(3, (9,))).code
-    body = code[code.index("quantization = ") :]
+    body = code[code.index("pairwise = ") :]
     assert len(body.splitlines()) <= 20, body
     assert not re.search(r"\w_\d+ =|= \w+$|spread\(|Subset\(|SeparateGraph", body, re.MULTILINE), body
     assert "distance = all_pair_distances(codes, i, j)" in body

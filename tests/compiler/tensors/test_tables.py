@@ -19,11 +19,13 @@ def lattice(*shape):
     return torch.randint(3, shape).double() * 0.1 + 1e4
 
 
+WORDS = ("nearest=1", "nearest=3", "squared_distances(", "nearest_rows(", "summed_products(")
 SEARCHES = {
-    "d = ((v.unsqueeze(0).repeat(len(w), 1) - w) ** 2).sum(dim=1).sqrt(); r = d.argmin() + d.min()": "nearest=1",
-    "d = (w - v).pow(2).sum(-1); k = d.argmin(); r = k + d[k]": "nearest=1",
-    "e = v - w; low, k = torch.min((e * e).sum(1), 0); r = k + low": "nearest=1",
-    "r = torch.norm(w - v[None], dim=1).argmin()": "nearest=1",
+    "d = ((v.unsqueeze(0).repeat(len(w), 1) - w) ** 2).sum(dim=1).sqrt(); r = d.argmin() + d.min()": "nearest_rows(",
+    "d = (w - v).pow(2).sum(-1); k = d.argmin(); r = k + d[k]": "nearest_rows(",
+    "e = v - w; low, k = torch.min((e * e).sum(1), 0); r = k + low": "nearest_rows(",
+    "r = torch.norm(w - v[None], dim=1).argmin()": "nearest_rows(",
+    "d = (w - v).norm(dim=1); r = d.argmin() + (d.min().exp().sum() if v[0] > 0 else v[1])": "nearest=1",
     "r = torch.square(v - w).sum(1).topk(3, largest=False).values.sum()": "nearest=3",
     "d = ((v - w) ** 2).sum(1); r = d.argmin() + d[0]": "squared_distances(",
     "d = ((v - w) ** 2).sum(1); r = d.argmin() + d.max()": "squared_distances(",
@@ -41,7 +43,7 @@ def test_a_sum_over_a_broadcast_is_not_built(search):
         f"def f(x, w):\n    out = []\n    for v in x:\n        {search}\n        out.append(r)\n    return torch.stack(out)"
     ).f
     fast = check(function, points(70, 12), points(50, 12))
-    named = [word for word in ("nearest=1", "nearest=3", "squared_distances(", "summed_products(") if word in fast.code]
+    named = [word for word in WORDS if word in fast.code]
     assert [*named, ""][0] == SEARCHES[search], fast.code
     assert fast.agrees(lattice(70, 12), lattice(50, 12))
     assert fast.agrees(points(200, 3), points(90, 3))
@@ -61,6 +63,7 @@ def test_the_nearest_are_exact_to_the_bit(dtype, scale):
     want, got = ((x - centres) ** 2).sum(-1).sqrt(), tables.squared_distances(x, centres, nearest=1).sqrt()
     assert torch.equal(want.argmin(-1), got.argmin(-1))
     assert torch.equal(want.amin(-1), got.amin(-1))
+    assert all(map(torch.equal, want.min(-1), tables.nearest_rows(x, centres, "root of squares")))
 
 
 def test_the_nearest_have_gradients():
@@ -107,6 +110,7 @@ ROW_WORK = [
     "total = total + (net(w[k]).tanh() * x[i, :3]).sum()",
     "total = total + (w - w[k]).abs().sum(1).sqrt().clamp(min=0.1)[i % 2] * x[i, 0]",
     "total = total + w[k].tanh()[:, None] * x[i]",
+    "total = total + w[k].tanh()",
     "if x[i, 0] > 0: total = total + w[k].softmax(0) @ x[i]",
     "total = total + sum((w[k].sin() - w[m].cos()).norm() for m in labels[:9])",
 ]

@@ -20,7 +20,8 @@ class Distinct:
     """The values that an index takes, as one axis of lanes, and `which` of them each of its own lanes has."""
 
     def __init__(self, index: torch.Tensor, extent: int) -> None:
-        is_taken = index.reshape(-1).bincount(minlength=extent).bool()
+        self._counts = index.reshape(-1).bincount(minlength=extent)
+        is_taken = self._counts.bool()
         self.count = int(is_taken.count_nonzero())
         self.places = None if self.count == extent else is_taken.nonzero().view(-1)
         self.which = index if self.places is None else rows_at(is_taken.cumsum(0) - 1, index)
@@ -30,6 +31,10 @@ class Distinct:
 
     def by_lane(self, values: torch.Tensor) -> torch.Tensor:
         return leaves_lanes_out(rows_at(values, self.which))
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """`self.by_lane(values).sum(0)`."""
+        return (values.movedim(0, -1) * self.rows_of(self._counts)).sum(-1)
 
     def summed_products(self, values: torch.Tensor, terms: torch.Tensor) -> Any:
         """`(self.by_lane(values) * terms).sum(0)`. The terms that share a factor are added up first."""
@@ -88,7 +93,14 @@ def _euclidean_length(differences: torch.Tensor) -> Any:
     return torch.linalg.vector_norm(differences, dim=-1)
 
 
-def squared_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0) -> torch.Tensor:
+def _root_of_squares(differences: torch.Tensor) -> torch.Tensor:
+    return _sum_of_squares(differences).sqrt()
+
+
+_MEASURES = {"squares": _sum_of_squares, "root of squares": _root_of_squares, "norm": _euclidean_length}
+
+
+def squared_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0) -> Any:
     """`((first - second) ** 2).sum(-1)`. With `nearest`, only so many of the least along the last axis are exact."""
     shape = _table_shape(first, second)
     if shape and 0 < first.shape[-1] == second.shape[-1] <= _FEW_COORDINATES and first.element_size() >= 4:
@@ -104,6 +116,23 @@ def euclidean_distances(first: torch.Tensor, second: torch.Tensor, nearest: int)
     """The same for `(first - second).norm(dim=-1)`."""
     found = _screened(first, second, _table_shape(first, second), nearest, _euclidean_length)
     return _euclidean_length(within_memory(first, second) - second) if found is None else found
+
+
+def nearest_rows(first: torch.Tensor, second: torch.Tensor, measure: str) -> Any:
+    """The least distance along the last but one axis, and the first place that has it. There are no gradients."""
+    shape, measured = _table_shape(first, second), _MEASURES[measure]
+    if (screen := _screen_of(first, second, shape, 1)) is None:
+        if measure == "norm":
+            return measured(within_memory(first, second) - second).min(-1)
+        squares = squared_distances(first, second)
+        return (squares if measure == "squares" else squares.sqrt_()).min(-1)
+    points, centres, table, margins = screen
+    least, places = table.min(1, keepdim=True)
+    runners_up = table.scatter_(1, places, math.inf).amin(1, keepdim=True)
+    places = places.view(-1)
+    if len(doubtful := (runners_up <= least + margins).nonzero()[:, 0]):
+        places[doubtful] = measured(within_memory(points[doubtful, None], centres) - centres).argmin(-1)
+    return measured(points - centres.index_select(0, places)).view(shape[:-2]), places.view(shape[:-2])
 
 
 def _as_matrices(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...]) -> Any:
@@ -127,10 +156,8 @@ def _squares_by_product(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.
     return torch.addmm(across, left, right.T, alpha=-2).add_(down), down + across.max()
 
 
-def _screened(
-    first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int, measure: Callable[..., Any]
-) -> torch.Tensor | None:
-    """A matrix product rules out the pairs that are farther by more than its error, and the others are measured."""
+def _screen_of(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int) -> Any:
+    """The two sets of points, their rough squared distances, and for each row the gap that puts two in order."""
     if len(shape) < 3 or not 0 < nearest <= shape[-2] // 4 or not _multiplies_exactly(first):
         return None
     if not (matrices := _as_matrices(first, second, shape)):
@@ -140,9 +167,19 @@ def _screened(
     table, sizes = _squares_by_product(points.detach(), centres.detach())
     if not limits.tiny / limits.eps < sizes.min().item() <= sizes.max().item() < limits.max / 8:
         return None
-    last = table.amin(1, keepdim=True) if nearest == 1 else table.topk(nearest, 1, largest=False).values[:, -1:]
     # Twice what the errors of the product and of the measure can come to, on both sides of a comparison.
-    i, j = (table <= last.add(sizes, alpha=8 * (shape[-1] + 8) * limits.eps)).nonzero(as_tuple=True)
+    return points, centres, table, sizes * (8 * (shape[-1] + 8) * limits.eps)
+
+
+def _screened(
+    first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int, measure: Callable[..., Any]
+) -> Any:
+    """A matrix product rules out the pairs that are farther by more than its error, and the others are measured."""
+    if (screen := _screen_of(first, second, shape, nearest)) is None:
+        return None
+    points, centres, table, margins = screen
+    last = table.amin(1, keepdim=True) if nearest == 1 else table.topk(nearest, 1, largest=False).values[:, -1:]
+    i, j = (table <= last + margins).nonzero(as_tuple=True)
     if 2 * len(i) > table.numel():
         return None
     table = table if measure is _sum_of_squares else table.sqrt_()

@@ -11,6 +11,7 @@ import torch
 
 from speedwell.compiler.analysis.effects import breaks_out
 from speedwell.compiler.ir import make
+from speedwell.compiler.ir.formulas import Library
 from speedwell.compiler.ir.linear import minus, plus, times
 from speedwell.compiler.ir.nodes import (
     Append,
@@ -122,7 +123,17 @@ def _assign(b: Batch, target: Var, value: Expr) -> None:
         name = b.code.let(source, target.stem, shared=False)
         found = Lanes(name, b.scope, found.lengths, writable=True, full=b.scope.axes)
         b.copied -= b.facts.sharing(target)
+    if _is_one_zero(value) and target not in b.facts.written:
+        b.zeros.add((found.source, dtype_of(target.type)))
     b.values[target] = found
+
+
+def _is_one_zero(value: Expr) -> bool:
+    """As a sum often starts."""
+    if not isinstance(value, Op) or not isinstance(value.type, TensorType) or value.type.rank or value.type.grad:
+        return False
+    is_made = value.callee in (Library("torch", "tensor"), Library("torch", "zeros"))
+    return is_made and all(isinstance(arg, Const) for arg in value.args) and bool(value.type.sample == 0)
 
 
 def _append(b: Batch, stmt: Append) -> None:

@@ -127,11 +127,12 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
             source = f"small_integers({source})"
         narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
-        source = (fold == "sum" and tables.summed_over_trips(b, share, rank_of(var.type))) or source
+        source = (fold == "sum" and tables.summed_over_trips(b, share, var.type)) or source
         total = replace(
             _settled(b, var, source), full=b.scope.axes & (trips.axes if fold in ("sum", "prod") else share.full)
         )
     from_nothing = before.source.removesuffix(".0") == UNITS.get(fold) and (before.loose or var.type in (BOOL, INT))
+    from_nothing |= fold == "sum" and not share.loose and (before.source, dtype_of(var.type)) in b.zeros
     if fold not in UNITS or from_nothing or before == NOTHING:
         return replace(total, source=b.let(total.source, var.stem), loose=share.loose)
     if total.source in ("True", "False"):

@@ -178,7 +178,11 @@ class Batch:
         """The lists that take the items of all lanes in one step, and how many real loops are around those lanes."""
         self.trip_limits: dict[str, str] = {}
         """For the numbers of some of a loop's trips, how many trips it has."""
+        self.zeros: set[tuple[str, object]] = set()
+        """The name and the dtype of each tensor that is one zero, and stays so."""
         self.terms: dict[str, Terms] = {}
+        self.searches: dict[str, Terms] = {}
+        """The tables of distances of which only the least is wanted. Their `kind` is the measure."""
         self.tabulated: dict[str, Tabulated] = {}
         self.distinct: dict[str, Scope] = {}
         """By the names of values, and of each `Distinct`."""

@@ -145,6 +145,8 @@ def _gathered(b: Batch, place: _Place, base: Lanes) -> str:
 
 
 def read(b: Batch, op: Op, stem: str) -> Lanes:
+    if least := tables.read_at_least(b, op):
+        return replace(b.here(least, stem), full=b.values[base_of(op)].full)
     place = _place_of(b, op, writing=False)
     base = place.base
     # A later store would show through a view, and spoil what the backward pass has saved.
@@ -270,6 +272,8 @@ def _claim(b: Batch, place: _Place, claims: Lanes, valid: str) -> None:
 
 def position(b: Batch, op: Op, target: Var) -> Lanes:
     index, extent = (b.lifted(value_of(b, arg)) for arg in op.args)
+    if (searched := tables.least_of(b, op.args[0])) and op.args[1] == Dim(searched, 0):
+        return replace(index, small=True)
     if (
         op.name == "bounded"
         and index.walk

@@ -16,7 +16,7 @@ from speedwell.compiler.ir.formulas import Applied, Items, Support
 from speedwell.compiler.ir.linear import minus
 from speedwell.compiler.ir.nodes import Assign, Check, Dim, Expr, If, Stmt, Var
 from speedwell.compiler.ir.printer import call_source
-from speedwell.compiler.ir.types import List, Scalar
+from speedwell.compiler.ir.types import List, Scalar, Type
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions
 from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Scope, Tabulated, Terms
 from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, rank_of, sample_of
@@ -27,6 +27,7 @@ _LEAST_REPEATS = 3
 _LEAST_WORK = 16
 """Elements for each lane in the first operation on a row."""
 _ROW_BY_ROW = (Family.MAP, Family.ALONG, Family.ROWS, Family.CONTRACT, Family.RESHAPE, Family.OTHER)
+_LEAST = {"amin": "{0}", "argmin": "{1}", "min": "({0}, {1})"}
 _STEPS = frozenset({"round", "floor", "ceil", "trunc", "frac", "sign", "sgn", "floordiv", "mod", "remainder", "fmod"})
 
 
@@ -42,6 +43,8 @@ def note_terms(b: Batch, op: Op, args: list[Lanes], sources: list[str], found: L
         return
     arguments = op.formula.arguments if isinstance(op.formula, Applied) else ()
     is_binary = len(args) == len(arguments) == 2
+    if op.name == "sqrt" and (search := b.searches.get(args[0].source)) and search.kind == "squares":
+        b.searches[found.source] = replace(search, kind="root of squares")
     if op.name == "pow" and len(arguments) == 2 and isinstance(op.args[0].type, TensorType):
         is_square = getattr(op.args[1] if is_binary else arguments[1], "value", None) == 2
     else:
@@ -70,26 +73,32 @@ def _is_table(b: Batch, op: Op, args: list[Lanes]) -> bool:
     return all(map(lacks_one, args, op.args, reversed(args)))
 
 
+def _is_current(b: Batch, terms: Terms) -> bool:
+    """If an operand has changed since, the code has forgotten their first result."""
+    return any(terms.first_result in suite.known.values() for suite in b.code.suites)
+
+
 def _terms_of(b: Batch, value: Lanes, kind: str) -> Terms | None:
-    """Unless an operand has changed since, in which case the code has forgotten their first result."""
     terms = b.terms.get(value.source)
-    is_current = terms and any(terms.first_result in suite.known.values() for suite in b.code.suites)
-    return terms if terms and is_current and terms.kind == kind else None
+    return terms if terms and terms.kind == kind and _is_current(b, terms) else None
 
 
-def summed_over_trips(b: Batch, share: Lanes, rank: int) -> str | None:
+def summed_over_trips(b: Batch, share: Lanes, of: Type) -> str | None:
     """The sum along the last lane axis."""
-    terms = _terms_of(b, share, "product")
-    if not terms or not share.full >= share.scope.axes:
+    if not share.full >= share.scope.axes or dtype_of(of) not in (torch.float32, torch.float64):
+        return None
+    if share.scope.depth == 1 and (table := b.tabulated.get(share.source)) and not table.is_read:
+        return f"{table.distinct}.total({table.rows})"
+    if not (terms := _terms_of(b, share, "product")):
         return None
     for factor, other in ((terms.first, terms.second), (terms.second, terms.first)):
         if share.scope.depth == 1 and (table := b.tabulated.get(factor)) and not table.is_read:
             return f"{table.distinct}.summed_products({table.rows}, {other})"
-    return f"summed_products({terms.first}, {terms.second}, {-1 - rank})"
+    return f"summed_products({terms.first}, {terms.second}, {-1 - rank_of(of)})"
 
 
 def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
-    """The sum or the norm along one axis."""
+    """A sum, a norm or the least along one axis."""
     options = {name: value for name, value in op.detail or () if (name, value) != ("keepdim", False)}
     if len(op.axes) != 1 or len(op.args) != 1:
         return None
@@ -99,13 +108,34 @@ def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
         )
     if op.axes != (-1,):
         return None
-    if (op.name, options) == ("sum", {}) and (terms := _terms_of(b, x, "squared difference")):
-        count = _nearest_wanted(b, target)
-        return f"squared_distances({terms.first}, {terms.second}{f', nearest={count}' if count else ''})"
-    if (op.name, options) == ("norm", {"ord": 2}) and (terms := _terms_of(b, x, "difference")):
-        count = _nearest_wanted(b, target)
-        return count and f"euclidean_distances({terms.first}, {terms.second}, nearest={count})"
-    return None
+    if op.name in _LEAST and not options and (found := _nearest(b, x)):
+        return _LEAST[op.name].format(*found)
+    is_norm = (op.name, options) == ("norm", {"ord": 2})
+    terms = _terms_of(b, x, "difference" if is_norm else "squared difference")
+    if not terms or not (is_norm or (op.name, options) == ("sum", {})):
+        return None
+    count = _nearest_wanted(b, target)
+    if is_norm and not count:
+        return None
+    function, limit = "euclidean_distances" if is_norm else "squared_distances", f", nearest={count}" * bool(count)
+    name = b.let(f"{function}({terms.first}, {terms.second}{limit})")
+    if count == "1" and not has_grad(op.type):
+        b.searches[name] = replace(terms, kind="norm" if is_norm else "squares")
+    return name
+
+
+def _nearest(b: Batch, table: Lanes) -> list[str] | None:
+    """Names for its least and for where that is, which do without the table."""
+    if not (search := b.searches.get(table.source)) or not _is_current(b, search):
+        return None
+    return b.code.unpack(f"nearest_rows({search.first}, {search.second}, {search.kind!r})", ("least", "nearest"))
+
+
+def read_at_least(b: Batch, op: Op) -> str | None:
+    """For `d[d.argmin()]`."""
+    table = b.values[base_of(op)]
+    is_least = op.detail == (Pick.AT,) and least_of(b, op.args[1]) == base_of(op) and table.scope is b.scope
+    return found[0] if is_least and (found := _nearest(b, table)) else None
 
 
 def _reaches_a_decision(b: Batch, var: Var) -> bool:
@@ -159,7 +189,7 @@ def _nearest_wanted(b: Batch, distances: Var) -> str | None:
                     counts.add("1")
                 case Assign(_, Op(family=Family.ALONG, name="topk", axes=(-1,)) as op) if count := _fewest(b, op):
                     counts.add(count)
-                case Assign(_, Op(family=Family.READ, detail=(Pick.AT,), args=(_, at))) if _least_of(b, at) in tables:
+                case Assign(_, Op(family=Family.READ, detail=(Pick.AT,), args=(_, at))) if least_of(b, at) in tables:
                     pass
                 case _:
                     return None
@@ -176,14 +206,16 @@ def _fewest(b: Batch, topk: Op) -> str | None:
     return b.values[k].source if isinstance(k := topk.args[1], Var) and k in b.program.inputs else None
 
 
-def _least_of(b: Batch, index: Expr) -> Var | None:
-    """The tensor whose `argmin` this is."""
+def least_of(b: Batch, index: Expr) -> Var | None:
+    """The tensor whose `argmin` this is, if that has one axis and never changes."""
     made = b.facts.definitions.get(index) if isinstance(index, Var) else None
     if isinstance(made, Op) and made.name == "argmin":
-        return base_of(made)
+        tensor = base_of(made)
+        is_steady = tensor in b.facts.definitions and tensor not in b.facts.written
+        return tensor if is_steady and rank_of(tensor.type) == 1 else None
     if isinstance(made, Op) and made.family in (Family.ITEM, Family.POSITION):
-        return _least_of(b, made.args[0])
-    return _least_of(b, made) if isinstance(made, Var) else None
+        return least_of(b, made.args[0])
+    return least_of(b, made) if isinstance(made, Var) else None
 
 
 def note_rows(b: Batch, found: Lanes, source: str, extent: Expr, index: Lanes) -> None:
