@@ -81,6 +81,15 @@ def test_a_table_of_distances_is_as_exact_as_float32():
     torch.testing.assert_close(tables.distance_table(x, y).double(), want, rtol=3e-7, atol=0)
 
 
+@pytest.mark.parametrize("distance", ["((v - w) ** 2).sum(1)", "(v - w).norm(dim=1)"])
+def test_distances_that_decide_nothing_come_from_a_product(distance):
+    function = load(f"def f(x, w):\n    return torch.stack([(-{distance} / 64).exp() for v in x])").f
+    x = torch.randn(100, 32, requires_grad=True)
+    fast = check(function, x, torch.cat([x[:20], x[:20] + 1e-5, torch.randn(50, 32)]).detach().requires_grad_())
+    assert "any_order=True" in fast.code
+    assert fast.agrees(x, torch.randn(90, 32).fill_diagonal_(math.inf))
+
+
 @pytest.mark.parametrize("term", ["h[i][:, None] * x[i][None, :]", "x[i] * h[i].unsqueeze(1)"])
 def test_a_sum_of_outer_products_is_one_product(term):
     function = load(f"def f(h, x):\n    return sum({term} for i in range(len(x)))").f
@@ -163,3 +172,44 @@ def test_gradients_are_tried_only_if_a_slope_may_be_left_out(term, is_tried):
         x = points(9, 3)
         x[2] = bad
         assert fast.agrees(x.requires_grad_()) or is_tried
+
+
+@pytest.mark.parametrize(
+    ("term", "packs"),
+    [
+        ("row[same].max() - row[same].min() + row[~same].sum()", False),
+        ("(row[same] / 2).exp().sum().log() + row[~same].mean() + (row[~same] - row[0]).logsumexp(0)", False),
+        ("row[same].sort().values[0] + row[~same].topk(2).values.sum() + x[0][same].norm()", False),
+        ("row[same].log().sum() if row[0] > 0 else row[1]", False),
+        ("row[same].argmax() + row[~same].topk(1).indices.sum() + row[same].cumsum(0).sum()", True),
+    ],
+)
+def test_masked_elements_are_reduced_where_they_are(term, packs):
+    source = f"""
+        def f(x, labels):
+            total = 0
+            for i, row in enumerate(x):
+                same = labels == labels[i]
+                same[i] = False
+                total = total + ({term})
+            return total
+    """
+    labels = torch.arange(9) % 3
+    fast = check(load(source).f, points(9, 9).abs().requires_grad_(), labels)
+    assert ("true_places(" in fast.code) == packs, fast.code
+    assert fast.agrees(points(9, 9).abs().fill_diagonal_(0).requires_grad_(), labels)
+    if "x[0]" not in term and "row[0]" not in term:
+        fast.agrees(points(9, 9).fill_diagonal_(math.nan).requires_grad_(), labels)
+
+
+@pytest.mark.parametrize("bound", [0.0, 0.3])
+@pytest.mark.parametrize(
+    "hinge", ["max(v, {0})", "max({0}, v)", "(v if v >= {0} else {0})", "({0} if v <= {0} else v)"]
+)
+def test_a_hinge_keeps_its_gradient_at_the_corner(hinge, bound):
+    function = load(f"def f(x, w):\n    return w + sum({hinge.format(bound)} * w for v in x)").f
+    w = torch.ones((), requires_grad=True)
+    fast = check(function, torch.tensor([-1, bound, 2, -0.0, 1e-45, -1e-45], requires_grad=True), w)
+    assert "at_least(" in fast.code
+    for values in ([-1.0, -2], [bound, -1], [math.inf, 1], [1, math.nan, -1]):
+        fast.agrees(torch.tensor(values, requires_grad=True), w)

@@ -3,11 +3,13 @@
 A value that is the same along a lane axis has extent 1 there.
 """
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..guards.failures import require
@@ -15,6 +17,8 @@ from ..guards.failures import require
 MOST_ELEMENTS = 2**26
 _FEW_ELEMENTS = 2**12
 """Up to here, an operation costs about as much as calling it."""
+_DENORMAL = 5e-324
+"""It equals zero while the processor is set to flush such numbers."""
 LEAVES_LANES_OUT = "leaves lanes out"
 
 
@@ -103,6 +107,28 @@ def choose(condition: torch.Tensor, then: Any, otherwise: Any, stretch: str = ""
     then, otherwise = _fitted(then, otherwise, condition.ndim, stretch)
     spare = then.ndim - condition.ndim
     return leaves_lanes_out(torch.where(condition[(..., *[None] * spare)] if spare else condition, then, otherwise))
+
+
+@functools.lru_cache(64)
+def _floats_at(number: float, dtype: torch.dtype) -> tuple[float, float]:
+    """The one before it, and the nearest."""
+    nearest = np.array(number, np.float32 if dtype == torch.float32 else np.float64)
+    return float(np.nextafter(nearest, np.full_like(nearest, -math.inf))), float(nearest)
+
+
+def at_least(values: torch.Tensor, bound: float, test: str) -> Any:
+    """The bound where the values are `lt` or `le` it, or where they are not `gt` or `ge` it.
+
+    `threshold` does that with vectors in both passes, where `where` branches on each element.
+    """
+    is_usual = values.dtype in (torch.float32, torch.float64) and abs(bound) < 1e30 and _DENORMAL > 0
+    if is_usual:
+        below, rounded = _floats_at(bound, values.dtype)
+        if values.detach().max().item() > rounded:  # so there is no NaN, and some lane takes its value
+            saved = values.clone() if values.requires_grad else values
+            return leaves_lanes_out(torch.threshold(saved, below if test in ("lt", "ge") else rounded, bound))
+    holds = getattr(values, test)(bound)
+    return choose(holds, bound, values) if test in ("lt", "le") else choose(holds, values, bound)
 
 
 def _with_axes(rows: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:

@@ -44,16 +44,15 @@ def padded(data: torch.Tensor, used: torch.Tensor, fill: float) -> torch.Tensor:
     return torch.where(used, data, fill)
 
 
-def true_places(mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Where each lane's mask is true, and in how many places."""
-    counts = mask.sum(-1)
+def true_places(mask: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    """Where each lane's mask is true, given in how many places it is."""
     used = in_use({-1: counts}, 1)
-    return counts.new_zeros(used.shape).masked_scatter_(used, mask.nonzero()[:, -1]), counts
+    return counts.new_zeros(used.shape).masked_scatter_(used, mask.nonzero()[:, -1])
 
 
 def packed(data: torch.Tensor, keep: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Moves to the front, in each lane, the rows that are to be kept."""
-    places, counts = true_places(keep)
+    places = true_places(keep, counts := keep.sum(-1))
     lanes = data.shape[: counts.ndim]
     rows = rows_at(data.flatten(0, len(lanes) - 1), lane_numbers(lanes, data.device)[..., None], places)
     return leaves_lanes_out(rows), counts

@@ -100,22 +100,31 @@ def _root_of_squares(differences: torch.Tensor) -> torch.Tensor:
 _MEASURES = {"squares": _sum_of_squares, "root of squares": _root_of_squares, "norm": _euclidean_length}
 
 
-def squared_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0) -> Any:
-    """`((first - second) ** 2).sum(-1)`. With `nearest`, only so many of the least along the last axis are exact."""
+def squared_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0, any_order: bool = False) -> Any:
+    """`((first - second) ** 2).sum(-1)`.
+
+    With `nearest`, only so many of the least along the last axis are exact. With `any_order`, all may round otherwise.
+    """
     shape = _table_shape(first, second)
     if shape and 0 < first.shape[-1] == second.shape[-1] <= _FEW_COORDINATES and first.element_size() >= 4:
         require_room(math.prod(shape[:-1]))
         squares = ((one - other) ** 2 for one, other in zip(first.unbind(-1), second.unbind(-1), strict=True))
         total: torch.Tensor = sum(squares, next(squares))
         return total.contiguous()
-    found = _screened(first, second, shape, nearest, _sum_of_squares)
-    return _sum_of_squares(within_memory(first, second) - second) if found is None else found
+    return _measured(first, second, _sum_of_squares, nearest, any_order)
 
 
-def euclidean_distances(first: torch.Tensor, second: torch.Tensor, nearest: int) -> Any:
+def euclidean_distances(first: torch.Tensor, second: torch.Tensor, nearest: int = 0, any_order: bool = False) -> Any:
     """The same for `(first - second).norm(dim=-1)`."""
-    found = _screened(first, second, _table_shape(first, second), nearest, _euclidean_length)
-    return _euclidean_length(within_memory(first, second) - second) if found is None else found
+    return _measured(first, second, _euclidean_length, nearest, any_order)
+
+
+def _measured(first: Any, second: Any, measure: Callable[..., Any], nearest: int, any_order: bool) -> Any:
+    shape = _table_shape(first, second)
+    found = _screened(first, second, shape, nearest, measure)
+    if found is None and any_order and len(shape) > 2 and (matrices := _as_matrices(first, second, shape)):
+        found = _by_wide_product(matrices[0], matrices[1], measure)
+    return measure(within_memory(first, second) - second) if found is None else found.view(shape[:-1])
 
 
 def nearest_rows(first: torch.Tensor, second: torch.Tensor, measure: str) -> Any:
@@ -151,7 +160,8 @@ def _as_matrices(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ..
 
 def _squares_by_product(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """All squared distances as `|a|^2 + |b|^2 - 2 a.b`, and for each row the size of the terms that cancel in it."""
-    left, right = left - right[:1], right - right[:1]
+    origin = right.detach()[:1]
+    left, right = left - origin, right - origin
     down, across = (left * left).sum(1, keepdim=True), (right * right).sum(1)
     return torch.addmm(across, left, right.T, alpha=-2).add_(down), down + across.max()
 
@@ -183,17 +193,29 @@ def _screened(
     if 2 * len(i) > table.numel():
         return None
     table = table if measure is _sum_of_squares else table.sqrt_()
-    return table.index_put_((i, j), measure(rows_at(points, i) - rows_at(centres, j))).view(shape[:-1])
+    return table.index_put_((i, j), measure(rows_at(points, i) - rows_at(centres, j)))
+
+
+def _by_wide_product(points: torch.Tensor, centres: torch.Tensor, measure: Callable[..., Any]) -> Any:
+    """For float32, a product in float64 is exact enough wherever two rows are not very close."""
+    (count, width), others = points.shape, centres.shape[0]
+    is_large = width > _FEW_COORDINATES and min(count, others) > 8 and count * others * width >= 8 * _WORTH_AVOIDING
+    if not (is_large and points.is_cpu and points.dtype == torch.float32):
+        return None
+    require_room(count * others)
+    squares, sizes = _squares_by_product(points.double(), centres.double())
+    if not 1e-20 < (largest := sizes.max().item()) < 1e30:  # beyond, the squares leave the range of float32
+        return None
+    table = squares.float()
+    i, j = (table <= largest * _CLOSE_SQUARE).nonzero(as_tuple=True)
+    if len(i) * width > 4 * table.numel():
+        return None
+    if measure is _euclidean_length:
+        table = table.index_put_((i, j), table.new_ones(())).sqrt()
+    return table.index_put((i, j), measure(rows_at(points, i) - rows_at(centres, j)))
 
 
 def distance_table(first: torch.Tensor, second: torch.Tensor) -> Any:
-    """`torch.cdist` of finite rows. For float32, a product in float64 serves wherever two rows are not very close."""
-    is_tracked = torch.is_grad_enabled() and (first.requires_grad or second.requires_grad)
-    is_large = first.shape[1] > _FEW_COORDINATES and first.numel() * len(second) >= 8 * _WORTH_AVOIDING
-    if is_large and not is_tracked and first.is_cpu and first.dtype == torch.float32:
-        squares, sizes = _squares_by_product(first.double(), second.double())
-        if 1e-20 < (largest := sizes.max().item()) < 1e30:  # beyond, the squares leave the range of float32
-            i, j = (squares <= largest * _CLOSE_SQUARE).nonzero(as_tuple=True)
-            if len(i) * first.shape[1] <= 4 * squares.numel():
-                return squares.float().sqrt_().index_put_((i, j), _euclidean_length(first[i] - second[j]))
-    return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist")
+    """`torch.cdist`, as exact as the differences would give it."""
+    found = _by_wide_product(first, second, _euclidean_length)
+    return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist") if found is None else found

@@ -180,6 +180,8 @@ class Batch:
         """For the numbers of some of a loop's trips, how many trips it has."""
         self.zeros: set[tuple[str, object]] = set()
         """The name and the dtype of each tensor that is one zero, and stays so."""
+        self.unpacked: dict[str, tuple[Lanes, ...]] = {}
+        """For the places where a mask is true, the mask. For a vector's elements there, the mask and the vector."""
         self.terms: dict[str, Terms] = {}
         self.searches: dict[str, Terms] = {}
         """The tables of distances of which only the least is wanted. Their `kind` is the measure."""
@@ -240,7 +242,13 @@ class Batch:
         if value.scope in (ROOT, scope):
             return value
         assert scope.parent, "a value has outlived its lanes"
-        value = self.lifted(value, scope.parent)
+        found = self._one_level_in(value := self.lifted(value, scope.parent), scope)
+        if parts := self.unpacked.get(value.source):
+            self.unpacked[found.source] = tuple(self.lifted(part, scope) for part in parts)
+        return found
+
+    def _one_level_in(self, value: Lanes, scope: Scope) -> Lanes:
+        assert scope.parent
         lengths = {axis: self.lifted(length, scope) for axis, length in value.lengths.items()}
         if not scope.subset:
             source = self.let(subscripted(value, [*scope.parent.colons, "None"]))
@@ -319,6 +327,12 @@ class Batch:
         if not value.lengths:
             return value.source
         return self.let(f"padded({value}, {self.in_use(value.lengths, rank)}, {literal(fill)})")
+
+    def padded_anywhere(self, value: Lanes, rank: int, fill: object) -> str:
+        """For an operation that minds neither where the elements are nor where the padding is."""
+        if len(parts := self.unpacked.get(value.source, ())) < 2:
+            return self.padded(value, rank, fill)
+        return self.let(f"padded({parts[1]}, {parts[0]}, {literal(fill)})")
 
     def require_room(self, sizes: list[str]) -> None:
         if not self.plain:

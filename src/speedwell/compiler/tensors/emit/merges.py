@@ -29,6 +29,18 @@ def _require_one_shape(b: Batch, first: Lanes, second: Lanes, of: Type) -> None:
         b.code.require(condition, "trips leave tensors of different shapes in one variable")
 
 
+def _hinge(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) -> Lanes | None:
+    """If the choice is of the larger of a value with gradients and one number."""
+    if not has_grad(of) or then.varies == otherwise.varies:
+        return None
+    value, bound = (then, otherwise) if then.varies else (otherwise, then)
+    tests = {"gt": (">", "<"), "ge": (">=", "<=")} if then.varies else {"lt": ("<", ">"), "le": ("<=", ">=")}
+    for test, (sign, mirrored) in tests.items():
+        if condition.source in map(b.code.known, (f"{value} {sign} {bound}", f"{bound} {mirrored} {value}")):
+            return Lanes(f"at_least({value}, {bound}, {test!r})", b.scope)
+    return None
+
+
 def choice(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) -> Lanes:
     """All lanes have computed both."""
     if NOTHING.source in (then.source, otherwise.source):
@@ -44,6 +56,8 @@ def choice(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) 
     keeps_number = not optional and not (b.plain and may_be_untaken)
     first = then if keeps_number and _is_number(then, of) else b.laned(then, of)
     second = otherwise if keeps_number and first.varies and _is_number(otherwise, of) else b.laned(otherwise, of)
+    if not (b.plain or rank or optional) and (hinge := _hinge(b, condition, first, second, of)):
+        return hinge
     if not b.plain and (has_grad(of) or rank or optional):
         source = f"choose({condition}, {first}, {second}{_stretch(first, second, of)})"
         return Lanes(source, b.scope, full=first.full & second.full, optional=then.optional and otherwise.optional)

@@ -9,14 +9,15 @@ from functools import partial
 import torch
 
 from speedwell.compiler.ir.formulas import Applied, Formula, Library, Method, Support
-from speedwell.compiler.ir.nodes import Var
+from speedwell.compiler.ir.nodes import Expr, Var
 from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import INT, Opaque, Scalar
+from speedwell.compiler.ir.walk import variables
 from speedwell.compiler.tensors.emit import lists, subscripts, tables
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, full_in_any, lengths_source
 from speedwell.compiler.tensors.emit.numbers import extent_of, value_of
 from speedwell.compiler.tensors.nodes import Family, Op, TensorType, dtype_of, has_grad, rank_of
-from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of
+from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of, operations
 from speedwell.compiler.tensors.passes.gradients import makes_leaf
 from speedwell.compiler.tensors.passes.pairs import is_over_pairs
 
@@ -34,6 +35,7 @@ _PADDING = {
 }
 """What to pad with so that the padding makes no difference."""
 _KEEP_LENGTH = frozenset({"softmax", "log_softmax", "cumsum", "cumprod", "normalize"})
+_IN_ANY_PLACE = frozenset({"sum", "mean", "nansum", "any", "all", "count_nonzero", "norm", "amax", "amin", "logsumexp"})
 _NEED_ONE = frozenset({"amax", "max", "argmax", "amin", "min", "argmin"})
 
 
@@ -157,11 +159,24 @@ def _map(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         sources[tensors[0]] = f"within_memory({', '.join(sources[at] for at in tensors)})"
     found = b.here(_called(b, op, args, sources), target.stem, lengths)
     tables.note_terms(b, op, args, operands, found)
+    _note_unpacked(b, op, args, found)
     rows = len(args) == 2 and not op.has_keywords and all(arg.row for arg in args)
     pair = (op.name, args[0], args[1]) if rows and {dtype_of(arg.type) for arg in op.args} == {dtype} else None
     return replace(
         found, pair=pair, loose=all(arg.loose or not arg.varies for arg in args) and any(a.loose for a in args)
     )
+
+
+def _note_unpacked(b: Batch, op: Op, args: list[Lanes], found: Lanes) -> None:
+    """What is done to the elements that a mask has picked can be done where they were."""
+    vectors = [at for at, given in enumerate(op.args) if rank_of(given.type)]
+    if len(vectors) != 1 or not dtype_of(op.args[vectors[0]].type).is_floating_point:
+        return
+    has_other_slopes = any(has_grad(given.type) for given in op.args if not rank_of(given.type))
+    if len(parts := b.unpacked.get(args[vectors[0]].source, ())) == 2 and (op.name in _LINEAR or not has_other_slopes):
+        whole = b.here(b.padded_anywhere(args[vectors[0]], 1, 1))
+        given = [whole if at in vectors else arg for at, arg in enumerate(args)]
+        b.unpacked[found.source] = parts[0], _map(b, op, given, b.names.fresh(op.type))
 
 
 def _by_kernel(b: Batch, kernel: str, first: Lanes, second: Lanes, op: Op, stem: str) -> Lanes | None:
@@ -207,7 +222,7 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     options = dict(op.detail or ())
     touched = {axis: length for axis, length in x.lengths.items() if axis in op.axes}
     if op.name in ("topk", "sort", "argsort") and (touched or any(arg.varies for arg in args[1:])):
-        return _ranked(b, op, x, args[1:], options)
+        return _ranked(b, op, x, args[1:], target)
     if any(arg.varies for arg in args[1:]):
         return _any(b, op, args, target)
     if x.pair and (x.pair[0], op.name, options) in (("sub", "norm", {"ord": 2}), ("mul", "sum", {})):
@@ -234,7 +249,7 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
     left = {axis: length for axis, length in x.lengths.items() if axis not in touched or op.name in _KEEP_LENGTH}
     formula = _as_sum(op.formula) if op.name == "mean" else op.formula
     fill = _PADDING[op.name] > 0 if dtype_of(op.args[0].type) == torch.bool else _PADDING[op.name]
-    source = call_source(formula, b.padded(x, rank, fill))
+    source = call_source(formula, (b.padded_anywhere if op.name in _IN_ANY_PLACE else b.padded)(x, rank, fill))
     if op.name == "mean":
         count = b.here(" * ".join(extent_of(b, x, axis).source for axis in op.axes))
         # A lane with nothing in it gives NaN, as it did. The gradient of that ends in the padding.
@@ -247,14 +262,16 @@ def _as_sum(mean: Formula) -> Formula:
     return replace(mean, callee=replace(mean.callee, name="sum"))
 
 
-def _ranked(b: Batch, op: Op, x: Lanes, rest: list[Lanes], options: dict[str, object]) -> Lanes:
-    [axis], rank = op.axes, rank_of(op.args[0].type)
+def _ranked(b: Batch, op: Op, x: Lanes, rest: list[Lanes], target: Var) -> Lanes:
+    [axis], rank, options = op.axes, rank_of(op.args[0].type), dict(op.detail or ())
     length = extent_of(b, x, axis)
     k = length if op.name != "topk" else rest[0] if rest else Lanes(str(options["k"]))
     largest = options.get("largest", True) if op.name == "topk" else options.get("descending", False)
     if len(rest) > 1 or not options.get("sorted", True):
         raise CannotBatch(f"`{op.name}` gets options that differ from trip to trip")
-    values = b.padded(x, rank, -math.inf if largest else math.inf)
+    parts = {each.detail for _, each in operations(b.program.body) if each.args[:1] == (target,)}
+    pad = b.padded_anywhere if op.name != "argsort" and parts == {0} else b.padded
+    values = pad(x, rank, -math.inf if largest else math.inf)
     source = f"ragged_topk({values}, {b.laned(k, INT)}, {length}, {axis}, {largest})" + "[1]" * (op.name == "argsort")
     lengths = {other: n for other, n in x.lengths.items() if other != axis} | ({axis: k} if k.varies else {})
     return b.here(source, "", lengths)
@@ -327,7 +344,7 @@ def concatenated(b: Batch, parts: list[Lanes], axis: int) -> Lanes:
 def rows_from(b: Batch, source: str, axis: int, ragged: bool) -> Lanes:
     if not ragged:
         return b.here(f"{source}[0]")
-    rows, counts = b.code.unpack(source, ("positions" if source.startswith("true_places") else "rows", "counts"))
+    rows, counts = b.code.unpack(source, ("rows", "counts"))
     return Lanes(rows, b.scope, {axis: Lanes(counts, b.scope)})
 
 
@@ -373,7 +390,20 @@ def _reshape(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
 
 
 def _places(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
-    return rows_from(b, f"true_places({b.padded(args[0], 1, 0)})", -1, ragged=True)
+    mask = b.padded(args[0], 1, 0)
+    counts = Lanes(b.let(f"{mask}.sum(-1)", hint="counts"), b.scope)
+    positions = b.let(f"true_places({mask}, {counts})", hint="positions")
+    if not (b.plain or args[0].lengths):
+        own = mask if _stays_as_it_is(b, op.args[0]) else b.let(f"{mask}.clone()", hint="mask")
+        b.unpacked[positions] = (Lanes(own, b.scope, full=args[0].full),)
+    return Lanes(positions, b.scope, {-1: counts})
+
+
+def _stays_as_it_is(b: Batch, value: Expr) -> bool:
+    """Until the backward pass: nothing stores to it, and only the region has it."""
+    if not isinstance(value, Var) or value in b.facts.written or value in variables(b.program.body[-1]):
+        return False
+    return value not in b.program.inputs and b.facts.sharing(value) == {value}
 
 
 def _item(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:

@@ -65,10 +65,8 @@ def _in_use(code: Code, lengths: str, rank: str) -> str:
     return " & ".join(masks)
 
 
-def _true_places(code: Code, mask: str) -> str:
-    mask = code.let(mask)
-    counts = code.let(f"{mask}.sum(-1)", hint="counts")
-    return f"{mask}.argsort(dim=-1, descending=True, stable=True)[..., :int({counts}.max())], {counts}"
+def _true_places(code: Code, mask: str, counts: str) -> str:
+    return f"{mask}.argsort(dim=-1, descending=True, stable=True)[..., :int({counts}.max())]"
 
 
 def _each_lane(code: Code, function: str, depth: str, *operands: str) -> str:

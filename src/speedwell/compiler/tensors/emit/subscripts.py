@@ -166,6 +166,8 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     found = Lanes(
         b.trimmed(source, inherited, stem), b.scope, place.lengths, full=full_in_any(i.positions for i in place.indices)
     )
+    if place.rank == 1 and Pick.LISTED in op.detail and not base.lengths:
+        _note_unpacked(b, op, found)
     if base.varies or copy or len(place.indices) != 1 or place.listed or place.lengths:
         return found
     [index] = place.indices
@@ -173,6 +175,17 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     if not view:
         tables.note_rows(b, found, rows, Dim(place.tensor, place.slots[index.axis]), index.positions)
     return replace(found, row=(rows, index.positions)) if place.rank == 1 else found
+
+
+def _note_unpacked(b: Batch, op: Op, found: Lanes) -> None:
+    """After a read of the elements of a vector that are at some positions."""
+    picks = picks_of(op)
+    [positions] = [args[0] for kind, args in picks if kind == Pick.LISTED]
+    if len(mask := b.unpacked.get(b.lifted(value_of(b, positions)).source, ())) == 1:
+        others = (arg for kind, args in picks if kind != Pick.LISTED for arg in args)
+        kinds = tuple(Pick.ALL if kind == Pick.LISTED else kind for kind in op.detail)
+        whole = read(b, replace(op, args=(op.args[0], *others), detail=kinds), "")
+        b.unpacked[found.source] = *mask, b.laned(whole, op.type)
 
 
 def write(b: Batch, op: Op) -> None:

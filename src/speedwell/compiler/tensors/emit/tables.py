@@ -115,9 +115,11 @@ def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
     if not terms or not (is_norm or (op.name, options) == ("sum", {})):
         return None
     count = _nearest_wanted(b, target)
-    if is_norm and not count:
+    any_order = dtype_of(op.type) == torch.float32 and not _reaches_a_decision(b, target)
+    limit = f", nearest={count}" if count else ", any_order=True" * any_order
+    if is_norm and not limit:
         return None
-    function, limit = "euclidean_distances" if is_norm else "squared_distances", f", nearest={count}" * bool(count)
+    function = "euclidean_distances" if is_norm else "squared_distances"
     name = b.let(f"{function}({terms.first}, {terms.second}{limit})")
     if count == "1" and not has_grad(op.type):
         b.searches[name] = replace(terms, kind="norm" if is_norm else "squares")
