@@ -27,6 +27,9 @@ SEARCHES = {
     "r = torch.norm(w - v[None], dim=1).argmin()": "nearest_rows(",
     "d = (w - v).norm(dim=1); r = d.argmin() + (d.min().exp().sum() if v[0] > 0 else v[1])": "nearest=1",
     "r = torch.square(v - w).sum(1).topk(3, largest=False).values.sum()": "nearest=3",
+    "r = (((v - w) ** 2).sum(1).sqrt().argsort()[:3] * torch.arange(3)).sum()": "nearest=3",
+    "d, at = (v - w).norm(dim=1).sort(); r = d[:3].sum() + at[:3].sum()": "nearest=3",
+    "r = ((v - w) ** 2).sum(1).argsort(descending=True)[:3].sum()": "squared_distances(",
     "d = ((v - w) ** 2).sum(1); r = d.argmin() + d[0]": "squared_distances(",
     "d = ((v - w) ** 2).sum(1); r = d.argmin() + d.max()": "squared_distances(",
     "r = ((v - w) ** 2).sum(1).topk(3).values.sum()": "squared_distances(",
@@ -90,11 +93,13 @@ def test_distances_that_decide_nothing_come_from_a_product(distance):
     assert fast.agrees(x, torch.randn(90, 32).fill_diagonal_(math.inf))
 
 
-@pytest.mark.parametrize("term", ["h[i][:, None] * x[i][None, :]", "x[i] * h[i].unsqueeze(1)"])
+@pytest.mark.parametrize(
+    "term", ["h[i][:, None] * x[i][None, :]", "torch.outer(h[i], x[i])", "h[i].view(-1, 1) @ x[i][None]"]
+)
 def test_a_sum_of_outer_products_is_one_product(term):
     function = load(f"def f(h, x):\n    return sum({term} for i in range(len(x)))").f
     fast = check(function, points(90, 30, grad=True), points(90, 20, grad=True))
-    assert "summed_products(" in fast.code
+    assert ".sum(0)" not in fast.code
     h = points(90, 30)
     h[4, 2], h[5, 3], h[6, 3] = math.nan, math.inf, -math.inf
     assert fast.agrees(h, points(90, 20))
@@ -213,3 +218,64 @@ def test_a_hinge_keeps_its_gradient_at_the_corner(hinge, bound):
     assert "at_least(" in fast.code
     for values in ([-1.0, -2], [bound, -1], [math.inf, 1], [1, math.nan, -1]):
         fast.agrees(torch.tensor(values, requires_grad=True), w)
+
+
+@pytest.mark.parametrize(
+    ("step", "is_screened"),
+    [
+        ("if d < best: best, at = d, k", True),
+        ("if d.item() <= best: best, at = d.item(), k", True),
+        ("if d > best - 200: best, at = d, k", False),
+        ("if k % 3 and d < best: best, at = d, k", False),
+        ("total = total + d\n            if d < best: best, at = d, k", False),
+        ("total = d\n            if d < best: best, at = d, k", False),
+    ],
+)
+def test_a_running_least_distance_is_screened(step, is_screened):
+    function = load(f"""
+def f(x, w):
+    out = x.new_zeros(len(x), 3)
+    for i in range(len(x)):
+        best, at, total = {"math.inf" if "item" in step else "x.new_full((), 99.0)"}, -1, x.new_zeros(())
+        for k in range(len(w)):
+            d = ((x[i] - w[k]) ** 2).sum()
+            {step}
+        out[i, 0], out[i, 1], out[i, 2] = best, at, total
+    return out
+""").f
+    fast = check(function, points(9, 40), points(8, 40), loops="200" in step)
+    assert ("nearest=1" in fast.code) == is_screened, fast.code
+    assert fast.agrees(lattice(30, 40), lattice(30, 40))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "x[i : i + 3].mean(0) * x[i, 0]",
+        "sum((x[i : i + 2, j : j + 3] * x[:2, :3]).sum() * j for j in range(0, x.shape[1] - 2, 2))",
+        "sum(x[j : j + 2, i].flip(0) * j for j in range(1, len(x) - 1))",
+        "sum(h[j] * x[j] for h in [x[i].softmax(0)] for j in range(1, 4))",
+        "sum(h[1, j : j + 2] * h[j, 0] for h in [x * x[i]] for j in range(3))",
+        "sum(h[k, j] * (k - j) for h in [x * x[i]] for j in range(3) for k in range(0, 4, 2))",
+    ],
+)
+def test_windows_and_the_items_of_an_outer_trip_are_views(read):
+    function = load(f"def f(x):\n    return torch.stack([{read} for i in range(len(x) - 2)])").f
+    fast = check(function, points(7, 8, grad=True))
+    assert "rows_at(" not in fast.code, fast.code
+    assert fast.agrees(points(5, 6, grad=True))
+
+
+def test_a_convolution_written_out_is_one_product():
+    source = """
+        def f(image, filters):
+            out = image.new_zeros(len(filters), image.shape[1] - 2, image.shape[2] - 2)
+            for k in range(len(filters)):
+                for i in range(image.shape[1] - 2):
+                    for j in range(image.shape[2] - 2):
+                        out[k, i, j] = (image[:, i : i + 3, j : j + 3] * filters[k]).sum()
+            return out
+    """
+    fast = check(load(source).f, points(16, 8, 9, grad=True), points(6, 16, 3, 3, grad=True))
+    assert "summed_products(" in fast.code
+    assert fast.agrees(points(16, 8, 9), points(6, 1, 3, 3))

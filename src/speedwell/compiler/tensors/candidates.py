@@ -1,6 +1,7 @@
 """Stages a region with the rules for tensors, and writes it in the few ways that are worth a race."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
@@ -30,6 +31,8 @@ from speedwell.compiler.variants import emit_variants, exits_in, inlined_in, inp
 from speedwell.runtime.guards.failures import Fallback
 
 _RETRIES = 3
+_MATRIX_PRODUCTS = re.compile(r"summed_products\(|einsum\(|nearest_rows\(|nearest=|any_order=")
+"""They keep to the cache by themselves, and do best on large chunks."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,8 @@ def _schedules(variants: list[_Variant]) -> Iterator[tuple[str, list[_Variant]]]
     yield "batched", variants
     if variants[0].emitted.used_kernel:
         yield "gathered", [rewritten(each, replace(each.options, kernels=False)) for each in variants]
-    if variants[0].emitted.most_elements >= 8 * SMALL_CHUNK_ELEMENTS:
+    has_products = any(_MATRIX_PRODUCTS.search(line) for line in variants[0].emitted.lines)
+    if variants[0].emitted.most_elements >= 4 * SMALL_CHUNK_ELEMENTS and not has_products:
         yield "small chunks", [rewritten(each, replace(each.options, small_chunks=True)) for each in variants]
     if variants[0].emitted.was_split:
         whole = [rewritten(each, Options(split=False)) for each in variants]

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from .lanes import leaves_lanes_out, require_room, rows_at, within_memory
+from ..guards.failures import require
+from .lanes import lane_numbers, leaves_lanes_out, require_room, rows_at, within_memory
 
 _WORTH_AVOIDING = 2**15
 """A smaller broadcast is done before anything else is set up."""
@@ -55,6 +56,26 @@ def repeated(values: torch.Tensor, *counts: int) -> torch.Tensor:
     return values.repeat(counts)
 
 
+def broadcast_extent(first: torch.Tensor, second: torch.Tensor, axis: int) -> int:
+    extents = {each.shape[axis] for each in (first, second) if each.ndim >= -axis} - {1}
+    require(len(extents) < 2, "the shapes of two tensors do not fit")
+    return int(extents.pop()) if extents else 1
+
+
+def sorted_start(values: torch.Tensor, count: int, **options: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """The first `count` values and indices of a sort along the last axis. Only rows with a tie in those are sorted."""
+    plain = values.detach()
+    if 4 * count < plain.shape[-1] and plain.dtype != torch.bool and not plain.isnan().any():
+        best, places = plain.topk(count + 1, -1, options.get("descending", False))
+        if (is_tied := (best[..., 1:] == best[..., :-1]).any(-1)).any():
+            places[is_tied] = plain[is_tied].argsort(dim=-1, **options)[..., : count + 1]
+    else:
+        places = plain.argsort(dim=-1, **options)
+    places = places[..., :count].contiguous()
+    rows = lane_numbers(values.shape[:-1], values.device)[..., None]
+    return rows_at(values.flatten(0, -2), rows, places), places
+
+
 def _table_shape(first: torch.Tensor, second: torch.Tensor) -> tuple[int, ...]:
     """What they broadcast to, or nothing if that is too small to be worth avoiding."""
     if first.numel() * second.numel() < _WORTH_AVOIDING:
@@ -73,16 +94,18 @@ def _multiplies_exactly(values: torch.Tensor) -> bool:
         return False
 
 
-def summed_products(first: torch.Tensor, second: torch.Tensor, axis: int) -> Any:
-    """`(first * second).sum(axis)`, as a matrix product if each has an axis that the other lacks."""
+def summed_products(first: torch.Tensor, second: torch.Tensor, *axes: int) -> Any:
+    """`(first * second).sum(axes)`, as a matrix product if each has an axis that the other lacks."""
     shape = _table_shape(first, second)
-    if math.prod(shape) < 4 * max(first.numel(), second.numel()) or not shape or not _multiplies_exactly(first):
-        return (within_memory(first, second) * second).sum(axis)
-    first, second = (each[(None,) * (len(shape) - each.ndim)] for each in (first, second))
-    if first.shape[axis] != second.shape[axis]:  # a factor in front of the sum would treat infinities otherwise
-        return (within_memory(first, second) * second).sum(axis)
-    require_room(math.prod(shape) // shape[axis])
-    return torch.einsum("...i,...i->...", first.movedim(axis, -1), second.movedim(axis, -1)).contiguous()
+    if shape and math.prod(shape) >= 4 * max(first.numel(), second.numel()) and _multiplies_exactly(first):
+        first, second = (each[(None,) * (len(shape) - each.ndim)] for each in (first, second))
+        # A factor in front of the sum would treat infinities otherwise.
+        if all(first.shape[axis] == second.shape[axis] for axis in axes):
+            ends = tuple(range(-len(axes), 0))
+            first, second = (each.movedim(axes, ends).flatten(ends[0]) for each in (first, second))
+            require_room(math.prod(shape) // first.shape[-1])
+            return torch.einsum("...i,...i->...", first, second).contiguous()
+    return (within_memory(first, second) * second).sum(axes)
 
 
 def _sum_of_squares(differences: torch.Tensor) -> torch.Tensor:
@@ -135,11 +158,9 @@ def nearest_rows(first: torch.Tensor, second: torch.Tensor, measure: str) -> Any
             return measured(within_memory(first, second) - second).min(-1)
         squares = squared_distances(first, second)
         return (squares if measure == "squares" else squares.sqrt_()).min(-1)
-    points, centres, table, margins = screen
-    least, places = table.min(1, keepdim=True)
-    runners_up = table.scatter_(1, places, math.inf).amin(1, keepdim=True)
+    points, centres, _, places, doubtful = screen
     places = places.view(-1)
-    if len(doubtful := (runners_up <= least + margins).nonzero()[:, 0]):
+    if len(doubtful):
         places[doubtful] = measured(within_memory(points[doubtful, None], centres) - centres).argmin(-1)
     return measured(points - centres.index_select(0, places)).view(shape[:-2]), places.view(shape[:-2])
 
@@ -167,7 +188,11 @@ def _squares_by_product(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.
 
 
 def _screen_of(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int) -> Any:
-    """The two sets of points, their rough squared distances, and for each row the gap that puts two in order."""
+    """Ranks the pairs by a matrix product.
+
+    Gives the two sets of points, the rough squares, the nearest in each row, and the rows in which two of those, or the
+    last and the next, differ by too little for their order to be certain.
+    """
     if len(shape) < 3 or not 0 < nearest <= shape[-2] // 4 or not _multiplies_exactly(first):
         return None
     if not (matrices := _as_matrices(first, second, shape)):
@@ -177,23 +202,28 @@ def _screen_of(first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...]
     table, sizes = _squares_by_product(points.detach(), centres.detach())
     if not limits.tiny / limits.eps < sizes.min().item() <= sizes.max().item() < limits.max / 8:
         return None
+    if nearest == 1:
+        least, places = table.min(1, keepdim=True)
+        gaps = table.scatter_(1, places, math.inf).amin(1, keepdim=True) - least
+    else:
+        least, places = table.topk(nearest + 1, 1, largest=False)
+        gaps, places = least.diff().amin(1, keepdim=True), places[:, :-1]
     # Twice what the errors of the product and of the measure can come to, on both sides of a comparison.
-    return points, centres, table, sizes * (8 * (shape[-1] + 8) * limits.eps)
+    doubtful = (gaps <= sizes * (8 * (shape[-1] + 8) * limits.eps)).nonzero()[:, 0]
+    return points, centres, table, places, doubtful
 
 
 def _screened(
     first: torch.Tensor, second: torch.Tensor, shape: tuple[int, ...], nearest: int, measure: Callable[..., Any]
 ) -> Any:
-    """A matrix product rules out the pairs that are farther by more than its error, and the others are measured."""
+    """The rough table, with the nearest of each row and the whole of each doubtful row measured."""
     if (screen := _screen_of(first, second, shape, nearest)) is None:
         return None
-    points, centres, table, margins = screen
-    last = table.amin(1, keepdim=True) if nearest == 1 else table.topk(nearest, 1, largest=False).values[:, -1:]
-    i, j = (table <= last + margins).nonzero(as_tuple=True)
-    if 2 * len(i) > table.numel():
-        return None
+    points, centres, table, places, doubtful = screen
     table = table if measure is _sum_of_squares else table.sqrt_()
-    return table.index_put_((i, j), measure(rows_at(points, i) - rows_at(centres, j)))
+    rows = lane_numbers((len(points), 1), points.device)
+    table.index_put_((rows, places), measure(points[:, None] - rows_at(centres, places)))
+    return table.index_put_((doubtful,), measure(within_memory(points[doubtful, None], centres) - centres))
 
 
 def _by_wide_product(points: torch.Tensor, centres: torch.Tensor, measure: Callable[..., Any]) -> Any:

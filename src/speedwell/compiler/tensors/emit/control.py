@@ -497,6 +497,7 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
             b.claims[base] = b.code.let(
                 f"torch.full_like({before[base]}, -1, dtype=torch.int64)", "claims", shared=False
             )
+    b.plans[scope] = plan
     prizes = {prize: contest for contest in plan.contests for prize in contest.prizes}
     b.values = (
         before

@@ -95,7 +95,16 @@ def chosen(b: Batch, var: Var, condition: Lanes, then: Lanes, otherwise: Lanes) 
                 )
     axes = padded_axes(var, then, otherwise)
     first, second = (with_lengths(b, value, var.type, axes) if axes else value for value in (then, otherwise))
-    return merged(b, var, first, second, lambda one, other, of: merges.choice(b, condition, one, other, of))
+    found = merged(b, var, first, second, lambda one, other, of: merges.choice(b, condition, one, other, of))
+    if not (axes or then.optional or then.loose or otherwise.loose):
+        b.choices[found.source, condition.source] = then
+    return found
+
+
+def _where_set(b: Batch, value: Lanes, flags: Lanes) -> Lanes:
+    """For what is only read in the lanes that are flagged."""
+    is_current = any(value.source in suite.known.values() for suite in b.code.suites)
+    return b.choices.get((value.source, flags.source), value) if is_current else value
 
 
 def overlaid(b: Batch, var: Var, subset: Scope, old: Lanes, new: Lanes) -> Lanes:
@@ -127,7 +136,8 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
             source = f"small_integers({source})"
         narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
-        source = (fold == "sum" and tables.summed_over_trips(b, share, var.type)) or source
+        if fold == "sum" and (shorter := tables.summed_over_trips(b, share, var.type)):
+            source = b.everywhere(replace(b.here(shorter), full=share.full), rank_of(var.type))
         total = replace(
             _settled(b, var, source), full=b.scope.axes & (trips.axes if fold in ("sum", "prod") else share.full)
         )
@@ -152,7 +162,7 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope, winn
     if is_last and value.scope is not trips:
         return value
     with b.entered(trips):
-        value, flags = b.laned(value, var.type), b.laned(assigned, BOOL)
+        value, flags = b.laned(_where_set(b, value, assigned), var.type), b.laned(assigned, BOOL)
     if is_last:
         last = f"{value}.select({b.scope.depth}, -1)"
         last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
@@ -168,7 +178,7 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope, winn
 def winner(b: Batch, contest: Contest, key: Lanes, entered: Lanes, trips: Scope) -> str:
     """The lanes whose trips are the last to replace the best."""
     with b.entered(trips):
-        key, entered = b.laned(key, contest.best.type), b.laned(entered, BOOL)
+        key, entered = b.laned(_where_set(b, key, entered), contest.best.type), b.laned(entered, BOOL)
         return b.let(f"best_lanes({key}, {entered}, {trips.shape}, {contest.largest}, {contest.first_wins})", "winners")
 
 

@@ -13,7 +13,7 @@ from speedwell.compiler.tensors.emit.code import Code, Line
 from speedwell.compiler.tensors.emit.plain import no_plain_form
 from speedwell.compiler.tensors.emit.sizes import checked_by_use
 from speedwell.compiler.tensors.nodes import TensorType, dtype_of, rank_of
-from speedwell.compiler.tensors.passes.dependence import Facts, operations
+from speedwell.compiler.tensors.passes.dependence import Facts, Plan, operations
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,6 +183,14 @@ class Batch:
         self.unpacked: dict[str, tuple[Lanes, ...]] = {}
         """For the places where a mask is true, the mask. For a vector's elements there, the mask and the vector."""
         self.terms: dict[str, Terms] = {}
+        self.contractions: dict[str, Terms] = {}
+        """Their `kind` is the equation of their sum over the last lane axis."""
+        self.sorted: dict[str, Terms] = {}
+        """Their `kind` is the call that gives their start, with a gap for its length."""
+        self.plans: dict[Scope, Plan] = {}
+        """For the scopes in which each lane has all the trips of its loop."""
+        self.choices: dict[tuple[str, str], Lanes] = {}
+        """For a value that a condition has chosen, and that condition: the value in the lanes where it holds."""
         self.searches: dict[str, Terms] = {}
         """The tables of distances of which only the least is wanted. Their `kind` is the measure."""
         self.tabulated: dict[str, Tabulated] = {}

@@ -6,7 +6,7 @@ from speedwell.compiler.ir.nodes import Alloc, Const, Dim, Expr, Length, Load, M
 from speedwell.compiler.ir.primitives import PRIMITIVES, TRANSCENDENTAL
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array, List
 from speedwell.compiler.ir.walk import variables
-from speedwell.compiler.tensors.emit import lists
+from speedwell.compiler.tensors.emit import lists, tables
 from speedwell.compiler.tensors.emit.lanes import NOTHING, ROOT, Batch, Lanes, Walk, full_in_any, literal
 from speedwell.compiler.tensors.emit.sizes import first_size
 from speedwell.compiler.tensors.nodes import dtype_of, rank_of
@@ -91,7 +91,8 @@ def _size(b: Batch, size: Dim) -> Lanes:
 def extent_of(b: Batch, value: Lanes, axis: int) -> Lanes:
     if axis in value.lengths:
         return replace(value.lengths[axis], small=True)
-    return Lanes("0" if value == NOTHING else b.let(f"{value}.shape[{axis}]"), small=True)
+    extent = tables.extent_of_terms(b, value, axis) or f"{value}.shape[{axis}]"
+    return Lanes("0" if value == NOTHING else b.let(extent), small=True)
 
 
 def _loaded(b: Batch, load: Load, stem: str) -> Lanes:

@@ -57,7 +57,9 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
             whole, made = b.values[base_of(op)], b.facts.definitions[base_of(op)]
             assert isinstance(made, Op)
             parts = b.code.unpack(whole.source, [""] * len(made.sample))
-            return replace(whole, source=b.let(parts[op.detail], stem))
+            found = replace(whole, source=b.let(parts[op.detail], stem))
+            tables.note_part(b, whole, found, op.detail)
+            return found
     args = [b.lifted(value_of(b, arg)) for arg in op.args]
     if op.family == Family.HOLD and op.name == "number":
         found = (
@@ -234,6 +236,7 @@ def _along(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         return b.here(source, stem)
     if op.name in ("transpose", "unsqueeze", "to") or not x.lengths:
         found = b.here(call_source(op.formula, x, *args[1:]), stem, _shifted(op, dict(x.lengths)))
+        tables.note_sorted(b, op, x, found)
         if x.row and op.callee == Support("unit_length") and not b.plain:
             return replace(found, row=(b.let(call_source(op.formula, f"finite_rows({x.row[0]})", *args[1:])), x.row[1]))
         return found
@@ -370,7 +373,9 @@ def _contract(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:
         sizes = [f"{side}.shape[{own.index(x) - len(own)}]" for side, own in sides for x in own if x in result]
         b.require_room([*b.scope.extents, *sizes])
     equation = f"{'...' * left.varies}{letters[0]},...{letters[1]}->...{result}"
-    return b.here(f"torch.einsum({equation!r}, {first}, {second})", target.stem, lengths)
+    found = b.here(f"torch.einsum({equation!r}, {first}, {second})", target.stem, lengths)
+    tables.note_contraction(b, op, args, found)
+    return found
 
 
 def _reshape(b: Batch, op: Op, args: list[Lanes], target: Var) -> Lanes:

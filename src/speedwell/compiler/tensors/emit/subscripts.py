@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from speedwell.compiler.ir.nodes import Const, Dim, Var
 from speedwell.compiler.ir.types import INT, Scalar
-from speedwell.compiler.tensors.emit import tables
+from speedwell.compiler.tensors.emit import searches, tables
 from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Walk, full_in_any, subscripted
 from speedwell.compiler.tensors.emit.numbers import flat_lanes, value_of
 from speedwell.compiler.tensors.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, picks_of, rank_of
@@ -18,6 +18,8 @@ class _Index:
     positions: Lanes
     result_axis: int | None = None
     """Where its axis goes, if it is many positions in each lane."""
+    window: tuple[Walk, str] | None = None
+    """If they are as many neighbours in each lane: where they start, and their number."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ def _place_of(b: Batch, op: Op, writing: bool) -> _Place:
     for axis, (kind, exprs) in enumerate(picks):
         args = [b.lifted(value_of(b, expr)) for expr in exprs]
         b.indexed.add((op.args[0], axis, *exprs))
-        key, index, length = ":", None, None
+        key, index, length, window = ":", None, None, None
         if kind == Pick.ALL:
             length = place.base.lengths.get(axis - len(picks))
         elif kind == Pick.SPAN:
@@ -75,6 +77,7 @@ def _place_of(b: Batch, op: Op, writing: bool) -> _Place:
             b.let(args[1].source, hint=f"{place.tensor.stem}_length")
             if args[0].varies or (writing and length):
                 index = _span(b, b.laned(args[0], INT), args[1], exprs[2].value)
+                window = (args[0].walk, args[1].source) if args[0].walk and not length and exprs[2].value == 1 else None
             elif length or not _is_whole(b, place, axis, args[0].source, args[1].source, exprs[2].value):
                 key = _stretch(args[0], b.let(f"int({length}.max())") if length else args[1], exprs[2].value)
         elif args[0].varies or (kind == Pick.LISTED and writing and b.scope is not ROOT):
@@ -82,7 +85,7 @@ def _place_of(b: Batch, op: Op, writing: bool) -> _Place:
         else:
             key = args[0].source
         if index:
-            place.indices.append(_Index(len(place.slots), index, None if kind == Pick.AT else result_axis))
+            place.indices.append(_Index(len(place.slots), index, None if kind == Pick.AT else result_axis, window))
         if index or kind != Pick.AT:
             place.slots.append(axis)
         if length:
@@ -122,6 +125,37 @@ def _sliced(b: Batch, place: _Place, every_axis: bool = True) -> str | None:
     return subscripted(place.base, key)
 
 
+def _strided(b: Batch, place: _Place) -> str | None:
+    """A view as well, for a read of windows that slide with the loops, or of a tensor that outer lanes have made."""
+    base, scope = place.base, b.scope
+    while scope is not base.scope and scope.parent and not scope.subset:
+        scope = scope.parent
+    walks = [index.window[0] if index.window else index.positions.walk for index in place.indices]
+    moving = {walk.scope.depth: (walk, index) for walk, index in zip(walks, place.indices, strict=True) if walk}
+    if scope is not base.scope or base.lengths or place.lengths or len(moving) != len(walks):
+        return None
+    if min(moving) <= scope.depth or any(walk.step <= 0 for walk, _ in moving.values()):
+        return None
+    key, windows, fronts = list(place.key), "", []
+    own = list(range(scope.depth, scope.depth + len(place.slots)))
+    last = own[-1]
+    for walk, index in (moving[depth] for depth in sorted(moving)):
+        count, axis = walk.scope.extents[-1], scope.depth + index.axis
+        fronts.append(axis)
+        if index.window:
+            reach = b.let(f"({count} - 1) * {walk.step} + {index.window[1]}".replace(" * 1 +", " +"), hint="reach")
+            key[place.slots[index.axis]] = _stretch(walk.start, reach, 1)
+            windows += f".unfold({axis}, {index.window[1]}, {walk.step})"
+            own[own.index(axis)] = (last := last + 1)
+        else:
+            key[place.slots[index.axis]] = _stretch(walk.start, count, walk.step)
+            own.remove(axis)
+    order = (*range(scope.depth), *fronts, *own)
+    view = subscripted(base, scope.colons + key) + windows + f".permute{order}" * (order != tuple(sorted(order)))
+    lanes = [":" if depth <= scope.depth or depth in moving else "None" for depth in range(1, b.scope.depth + 1)]
+    return subscripted(view, lanes)
+
+
 def _gathering(b: Batch, place: _Place, base: Lanes) -> tuple[str, list[str]]:
     """A view with the indexed axes in front, and indices for them that broadcast against each other."""
     source, lanes = flat_lanes(b, base) if base.varies else (base.source, None)
@@ -145,7 +179,7 @@ def _gathered(b: Batch, place: _Place, base: Lanes) -> str:
 
 
 def read(b: Batch, op: Op, stem: str) -> Lanes:
-    if least := tables.read_at_least(b, op):
+    if least := tables.read_of_least(b, op, value_of(b, op.args[2]) if searches.is_start(op) else None):
         return replace(b.here(least, stem), full=b.values[base_of(op)].full)
     place = _place_of(b, op, writing=False)
     base = place.base
@@ -158,7 +192,7 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
             return found
         found = b.laned(found, op.type)
         return replace(found, source=b.trimmed(found.source, place.lengths), lengths=place.lengths)
-    view = _sliced(b, place)
+    view = _sliced(b, place) or _strided(b, place)
     source = view + copy if view else _gathered(b, place, base)
     if b.graph and getattr(b.facts.definitions.get(base_of(op)), "detail", None) == PICKED_FROM:
         source = f"leaves_lanes_out({source})"
@@ -166,6 +200,7 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
     found = Lanes(
         b.trimmed(source, inherited, stem), b.scope, place.lengths, full=full_in_any(i.positions for i in place.indices)
     )
+    found = replace(found, full=found.full | base.full) if view else found
     if place.rank == 1 and Pick.LISTED in op.detail and not base.lengths:
         _note_unpacked(b, op, found)
     if base.varies or copy or len(place.indices) != 1 or place.listed or place.lengths:
@@ -285,7 +320,7 @@ def _claim(b: Batch, place: _Place, claims: Lanes, valid: str) -> None:
 
 def position(b: Batch, op: Op, target: Var) -> Lanes:
     index, extent = (b.lifted(value_of(b, arg)) for arg in op.args)
-    if (searched := tables.least_of(b, op.args[0])) and op.args[1] == Dim(searched, 0):
+    if (searched := searches.least_of(b, op.args[0])) and op.args[1] == Dim(searched, 0):
         return replace(index, small=True)
     if (
         op.name == "bounded"

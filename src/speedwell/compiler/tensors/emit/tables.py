@@ -14,11 +14,12 @@ import torch
 
 from speedwell.compiler.ir.formulas import Applied, Items, Support
 from speedwell.compiler.ir.linear import minus
-from speedwell.compiler.ir.nodes import Assign, Check, Dim, Expr, If, Stmt, Var
+from speedwell.compiler.ir.nodes import Assign, Check, Expr, If, Var
 from speedwell.compiler.ir.printer import call_source
 from speedwell.compiler.ir.types import List, Scalar, Type
-from speedwell.compiler.ir.walk import assigned, statements, subexpressions
+from speedwell.compiler.ir.walk import assigned
 from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Scope, Tabulated, Terms
+from speedwell.compiler.tensors.emit.searches import least_of, nearest_wanted, readers
 from speedwell.compiler.tensors.nodes import Family, Op, Pick, TensorType, dtype_of, has_grad, rank_of, sample_of
 from speedwell.compiler.tensors.passes.dependence import base_of
 
@@ -56,6 +57,13 @@ def note_terms(b: Batch, op: Op, args: list[Lanes], sources: list[str], found: L
         b.terms[found.source] = Terms(kind, sources[0], sources[1], found.source)
 
 
+def note_contraction(b: Batch, op: Op, args: list[Lanes], found: Lanes) -> None:
+    """A sum of it over the trips is the same product with one more axis to contract."""
+    if all(b.scope.depth - 1 in arg.full and not arg.lengths for arg in args) and not b.plain:
+        equation = "...z" + op.detail.replace(",", ",...z").replace("->", "->...")
+        b.contractions[found.source] = Terms(equation, args[0].source, args[1].source, found.source)
+
+
 def _is_table(b: Batch, op: Op, args: list[Lanes]) -> bool:
     """Whether each operand may lack an axis that the other has."""
     if not all(isinstance(given.type, TensorType) and not arg.loose for arg, given in zip(args, op.args, strict=True)):
@@ -65,12 +73,12 @@ def _is_table(b: Batch, op: Op, args: list[Lanes]) -> bool:
     ):
         return False
 
-    def lacks_one(arg: Lanes, given: Expr, other: Lanes) -> bool:
+    def lacks_one(arg: Lanes, given: Expr) -> bool:
         made = b.facts.definitions.get(given) if isinstance(given, Var) else None
         is_stretched = isinstance(made, Op) and made.name in ("repeat", "expand", "expand_as")
-        return is_stretched or _elements(given) < torch.numel(op.type.sample) or bool(other.full - arg.full)  # type: ignore[attr-defined]
+        return is_stretched or _elements(given) < torch.numel(op.type.sample) or not arg.full >= b.scope.axes  # type: ignore[attr-defined]
 
-    return all(map(lacks_one, args, op.args, reversed(args)))
+    return all(map(lacks_one, args, op.args))
 
 
 def _is_current(b: Batch, terms: Terms) -> bool:
@@ -85,10 +93,12 @@ def _terms_of(b: Batch, value: Lanes, kind: str) -> Terms | None:
 
 def summed_over_trips(b: Batch, share: Lanes, of: Type) -> str | None:
     """The sum along the last lane axis."""
-    if not share.full >= share.scope.axes or dtype_of(of) not in (torch.float32, torch.float64):
+    if share.scope.depth - 1 not in share.full or dtype_of(of) not in (torch.float32, torch.float64):
         return None
     if share.scope.depth == 1 and (table := b.tabulated.get(share.source)) and not table.is_read:
         return f"{table.distinct}.total({table.rows})"
+    if (terms := b.contractions.get(share.source)) and _is_current(b, terms):
+        return f"torch.einsum({terms.kind!r}, {terms.first}, {terms.second})"
     if not (terms := _terms_of(b, share, "product")):
         return None
     for factor, other in ((terms.first, terms.second), (terms.second, terms.first)):
@@ -98,13 +108,15 @@ def summed_over_trips(b: Batch, share: Lanes, of: Type) -> str | None:
 
 
 def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
-    """A sum, a norm or the least along one axis."""
+    """A sum, a norm or the least."""
     options = {name: value for name, value in op.detail or () if (name, value) != ("keepdim", False)}
-    if len(op.axes) != 1 or len(op.args) != 1:
+    if len(op.args) != 1:
         return None
     if (op.name, options) == ("sum", {}) and (terms := _terms_of(b, x, "product")):
         return (
-            None if _reaches_a_decision(b, target) else f"summed_products({terms.first}, {terms.second}, {op.axes[0]})"
+            None
+            if _reaches_a_decision(b, target)
+            else f"summed_products({terms.first}, {terms.second}, {', '.join(map(str, op.axes))})"
         )
     if op.axes != (-1,):
         return None
@@ -114,7 +126,7 @@ def reduced(b: Batch, op: Op, x: Lanes, target: Var) -> str | None:
     terms = _terms_of(b, x, "difference" if is_norm else "squared difference")
     if not terms or not (is_norm or (op.name, options) == ("sum", {})):
         return None
-    count = _nearest_wanted(b, target)
+    count = nearest_wanted(b, target)
     any_order = dtype_of(op.type) == torch.float32 and not _reaches_a_decision(b, target)
     limit = f", nearest={count}" if count else ", any_order=True" * any_order
     if is_norm and not limit:
@@ -133,10 +145,14 @@ def _nearest(b: Batch, table: Lanes) -> list[str] | None:
     return b.code.unpack(f"nearest_rows({search.first}, {search.second}, {search.kind!r})", ("least", "nearest"))
 
 
-def read_at_least(b: Batch, op: Op) -> str | None:
-    """For `d[d.argmin()]`."""
+def read_of_least(b: Batch, op: Op, length: Lanes | None) -> str | None:
+    """For `d[d.argmin()]`, and for a slice of this length from the start of something sorted."""
     table = b.values[base_of(op)]
-    is_least = op.detail == (Pick.AT,) and least_of(b, op.args[1]) == base_of(op) and table.scope is b.scope
+    if table.scope is not b.scope or base_of(op) in b.facts.written:
+        return None
+    if length and not length.varies and (terms := b.sorted.get(table.source)) and _is_current(b, terms):
+        return terms.kind.format(length)
+    is_least = op.detail == (Pick.AT,) and least_of(b, op.args[1]) == base_of(op)
     return found[0] if is_least and (found := _nearest(b, table)) else None
 
 
@@ -146,7 +162,7 @@ def _reaches_a_decision(b: Batch, var: Var) -> bool:
     for each in reached:
         if not isinstance(each.type, TensorType | Scalar | List) or not dtype_of(each.type).is_floating_point:
             return True
-        for stmt in _readers(b, each):
+        for stmt in readers(each, b.program.body):
             if isinstance(stmt, If | Check) or getattr(getattr(stmt, "value", None), "name", "") in _STEPS:
                 return True
             changed = b.facts.changed_by((stmt,)) or set(assigned((stmt,)))
@@ -154,21 +170,11 @@ def _reaches_a_decision(b: Batch, var: Var) -> bool:
     return False
 
 
-def _readers(b: Batch, var: Var) -> list[Stmt]:
-    """The statements that use more than its shape."""
-
-    def reads(stmt: Stmt) -> bool:
-        parts = list(subexpressions(stmt))
-        return parts.count(var) > sum(isinstance(part, Dim) and part.array == var for part in parts)
-
-    return list(filter(reads, statements(b.program.body)))
-
-
 def repeated(b: Batch, op: Op, args: list[Lanes], target: Var) -> str | None:
     """For a `repeat` that only spells out what element-wise operations would broadcast."""
     if op.name != "repeat" or b.plain or op.has_keywords or args[0].lengths or any(arg.varies for arg in args[1:]):
         return None
-    users = [stmt.value if isinstance(stmt, Assign) else None for stmt in _readers(b, target)]
+    users = [stmt.value if isinstance(stmt, Assign) else None for stmt in readers(target, b.program.body)]
     if not all(isinstance(each, Op) and each.family == Family.MAP and not each.aliases for each in users):
         return None
     assert isinstance(op.formula, Applied)
@@ -177,47 +183,25 @@ def repeated(b: Batch, op: Op, args: list[Lanes], target: Var) -> str | None:
     return call_source(formula, b.aligned(args[0], rank_of(op.args[0].type), rank_of(op.type)), *args[1:])
 
 
-def _nearest_wanted(b: Batch, distances: Var) -> str | None:
-    """How many of the least along the last axis are read, if nothing else of them or of their roots is."""
-    tables, counts = [distances], set[str]()
-    for table in tables:
-        if table not in b.facts.definitions or table in b.facts.written or not rank_of(table.type):
-            return None
-        for stmt in _readers(b, table):
-            match stmt:
-                case Assign(target, Var() | Op(family=Family.MAP, name="sqrt")):
-                    tables.append(target)
-                case Assign(_, Op(family=Family.ALONG, name="argmin" | "amin" | "min", axes=(-1,))):
-                    counts.add("1")
-                case Assign(_, Op(family=Family.ALONG, name="topk", axes=(-1,)) as op) if count := _fewest(b, op):
-                    counts.add(count)
-                case Assign(_, Op(family=Family.READ, detail=(Pick.AT,), args=(_, at))) if least_of(b, at) in tables:
-                    pass
-                case _:
-                    return None
-    return counts.pop() if len(counts) == 1 else None
+def note_sorted(b: Batch, op: Op, x: Lanes, found: Lanes) -> None:
+    options = dict(op.detail or ())
+    if op.name in ("sort", "argsort") and op.axes == (-1,) and len(op.args) == 1 and not b.plain:
+        call = f"sorted_start({x}, {{}}{''.join(f', {name}={value!r}' for name, value in options.items())})"
+        b.sorted[found.source] = Terms(call + "[1]" * (op.name == "argsort"), x.source, "", found.source)
 
 
-def _fewest(b: Batch, topk: Op) -> str | None:
-    """Its `k`, if it takes the least, and as many in each lane."""
-    options = dict(topk.detail)
-    if options.get("largest", True) or not options.get("sorted", True) or len(topk.args) > 2:
-        return None
-    if len(topk.args) == 1:
-        return str(options["k"])
-    return b.values[k].source if isinstance(k := topk.args[1], Var) and k in b.program.inputs else None
+def note_part(b: Batch, whole: Lanes, part: Lanes, position: int) -> None:
+    if terms := b.sorted.get(whole.source):
+        b.sorted[part.source] = replace(terms, kind=f"{terms.kind}[{position}]")
 
 
-def least_of(b: Batch, index: Expr) -> Var | None:
-    """The tensor whose `argmin` this is, if that has one axis and never changes."""
-    made = b.facts.definitions.get(index) if isinstance(index, Var) else None
-    if isinstance(made, Op) and made.name == "argmin":
-        tensor = base_of(made)
-        is_steady = tensor in b.facts.definitions and tensor not in b.facts.written
-        return tensor if is_steady and rank_of(tensor.type) == 1 else None
-    if isinstance(made, Op) and made.family in (Family.ITEM, Family.POSITION):
-        return least_of(b, made.args[0])
-    return least_of(b, made) if isinstance(made, Var) else None
+def extent_of_terms(b: Batch, value: Lanes, axis: int) -> str | None:
+    """Without a look at the value, which may then never be computed."""
+    if (terms := b.sorted.get(value.source)) and _is_current(b, terms):
+        return f"{terms.first}.shape[{axis}]"
+    if (terms := b.terms.get(value.source)) and _is_current(b, terms):
+        return f"broadcast_extent({terms.first}, {terms.second}, {axis})"
+    return None
 
 
 def note_rows(b: Batch, found: Lanes, source: str, extent: Expr, index: Lanes) -> None:

@@ -36,6 +36,12 @@ def _chunks(input: Any, chunks: Any, dim: Any = 0) -> Any:
     return input.split((input.shape[dim] + chunks - 1) // chunks, dim)
 
 
+@defined_as(torch.outer, torch.ger, ".outer()", ".ger()", on=Tensor)
+def _outer(input: Any, vec2: Any) -> Any:
+    assert input.ndim == vec2.ndim == 1
+    return input[:, None] * vec2[None]
+
+
 @defined_as(torch.masked_select, ".masked_select()", on=Tensor)
 def _masked(input: Any, mask: Any) -> Any:
     assert mask.dtype == torch.bool and mask.ndim == input.ndim > 0
