@@ -325,3 +325,9 @@ def test_work_that_every_trip_keeps_needs_no_trial():
     fast = check(load(source).f, x, tracked(4, 2))
     assert "SeparateGraph" not in fast.code
     assert fast(x, tracked(0, 2)) is DECLINED
+
+
+def test_the_largest_of_values_with_a_nan_is_left_to_the_loop():
+    fast, x = check(load("def f(x):\n    return sum(row.max() for row in x)").f, tracked(5, 3)), torch.randn(5, 3)
+    x[2, 1] = math.nan
+    assert not fast.agrees(x.requires_grad_())

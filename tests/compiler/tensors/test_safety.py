@@ -283,3 +283,20 @@ def test_the_line_that_could_flip_is_named():
     [caveat] = proposed(load(source).f, torch.rand(20, 4), torch.rand(4))[0].caveats
     place, source_line = map(int, re.findall(r"\.py:(\d+)", caveat))
     assert place == source_line + 1 and "could decide the other way" in caveat
+
+
+def test_the_search_for_a_break_leaves_a_running_best_as_it_was():
+    source = """
+        def f(x, y, order):
+            best, prize = x.new_full((), 9.0), x.new_zeros(3)
+            for i in range(len(x)):
+                d = x[i].sum()
+                if d < best:
+                    best, prize = d, y[order[i]] * 2
+                if d > 50:
+                    break
+            return best, prize
+    """
+    x = torch.randn(8, 3)
+    x[5] += 99
+    check(load(source).f, x, torch.randn(8, 3), torch.randperm(8))

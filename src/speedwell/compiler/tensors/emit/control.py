@@ -338,8 +338,9 @@ def _for(b: Batch, loop: For) -> None:
             search, rest = (replace(part, body=declared(part.body, outer)) for part in parts)
             plans = [plan_of(part, b.facts, outer) for part in (search, rest)]
             walk(b, (first,))
+            before = dict(b.values)  # the search may keep a running best, to know which indices to check
             _in_lanes(b, search, plans[0])
-            b.values = {var: value for var, value in b.values.items() if var in outer}
+            b.values = before | {first.target: b.values[first.target]}
             return _in_lanes(b, rest, plans[1], may_be_empty=True)
         except Sequential as reason:
             b.refusals.setdefault(loop.var, str(reason))

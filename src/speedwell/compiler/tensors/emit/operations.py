@@ -83,6 +83,8 @@ def operation(b: Batch, op: Op, target: Var) -> Lanes:
         shared = (b.scope is not ROOT and target not in b.facts.written) or isinstance(op.type, Scalar)
         found = Lanes(b.code.let(_called(b, op, args, args), stem, shared), loose=any(arg.loose for arg in args))
         found = _of_expected_kind(b, op, found)
+    if op.name in ("amax", "amin") and has_grad(op.type) and not b.plain:  # `max()` gives a NaN another gradient
+        b.code.require(f"not {found}.isnan().any()", f"`{op.name[1:]}` gets a NaN")
     if b.graph and makes_leaf(op):
         return Lanes(b.code.let(f"{b.graph}.enter({found}, {target.name!r})", stem, shared=False))
     return found
