@@ -69,6 +69,8 @@ class Caller(Assembler):
         self.namespace: dict[str, Any] = {}
         self.handlers = [self.label()]
         """Where an error goes. The first leaves the function."""
+        self.exit, self.returns = self.label(), list[tuple[tuple[str, ...], str]]()
+        """Where the function ends, and for each way there its result's words, whether it raised, and its block."""
         self.error_blocks: dict[tuple[int, str], str] = {}
         self.extra_depth = 0
         self.is_cold = self.goes_deeper = False
@@ -270,16 +272,22 @@ class Caller(Assembler):
         return Operand(in_registers(result), (self.get(f"{narrow[1]} {narrow[0]} {word} to i64") if narrow else word,))
 
     def give_back(self, result: Operand) -> None:
-        shape, whole = returned_type(result.of), "zeroinitializer"
-        for at, (of, word) in enumerate(zip(words_of(result.of), result.words, strict=True)):
-            whole = self.get(f"insertvalue {shape} {whole}, {of} {word}, {at}")
-        self.end(f"ret {shape} {whole}")
+        self.returns.append(((*result.words, "false"), self.here))
+        self.jump(self.exit)
 
     def parameters(self, types: Sequence[Any]) -> list[Operand]:
         return [Operand(in_registers(of), tuple(self.name() for _ in words_of(of))) for of in types]
 
     def finish(self, symbol: str, parameters: Sequence[Operand], result: Any, attributes: str = "") -> None:
-        self.here, shape = self.handlers[0], returned_type(result)
-        self.end(f"ret {shape} {self.get(f'insertvalue {shape} undef, i1 true, {len(words_of(result))}')}")
+        """The words meet one by one. LLVM could not see through whole results that meet, once they are inlined."""
+        kinds, shape, whole = [*words_of(result), "i1"], returned_type(result), "undef"
+        self.here = self.handlers[0]
+        self.returns.append(((*["undef"] * len(words_of(result)), "true"), self.here))
+        self.go_on_at(self.exit)
+        ways = [[f"[{word}, %{label}]" for word in words] for words, label in self.returns]
+        met = [self.get(f"phi {of} {', '.join(way)}") for of, *way in zip(kinds, *ways, strict=True)]
+        for at, (of, word) in enumerate(zip(kinds, met, strict=True)):
+            whole = self.get(f"insertvalue {shape} {whole}, {of} {word}, {at}")
+        self.end(f"ret {shape} {whole}")
         listed = typed_words([machine_int("%depth"), *parameters])
         self.define(f"internal fastcc {shape} {symbol}({listed}) nounwind {attributes}")

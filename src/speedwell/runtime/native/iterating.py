@@ -12,9 +12,45 @@ from .layouts import Operand, struct_layout
 
 Cursor = Callable[[str], Operand]
 """Gives the next item, or else jumps to this label."""
+STRIP_TRIPS = 64
 
 
 class Looper(Evaluator):
+    def trips(self, node: ast.expr) -> Cursor:
+        """The cursor of a whole loop, whose head must come next. It counts the trips as work."""
+        if self.role == "kernel" and isinstance(node, ast.Call) and len(node.args) in (1, 2) and not node.keywords:
+            if self.meaning(node.func) in (range, self.unit.library[range]) and ast.Starred not in map(type, node.args):
+                return self.in_strips([self.converted(each, int) for each in list(map(self.value, node.args))])
+        cursor = self.cursor(node)
+
+        def step(end: str) -> Operand:
+            self.begin_trip(item := cursor(end))
+            return item
+
+        return step
+
+    def in_strips(self, bounds: list[Operand]) -> Cursor:
+        """Each strip is paid for beforehand. With no poll among its trips, what they read can stay in registers."""
+        current, last = map(self.kept, [machine_int(0), *bounds][-2:])
+        self.go_on_at(next_strip := self.label())
+        [first], [limit] = self.read(current).words, self.read(last).words
+        left = self.get(f"sub i64 {limit}, {first}")
+        left = self.get(f"select i1 {self.get(f'icmp slt i64 {first}, {limit}')}, i64 {left}, i64 0")
+        count = self.get(f"select i1 {self.get(f'icmp ult i64 {left}, {STRIP_TRIPS}')}, i64 {left}, i64 {STRIP_TRIPS}")
+        strip_end = self.kept(machine_int(self.get(f"add nsw i64 {first}, {count}")))
+        with self.coldly(False):
+            self.ask("spend", machine_int(count))
+
+        def advance(end: str) -> Operand:
+            [number], [stop], [limit] = (self.read(each).words for each in (current, strip_end, last))
+            with self.when(self.get(f"icmp sge i64 {number}, {stop}")):
+                self.leave_if(self.get(f"icmp slt i64 {number}, {limit}"), next_strip, is_rare=True)
+                self.jump(end)
+            self.write(current, machine_int(self.get(f"add nsw i64 {number}, 1")))
+            return machine_int(number)
+
+        return advance
+
     def cursor(self, node: ast.expr) -> Cursor:
         if isinstance(node, ast.Call) and not node.keywords and ast.Starred not in map(type, node.args):
             callee, library = self.meaning(node.func), self.unit.library
@@ -81,11 +117,10 @@ class Looper(Evaluator):
         if not clauses:
             body()
             return
-        cursor, head, end = self.cursor(clauses[0].iter), self.label(), self.label()
+        cursor, head, end = self.trips(clauses[0].iter), self.label(), self.label()
         self.go_on_at(head)
         self.extra_depth += 1  # it is a function of its own before Python 3.12
-        self.assign(clauses[0].target, item := cursor(end))
-        self.begin_trip(item)
+        self.assign(clauses[0].target, cursor(end))
         for condition in clauses[0].ifs:
             self.leave_unless(self.test(condition), head)
         self.each_of(clauses[1:], body)

@@ -161,11 +161,10 @@ class Translator(Looper):
                 self.go_on_at(otherwise)
                 self.block(orelse if condition != "true" else [])
             case ast.While(test, body, orelse) | ast.For(_, test, body, orelse):
-                cursor, head = isinstance(node, ast.For) and self.cursor(test), self.label()
+                cursor, head = isinstance(node, ast.For) and self.trips(test), self.label()
                 self.go_on_at(head)
                 if isinstance(node, ast.For) and cursor:
-                    self.assign(node.target, item := cursor(otherwise))
-                    self.begin_trip(item)
+                    self.assign(node.target, cursor(otherwise))
                 else:
                     self.leave_unless(self.test(test), otherwise)
                     self.begin_trip()
