@@ -172,3 +172,15 @@ def test_mixed_differences_are_shared_unless_they_decide(ending, is_shared):
 def test_a_strided_input_is_copied_if_it_is_only_read(ending, is_copied):
     function = function_of("a", f"t = np.sqrt(a) / (a + 1) + np.sqrt(a + 2) / 3;{ending}")
     assert ("ascontiguousarray" in check(function, rng.random((70, 140))[:, ::2], numba=False)) == is_copied
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("count", [8, 9, 16, 19])
+def test_a_sum_over_a_few_directions_is_written_out_in_numpys_order(count, dtype):
+    function = function_of("a, w", f"return (a[:, :{count}] * w[:{count}]).sum(axis=1)")
+    a, w = (rng.normal(size=shape).astype(dtype) for shape in ((6, 20), 20))
+    code = check(function, a, w, numba=False)
+    assert "plus_runs" not in code and "needs_pairwise_sums()" in code
+    run = optimised(function, a, w)
+    for given in (a * 10 ** rng.uniform(-5, 5, a.shape).astype(dtype), -0.0 * np.sign(w) * abs(a)):
+        assert run(given, w).tobytes() == function(given, w).tobytes()

@@ -21,6 +21,7 @@ Result:
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 from math import prod
 
 import numpy as np
@@ -44,6 +45,7 @@ from speedwell.compiler.ir.nodes import (
     If,
     Load,
     Map,
+    Pairwise,
     Program,
     Reduce,
     Stmt,
@@ -68,6 +70,7 @@ from speedwell.compiler.kernels.passes.scopes import Scope
 FOLD_STEMS = ("total", "lowest", "highest", "place", "found", "all_true")
 """What a fold's variables are called if the user has no name for its result."""
 _WORTH_LANES, _CHEAP_VALUE = 8, 12
+_MOST_TERMS, _CHEAP_TERM = 19, 4
 
 
 def scalarise(program: Program) -> Program:
@@ -75,7 +78,10 @@ def scalarise(program: Program) -> Program:
     body = lowering.block(program.body)
     origins = replace(program.origins, places=lowering.places)
     program = replace(program, body=body, sum_steps=program.sum_steps | lowering.sum_steps, origins=origins)
-    return with_longest_run(program)
+    program = with_longest_run(program)
+    if lowering.adds_as_numpy and (line := "needs_pairwise_sums()") not in program.prologue:
+        return replace(program, prologue=(*program.prologue, line))
+    return program
 
 
 def folds_outer_axis(build: Build, ranges: Ranges) -> Reduce | None:
@@ -96,6 +102,7 @@ class Lowering:
         self.repeats: Counter[Expr] = Counter()
         self.places, self.stems = dict(program.origins.places), dict[Expr, str]()
         self.overwritten: set[Var] = set()
+        self.adds_as_numpy = False
 
     def block(self, block: Block) -> Block:
         made = {stmt.target for stmt in block if isinstance(stmt, Assign) and isinstance(stmt.value, Build)}
@@ -248,7 +255,10 @@ class Lowering:
             return found
         is_offset = isinstance(expr, Map) and expr.type == INT and expr.op in ("add", "subtract", "multiply")
         home = scope if is_offset else scope.home(variables(expr))
-        if isinstance(expr, Reduce):
+        if isinstance(expr, Reduce) and home.parent and (terms := _few_terms(expr, self.ranges)):
+            self.adds_as_numpy = True
+            result = self.root(_in_lanes(terms), home)
+        elif isinstance(expr, Reduce):
             result = TreeSum(self, expr).value(home) if is_tree(expr, self.ranges) else self.reduction(expr, home)
         elif isinstance(expr, Map) and (plain := _without_branches(expr)):
             result = map_children(plain, lambda child: self.value(child, home))
@@ -311,6 +321,25 @@ class Lowering:
         result = self.names.fresh(fold.type)
         scope.block.append(Assign(result, total if op == fold.op else place))
         return result
+
+
+def _few_terms(fold: Reduce, ranges: Ranges) -> list[Expr]:
+    """Of a sum in NumPy's order that is too short to be worth a call, such as one over the directions of a lattice."""
+    match fold:
+        case Reduce("sum", (Axis(var, Const(count)),), body, Pairwise(where=make.TRUE)) if fold.scalar.is_float:
+            is_flat = not any(isinstance(part, Reduce) for part in subexpressions(body))
+            if is_tree(fold, ranges) and is_flat and count <= _MOST_TERMS and cost(body, ranges) <= _CHEAP_TERM:
+                return [substitute(body, {var: make.const(k)}) for k in range(count)]
+    return []
+
+
+def _in_lanes(terms: list[Expr]) -> Expr:
+    """The order that `runtime.kernels.summation` describes."""
+    add, whole = partial(make.apply, "add"), len(terms) // 8 * 8
+    sums = [reduce(add, terms[lane:whole:8]) for lane in range(8)]
+    while sums[1:]:
+        sums = list(map(add, sums[::2], sums[1::2]))
+    return add(make.const(0, terms[0].scalar), reduce(add, terms[whole:], sums[0]))
 
 
 def _without_branches(expr: Map) -> Expr | None:
