@@ -22,13 +22,24 @@ from speedwell.compiler.analysis.sizes import elements, trips
 from speedwell.compiler.ir import make
 from speedwell.compiler.ir.nodes import Assign, Block, Build, Expr, Fill, For, Load, Program, Reduce, Stmt, Var, While
 from speedwell.compiler.ir.types import INT, Array
-from speedwell.compiler.ir.walk import Names, map_blocks, map_children, map_operands, subexpressions, variables
+from speedwell.compiler.ir.walk import (
+    Names,
+    expressions,
+    map_blocks,
+    map_children,
+    map_operands,
+    subexpressions,
+    variables,
+)
 from speedwell.compiler.kernels.passes.abreast import as_loops, is_lazy
+from speedwell.compiler.kernels.passes.roots import under_root
 
 _SHORTEST, _LONGEST_COPY, _LEAST_ELEMENTS = 12, 50_000, 2000
 
 
 def find_extremes(program: Program) -> Program:
+    if not any(isinstance(expr, Reduce) and expr.op.startswith("arg") for expr in expressions(program.body)):
+        return program
     bounds, names = Bounds(program), Names(program)
     ranges = bounds.ranges
 
@@ -53,10 +64,12 @@ def find_extremes(program: Program) -> Program:
         def searched(expr: Expr) -> Expr:
             if not (isinstance(expr, Reduce) and suits(expr, repeats)):
                 return expr if is_lazy(expr) else map_children(expr, searched)
+            search = "lowest_position" if expr.op == "argmin" else "highest_position"
+            if expr.op == "argmin" and (square := under_root(expr.body)):
+                search, expr = "lowest_root_position", replace(expr, body=square)
             if not (values := lying_in(expr)):
                 values = names.fresh(Array(expr.body.scalar, 1), "candidates")
                 result.append(Assign(values, Build(expr.axes, expr.body)))
-            search = "lowest_position" if expr.op == "argmin" else "highest_position"
             result.append(Assign(place := names.fresh(INT, "place"), make.call(search, values, fails=False, of=INT)))
             return place
 

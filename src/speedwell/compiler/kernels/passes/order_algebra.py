@@ -9,10 +9,12 @@ from speedwell.compiler.kernels.passes.blocks import add_in_blocks
 from speedwell.compiler.kernels.passes.checks import remove_checks
 from speedwell.compiler.kernels.passes.extremes import find_extremes
 from speedwell.compiler.kernels.passes.flags import copy_in_branches
+from speedwell.compiler.kernels.passes.hoist import hoist
 from speedwell.compiler.kernels.passes.interleave import interleave
 from speedwell.compiler.kernels.passes.lookups import tabulate_integers
 from speedwell.compiler.kernels.passes.memos import remember_values
 from speedwell.compiler.kernels.passes.relax import relax
+from speedwell.compiler.kernels.passes.roots import compare_under_roots, search_under_roots
 from speedwell.compiler.kernels.passes.scalarise import scalarise
 from speedwell.compiler.kernels.passes.tabulate import tabulate
 from speedwell.compiler.kernels.passes.transposing import transpose_operands
@@ -27,8 +29,10 @@ def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Call
     at = steps.index(remove_checks) + 1
     steps[at:at] = [share_repeats, tabulate]
     steps.insert(steps.index(scalarise), tabulate_integers)
+    steps.insert(steps.index(scalarise), search_under_roots)
     steps.insert(steps.index(scalarise), add_abreast)
     steps.insert(steps.index(scalarise), find_extremes)
+    steps.insert(steps.index(hoist) + 1, compare_under_roots)
     if relax in steps:
         steps.insert(steps.index(relax) + 1, add_abreast)
     steps.insert(steps.index(interleave), transpose_operands)
