@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from speedwell.fixing.warm_caches import caches_for, lend_raced_kernels, write_caches
+from speedwell.fixing.warm_caches import caches_for, lend_raced_kernels, write_bytecode, write_caches
 from speedwell.patch.edits import Edit
 
 
@@ -31,3 +31,13 @@ def test_the_project_gets_the_kernels_of_the_winner_and_of_the_whole_run(tmp_pat
         "__pycache__/main_fast.Heap.2.kernel",
         "support/__pycache__/undo_page.3.kernel",
     }
+
+
+def test_added_modules_get_bytecode_and_the_users_own_files_none(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setattr("sys.pycache_prefix", None)
+    edits = [Edit(tmp_path / "main.py", b"", b"x = 1\n"), Edit(tmp_path / "main_fast.py", None, b"y = 2\n")]
+    for edit in edits:
+        edit.path.write_bytes(edit.after)
+    write_bytecode(edits)
+    assert [path.name.partition(".")[0] for path in tmp_path.rglob("*.pyc")] == ["main_fast"]

@@ -55,7 +55,7 @@ def fix(
     """
     from speedwell.fixing.pipeline import fix_program
     from speedwell.fixing.settings import REWRITERS, Settings, with_project_settings
-    from speedwell.fixing.warm_caches import write_caches
+    from speedwell.fixing.warm_caches import write_bytecode, write_caches
     from speedwell.observe.target import program_from
     from speedwell.patch.edits import apply_edits, is_support
     from speedwell.report.fix_summary import as_json, print_summary
@@ -79,6 +79,7 @@ def fix(
         if apply:
             apply_edits(result.edits)
             write_caches(result.caches)
+            write_bytecode(result.edits)
             names = ", ".join(os.path.relpath(edit.path) for edit in result.edits if not is_support(edit))
             shared = ", with support code in _speedwell" * any(is_support(e) and bool(e.after) for e in result.edits)
             undoing = f"{command} --reverse" if rewrite else "speedwell undo"

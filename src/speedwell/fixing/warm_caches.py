@@ -4,6 +4,7 @@ A kernel's file is named by all that it depends on, so one that does not fit whe
 """
 
 import contextlib
+import py_compile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def write_caches(caches: Mapping[Path, bytes]) -> None:
         with contextlib.suppress(OSError):
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
+
+
+def write_bytecode(edits: Iterable[Edit]) -> None:
+    """For the modules that were added, as pip does. If Python may not keep any, it compiles them on each run."""
+    for edit in edits:
+        if edit.before is None and edit.path.suffix == ".py":
+            with contextlib.suppress(OSError):
+                py_compile.compile(str(edit.path), invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)
 
 
 def _kernels_of(code: bytes, destination: Path, scratch: Path) -> Iterator[tuple[Path, bytes]]:
