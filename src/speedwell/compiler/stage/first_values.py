@@ -4,12 +4,11 @@ Only what leads to them is run, and a long loop only in part. So the values may 
 """
 
 import copy
+import math
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
-
-import numpy as np
 
 from speedwell.compiler.analysis.effects import writes, written_inputs
 from speedwell.compiler.ir.interpreter import CheckFailed, Interpreter
@@ -29,7 +28,7 @@ def first_values(s: Builder, wanted: Sequence[Expr]) -> list[Any]:
     kept = _leading_to(needed, earlier)
     values = {var.name: s.prologue.samples[var.name] for var in needed if var.name in s.prologue.samples}
     if any(map(writes, statements(kept))):
-        values = copy.deepcopy({name: each for name, each in values.items() if np.size(each) <= _MOST_COPIED})
+        values = copy.deepcopy({name: each for name, each in values.items() if _elements(each) <= _MOST_COPIED})
 
     def run(*block: Stmt) -> tuple[Any, ...]:
         return Interpreter(values, runtime_namespace(), _STEPS_EACH).run(block)
@@ -54,7 +53,7 @@ def failing_doubt(program: Program, doubts: Collection[str]) -> str | None:
     if not any(isinstance(stmt, Check) and stmt.reason in doubts for stmt in statements(program.body)):
         return None
     written = {var.name: program.samples[var.name] for var in written_inputs(program.body, program.inputs)}
-    if sum(getattr(value, "size", 0) for value in written.values()) > _MOST_COPIED:
+    if sum(map(_elements, written.values())) > _MOST_COPIED:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -64,6 +63,11 @@ def failing_doubt(program: Program, doubts: Collection[str]) -> str | None:
     except Exception:  # It ran out of steps, or met what only a kernel can run.
         return None
     return None
+
+
+def _elements(value: object) -> int:
+    """Of an array or a tensor, whose `size` is a method."""
+    return math.prod(getattr(value, "shape", ()))
 
 
 def _leading_to(needed: set[Var], block: Sequence[Stmt]) -> list[Stmt]:
