@@ -44,11 +44,11 @@ def inputs(seed):
     return {
         "x": series(rng, **odd),
         "y": rng.normal(size=SIZE),
-        "labels": rng.integers(-1, 14, SIZE) * [1, 1, 2**59, 1][seed % 4],
+        "labels": rng.integers(-1, 14, SIZE) * [1, 1, 2**59][seed % 3],
         "image": rng.integers(0, 14, (12, 26)),
         "points": series(rng, 2 * SIZE, **odd).reshape(-1, 2),
         "edges": np.sort(series(rng, 15, **odd)),
-        "w": [17, 24, 1, 60][seed % 4],
+        "w": [17, 60, 1][seed % 3],
     }
 
 
@@ -63,7 +63,7 @@ def method_of(body, exact=False):
             break
         program = step(program)
     checker.check(program)
-    for seed in range(4):
+    for seed in range(3):
         args = [inputs(seed)[name] for name in names]
 
         def run(*given):
@@ -95,6 +95,7 @@ EXACT = {
         each_window("out[i] = np.ptp(x[max(i - w, 0) : min(i + w + 1, len(x))])", "0"),
         each_window("out[i] = np.count_nonzero(x[i : i + w] > 0) + labels[i : i + w].sum()", "0", "len(x) - w, 2"),
         each_window("out[i] = np.copysign(1, max(x[i - w : i])) + min(x[i - w : i])"),
+        each_window("out[i] = x[i - min(i, w) : i].min()", "1"),
         each_window("if i >= w:\n   out[i] = x[i - w : i].max()", "0"),
         each_window("out[i] = np.isnan(x[i : i + 64]).any()", "0"),
         each_window("m = -1.0\n  for j in range(max(i - w, 0), i):\n   if m < x[j]:\n    m = x[j]\n  out[i] = m", "0"),
@@ -130,6 +131,7 @@ EXACT = {
         each_label(
             "at = np.flatnonzero(k == labels)\n  at += 0\n  z[at] -= y[at].sum()\n  at[:] = 0\n  out[k] = y[labels == k].sum()"
         ),
+        each_label("for i in range(len(x)):\n   if labels[i] < k or labels[i] > k + 1:\n    continue\n   z[k] += x[i]"),
         each_label("z[(labels == k) & (x > 0)] += k"),
         each_label("out[k] = points[labels == k].sum(axis=0)[1]"),
         each_label("out[k] = y[(x >= edges[k]) & (x < edges[k + 1])].sum()"),

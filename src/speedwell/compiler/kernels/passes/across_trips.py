@@ -52,8 +52,11 @@ def put_in(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    if isinstance(condition, Map) and condition.op == "and":
-        return list(dict.fromkeys(part for arg in condition.args for part in conjuncts(arg)))
+    match condition:
+        case Map("and", parts):
+            return list(dict.fromkeys(test for part in parts for test in conjuncts(part)))
+        case Map("not", (Map("or", parts),)):
+            return conjuncts(make.every(map(make.negate, parts)))
     return [] if condition == make.TRUE else [condition]
 
 
@@ -97,7 +100,10 @@ class Known:
         self.results = {value: var for value, var in self.results.items() if lasts(var, value)}
 
     def learn(self, stmt: Stmt) -> None:
-        if isinstance(stmt, Assign) and _is_formula(stmt) and not isinstance(stmt.value, Reduce):
+        if not isinstance(stmt, Assign) or not _is_formula(stmt) or isinstance(stmt.value, Reduce):
+            return
+        read = (self.arrays.get(part.array) for part in subexpressions(stmt) if isinstance(part, Load))
+        if sum(len(subexpressions(formula)) for formula in read if formula) <= _LARGEST:
             value = self.elements(stmt.value) if is_memory(stmt.target) else self.expanded(stmt.value)
             if stmt.target not in variables(value) and len(subexpressions(value)) <= _LARGEST:
                 (self.arrays if is_memory(stmt.target) else self.numbers)[stmt.target] = value
@@ -244,6 +250,10 @@ class LoopRewriter:
         """Gives the statement, another, or none. What has to run first is added to `steps`."""
         raise NotImplementedError
 
+    def is_promising(self) -> bool:
+        """A quick look, which spares most loops the walk."""
+        raise NotImplementedError
+
     def block(self, block: Block, known: Known) -> Iterator[Stmt]:
         for stmt in block:
             steps: list[Stmt] = []
@@ -274,7 +284,7 @@ class LoopRewriter:
         return var
 
     def rewritten(self) -> Block:
-        body = tuple(self.block(self.loop.body, Known()))
+        body = tuple(self.block(self.loop.body, Known())) if self.is_promising() else ()
         return (*self.before, replace(self.loop, body=body)) if self.before else (self.loop,)
 
 

@@ -61,6 +61,7 @@ from speedwell.compiler.ir.nodes import (
     Stmt,
     Var,
 )  # fmt: skip
+from speedwell.compiler.ir.primitives import COMPARISONS
 from speedwell.compiler.ir.types import BOOL, FLOAT, INT, Array, Opaque
 from speedwell.compiler.ir.walk import (
     assigned,
@@ -68,6 +69,7 @@ from speedwell.compiler.ir.walk import (
     map_children,
     map_operands,
     statements,
+    subexpressions,
     variables,
 )
 from speedwell.compiler.kernels.passes.across_trips import (
@@ -156,6 +158,10 @@ def _changes_if(var: Var, value: Expr, when: Expr = make.TRUE) -> Iterator[Expr]
         yield when
 
 
+def _is_whole_array(stmt: Stmt) -> bool:
+    return isinstance(stmt, Fill) or any(isinstance(part, Build | Reduce) for part in subexpressions(stmt))
+
+
 def _collects(node: Expr | Stmt) -> bool:
     match node:
         case Fill(where=mask) | Reduce(order=Pairwise(where=mask)):
@@ -183,6 +189,13 @@ class _Grouper(LoopRewriter):
     @cached_property
     def gathers(self) -> bool:
         return any(map(_collects, statements(self.loop.body))) or any(map(_collects, expressions(self.loop.body)))
+
+    def is_promising(self) -> bool:
+        searches = (stmt for stmt in statements(self.loop.body) if isinstance(stmt, For) or _is_whole_array(stmt))
+        inside = (stmt for stmt in statements(searches) if not isinstance(stmt, Check))
+        parts = {part for stmt in inside for part in subexpressions(stmt) if isinstance(part, Map)}
+        tests = [part.op for part in parts if part.op in COMPARISONS]
+        return len(tests) > (not self.by_distance) or "equal" in tests or "not_equal" in tests
 
     def replacement(self, stmt: Stmt, known: Known, steps: list[Stmt]) -> Stmt:
         match stmt:

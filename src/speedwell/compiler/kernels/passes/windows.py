@@ -55,10 +55,12 @@ from speedwell.compiler.ir.nodes import (
 from speedwell.compiler.ir.types import INT, Array, Opaque
 from speedwell.compiler.ir.walk import (
     assigned,
+    children,
     expressions,
     map_blocks,
     map_children,
     map_operands,
+    statements,
     subexpressions,
     variables,
 )
@@ -87,6 +89,10 @@ _RUN = Var("LONGEST_SLIDING_RUN", of=INT)
 _ANOTHER_ORDER = "windows that overlap share their sums"
 
 
+def _takes_a_rank(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.callee in _RANKS
+
+
 class _WindowFacts(Facts):
     def __init__(self, program: Program, may_round: bool) -> None:
         super().__init__(program)
@@ -101,8 +107,7 @@ class _WindowFacts(Facts):
     @cached_property
     def only_ranked(self) -> set[Expr]:
         """The copies that are made only to select from."""
-        calls = (each for each in expressions(self.program.body) if isinstance(each, Call) and each.callee in _RANKS)
-        arrays = [call.args[0] for call in calls]
+        arrays = [children(expr)[0] for expr in expressions(self.program.body) if _takes_a_rank(expr)]
         return {array for array in arrays if array.scalar.is_float and arrays.count(array) == self.mentions[array]}
 
 
@@ -185,8 +190,11 @@ class _Slider(LoopRewriter):
     def point(self) -> Var:
         return self.facts.names.fresh(INT, "k")
 
-    def rewritten(self) -> Block:
-        return (self.loop,) if breaks_out(self.loop.body) else super().rewritten()
+    def is_promising(self) -> bool:
+        has_loops = any(isinstance(stmt, For) for stmt in statements(self.loop.body))
+        has_folds = any(isinstance(expr, Reduce) or _takes_a_rank(expr) for expr in expressions(self.loop.body))
+        is_long = trips(self.loop, self.facts.ranges) >= _LEAST_OVERLAP
+        return (has_loops or has_folds) and is_long and not breaks_out(self.loop.body)
 
     def replacement(self, stmt: Stmt, known: Known, steps: list[Stmt]) -> Stmt | None:
         match stmt:
@@ -313,8 +321,8 @@ class _Slider(LoopRewriter):
                 return unclipped(moving[-1]) if moving else expr
             return folded(map_children(expr, unclipped))
 
-        width = unclipped(length)
-        return width if self.is_fixed(width) and not reads(width) else None
+        caps = length.args[-2:] if isinstance(length, Map) and length.op in ("minimum", "select") else ()
+        return next((width for width in (unclipped(length), *caps) if self.is_fixed(width) and not reads(width)), None)
 
     def bounds(self, *wanted: tuple[Expr, bool]) -> list[Expr]:
         """Each an upper one or not, over all trips. None is given unless all are known."""
