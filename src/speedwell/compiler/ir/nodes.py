@@ -297,6 +297,8 @@ class For(Stmt):
     """The trips may run in any order, though not always at once: they may share a reduction."""
     threads: Expr | None = None
     """If set, the trips are independent, and are split among this many threads."""
+    lanes: int = 0
+    """If set, the trips are independent, and this many run side by side in vector registers."""
 
 
 @dataclass(frozen=True)

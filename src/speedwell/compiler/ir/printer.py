@@ -163,6 +163,7 @@ def _heading(stmt: Stmt) -> str:
             return f"{items.name}.{type(stmt).__name__.lower()}({show_expression(value)})"
         case For(var, start, stop, step, _, any_order, threads):
             how = f" on {show_expression(threads)} threads" if threads else " in any order" * any_order
+            how += f" in {stmt.lanes} lanes" * bool(stmt.lanes)
             return f"for {var.name} in range({_all((start, stop))}, {step}){how}:"
         case While():
             return "repeat:"

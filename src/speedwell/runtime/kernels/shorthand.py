@@ -31,7 +31,10 @@ def spelled_out(function: Any, compiled: Callable[..., Any]) -> Any:
     for word in LOOP_WORDS.intersection(code.co_names):
         namespace |= own[word].__globals__  # What a word stands for is defined beside it.
     namespace |= own
-    *parts, whole = ast.parse(longhand(kernel_definition(function))).body
+    kernel = kernel_definition(function)
+    if "in_lanes" in code.co_names:  # Only the patches that have this word carry what spells it out.
+        namespace, kernel = own["in_lanes"].__globals__ | namespace, own["in_lanes"].spell_out(kernel)
+    *parts, whole = ast.parse(longhand(kernel)).body
     for definition in (*parts, whole):
         assert isinstance(definition, ast.FunctionDef)
         ast.increment_lineno(definition, code.co_firstlineno - definition.lineno)

@@ -211,6 +211,8 @@ class Writer:
         words, body = words_about(loop)
         if "between_wraps" in words:
             span = f"between_wraps({span})"
+        if loop.lanes:
+            span = f"in_lanes({span}, {loop.lanes})"
         if loop.threads:
             span = (
                 f"independent({span})" if loop.threads == make.ONE else f"among_threads({span}, {source(loop.threads)})"
