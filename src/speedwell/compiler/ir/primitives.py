@@ -157,6 +157,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "real": Primitive(np.real, "{0}.real", 0),
     "imag": Primitive(np.imag, "{0}.imag", 0),
     "complex": Primitive(np.vectorize(complex, otypes=[complex]), "complex({0}, {1})", 0),
+    "fused_multiply": Primitive(np.multiply, "fused_product({0}, {1})"),
+    "fused_square": Primitive(np.square, "fused_square({0})"),
     "complex_divide": Primitive(np.divide, "np.divide({0}, {1})", 12, exact=False),
     # An index in -n .. 2n - 1, brought into 0 .. n - 1.
     "wrap": Primitive(_wrap, "wrap_index({0}, {1})", 0),

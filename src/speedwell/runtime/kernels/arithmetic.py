@@ -164,6 +164,18 @@ def fused_multiply_add(context: Any, left: Any, right: Any, addend: Any) -> Any:
     return left(left, left, left), lambda context, builder, signature, operands: builder.fma(*operands)
 
 
+@njit(forceinline=True)
+def fused_product(left: Any, right: Any) -> Any:
+    """Of complex numbers, with one rounding less in each part, as NumPy has it for arrays on most processors."""
+    real = fused_multiply_add(left.real, right.real, -(left.imag * right.imag))
+    return complex(real, fused_multiply_add(left.real, right.imag, left.imag * right.real))
+
+
+@njit(forceinline=True)
+def fused_square(number: Any) -> Any:
+    return fused_product(number, number)
+
+
 @intrinsic
 def opaque_bits(context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:

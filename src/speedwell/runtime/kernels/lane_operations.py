@@ -20,7 +20,7 @@ from .vector_math import moderate_cos, moderate_power, moderate_sin
 
 IN_PLAIN_LOOPS = frozenset({
     "vector_exp", "vector_log", "vector_log2", "vector_log10", "vector_tanh",
-    "divide", "maximum", "minimum", "sign", "signbit", "wrap_index",
+    "divide", "fused_product", "fused_square", "maximum", "minimum", "sign", "signbit", "wrap_index",
 })  # fmt: skip
 FIRST_TRIES = {
     "compare_abs": clear_abs_comparison,

@@ -27,6 +27,7 @@ from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import BOOL
 from speedwell.compiler.ir.walk import (
     assigned,
+    blocks,
     children,
     expressions,
     statements,
@@ -129,13 +130,21 @@ class Timing:
                 return before + _work_of(expr) * (_WAITING if expr.args[-1].scalar.is_inexact else 1)
             return before + _WAITING * isinstance(expr, Load)
 
-        latest = 0.0
-        for stmt in statements(loop.body):
-            if isinstance(stmt, Assign | Store):
-                target, time = stmt.target if isinstance(stmt, Assign) else stmt.array, time_of(stmt.value)
-                ready |= {target: time} if isinstance(stmt, Assign) else {}
-                latest = max(latest, time) if target in carried else latest
-        return latest
+        def latest_in(block: Block, decided: float) -> float:
+            """`decided` is when it is known that the block runs."""
+            latest = 0.0
+            for stmt in block:
+                if isinstance(stmt, Assign):
+                    ready[stmt.target] = max(time_of(stmt.value), decided)
+                    latest = max(latest, ready[stmt.target] if stmt.target in carried else 0)
+                elif isinstance(stmt, Store) and stmt.array in carried:
+                    latest = max(latest, time_of(stmt.value))
+                is_choice = isinstance(stmt, If) and not breaks_out([stmt])
+                start = max(decided, time_of(children(stmt)[0])) if is_choice else decided
+                latest = max([latest, *(latest_in(inner, start) for inner in blocks(stmt))])
+            return latest
+
+        return latest_in(loop.body, -inf)
 
     def in_lanes(self, block: Block, idling: float = 1.0) -> float:
         total = 0.0

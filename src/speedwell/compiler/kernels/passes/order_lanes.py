@@ -6,6 +6,7 @@ from typing import Any
 
 from speedwell.compiler.ir.nodes import Program
 from speedwell.compiler.kernels.passes.buffers import reuse_buffers
+from speedwell.compiler.kernels.passes.complex_products import fuse_products
 from speedwell.compiler.kernels.passes.free_trips import free_trips
 from speedwell.compiler.kernels.passes.fuse import fuse, fuse_without_repeats
 from speedwell.compiler.kernels.passes.lanes import run_in_lanes
@@ -25,4 +26,4 @@ def amend(steps: list[Callable[[Program], Program]], schedule: Any) -> list[Call
         mark_independent: [free_trips],
         reuse_buffers: [compare_magnitudes, _EXACT_LANES if schedule.exact else run_in_lanes],
     }
-    return [each for step in steps for each in (*ahead.get(step, ()), step)]
+    return [fuse_products, *(each for step in steps for each in (*ahead.get(step, ()), step))]
