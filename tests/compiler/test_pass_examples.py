@@ -13,9 +13,8 @@ from pass_examples import COMPILER, EXAMPLE, FILES, is_for_tensors, run, written
 
 from speedwell.compiler.kernels.passes import hoist, pipeline
 
-NO_PASSES = {"across_trips", "caveats", "pipeline", "schedules", "scopes", "usual_sizes", "writing"}
-NO_PASSES |= {"order_algebra", "order_lanes", "order_methods", "order_stencils"}
-NO_PASSES |= {"element_trips", "fresh_starts", "lane_timing", "vectorising"}
+NO_PASSES = {"caveats", "pipeline", "schedules", "scopes", "usual_sizes", "writing"}
+NO_PASSES |= {"across_trips", "element_trips", "fresh_starts", "lane_timing", "vectorising"}
 """The files that order the passes, serve them, or report on them."""
 HELPERS = {"as_loops", "pruned", "rewritten", "with_longest_run", "with_writes"}
 """From IR to IR, but only as a step of other passes."""

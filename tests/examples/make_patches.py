@@ -46,7 +46,7 @@ EXAMPLES = {
     "prints": Example(2, 6),
     "batches": Example(6, 6, in_batches=True),
     "pandas_rows": Example(5, 9),
-    "scipy_callback": Example(11, 15),
+    "scipy_callback": Example(11, 15, label="threaded"),
     "module_level": Example(4, 9),
     "cached_setup": Example(5, 6, REUSE, "remembered"),
     "tensor_loop": Example(5, 9, BATCHER, "batched"),

@@ -35,12 +35,12 @@ def endless(polling):
     while polling:
         budget = spend_work(budget, 1, polling)
 
-@njit(cache=True, parallel=True)
+@numba_kernel
 def shared(threads, count):
-    total = 0
-    for at in prange(count):
-        total += at
-    return total if threads > 1 else -1
+    numbers = np.zeros(count, np.int64)
+    for at in among_threads(range(count), threads):
+        numbers[at] = at
+    return numbers.sum() if threads > 1 else -1
 
 def call():
     return results(np.ones(1), 1)

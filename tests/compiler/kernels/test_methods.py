@@ -58,7 +58,7 @@ def method_of(body, exact=False):
     function = load(f"def f({', '.join(names)}):\n {body}", HEADER).f
     result = staged(function, *(inputs(0)[name] for name in names))
     program = result.program
-    for step in passes(Schedule(exact=exact, options=frozenset(["cells"]))):
+    for step in passes(Schedule(exact=exact, cells=True)):
         if step is scalarise:
             break
         program = step(program)

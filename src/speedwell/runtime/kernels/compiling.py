@@ -11,11 +11,6 @@ from .numba_on_demand import numba
 from .shorthand import spelled_out
 
 
-def prange(*limits: int) -> range:
-    """Numba's takes its place in a function that is compiled."""
-    return range(*limits)
-
-
 class Jitted:
     """Stands for Numba's dispatcher, to which it leaves the calls that `kernel_cache.py` cannot serve.
 
@@ -51,16 +46,13 @@ class Jitted:
     @functools.cached_property
     def _numba_type_(self) -> Any:
         """For calls from a kernel. Python must never call this one, which is spared compiling a wrapper for that."""
-        has_none = not self.targetoptions.get("parallel")
-        self._for_kernels = self._dispatcher_with(no_cpython_wrapper=has_none)  # A type does not keep it alive.
+        self._for_kernels = self._dispatcher_with(no_cpython_wrapper=True)  # A type does not keep it alive.
         return numba.typeof(self._for_kernels)
 
     def _dispatcher_with(self, **options: Any) -> Any:
         function = self.py_func
         if self.is_shorthand and numba:
             function = spelled_out(function, njit)
-        if function.__globals__.get("prange") is prange:
-            function.__globals__["prange"] = numba.prange
         if self.targetoptions.get("cache"):
             # What Numba caches refers to its module by name, so each name that it is imported under has its own files.
             function.__qualname__ = f"{function.__module__}.{function.__name__}"

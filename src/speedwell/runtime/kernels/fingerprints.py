@@ -68,7 +68,5 @@ def code_fingerprint(code: CodeType, namespace: dict[str, Any], seen: list[Any])
         code_fingerprint(each, namespace, seen) if isinstance(each, CodeType) else value_fingerprint(each, seen)
         for each in code.co_consts
     ]
-    # Numba's `prange` has taken the place of ours once anything has been compiled.
-    names = [name for name in code.co_names if name in namespace and name != "prange"]
-    read = {name: value_fingerprint(namespace[name], seen) for name in names}
+    read = {name: value_fingerprint(namespace[name], seen) for name in code.co_names if name in namespace}
     return [code.co_code, code.co_exceptiontable, code.co_argcount, code.co_varnames, code.co_names, constants, read]

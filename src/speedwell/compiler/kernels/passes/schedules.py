@@ -11,7 +11,7 @@ from speedwell.compiler.ir.nodes import Block, For, Map, Program, Stmt, While
 from speedwell.compiler.ir.printer import show
 from speedwell.compiler.ir.walk import assigned, blocks, expressions, map_blocks, statements, variables
 from speedwell.compiler.kernels.passes.parallel import THREADS
-from speedwell.compiler.kernels.passes.pipeline import ORDERS, Optimiser, Schedule
+from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.passes.registers import TINY_EXTENT
 from speedwell.compiler.kernels.passes.usual_sizes import small_arrays, usual_sizes
 from speedwell.runtime.kernels.numba_on_demand import numba
@@ -34,9 +34,8 @@ def worth_racing(optimiser: Optimiser) -> Iterator[tuple[str, Schedule]]:
         wanted["vectorised"] = ahead
     if _work(optimiser.under(staged := replace(base, recompute=False))) < _CLEARLY_LESS * _work(optimiser.under(base)):
         wanted["staged"] = staged
-    for option in (option for order in ORDERS for option in order.RACED):
-        if optimiser.under(opted := replace(base, options=frozenset([option]))).body != optimiser.under(base).body:
-            wanted[option] = opted
+    if optimiser.under(cells := replace(base, cells=True)).body != optimiser.under(base).body:
+        wanted["cells"] = cells
     if not rounding_reasons(optimiser.under(exact := replace(general, exact=True))):
         wanted["exact"] = exact
         if rounding_reasons(optimiser.under(general)) and has_the_same_hot_loops(
