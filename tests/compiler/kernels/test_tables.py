@@ -94,6 +94,32 @@ def test_a_check_that_moves_still_gives_up():
     assert interpreted(program, result.parameters, f, (a, b, n)) is GAVE_UP
 
 
+def test_a_loop_does_not_move_without_the_check_that_covers_its_index():
+    f = load(
+        """
+        def f(a, reach):
+            width, total = int(reach), 0.0
+            for i in range(5):
+                s = t = 0.0
+                for k in range(width):
+                    t += a[i + k]
+                    s += np.exp(a[k])
+                total += t / s
+            return total
+        """
+    ).f
+    result, program = tabulated(f, (np.ones(40), 20.0))
+    assert interpreted(program, result.parameters, f, (np.ones(30), 100.0)) is GAVE_UP
+
+
+def test_a_loop_that_is_left_early_gets_no_vast_table():
+    f = function("for k in range(n):\n    out[i, 0] += np.exp(-k)\n    if k > a[i, 0]:\n        break")
+    result, program = tabulated(f, operands())
+    assert "exp(" not in last_loop(program)
+    assert "a table would be too large" in show(program)
+    assert interpreted(program, result.parameters, f, operands(n=2**30)) is GAVE_UP
+
+
 def test_each_components_inverse_is_made_once():
     def f(points, covariances):
         out = np.zeros((len(points), len(covariances)))
@@ -146,6 +172,17 @@ def test_a_function_of_one_small_integer_is_looked_up(value, is_looked_up, monke
     monkeypatch.setattr(lookups, "_LEAST_USES", 0)
     f = load(f"def f(a, w):\n out = np.ones(len(a))\n for i in range(len(a)):\n  out[i] = {value}\n return out").f
     assert ("lookup" in check(f, np.array([0, 1, 127, 128, 255], np.uint8), 0.3, numba=False)) == is_looked_up
+
+
+def test_a_table_has_entries_for_keys_that_a_check_would_stop(monkeypatch):
+    def f(a, w):
+        out = np.zeros(len(a))
+        for i in range(len(a)):
+            out[i] = np.exp((w, 0.5, 2.0)[a[i]])
+        return out
+
+    monkeypatch.setattr(lookups, "_LEAST_USES", 0)
+    assert "lookup" in check(f, np.array([0, 2, 1], np.uint8), 0.3).code
 
 
 def test_a_remembered_value_is_that_of_its_own_argument(monkeypatch):

@@ -191,7 +191,12 @@ def _bound_of_atom(atom: Expr, spans: Mapping[Var, tuple[Expr, Expr]], upper: bo
 
 def harmless(expr: Expr) -> Expr:
     """The same wherever the original computes it, and elsewhere it reads nothing out of range."""
-    expr = map_children(expr, harmless)
+    match expr := map_children(expr, harmless):
+        case Map("wrap", (at, extent)):  # Later passes take a wrapped index to be in range, and would drop its tests.
+            within = make.select(make.below(at, extent), at, minus(at, extent))
+            return make.select(make.below(at, 0), plus(at, extent), within)
+        case Map("pick", (at, *options)):
+            return make.apply("pick", make.apply("minimum", make.apply("maximum", at, 0), len(options) - 1), *options)
     if not isinstance(expr, Load):
         return expr
     is_list = isinstance(expr.array.type, List)

@@ -50,6 +50,7 @@ from speedwell.compiler.ir.walk import (
     substitute,
     variables,
 )
+from speedwell.compiler.kernels.passes.across_trips import harmless
 from speedwell.compiler.passes.dead_code import without_dead_code
 
 _MOST_VALUES, _LEAST_USES, _MOST_NODES = 65_536, 8, 60
@@ -132,6 +133,6 @@ class _Lookups:
         if fails or uses < _LEAST_USES * (size := estimate(span[1], self.ranges)) or size > _MOST_VALUES:
             return None
         if (function, key) not in self.tables:
-            made = Build((Axis(entry, span[1]),), substitute(function, {hole: plus(entry, span[0])}))
+            made = Build((Axis(entry, span[1]),), harmless(substitute(function, {hole: plus(entry, span[0])})))
             self.tables[function, key] = Assign(self.names.fresh(Array(expr.scalar, 1), "lookup"), made)
         return Load(self.tables[function, key].target, (minus(make.cast(key, INT), span[0]),))

@@ -80,7 +80,8 @@ from speedwell.compiler.passes.dead_code import pruned, without_dead_code
 
 _LEAST_COST, _LEAST_TRIPS, _CALL_COST = 20, 3, 10**9
 _LARGEST_TABLE = 100_000
-"""On the captured inputs. One with several axes makes the kernel give up beyond `_TABLE_LIMIT`."""
+"""On the captured inputs. One that could dwarf the original's arrays or work makes the kernel give up beyond
+`_TABLE_LIMIT`."""
 _TABLE_LIMIT = 2**25
 
 
@@ -191,7 +192,8 @@ class _Tables:
                 counters = frozenset[Var]().union(*(steady[var].counters for var in operands))
                 work = sum(steady[var].cost for var in operands if steady[var].counters == counters)
                 work += _CALL_COST if any(map(_call_in, statements([part]))) else cost(part, self.ranges)
-                value = _Steady(counters, work, replace(path, steps=(*path.steps, (part, counters))))
+                checks = (*path.checks, None) if _loses_a_check(stmt, part) else path.checks
+                value = _Steady(counters, work, replace(path, steps=(*path.steps, (part, counters)), checks=checks))
             is_moved = isinstance(part, Check) and work >= _LEAST_COST and self.fill(value, {}, (), steady)
             if not is_moved:
                 own = counters if part is stmt and not isinstance(stmt, Check) else None
@@ -316,7 +318,9 @@ class _Tables:
         place = (*_place(value), *index)
         store = Fill(table, axes, place, Load(var, index), make.TRUE) if axes else Store(table, place, var)
         if self.fill(value, {var: value}, (store,), steady):
-            fits = [make.at_most(product(sizes[:rank]), _TABLE_LIMIT) for rank in range(2, len(sizes) + 1)]
+            # A loop that is left early, or never reached, may have any limit at all.
+            first = 1 if value.path.taken_if == make.FALSE and not _follows_shapes(lengths[0]) else 2
+            fits = [make.at_most(product(sizes[:rank]), _TABLE_LIMIT) for rank in range(first, len(sizes) + 1)]
             self.allocations += [Check(each, "a table would be too large") for each in fits]
             self.allocations.append(Assign(table, Alloc(sizes, of=table.type)))
             value.table = table
@@ -375,6 +379,15 @@ class _Tables:
 
 def _call_in(stmt: Stmt) -> Call | None:
     return stmt.value if isinstance(stmt, Assign) and isinstance(stmt.value, Call) else None
+
+
+def _loses_a_check(stmt: Stmt, part: Stmt) -> bool:
+    """Whether the steady part of a loop or a branch lacks a check on which one of its indices may rely."""
+    return not set(filter(may_cover_an_index, statements([stmt]))) <= set(statements([part]))
+
+
+def _follows_shapes(length: Expr) -> bool:
+    return all(map(is_memory, variables(length)))
 
 
 def _has_trips(loop: For | While) -> Expr:
