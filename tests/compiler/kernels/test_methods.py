@@ -15,6 +15,7 @@ from pass_examples import _without_numba
 
 from speedwell.compiler.ir import checker
 from speedwell.compiler.ir.printer import show
+from speedwell.compiler.kernels.passes import tabulate
 from speedwell.compiler.kernels.passes.pipeline import Schedule, passes
 from speedwell.compiler.kernels.passes.scalarise import scalarise
 from speedwell.runtime.kernels import cells, selection, small_algorithms, windows
@@ -214,6 +215,49 @@ def test_sums_in_another_order_say_so_and_have_an_exact_rival(body):
 def test_near_misses_are_left_as_they_are(body):
     text = method_of(body)[0]
     assert not any(word in text for word in ("sliding_", "running_", "window_", "into_cells", "_at_ends"))
+
+
+def test_a_sum_inside_a_window_keeps_its_order_if_it_decides(monkeypatch):
+    monkeypatch.setattr(tabulate, "_LARGEST_TABLE", 0)
+    count = "c = 0\n  for j in range(i - w, i):\n   c += y[j : j + 20] @ y[j : j + 20] > 20\n  out[i] = c"
+    text = method_of(each_window(count, stop="len(y) - 20"))[0]
+    assert "sliding_folds" in text
+    assert "sliding_sums" not in text
+
+
+def as_loops(body, *args):
+    """A function of `x` and `w`, and what interprets it after all the passes."""
+    function = load(f"def f(x, w):\n {body}").f
+    result = staged(function, *args)
+    program = result.program
+    for step in passes(Schedule()):
+        program = step(program)
+    assert "sliding_" in show(program)
+    return function, lambda *given: interpreted(program, result.parameters, function, given)
+
+
+def test_a_table_of_wrapped_terms_stays_within_its_series():
+    function, run = as_loops(each_window("out[i] = np.roll(x, -i)[:w].max()"), np.ones(SIZE), 20)
+    with _without_numba():
+        assert agrees(function, run, (np.arange(3.0), 20))
+
+
+@pytest.mark.parametrize("window", ["x[max(0, i - w) : i + 1].min()", "x[i : i + w].max()"])
+def test_a_width_far_beyond_the_series_makes_no_table(window, monkeypatch):
+    function, run = as_loops(each_window(f"out[i] = {window}", "0"), np.ones(SIZE), 20)
+    sizes = []
+    monkeypatch.setattr(windows, "large_array", lambda size, dtype: sizes.append(size) or np.empty(size, dtype))
+    with _without_numba():
+        assert agrees(function, run, (np.arange(9.0), 10_000))
+    assert max(sizes) < 100
+
+
+@pytest.mark.parametrize("size", [3, 4])
+def test_the_median_of_negative_zeros_is_numpys(size):
+    zeros = np.full(size, -0.0)
+    with _without_numba(), NO_INTRINSICS[1]:
+        found = small_algorithms.median_in_place(zeros), windows.window_median(windows.ordered_window(zeros), 0, size)
+    assert [*np.signbit(found)] == [np.signbit(np.median(zeros))] * 2
 
 
 def test_sliding_sums_have_numpys_bits_at_every_width():

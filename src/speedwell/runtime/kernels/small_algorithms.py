@@ -104,10 +104,16 @@ def between(low: Any, high: Any, share: Any) -> Any:
 
 
 @njit(_nrt=False)
+def middle_of(low: Any, high: Any, is_even: Any) -> Any:
+    """NumPy takes a mean, whose sum starts from 0.0 and so is never -0.0."""
+    return (low + high + 0.0) / 2 if is_even else low + 0.0
+
+
+@njit(_nrt=False)
 def median_in_place(values: Any) -> Any:
     is_even = len(values) % 2 == 0
     low, high = select_pair(values, (len(values) - 1) // 2, is_even)
-    return values.dtype.type((low + high) / 2) if is_even else low
+    return values.dtype.type(middle_of(low, high, is_even))
 
 
 @njit(_nrt=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import large_array
 from .compiling import njit
-from .small_algorithms import between, select_pair, zero_of_rank
+from .small_algorithms import between, middle_of, select_pair, zero_of_rank
 from .summation import LONGEST_RUN
 
 LONGEST_SLIDING_RUN = LONGEST_RUN
@@ -122,7 +122,7 @@ def sliding_sums(terms: Any, width: Any, run: Any) -> Any:
     totals = large_array(max(len(terms) - max(width, 0) + 1, 0), terms.dtype)
     for at in range(len(totals)):
         totals[at] = 0
-    for done in range(0, width, run):
+    for done in range(0, width if len(totals) else 0, run):
         pairwise_windows(terms[done:], min(run, width - done), totals)
     return totals
 
@@ -213,7 +213,7 @@ def window_rank(window: Any, start: Any, stop: Any, rank: Any, centre: Any = Non
 def window_median(window: Any, start: Any, stop: Any, centre: Any = None) -> Any:
     is_even = (stop - start) % 2 == 0
     low, high = window_pair(window, start, stop, (stop - start - 1) // 2, is_even, centre)
-    return window[0].dtype.type((low + high) / 2) if is_even else low
+    return window[0].dtype.type(middle_of(low, high, is_even))
 
 
 @njit(_nrt=False)

@@ -113,17 +113,17 @@ class _WindowFacts(Facts):
 
 def slide_windows(program: Program, may_round: bool = True) -> Program:
     """Without `may_round`, it leaves out the sums that can be shared only in another order."""
-    facts = _WindowFacts(program, may_round)
+    facts = in_loops = _WindowFacts(program, may_round)
+    if (body := each_loop(program.body, lambda loop: _Slider(in_loops, loop))) != program.body:
+        facts = _WindowFacts(replace(program, body=body), may_round)  # The new tables' terms may hold delicate sums.
 
     def along_axes(block: Block) -> tuple[Stmt, ...]:
         return tuple(each for stmt in block for each in _along_axis(facts, map_blocks(stmt, along_axes)))
 
-    body = along_axes(each_loop(program.body, lambda loop: _Slider(facts, loop)))
-    if body == program.body:
+    if (body := along_axes(body)) == program.body:
         return program
-    program = replace(
-        program, body=body, rounding=program.rounding | ({_ANOTHER_ORDER} if facts.has_rounded else set())
-    )
+    reasons = {_ANOTHER_ORDER} if in_loops.has_rounded or facts.has_rounded else set()
+    program = replace(program, body=body, rounding=program.rounding | reasons)
     if any(isinstance(expr, Call) and expr.callee == Support("sliding_sums") for expr in expressions(body)):
         program = replace(
             program,
@@ -297,7 +297,7 @@ class _Slider(LoopRewriter):
             return None
         if not (width := axis.extent if grows else self.usual(axis.extent)):
             return None
-        found = self.growing(fold, axis, series, start) if grows else self.sliding(fold, width, series, start)
+        found = self.growing(fold, axis, series, start) if grows else self.sliding(fold, axis, width, series, start)
         self.facts.has_rounded |= bool(found) and rounds
         return (make.TRUE if width == axis.extent else make.equal(axis.extent, width), found) if found else None
 
@@ -351,8 +351,8 @@ class _Slider(LoopRewriter):
         made = Call(formula, args, fails=False, of=Array(fold.scalar, 1))
         return self.table(made, f"{function.partition('_')[0]}_{fold.op}")
 
-    def sliding(self, fold: Reduce, width: Expr, series: Expr, start: Expr) -> Expr | None:
-        ranges = self.facts.ranges
+    def sliding(self, fold: Reduce, axis: Axis, width: Expr, series: Expr, start: Expr) -> Expr | None:
+        ranges, longest = self.facts.ranges, [] if width == axis.extent else self.bounds((axis.extent, True))
         if not (ends := self.bounds((start, False), (start, True))):
             return None
         width = width if ranges.holds(make.at_most(0, width)) else make.apply("maximum", width, 0)
@@ -363,6 +363,8 @@ class _Slider(LoopRewriter):
         vectorises = fold.op in ("any", "all") or (lanes and lanes[-1] == self.lanes[-1] and in_all == size)
         if in_all < (_FEWEST_TESTS if vectorises else _FEWEST_TERMS) or overlap < _LEAST_OVERLAP:
             return None
+        if longest:  # A width far beyond the series must cost nothing, since every window is then clipped.
+            count = make.select(make.at_most(width, make.apply("maximum", *longest, 0)), count, make.ZERO)
         terms = self.terms(series, ends[0], count)
         if isinstance(fold.order, Pairwise) or (fold.op == "sum" and fold.order == "any" and fold.scalar.is_float):
             is_buffered = isinstance(fold.order, Pairwise) and fold.order.converted
