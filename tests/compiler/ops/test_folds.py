@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import agrees, interpreted, load, staged
+from harness import GAVE_UP, agrees, interpreted, load, staged
 
 import speedwell.compiler.ops  # noqa: F401
 from speedwell.compiler.analysis.effects import is_host
@@ -61,3 +61,16 @@ def test_a_rule_gives_what_the_library_does(call):
         agrees(
             function, lambda *given: interpreted(result.program, result.parameters, function, given), inputs(seed), 0
         )
+
+
+def test_a_part_of_negative_zeros_adds_up_as_in_numpy():
+    function = load("def f(x):\n    return [np.add.reduceat(x, [0, 3, 5]) for _ in range(len(x))]").f
+    result, x = staged(function, np.ones(7)), np.array([-0.0, -0.0, -0.0, -0.0, 0.0, -1.0, 1.0])
+    assert (np.signbit(interpreted(result.program, result.parameters, function, (x,))) == np.signbit(function(x))).all()
+
+
+def test_scipy_erodes_no_complex_image():
+    pytest.importorskip("scipy")
+    function = load("def f(x):\n    return ndimage.binary_erosion(x) if x[0] == 0 else x.real > 0", HEADER).f
+    result = staged(function, np.ones(7, complex))
+    assert interpreted(result.program, result.parameters, function, (np.zeros(7, complex),)) is GAVE_UP

@@ -42,7 +42,7 @@ def _reduce_at(ufunc: Any, dtype: Any, array: Any, indices: Any, /) -> Any:
     values, starts = np.asarray(array, dtype), np.asarray(indices)
     assert values.ndim == starts.ndim == 1
     assert starts.dtype == np.int64
-    results = np.empty(len(starts), dtype)
+    results, adds_floats = np.empty(len(starts), dtype), ufunc is np.add and values.dtype.kind == "f"
     for at, start in enumerate(starts):
         stop = starts[at + 1] if at + 1 < len(starts) else len(values)
         assert 0 <= start < len(values)
@@ -50,6 +50,8 @@ def _reduce_at(ufunc: Any, dtype: Any, array: Any, indices: Any, /) -> Any:
         results[at] = values[start]
         if start + 1 < stop:
             results[at] = ufunc(values[start], ufunc.reduce(values[start + 1 : stop]))
+            if adds_floats and results[at] == 0 and np.signbit(values[start:stop]).all():
+                results[at] = -0.0  # Unlike `sum`, it does not start from 0.0.
     return results
 
 

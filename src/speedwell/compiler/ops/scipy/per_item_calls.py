@@ -178,7 +178,9 @@ def _filter_windows(
 
 def _with_neighbours(combine: Any, image: Any) -> Any:
     """Each element combined with those beside it along every axis. Beyond the edge, all is false."""
-    result = np.ascontiguousarray(image).astype(bool)
+    values = np.ascontiguousarray(image)
+    assert values.dtype.kind != "c"
+    result = values.astype(bool)
     padded = np.pad(result, 1)
     for axis in range(result.ndim):
         for shifted in (slice(None, -2), slice(2, None)):
