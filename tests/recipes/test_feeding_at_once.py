@@ -70,3 +70,15 @@ def test_the_generator_is_drawn_from_when_the_sampler_would(programs, own_genera
 def test_a_change_in_the_middle_of_a_pass_shows(programs, change):
     item = "row = self.mixed.iloc[i]\nreturn row['p'], str(NAMES[row['s']])"
     assert_same(*programs.feeding(program(item)), during=change, count=2)
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_a_dataset_that_grows_in_the_middle_of_a_pass(programs, drop_last):
+    def grow(dataset):
+        dataset.a = dataset.a[[*range(len(dataset.a)), *range(7)]]
+
+    assert_same(*programs.feeding(program("return self.a[i]")), shuffle=True, drop_last=drop_last, during=grow)
+
+
+def test_an_index_keeps_its_dtype(programs):
+    assert_same(*programs.feeding(program("return self.a[i], i", "Subset(Rows(), np.arange(9, dtype='int32'))")))

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
-from ..guards.failures import Fallback, pass_on_interruption
+from ..guards.failures import Fallback, pass_on_interruption, require
 from ..guards.stamps import warn_once
 from .feeding_samplers import RowNumbers, batches_of_rows, first_rows, is_usual_sampler
 from .feeding_tables import (
@@ -51,8 +51,12 @@ def rows_under_subsets(dataset: Any, indices: Any, only_ints: bool = False) -> n
     """Where these items are in the dataset that holds them."""
     while type(dataset) is Subset:
         chosen, indices = dataset.indices, as_asked(indices)
-        is_array = isinstance(chosen, np.ndarray | torch.Tensor) and not only_ints
-        indices = chosen[list(indices)].tolist() if is_array else [chosen[index] for index in indices]
+        if isinstance(chosen, np.ndarray | torch.Tensor) and not only_ints:
+            # An item may hold its index, with that dtype.
+            require(chosen.dtype is torch.int64 or chosen.dtype == np.int64, "the indices are not plain row numbers")
+            indices = chosen[list(indices)].tolist()
+        else:
+            indices = [chosen[index] for index in indices]
         dataset = dataset.dataset
     if type(indices) is RowNumbers:
         return np.asarray(indices)

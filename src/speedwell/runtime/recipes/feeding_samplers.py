@@ -34,22 +34,29 @@ def batches_of_rows(batches: Any) -> Iterator[Any]:
 
 def _cut_up(batches: Any) -> Iterator[np.ndarray]:
     """Each draw from a generator happens in the same call of `next` as the sampler's."""
-    count, generator = len(batches.sampler.data_source), None
-    if type(batches.sampler) is SequentialSampler:
-        order = first_rows(count)
-    else:
-        generator = shuffler = batches.sampler.generator
-        if shuffler is None:
-            shuffler = torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_()))
-        order = torch.randperm(count, generator=shuffler).cpu().numpy().view(RowNumbers)
+    sampler = batches.sampler
+    count, is_shuffle = len(sampler.data_source), type(sampler) is RandomSampler
+    if is_shuffle:
+        is_private = (generator := sampler.generator) is None
+        if is_private:
+            generator = torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_()))
+    order = _shuffled_rows(count, generator) if is_shuffle else first_rows(count)
     start, size, drops_last = 0, batches.batch_size, batches.drop_last
-    while start + size <= count:
-        yield order[start : start + size]
-        start, size = start + size, size if drops_last else batches.batch_size
-    if generator is not None:
-        torch.randperm(count, generator=generator)  # the sampler ends by making one more, of which it uses nothing
-    if start < count and not drops_last:
-        yield order[start:]
+    while True:
+        if is_shuffle and start + size > count:
+            # The sampler ends by making one more order, of which it uses some if the dataset has changed its length.
+            is_shuffle, extra = False, len(sampler) % count
+            if extra or not is_private:
+                order = np.concatenate([order, _shuffled_rows(count, generator)[:extra]]).view(RowNumbers)
+        if start + (size if drops_last else 1) > len(order):
+            return
+        yield (rows := order[start : start + size])
+        start, size = start + len(rows), size if drops_last else batches.batch_size
+
+
+def _shuffled_rows(count: int, generator: torch.Generator) -> RowNumbers:
+    rows: RowNumbers = torch.randperm(count, generator=generator).cpu().numpy().view(RowNumbers)
+    return rows
 
 
 @functools.cache
