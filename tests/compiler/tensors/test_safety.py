@@ -300,3 +300,50 @@ def test_the_search_for_a_break_leaves_a_running_best_as_it_was():
     x = torch.randn(8, 3)
     x[5] += 99
     check(load(source).f, x, torch.randn(8, 3), torch.randperm(8))
+
+
+def test_a_list_gets_what_is_appended_under_another_name():
+    source = """
+        def f(x, flag):
+            a, b = [], []
+            chosen = a if flag > 0 else b
+            for v in x:
+                chosen.append(v * 2)
+            for v in x:
+                a.append(v * 3)
+            return torch.stack(a)
+    """
+    assert check(load(source).f, torch.rand(4, 2), 1).agrees(torch.rand(4, 2), 0)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a, b = a + v, b + v",
+        "a, b = v * 2, v * 2",
+        "if v[0] < 2: a, b = v * 2, v * 2",
+        "a, b = a + v.sum(), b + v.sum()",
+    ],
+)
+@pytest.mark.parametrize("start", ["0, 0", "torch.ones(2), torch.ones(2)"])
+def test_equal_results_are_tensors_of_their_own(step, start):
+    function = load(f"def f(x):\n    a, b = {start}\n    for v in x:\n        {step}\n    return a, b").f
+    first, second = check(function, torch.rand(4, 2))(torch.rand(4, 2))
+    assert first.data_ptr() != second.data_ptr()
+
+
+def test_padding_leaves_integers_exact():
+    function = load("def f(x):\n    return torch.stack([v[v > 0].sum() + v[v < 0].prod() for v in x])").f
+    check(function, torch.tensor([[2**40 + 1, -3, 1], [-5, -7, 2]]))
+
+
+@pytest.mark.parametrize("others", ["x[i + 1 :]", "x", "y"])
+def test_rows_may_change_between_their_distances_and_the_backward_pass(others):
+    function = load(f"def f(x, y):\n    return sum((x[i] - b).norm() for i in range(len(x)) for b in {others})").f
+    x, y = torch.rand(7, 3, requires_grad=True), torch.rand(7, 3)
+    slopes = []
+    for each in (function, check(function, x, y)):
+        total = each(first := x * 1, second := y * 1)
+        first.zero_(), second.zero_()
+        slopes += torch.autograd.grad(total, x)
+    torch.testing.assert_close(*slopes)

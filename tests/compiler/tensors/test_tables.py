@@ -279,3 +279,9 @@ def test_a_convolution_written_out_is_one_product():
     fast = check(load(source).f, points(16, 8, 9, grad=True), points(6, 16, 3, 3, grad=True))
     assert "summed_products(" in fast.code
     assert fast.agrees(points(16, 8, 9), points(6, 1, 3, 3))
+
+
+def test_equal_rows_share_the_gradient_of_the_largest_product():
+    function = load("def f(x, w):\n    return torch.stack([(v * w).sum(1).max() for v in x])").f
+    fast = check(function, torch.randn(67, 37), torch.randn(17, 37).repeat(3, 1).requires_grad_())
+    assert "summed_products(" not in fast.code

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from ..guards.failures import Fallback
-from ..guards.library_objects import kind_of_member
-from .inputs import has_no_hooks, is_module_attribute, is_pure_layer, is_tensor, is_tracked
+from ..guards.library_objects import kind_of_member, member_of
+from .inputs import has_no_hooks, is_pure_layer, is_tensor, is_tracked
 
 
 def expect_tensors(dtype: torch.dtype, rank: int, /, **tensors: Any) -> None:
@@ -32,9 +32,13 @@ def expect_on(device: torch.device, /, **tensors: torch.Tensor) -> None:
 
 def expect_parts(layer: Any, *names: str) -> None:
     """The module has these as parameters, layers, fields or the user's own methods, and reading them runs no code."""
+    kind = type(layer)
     for name in names:
-        is_own = is_module_attribute(layer, name) and kind_of_member(type(layer), name) != "library function"
-        if not (is_own and hasattr(layer, name)):
+        member = member_of(kind, name)
+        is_code = member is not None and (
+            isinstance(member, property) or kind_of_member(kind, name) == "library function"
+        )
+        if is_code or kind.__getattr__ is not torch.nn.Module.__getattr__ or not hasattr(layer, name):
             raise Fallback(f"`.{name}` of a module has changed, or is computed by code")
 
 

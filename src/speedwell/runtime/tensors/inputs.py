@@ -36,13 +36,6 @@ def has_no_hooks(layer: Any) -> bool:
     return "forward" not in vars(layer) and type(layer).__call__ is torch.nn.Module.__call__
 
 
-def is_module_attribute(layer: Any, name: str) -> bool:
-    """Whether reading it runs none of the user's code."""
-    return type(layer).__getattr__ is torch.nn.Module.__getattr__ and not isinstance(
-        getattr(type(layer), name, None), property
-    )
-
-
 def is_pure_layer(layer: Any) -> bool:
     """Whether it is one of PyTorch's own layers, in a mode in which it draws nothing and changes no state."""
     home, _, family = type(layer).__module__.rpartition(".")

@@ -39,8 +39,9 @@ def padded(data: torch.Tensor, used: torch.Tensor, fill: float) -> torch.Tensor:
     """No gradient passes through the padding, whatever is computed from it."""
     if data.dtype == torch.bool:
         fill = fill > 0
-    elif math.isinf(fill) and not data.is_floating_point():
-        fill = torch.iinfo(data.dtype).max if fill > 0 else torch.iinfo(data.dtype).min
+    elif not data.is_floating_point():
+        limits = torch.iinfo(data.dtype)
+        fill = int(max(limits.min, min(fill, limits.max)))
     return torch.where(used, data, fill)
 
 

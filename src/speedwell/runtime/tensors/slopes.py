@@ -15,6 +15,8 @@ import torch
 from .lanes import LEAVES_LANES_OUT
 
 DROPPED_LANES = "dropped lanes"
+SPARES_ITSELF = "spares itself"
+"""Marks a step that finds the dropped lanes in its `metadata`."""
 _ELEMENTWISE_STEPS = frozenset(
     "Add Sub Rsub Neg Mul Div Reciprocal Pow Sqrt Rsqrt Exp Expm1 Log Log1P Log2 Log10 Asin Acos Acosh Atanh Logit "  # noqa: SIM905
     "Tanh Sigmoid Sin Cos Abs Relu Clamp ClampMin ClampMax ToCopy".split()
@@ -23,11 +25,6 @@ _SHAPING_STEPS = frozenset(
     "Sum Mean View UnsafeView ReshapeAlias Expand Unsqueeze Squeeze Stack Cat Clone Alias".split()  # noqa: SIM905
 )
 """They hand a gradient of NaN on to every element that has gone into their result."""
-
-
-def _spares_itself(node: Any) -> bool:
-    """It finds the lanes in its `metadata`."""
-    return bool(node.name() == "TableDistancesBackward")
 
 
 def _all_reached(leaving: Any, arriving: Any) -> Any:
@@ -40,7 +37,7 @@ def _note_reach(unreached: dict[Any, Any], node: Any, leaving: Any, arriving: An
         return None
     unreached[node] = arriving[0] == 0
     reached = _all_reached(leaving, arriving)
-    return reached if _spares_itself(node) else _spared(unreached[node], reached)
+    return reached if SPARES_ITSELF in node.metadata else _spared(unreached[node], reached)
 
 
 def _reach_by_rows(leaving: Any, arriving: Any) -> Any:
@@ -68,7 +65,7 @@ def dropped_lanes(nodes: Iterable[Any], backward_of_nans: Callable[[], object]) 
     with contextlib.ExitStack() as hooks:
         for node in nodes:
             step = node.name().partition("Backward")[0]
-            if step in _ELEMENTWISE_STEPS or _spares_itself(node):
+            if step in _ELEMENTWISE_STEPS or SPARES_ITSELF in node.metadata:
                 hooks.enter_context(node.register_hook(functools.partial(_note_reach, unreached, node)))
             elif step not in _SHAPING_STEPS and LEAVES_LANES_OUT not in node.metadata:
                 hooks.enter_context(node.register_hook(_reach_by_rows if _is_norm_of_rows(node) else _all_reached))
@@ -79,7 +76,7 @@ def dropped_lanes(nodes: Iterable[Any], backward_of_nans: Callable[[], object]) 
 def spare_lanes(dropped: dict[Any, torch.Tensor], hooks: contextlib.ExitStack) -> None:
     """These steps give zeros in these lanes, until `hooks` closes: another result may well use them."""
     for node, lanes in dropped.items():
-        if _spares_itself(node):
+        if SPARES_ITSELF in node.metadata:
             node.metadata[DROPPED_LANES] = lanes
             hooks.callback(node.metadata.pop, DROPPED_LANES)
         else:

@@ -10,7 +10,6 @@ from speedwell.compiler.ir.nodes import Block, Const, Expr, For, If, Map, Progra
 from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import Names, assigned, children, statements
 from speedwell.compiler.passes.class_tags import spell_out_classes
-from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.stage.region import Staged
 from speedwell.compiler.tensors.emit import lists, plain
 from speedwell.compiler.tensors.emit.code import Code, Suite
@@ -31,8 +30,8 @@ from speedwell.compiler.tensors.passes.prepare import (
     checks_for_dead_ends,
     collect_rows,
     declared,
-    is_effect,
     without_idle_branches,
+    without_unused,
 )
 from speedwell.compiler.tensors.passes.prints import with_printed_words
 from speedwell.compiler.tensors.passes.repeats import without_repeats
@@ -67,7 +66,7 @@ def emit_batched(staged: Staged, options: Options) -> Emitted:
     """Batches as many loops as it can. Raises `CannotBatch` if the region cannot even be written with its loops."""
     program = with_printed_words(arrays_as_tensors(without_idle_branches(with_input_sizes(staged.program))))
     program = program if options.plain else spell_out_classes(program)
-    body = declared(pruned(checks_for_dead_ends(program.body), is_effect))
+    body = declared(without_unused(checks_for_dead_ends(program.body)))
     if overwritten_while_held(body):
         raise CannotBatch("it updates in place a tensor that something else holds too")
     body = without_repeats(body)

@@ -112,9 +112,14 @@ def overlaid(b: Batch, var: Var, subset: Scope, old: Lanes, new: Lanes) -> Lanes
     return merged(b, var, old, new, lambda one, other, of: merges.overlay(b, subset, one, other, of))
 
 
+def _own(b: Batch, var: Var, source: str, stem: str = "") -> str:
+    """Outside all lanes a tensor may be handed back or written to, so an equal one cannot serve for it."""
+    return b.code.let(source, stem, shared=b.scope is not ROOT or isinstance(var.type, Scalar))
+
+
 def _settled(b: Batch, var: Var, source: str, stem: str = "") -> Lanes:
     """The value once its last lane axis is gone."""
-    return b.here(source + ".item()" * (b.scope is ROOT and isinstance(var.type, Scalar)), stem)
+    return Lanes(_own(b, var, source + ".item()" * (b.scope is ROOT and isinstance(var.type, Scalar)), stem), b.scope)
 
 
 def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
@@ -137,7 +142,7 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
         narrow = fold in ("sum", "prod") and not dtype_of(var.type).is_floating_point and var.type != INT
         source = f"{source}.{fold}({b.scope.depth}{f', dtype={dtype_of(var.type)}' * narrow})"
         if fold == "sum" and (shorter := tables.summed_over_trips(b, share, var.type)):
-            source = b.everywhere(replace(b.here(shorter), full=share.full), rank_of(var.type))
+            source = b.everywhere(Lanes(shorter, b.scope, full=share.full), rank_of(var.type))
         total = replace(
             _settled(b, var, source), full=b.scope.axes & (trips.axes if fold in ("sum", "prod") else share.full)
         )
@@ -148,7 +153,7 @@ def folded(b: Batch, var: Var, fold: str, share: Lanes, trips: Scope) -> Lanes:
     if total.source in ("True", "False"):
         return before if total.source == UNITS[fold] else total
     scope = b.scope if total.varies or before.varies else ROOT
-    source = b.let(_COMBINED[fold].format(before, total), var.stem)
+    source = _own(b, var, _COMBINED[fold].format(before, total), var.stem)
     return Lanes(source, scope, loose=share.loose and before.loose, full=total.full)
 
 
@@ -168,7 +173,7 @@ def latest(b: Batch, var: Var, value: Lanes, assigned: Lanes, trips: Scope, winn
         last = f"leaves_lanes_out({last})" if b.graph and has_grad(var.type) else last
         return _settled(b, var, last + ".clone()" * (not isinstance(var.type, Scalar)), var.stem)
     winners = winners or b.let(f"last_lanes({flags}, {trips.shape})", hint="last")
-    found, ever = b.here(f"{winners}.take({value})"), b.here(f"{winners}.exist")
+    found, ever = Lanes(_own(b, var, f"{winners}.take({value})"), b.scope), b.here(f"{winners}.exist")
     if b.scope is ROOT:
         last = f"{found}{'.item()' * isinstance(var.type, Scalar)} if {ever} else {b.values[var]}"
         return replace(b.here(last, var.stem), optional=b.values[var].optional)

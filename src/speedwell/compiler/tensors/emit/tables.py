@@ -30,6 +30,8 @@ _LEAST_WORK = 16
 _ROW_BY_ROW = (Family.MAP, Family.ALONG, Family.ROWS, Family.CONTRACT, Family.RESHAPE, Family.OTHER)
 _LEAST = {"amin": "{0}", "argmin": "{1}", "min": "({0}, {1})"}
 _STEPS = frozenset({"round", "floor", "ceil", "trunc", "frac", "sign", "sgn", "floordiv", "mod", "remainder", "fmod"})
+_SHARE_AT_TIES = frozenset({"amax", "amin", "maximum", "minimum", "median"})
+"""Equal elements share their gradient."""
 
 
 def _elements(expr: Expr) -> int:
@@ -163,7 +165,8 @@ def _reaches_a_decision(b: Batch, var: Var) -> bool:
         if not isinstance(each.type, TensorType | Scalar | List) or not dtype_of(each.type).is_floating_point:
             return True
         for stmt in readers(each, b.program.body):
-            if isinstance(stmt, If | Check) or getattr(getattr(stmt, "value", None), "name", "") in _STEPS:
+            name = getattr(getattr(stmt, "value", None), "name", "")
+            if isinstance(stmt, If | Check) or name in _STEPS or (name in _SHARE_AT_TIES and has_grad(each.type)):
                 return True
             changed = b.facts.changed_by((stmt,)) or set(assigned((stmt,)))
             reached += changed.difference(reached)

@@ -29,10 +29,9 @@ from typing import TypeGuard
 from speedwell.compiler.ir.nodes import Assign, Block, Expr, If, Map, Stmt, Var
 from speedwell.compiler.ir.types import Scalar
 from speedwell.compiler.ir.walk import assigned, map_blocks
-from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.tensors.nodes import PLAIN_NUMBER, Family, Op, Pick, dtype_of, has_grad
 from speedwell.compiler.tensors.passes.dependence import Facts, base_of, writes
-from speedwell.compiler.tensors.passes.prepare import is_effect
+from speedwell.compiler.tensors.passes.prepare import without_unused
 
 _REPEATABLE = (Family.READ, Family.ITEM, Family.POSITION, Family.MAP)
 _LARGER = {"gt": True, "ge": True, "greater": True, "greater_equal": True}
@@ -42,7 +41,7 @@ _KINDS = {"maximum": "amax", "minimum": "amin"}
 
 def with_extreme_writes(body: Block) -> Block:
     changed = _Walk(Facts(body)).block(body)
-    return body if changed == body else pruned(changed, is_effect)
+    return body if changed == body else without_unused(changed)
 
 
 @dataclass

@@ -73,7 +73,7 @@ from speedwell.compiler.tensors.passes.dependence import (
     used,
     writes,
 )
-from speedwell.compiler.tensors.passes.prepare import is_effect, rewritten
+from speedwell.compiler.tensors.passes.prepare import rewritten, without_unused
 from speedwell.compiler.tensors.passes.writing import Writer
 
 _MOST_ROWS = 2**11
@@ -182,7 +182,7 @@ def _split(loop: For, at: int, size: Expr, outer: set[Var], w: Writer, facts: Fa
     rest = (*before, *after)
     idle = {var for total in sums for chain, fold in [chain_of(total, rest)] if not fold for var in chain}
     rest = rewritten(rest, lambda stmt: () if isinstance(stmt, Assign) and stmt.target in idle else (stmt,))
-    rows = pruned((replace(loop, body=rest),), is_effect, sums)
+    rows = without_unused((replace(loop, body=rest),), sums)
 
     count = w.bind(make.apply("floor_divide", make.apply("multiply", size, minus(size, 1)), 2))
     sample = tuple(torch.triu_indices(*[max(2, sample_of(size, facts.definitions, program.samples))] * 2, 1))

@@ -61,10 +61,22 @@ class Extend(Append):
     """Appends each row of a tensor."""
 
 
-def is_effect(stmt: Stmt) -> bool:
+def _is_effect(stmt: Stmt) -> bool:
     if isinstance(stmt, Assign):
         return isinstance(stmt.value, Op) and stmt.value.family in (Family.WRITE, Family.POSITION)
     return not isinstance(stmt, If | For | Append)
+
+
+def without_unused(block: Block, wanted: Iterable[Var] = ()) -> Block:
+    """What is appended to a list shows under all its names."""
+    facts = Facts(block)
+
+    def changes(stmt: Stmt) -> set[Var]:
+        if isinstance(stmt, Append):
+            return {var for var in facts.sharing(stmt.list) if isinstance(var.type, List)}
+        return {stmt.target} if isinstance(stmt, Assign) else set()
+
+    return pruned(block, _is_effect, wanted, changes)
 
 
 def is_index_check(stmt: Stmt) -> bool:

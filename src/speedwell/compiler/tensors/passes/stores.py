@@ -69,10 +69,9 @@ from speedwell.compiler.ir.walk import (
     map_operands,
     statements,
 )
-from speedwell.compiler.passes.dead_code import pruned
 from speedwell.compiler.tensors.nodes import Family, Op, dtype_of
 from speedwell.compiler.tensors.passes.dependence import Facts, is_independent, used, writes
-from speedwell.compiler.tensors.passes.prepare import Extend, is_effect, rewritten
+from speedwell.compiler.tensors.passes.prepare import Extend, rewritten, without_unused
 from speedwell.compiler.tensors.passes.writing import Writer
 
 Places = Mapping[Var, tuple[Var, tuple[Expr, ...]]]
@@ -200,7 +199,7 @@ def _around(loop: For, visible: set[Var], facts: Facts, names: Names) -> Block |
     body = rewritten(
         body, lambda stmt: () if isinstance(stmt, Assign) and stmt.target in places.keys() - lists else (stmt,)
     )
-    body = pruned(body, is_effect, visible | (used(body) - set(assigned(body))))
+    body = without_unused(body, visible | (used(body) - set(assigned(body))))
     w.block.append(loop := replace(loop, body=body))
     if (used(body) | set(assigned(body))) & set(places) or not is_independent(loop, Facts(tuple(w.block)), visible):
         return None
