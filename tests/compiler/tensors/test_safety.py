@@ -332,6 +332,13 @@ def test_equal_results_are_tensors_of_their_own(step, start):
     assert first.data_ptr() != second.data_ptr()
 
 
+@pytest.mark.parametrize("step", ["a = b = v * 2", "if v[0] < 2: a = b = v * 2"])
+def test_two_names_for_the_last_value_hold_one_tensor(step):
+    function = load(f"def f(x):\n    a = b = x[0] * 1\n    for v in x:\n        {step}\n    return a, b").f
+    first, second = check(function, torch.rand(4, 2))(torch.rand(4, 2))
+    assert first is second
+
+
 def test_padding_leaves_integers_exact():
     function = load("def f(x):\n    return torch.stack([v[v > 0].sum() + v[v < 0].prod() for v in x])").f
     check(function, torch.tensor([[2**40 + 1, -3, 1], [-5, -7, 2]]))

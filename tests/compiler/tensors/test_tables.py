@@ -285,3 +285,29 @@ def test_equal_rows_share_the_gradient_of_the_largest_product():
     function = load("def f(x, w):\n    return torch.stack([(v * w).sum(1).max() for v in x])").f
     fast = check(function, torch.randn(67, 37), torch.randn(17, 37).repeat(3, 1).requires_grad_())
     assert "summed_products(" not in fast.code
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "x[i, at[i], 1] * x[i + 1, 0, at[0] + 0 * at[i]]",
+        "sum(x[i, 2, at[j]] * x[2 * i, at[i + j], 0] for j in range(x.shape[1]))",
+        "sum(x[i, at[k], 0] * j for j in range(x.shape[1]) for k in range(x.shape[2]))",
+    ],
+)
+def test_an_element_of_each_row_is_one_step(term):
+    function = load(f"def f(x, at):\n    return torch.stack([{term} for i in range(len(x) // 2)])").f
+    fast = check(function, points(8, 4, 4), torch.randint(-4, 4, (9,)))
+    assert "in_each_row(" in fast.code
+    assert fast.agrees(points(2, 4, 4), torch.randint(4, (9,)))
+    assert not fast.agrees(points(8, 4, 4), torch.full((9,), 4))
+
+
+def test_an_inner_sum_of_uneven_length_is_not_padded():
+    source = (
+        "def f(x, n):\n    return sum(sum((x[i, t].sqrt() for t in range(n[i])), x[i, 0]) ** 2 for i in range(len(x)))"
+    )
+    fast = check(load(source).f, points(4, 3).abs().requires_grad_(), torch.tensor([3, 1, 2, 2]))
+    assert "row_sums(" in fast.code
+    for lengths in ([3, 3, 3, 3], [0, 2, 0, 1], [0, 0, 0, 0]):
+        assert fast.agrees(points(4, 3).abs().index_fill(1, torch.tensor(2), 0).requires_grad_(), torch.tensor(lengths))

@@ -183,6 +183,13 @@ class Subset:
             rows, new = _fitted(every_lane(old, self.shape).flatten(0, len(self.shape) - 1), new, 1, stretch)
         return _with_axes(leaves_lanes_out(rows.index_copy(0, self.places, new)), self.shape)
 
+    def row_sums(self, new: torch.Tensor) -> torch.Tensor:
+        """`self.put(0, new).sum(1)`, for numbers in lanes of two axes."""
+        if self.is_all:
+            return self.put(0, new).sum(1)
+        sums = new.new_zeros(self.shape[0])
+        return leaves_lanes_out(sums.scatter_add(0, self.trips(0), every_lane(new, (self.count,))))
+
 
 class Winners:
     """At most one lane along the last lane axis, for each of the lanes before it. `exist` says where there is one."""
@@ -240,6 +247,15 @@ def rows_at(source: torch.Tensor, *indices: torch.Tensor) -> torch.Tensor:
     if index.ndim == 1:
         return source.index_select(0, index)
     return source.index_select(0, index.reshape(-1)).reshape((*index.shape, *shape[count:]))
+
+
+def in_each_row(matrix: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """`matrix[i, index]`, where `i` is the first lane axis."""
+    count, (own, *others) = matrix.shape[0], index.shape
+    require_room(count * math.prod(others))
+    columns = index if len(others) == 1 else index.reshape(own, -1)
+    found = matrix.gather(1, columns if own == count else columns.expand(count, -1))
+    return found if len(others) == 1 else found.view(count, *others)
 
 
 def _most_lanes(indices: tuple[torch.Tensor, ...]) -> int:

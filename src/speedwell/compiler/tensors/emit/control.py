@@ -474,6 +474,15 @@ def _filled_at_once(b: Batch, loop: For, plan: Plan) -> dict[Var, int]:
     return {items: b.repeating for items in single if counts[items] == 1 and items in {*plan.lists} - b.options.by_lane}
 
 
+def _copied_from(var: Var, body: Block) -> frozenset[Var]:
+    """The variables for which the body computes the values that end up in this one."""
+    assignments = [stmt for stmt in statements(body) if isinstance(stmt, Assign)]
+    chain = [var]
+    for each in chain:
+        chain += {s.value for s in assignments if s.target == each and isinstance(s.value, Var)}.difference(chain)
+    return frozenset(s.target for s in assignments if s.target in chain and not isinstance(s.value, Var))
+
+
 def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: Block) -> None:
     """Each lane gets accumulators and lists of its own, which are joined afterwards."""
     stem = "pair" if is_over_pairs(loop, b.facts) else position.stem or "trip"
@@ -525,8 +534,14 @@ def _trips(b: Batch, loop: For, plan: Plan, position: Var, count: Lanes, body: B
         b.code.place = next(filter(None, steps), b.code.place)
         before[var] = joins.folded(b, var, fold, after[var], scope)
     winners = {each: joins.winner(b, each, after[each.best], after[flags[each.best]], scope) for each in plan.contests}
+    results: dict[object, Lanes] = {}
     for var in plan.latest:
         won = winners[prizes[var]] if var in prizes else ""
-        before[var] = joins.latest(b, var, after[var], after[flags[var]], scope, won)
+        # Two names for one tensor stay so.
+        earlier = "" if after[flags[var]].source == "True" and not won else before[var].source
+        twin = _copied_from(var, body), var.type, after[var].source, after[flags[var]].source, earlier, won
+        if twin not in results:
+            results[twin] = joins.latest(b, var, after[var], after[flags[var]], scope, won)
+        before[var] = results[twin]
     for var in plan.lists:
         joins.extended(b, var, after[var], scope)

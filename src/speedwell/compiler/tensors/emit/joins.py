@@ -109,7 +109,10 @@ def _where_set(b: Batch, value: Lanes, flags: Lanes) -> Lanes:
 
 def overlaid(b: Batch, var: Var, subset: Scope, old: Lanes, new: Lanes) -> Lanes:
     old = with_lengths(b, old, var.type, frozenset(new.lengths)) if new.lengths else old
-    return merged(b, var, old, new, lambda one, other, of: merges.overlay(b, subset, one, other, of))
+    found = merged(b, var, old, new, lambda one, other, of: merges.overlay(b, subset, one, other, of))
+    if old.source == "0" and b.scope.depth == 2 and not (b.plain or new.optional or rank_of(var.type)):
+        b.scattered[found.source] = f"{subset.subset}.row_sums({new})"
+    return found
 
 
 def _own(b: Batch, var: Var, source: str, stem: str = "") -> str:

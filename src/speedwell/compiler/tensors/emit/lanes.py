@@ -182,6 +182,8 @@ class Batch:
         """The name and the dtype of each tensor that is one zero, and stays so."""
         self.unpacked: dict[str, tuple[Lanes, ...]] = {}
         """For the places where a mask is true, the mask. For a vector's elements there, the mask and the vector."""
+        self.scattered: dict[str, str] = {}
+        """For numbers that only some lanes have and that are zero elsewhere, their sums along the second lane axis."""
         self.terms: dict[str, Terms] = {}
         self.contractions: dict[str, Terms] = {}
         """Their `kind` is the equation of their sum over the last lane axis."""

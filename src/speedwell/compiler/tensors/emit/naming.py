@@ -15,7 +15,7 @@ _SAME_THING = frozenset(
 )
 _NOUNS: dict[object, str] = {
     "vector_norm": "norm", "pdist": "distance", "pair_distances": "distance", "all_pair_distances": "distance",
-    "squared_distances": "squares", "euclidean_distances": "distance", "summed_products": "total",
+    "squared_distances": "squares", "euclidean_distances": "distance", "summed_products": "total", "row_sums": "total",
     "pair_products": "dot", "lane_dot": "dot", "einsum": "product", "where": "chosen", "choose": "chosen",
     "put": "terms", "index_put": "terms", "arange": "positions", "span_positions": "positions", "full": "constant",
     "minimum": "least", "min": "least", "maximum": "most", "max": "most", "cat": "joined", "stack": "stacked",
@@ -117,7 +117,7 @@ def _noun(value: ast.expr, nouns: dict[str, str]) -> str:
             return nouns.get(name, name)
         case ast.Subscript(base, key):
             return _item(base, key.elts if isinstance(key, ast.Tuple) else [key], nouns)
-        case ast.Call(ast.Name("rows_at"), [base, *indices]):
+        case ast.Call(ast.Name("rows_at" | "in_each_row"), [base, *indices]):
             return _item(base, indices, nouns)
         case ast.Call(ast.Name("as_rows" | "without_grad" | "each_lane"), [ast.Lambda(body=inner), *_]):
             return _noun(inner, nouns).partition("_")[2] or "result"

@@ -7,7 +7,7 @@ from speedwell.compiler.ir.types import INT, Scalar
 from speedwell.compiler.tensors.emit import searches, tables
 from speedwell.compiler.tensors.emit.lanes import ROOT, Batch, Lanes, Walk, full_in_any, subscripted
 from speedwell.compiler.tensors.emit.numbers import flat_lanes, value_of
-from speedwell.compiler.tensors.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, picks_of, rank_of
+from speedwell.compiler.tensors.nodes import PICKED_FROM, Op, Pick, TensorType, dtype_of, has_grad, picks_of, rank_of
 from speedwell.compiler.tensors.passes.dependence import CannotBatch, base_of
 
 
@@ -178,6 +178,19 @@ def _gathered(b: Batch, place: _Place, base: Lanes) -> str:
     return f"{source}.movedim({axes}, {tuple(axis - place.rank for axis in place.listed)})"
 
 
+def _from_own_row(b: Batch, op: Op, place: _Place) -> str | None:
+    """For `x[i, k]`, where `i` counts the outermost loop. With gradients, `gather` would save the program's tensor."""
+    if b.plain or place.base.varies or place.rank or len(place.indices) != 2 or has_grad(op.args[0].type):
+        return None
+    walk, key = place.indices[0].positions.walk, list(place.key)
+    if not walk or walk.scope.parent is not ROOT or walk.step <= 0:
+        return None
+    slot, count = place.slots[0], walk.scope.extents[0]
+    if not _is_whole(b, place, slot, walk.start, count, walk.step):
+        key[slot] = _stretch(walk.start, count, walk.step)
+    return f"in_each_row({subscripted(place.base, key)}, {place.indices[1].positions})"
+
+
 def read(b: Batch, op: Op, stem: str) -> Lanes:
     if least := tables.read_of_least(b, op, value_of(b, op.args[2]) if searches.is_start(op) else None):
         return replace(b.here(least, stem), full=b.values[base_of(op)].full)
@@ -193,7 +206,7 @@ def read(b: Batch, op: Op, stem: str) -> Lanes:
         found = b.laned(found, op.type)
         return replace(found, source=b.trimmed(found.source, place.lengths), lengths=place.lengths)
     view = _sliced(b, place) or _strided(b, place)
-    source = view + copy if view else _gathered(b, place, base)
+    source = view + copy if view else _from_own_row(b, op, place) or _gathered(b, place, base)
     if b.graph and getattr(b.facts.definitions.get(base_of(op)), "detail", None) == PICKED_FROM:
         source = f"leaves_lanes_out({source})"
     inherited = {axis: length for axis, length in place.lengths.items() if base.lengths}

@@ -97,6 +97,8 @@ def summed_over_trips(b: Batch, share: Lanes, of: Type) -> str | None:
     """The sum along the last lane axis."""
     if share.scope.depth - 1 not in share.full or dtype_of(of) not in (torch.float32, torch.float64):
         return None
+    if share.source in b.scattered:
+        return b.scattered[share.source]
     if share.scope.depth == 1 and (table := b.tabulated.get(share.source)) and not table.is_read:
         return f"{table.distinct}.total({table.rows})"
     if (terms := b.contractions.get(share.source)) and _is_current(b, terms):
