@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..guards.failures import require
@@ -112,8 +111,8 @@ def choose(condition: torch.Tensor, then: Any, otherwise: Any, stretch: str = ""
 @functools.lru_cache(64)
 def _floats_at(number: float, dtype: torch.dtype) -> tuple[float, float]:
     """The one before it, and the nearest."""
-    nearest = np.array(number, np.float32 if dtype == torch.float32 else np.float64)
-    return float(np.nextafter(nearest, np.full_like(nearest, -math.inf))), float(nearest)
+    nearest = torch.tensor(number, dtype=dtype, device="cpu")
+    return float(nearest.nextafter(torch.full_like(nearest, -math.inf))), float(nearest)
 
 
 def at_least(values: torch.Tensor, bound: float, test: str) -> Any:

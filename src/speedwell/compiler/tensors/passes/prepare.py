@@ -68,7 +68,39 @@ def _is_effect(stmt: Stmt) -> bool:
 
 
 def without_unused(block: Block, wanted: Iterable[Var] = ()) -> Block:
-    """What is appended to a list shows under all its names."""
+    """What is appended to a list shows under all its names.
+
+    Example: `without_unused`, given x=torch.rand(5)
+
+        total = torch.zeros(())
+        for v in x:
+            unused = v.exp()
+            total = total + v
+        return total
+
+    Result:
+
+          total = pure torch.zeros(())
+        - t1 = alloc()
+        - t2 = alloc()
+          total2 = total
+        - v = False
+        - v2 = t1
+        - unused = False
+        - unused2 = t2
+          for t3 in range(0, x.shape[0], 1):
+        -     t4 = pure read(x, t3)
+        -     unused3 = pure t4.exp()
+              t5 = pure read(x, t3)
+              total3 = pure total2 + t5
+        -     t6 = pure read(x, t3)
+        -     v = True
+        -     v2 = t6
+        -     unused = True
+        -     unused2 = unused3
+              total2 = total3
+          return total2
+    """
     facts = Facts(block)
 
     def changes(stmt: Stmt) -> set[Var]:
