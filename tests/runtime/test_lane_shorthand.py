@@ -162,3 +162,17 @@ def test_what_it_does_not_know_runs_one_by_one(body):
     spelled = ast.unparse(spell_out_lanes(ast.parse(text).body[0]))
     assert "lanes" not in spelled
     assert outcome(spelled, np.arange(20)) == outcome(text, np.arange(20))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "k = i % 3; if n > 1:; _k = 1; else:; _k = 2; out[0, i] = a[k]",
+        "k = 1; if n > 5:; _k = i; else:; _out[0, i] = a[k]",
+    ],
+)
+def test_an_index_that_varies_on_other_paths_only(steps):
+    body = "".join(f"        {line.strip().replace('_', '    ')}\n" for line in steps.split(";"))
+    text = f"def kernel(a, out, n):\n    for i in in_lanes(range(1, 11), {WIDTH}):\n{body}"
+    spelled = ast.unparse(spell_out_lanes(ast.parse(text).body[0]))
+    assert outcome(spelled, np.arange(20)) == outcome(text, np.arange(20))

@@ -390,7 +390,8 @@ class LaneSpeller:
         texts, is_steady = [self.value(at, scope) for at in index], is_row and not self.varies(index[-1], scope)
         if array in self.own_arrays:
             texts.append("0" if is_steady else f"counting_lanes({scope.mask}, 0)")
-        elif is_steady:
+        elif all(isinstance(at, ast.Name) or not self.varies(at, scope) for at in index):
+            # A variable that may vary holds a plain number on the paths where it does not.
             texts[-1] = f"merged_lanes({scope.mask}, {texts[-1]}, 0)"
         return ", ".join([array, *texts])
 
