@@ -70,7 +70,7 @@ def is_independent(loop: For, aliases: Aliases, liveness: Liveness, ranges: Rang
     for stmt in statements(loop.body):
         for array in writes(stmt) - private:
             shared = array in inside or (aliases.changed_by([stmt]) & set(touched)) - {array}
-            if shared or not any(own_slices(touched[array], var, inside, ranges) for var in counters):
+            if shared or not any(own_slices(touched[array], var, inside | {loop.var}, ranges) for var in counters):
                 return False
     return True
 

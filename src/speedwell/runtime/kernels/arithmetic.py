@@ -23,15 +23,6 @@ def wrap_index(index: Any, extent: Any) -> Any:
     return index + extent if index < 0 else index - extent if index >= extent else index
 
 
-wrap_at_edge = wrap_index
-"""For an index that can be out of range only in the trips that `edges_apart` sets apart."""
-
-
-def edges_apart(trips: range, margin: int) -> range:
-    """The first and the last `margin` trips get a loop of their own. The rest wrap no index, and so can vectorise."""
-    return trips
-
-
 @njit
 def wrapping_add(left: Any, right: Any) -> Any:
     return np.int64(np.uint64(left) + np.uint64(right))

@@ -27,6 +27,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from speedwell.compiler.analysis.effects import reads
+from speedwell.compiler.analysis.intervals import ANY_INT, Intervals
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.analysis.sizes import ranges_of, trips, work
 from speedwell.compiler.ir import make
@@ -69,7 +70,7 @@ def peel(program: Program) -> Program:
         for stmt in block:
             if isinstance(stmt, For) and (margin := margin_of(stmt, ranges, with_wraps=False)):
                 result += split(stmt, max(margin, margin_of(stmt, ranges)))
-            elif isinstance(stmt, For) and (turn := _turning_point(stmt, ranges)):
+            elif isinstance(stmt, For) and (turn := _turning_point(stmt, ranges)) and _fits(turn[1], program):
                 test, place, holds_before = turn
                 before = replace(stmt, stop=make.apply("minimum", stmt.stop, place))
                 after = replace(stmt, start=make.apply("maximum", stmt.start, place))
@@ -109,6 +110,11 @@ def _turning_point(loop: For, ranges: Ranges) -> tuple[Map, Expr, bool] | None:
     return test, (rest * -1 if factor == 1 else rest + 1).expr(), factor == -1
 
 
+def _fits(place: Expr, program: Program) -> bool:
+    """The turn after `k <= limit` is at `limit + 1`, which overflows if the limit is `sys.maxsize`."""
+    return isinstance(place, Var) or Intervals(program).of(place) != ANY_INT
+
+
 def _saves_work(loop: For, test: Map, ranges: Ranges) -> bool:
     """Whether one of the two loops would have little left to do, so that hardly any code is repeated."""
     return 3 * min(work(_knowing(loop, test, each).body, ranges) for each in (True, False)) <= work(loop.body, ranges)
@@ -128,10 +134,6 @@ def _knowing(loop: For, test: Map, outcome: bool) -> For:
     return replace(loop, body=tuple(taken(map_expressions(loop.body, settled))))
 
 
-def wrap_tests(wrap: Map) -> list[Expr]:
-    return [make.at_most(0, wrap.args[0]), make.below(*wrap.args)]
-
-
 def may_vectorise(loop: For, ranges: Ranges) -> bool:
     innermost = not any(isinstance(each, For | While) for each in statements(loop.body))
     return innermost and loop.any_order and loop.step == 1 and trips(loop, ranges) >= 12
@@ -145,7 +147,7 @@ def margin_of(loop: For, ranges: Ranges, with_wraps: bool = True) -> int:
     for expr in expressions(loop.body):
         if isinstance(expr, Map) and expr.args[0].type == INT and _moves(expr, loop.var, ranges):
             if expr.op == "wrap" and with_wraps:
-                tests += wrap_tests(expr)
+                tests += [make.at_most(0, expr.args[0]), make.below(*expr.args)]
             elif expr.op in COMPARISONS or expr.op in ("minimum", "maximum"):
                 tests.append(expr if expr.op in COMPARISONS else make.at_most(*expr.args))
     settled = []
