@@ -29,6 +29,7 @@ SETTLING = {
     "a count": "for t in range(trips):\n live &= x < 4\n if live.sum() == 0: break\n x[live] += 1\nreturn x",
     "while": "while np.any((x > 1) & (x < 9)):\n m = (x > 1) & (x < 9)\n x[m] /= 2\n n[m] += 1\nreturn n",
     "while with a limit": "t = 0\nwhile t < trips and live.any():\n x[live] += 1\n live &= x < 4\n t += 1\n n[live] = t\nreturn n",
+    "a limit and an operand": "t = 0\nwhile t < trips and (x < a + 4).any():\n x[x < a + 4] += 1\n t += 1\nreturn x",
     "a named selection": "for t in range(trips):\n d = (x[live] ** 2 - a[live]) / (2 * x[live])\n x[live] -= d\n live[live] = abs(d) > 1e-3\n if not live.any(): break\nreturn x",
     "only the time is kept": "n += trips\nfor t in range(trips):\n x = x * x + a\n out = x > 2\n n[out & (n == trips)] = t\n x[out] = 2\nreturn n",
     "the input itself": "for t in range(trips):\n a[a < 3] += 1",
@@ -89,3 +90,16 @@ def random_loop(seed):
 
 def test_random_loops():
     assert sum(turns(random_loop(seed)) for seed in range(20)) >= 5
+
+
+def test_a_row_is_read_only_behind_its_test():
+    body = """
+        x, t, live = a.copy(), 0, a > -1
+        while t < len(limits) and (live & (x < limits[t])).any():
+            live &= x < limits[t]
+            x[live] += 1
+            t += 1
+        return x
+    """
+    large, small = (np.zeros(100), np.ones((20, 100))), (np.zeros(4), np.full((3, 4), 50.0))
+    assert not fires(iterate_per_element, function_of("a, limits", body), large, small)

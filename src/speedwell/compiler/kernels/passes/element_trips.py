@@ -82,7 +82,7 @@ class ElementTrip:
         self.shape, self.names, self.ranges = shape, names, ranges
         self.place = tuple(names.fresh(INT, stem) for stem in ("k" if len(shape) == 1 else "ijkmpqrs")[: len(shape)])
         self.counters, self.changing = [loop.var] if isinstance(loop, For) else [], set(assigned(loop.body))
-        if len(self.place) != len(shape) or not all(is_element(var) for var in (*carried, *updated)):
+        if len(self.place) != len(shape) or not all(_is_element(var) for var in (*carried, *updated)):
             raise NotElementwise
         self.start = {var: names.fresh(var.scalar, var.stem) for var in (*carried, *updated)}
         self.cells = {var: _Cell(new, is_writable=var in updated) for var, new in self.start.items() if is_memory(var)}
@@ -94,6 +94,8 @@ class ElementTrip:
         """The statements that concern no element."""
         self.exit: Exit | None = None
         self.stale: set[Var] = set()
+        self.unguarded: list[Load] = []
+        """The loads that are now made though their branch is not taken."""
         self.marks: dict[Var, tuple[int, State]] = {}
         """For each truth value of the element's, how far the trip has come once it is known."""
         for stmt in loop.body:
@@ -213,6 +215,7 @@ class ElementTrip:
     def either(self, stmt: If, condition: Expr) -> None:
         """The branch that `and` or `or` makes. Both arms are computed."""
         before, common, ends = (self.cells, self.scalars), list(self.common), []
+        known = len(self.computed)
         for arm in (stmt.then, stmt.otherwise):
             self.cells, self.scalars = dict(before[0]), dict(before[1])
             for each in arm:
@@ -220,6 +223,8 @@ class ElementTrip:
             ends.append(self.scalars)
         if any(is_memory(var) and var in self.start for var in assigned([stmt])):
             raise NotElementwise
+        values = [*list(self.computed)[known:], *(value for end in ends for value in end.values())]
+        self.unguarded += (part for value in values for part in subexpressions(value) if isinstance(part, Load))
         self.cells, self.scalars = before
         joined = [var for var in dict.fromkeys(assigned([stmt])) if var in ends[0] and var in ends[1]]
         self.scalars |= {var: self.named(make.select(condition, ends[0][var], ends[1][var])) for var in joined}
@@ -287,7 +292,7 @@ class ElementTrip:
         return folded(expr)
 
 
-def is_element(var: Var) -> bool:
+def _is_element(var: Var) -> bool:
     return isinstance(var.type, Array) or not is_memory(var)
 
 

@@ -129,6 +129,7 @@ class _Turner:
         _require(all(mentioned.isdisjoint(others) for others in sharing))
 
         trip = ElementTrip(loop, shape, carried, updated, self.names, self.ranges)
+        _require(all(self.is_own_element(load, trip) for load in trip.unguarded))
         later = self.liveness.after(loop)
         kept = [array for array in updated if array in later or self.is_shared(array, later)]
         results = [var for var in carried if var in later and is_memory(var)]
@@ -177,14 +178,18 @@ class _Turner:
 
     def with_fixed_loads(self, loop: For | While, trip: ElementTrip) -> Block:
         """What the element reads on every trip, it reads beforehand."""
-        loads = (expr for expr in expressions(loop.body) if isinstance(expr, Load) and expr.index == trip.place)
-        safe = (load for load in dict.fromkeys(loads) if self.shape_of(load.array) == trip.shape)
+        loads = (expr for expr in expressions(loop.body) if isinstance(expr, Load))
+        safe = (load for load in dict.fromkeys(loads) if self.is_own_element(load, trip))
         fixed: dict[Expr, Var] = {load: self.names.fresh(load.type, load.array.stem) for load in safe}
 
         def loaded(expr: Expr) -> Expr:
             return fixed.get(expr) or map_children(expr, loaded)
 
         return (*(Assign(var, load) for load, var in fixed.items()), *map_expressions([loop], loaded))
+
+    def is_own_element(self, load: Load, trip: ElementTrip) -> bool:
+        """So that it is within its array wherever it stands."""
+        return load.index == trip.place and self.shape_of(load.array) == trip.shape
 
     def source_of(self, array: Var, before: Block) -> Var:
         """The array that a variable holds after these statements, by a name that is only ever its."""
