@@ -2,10 +2,13 @@ import random
 
 import numpy as np
 import pytest
+from harness import staged
 from one_pass import fires, function_of
 
+from speedwell.compiler.ir.printer import show
 from speedwell.compiler.kernels.passes import free_trips as module
 from speedwell.compiler.kernels.passes.free_trips import free_trips
+from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 
 GROW = " x = a[i]\n while x < 50:\n  x = x * x + 0.5\n"
 EACH = f"for i in range(len(a)):\n{GROW}"
@@ -90,3 +93,9 @@ def random_loop(seed):
 
 def test_random_loops():
     assert sum(frees(random_loop(seed)) for seed in range(15)) >= 4
+
+
+@pytest.mark.parametrize("name", ["append some", "histogram", "sum"])
+def test_a_loop_that_needs_no_memory_for_each_trip_still_needs_none(name):
+    function = function_of("a", FREED[name])
+    assert "strip" in show(Optimiser(staged(function, np.linspace(0, 1, 900)).program).under(Schedule()))

@@ -172,3 +172,15 @@ def test_an_escape_time_picture_in_a_patch_of_its_own():
 )
 def test_which_loops_get_lanes(body, has_lanes):
     assert ("in_lanes" in code_for(function_of("a", body), np.linspace(0, 1, 3000))) == has_lanes
+
+
+@pytest.mark.parametrize(("size", "has_lanes"), [(500, True), (10**8, False)])
+def test_lanes_do_not_multiply_large_arrays(size, has_lanes):
+    body = """
+        for i in range(len(a)):
+            row = np.full(size, a[i])
+            for j in range(1, size):
+                row[j] = row[j - 1] / (2 + row[j])
+            a[i] = row[size - 1]
+    """
+    assert ("in_lanes" in code_for(function_of("a, size", body), np.ones(200), size)) == has_lanes

@@ -13,6 +13,8 @@ from speedwell.compiler.ir.walk import expressions, statements, subexpressions, 
 _WORK_PER_ELEMENT, _LEAST_ELEMENTS = 15, 4000
 _MEGABYTES = 250_000
 """In elements."""
+_LARGEST_COPY = "2**28"
+"""In bytes. Sliding windows and broadcast arrays can have far more elements than there is memory."""
 
 
 def with_memory_kept(program: Program) -> Program:
@@ -46,7 +48,7 @@ def with_packed_inputs(program: Program) -> Program:
         return follows and is_read and cost(sweep, ranges) >= _WORK_PER_ELEMENT * max(sample.size, _LEAST_ELEMENTS)
 
     lines = [
-        f"{array.name} = np.ascontiguousarray({array.name})"
+        f"{array.name} = np.ascontiguousarray({array.name}) if {array.name}.nbytes <= {_LARGEST_COPY} else {array.name}"
         for array in strided
         if not other_uses[array] and array.name not in handed_back and any(is_swept(array, each) for each in sweeps)
     ]

@@ -70,6 +70,7 @@ from speedwell.compiler.ir.nodes import (
     Block,
     Expr,
     For,
+    If,
     Load,
     Program,
     Stmt,
@@ -81,6 +82,7 @@ from speedwell.compiler.ir.types import INT, Array
 from speedwell.compiler.ir.walk import (
     Names,
     assigned,
+    blocks,
     expressions,
     map_blocks,
     rename,
@@ -208,6 +210,12 @@ class _Freer:
         indices, varying = accesses(loop.body)[array], set(assigned(loop.body))
         return array not in varying and bool(indices) and own_slices(indices, loop.var, varying, self.ranges)
 
+    def takes_memory(self, stmt: Stmt, loop: For) -> bool:
+        """Whether it shows that the program has an element for each trip anyway."""
+        if isinstance(stmt, If):
+            return all(any(self.takes_memory(each, loop) for each in arm) for arm in blocks(stmt))
+        return isinstance(stmt, Append) or (isinstance(stmt, Store) and self.has_slices(stmt.array, loop))
+
     def are_apart(self, parts: list[Block], loop: For, carried: set[Var]) -> bool:
         """Whether each part can make all its trips before the next makes any."""
         for one, other in permutations(parts, 2):
@@ -224,7 +232,7 @@ class _Freer:
         if not (parts[0] or parts[2]):
             return (middle := replace(loop, body=parts[1])), (middle,)
         start, stop, size = loop.start, loop.stop, make.apply("maximum", minus(loop.stop, loop.start), 0)
-        if in_strips := not any(isinstance(stmt, Append | Store) for stmt in statements(loop.body)):
+        if in_strips := not any(self.takes_memory(stmt, loop) for stmt in loop.body):
             start, size = self.names.fresh(INT, "strip"), make.apply("minimum", size, _STRIP)
             stop = self.names.fresh(INT, "strip_end")
         place, needs = (minus(loop.var, start),), [Liveness(part).at_start - carried for part in parts]

@@ -8,9 +8,10 @@ from speedwell.compiler.analysis.effects import breaks_out, influenced, is_memor
 from speedwell.compiler.analysis.liveness import Liveness
 from speedwell.compiler.analysis.loops import private_arrays
 from speedwell.compiler.analysis.ranges import Ranges
-from speedwell.compiler.analysis.sizes import trips
+from speedwell.compiler.analysis.sizes import elements, trips
 from speedwell.compiler.ir.linear import linear
 from speedwell.compiler.ir.nodes import (
+    Alloc,
     Assign,
     Block,
     Expr,
@@ -37,6 +38,8 @@ from speedwell.compiler.ir.walk import (
 from speedwell.compiler.kernels.passes.vectorising import is_a_call, vectorises
 
 NARROW, WIDE = 8, 16
+_MOST_OWN = 1 << 20
+"""Elements in the arrays of one trip."""
 
 # What an addition, or an access to memory, takes for one trip, roughly in cycles.
 _WAITING, _CALLING, _FLOWING, _IN_A_VECTOR = 2.5, 0.5, 0.4, 0.13
@@ -74,12 +77,13 @@ class Timing:
 
     @cached_property
     def has_steady_arrays(self) -> bool:
-        """Each trip makes its own, and all of one size."""
+        """Each trip makes its own, all of one size, and so small that one for each lane does no harm."""
         made = [stmt for stmt in statements(self.loop.body) if isinstance(stmt, Assign) and is_memory(stmt.target)]
         sizes = {var for stmt in made for var in variables(stmt) if not is_memory(var)}
         differing = influenced([self.loop.var], self.loop.body)
         loaded = any(isinstance(part, Load) for stmt in made for part in subexpressions(stmt))
-        return set(assigned(made)) <= self.own_arrays and not loaded and not sizes & differing
+        size = sum(elements(stmt.value, self.ranges) for stmt in made if isinstance(stmt.value, Alloc))
+        return set(assigned(made)) <= self.own_arrays and not loaded and not sizes & differing and size <= _MOST_OWN
 
     def varies(self, node: Expr | Stmt) -> bool:
         return not self.varying.isdisjoint(variables(node))
