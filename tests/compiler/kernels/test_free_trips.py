@@ -5,6 +5,7 @@ import pytest
 from harness import staged
 from one_pass import fires, function_of
 
+from speedwell.compiler.analysis.sizes import ranges_of, work
 from speedwell.compiler.ir.printer import show
 from speedwell.compiler.kernels.passes import free_trips as module
 from speedwell.compiler.kernels.passes.free_trips import free_trips
@@ -99,3 +100,8 @@ def test_random_loops():
 def test_a_loop_that_needs_no_memory_for_each_trip_still_needs_none(name):
     function = function_of("a", FREED[name])
     assert "strip" in show(Optimiser(staged(function, np.linspace(0, 1, 900)).program).under(Schedule()))
+
+
+def test_one_short_strip_counts_as_work():
+    program = Optimiser(staged(function_of("a", FREED["sum"]), np.ones(900)).program).under(Schedule())
+    assert work(program.body, ranges_of(program)) > 900

@@ -1,7 +1,7 @@
 """Guesses at sizes and work, from the captured inputs. They steer choices and never decide what is legal."""
 
 from collections import Counter
-from math import prod
+from math import ceil, prod
 
 from speedwell.compiler.analysis.ranges import Ranges
 from speedwell.compiler.ir.abreast_calls import AbreastCall
@@ -66,7 +66,7 @@ def trips(loop: For | While, ranges: Ranges) -> int:
     if isinstance(loop, While):
         return UNKNOWN_SIZE
     first, last = (loop.start, loop.stop) if loop.step > 0 else (loop.stop, loop.start)
-    return estimate((ranges.form(last) - ranges.form(first)).expr(), ranges) // abs(loop.step)
+    return ceil(estimate((ranges.form(last) - ranges.form(first)).expr(), ranges) / abs(loop.step))
 
 
 def elements(node: Build | Reduce | Fill | Alloc, ranges: Ranges) -> int:
