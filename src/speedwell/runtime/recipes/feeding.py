@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset, Subset
+from torch.utils.data import DataLoader, IterableDataset
 
 from ..guards.failures import Fallback, pass_on_interruption, require
 from ..guards.stamps import warn_once
@@ -37,7 +37,7 @@ _STORED_ITEMS: dict[int, list[Any]] = {}
 
 def under_subsets(dataset: Any) -> Any:
     """The dataset that holds the items."""
-    while type(dataset) is Subset:
+    while type(dataset) is torch.utils.data.Subset:
         dataset = dataset.dataset
     return dataset
 
@@ -49,7 +49,7 @@ def as_asked(indices: Any) -> Any:
 
 def rows_under_subsets(dataset: Any, indices: Any, only_ints: bool = False) -> np.ndarray:
     """Where these items are in the dataset that holds them."""
-    while type(dataset) is Subset:
+    while type(dataset) is torch.utils.data.Subset:
         chosen, indices = dataset.indices, as_asked(indices)
         if isinstance(chosen, np.ndarray | torch.Tensor) and not only_ints:
             # An item may hold its index, with that dtype.

@@ -46,7 +46,7 @@ class Distinct:
         return summed_products(values, sums, -values.ndim)
 
 
-def repeated(values: torch.Tensor, *counts: int) -> torch.Tensor:
+def repeat_of(values: torch.Tensor, *counts: int) -> torch.Tensor:
     """`values.repeat` along its last axes, for a result that is only read. It is a view if it can be."""
     counts = (*[1] * (values.ndim - len(counts)), *counts)
     shape = [extent * count for extent, count in zip(values.shape, counts, strict=True)]

@@ -11,7 +11,7 @@ from speedwell.compiler.tensors.emit.code import Code, is_provisional
 _SAME_THING = frozenset(
     "to clone detach contiguous item expand flatten unflatten unsqueeze reshape movedim narrow abs "  # noqa: SIM905
     "as_tensor array_as_tensor every_lane spread in_range expect_tensor plain_number padded trimmed within_memory "
-    "tensor masked_fill small_integers leaves_lanes_out take by_lane repeated at_least".split()
+    "tensor masked_fill small_integers leaves_lanes_out take by_lane repeat_of at_least".split()
 )
 _NOUNS: dict[object, str] = {
     "vector_norm": "norm", "pdist": "distance", "pair_distances": "distance", "all_pair_distances": "distance",

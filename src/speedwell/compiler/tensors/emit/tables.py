@@ -184,7 +184,7 @@ def repeated(b: Batch, op: Op, args: list[Lanes], target: Var) -> str | None:
         return None
     assert isinstance(op.formula, Applied)
     tensor, *counts = op.formula.arguments
-    formula = Support("repeated")(tensor, *(counts[0].items if isinstance(counts[0], Items) else counts))
+    formula = Support("repeat_of")(tensor, *(counts[0].items if isinstance(counts[0], Items) else counts))
     return call_source(formula, b.aligned(args[0], rank_of(op.args[0].type), rank_of(op.type)), *args[1:])
 
 
