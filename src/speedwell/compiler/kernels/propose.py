@@ -205,9 +205,9 @@ def _candidates(
     for label, schedule in schedules.items():
         built = [(staged, each.under(schedule)) for staged, each in zip(variants, optimisers, strict=True)]
         main = built[0][1]
-        rounding = set().union(*(rounding_reasons(program) for _, program in built))
         if schedule.tiny:
             built.append((variants[0], optimisers[0].under(replace(schedule, tiny=False))))
+        rounding = set().union(*(rounding_reasons(program) for _, program in built))
         writers = [partial(emit_function, program, parameters=s.parameters, taken=s.taken) for s, program in built]
         yield Candidate(
             region,

@@ -40,16 +40,16 @@ def operand_names(start: str, term: str) -> list[str]:
     return [name for name in names if not re.fullmatch(r"row|lane|step\d*|np|abs", name)]
 
 
-class LaneWriter:
+class AbreastWriter:
     """Writes the LLVM for `width` lanes, from the one that is known as `lane` on."""
 
     def __init__(self, context: Any, code: Any, known: dict[str, tuple[Any, Any]], width: int, of: Any) -> None:
         self.context, self.code, self.known, self.width = context, code, known, width
         self.sum_type = llvm_ir().VectorType(of, width)
 
-    def given(self, **counters: Any) -> "LaneWriter":
+    def given(self, **counters: Any) -> "AbreastWriter":
         known = self.known | {name: (numba.int64, value) for name, value in counters.items()}
-        return LaneWriter(self.context, self.code, known, self.width, self.sum_type.element)
+        return AbreastWriter(self.context, self.code, known, self.width, self.sum_type.element)
 
     def in_all_lanes(self, value: Any) -> Any:
         ir = llvm_ir()
@@ -96,7 +96,7 @@ class LaneWriter:
                 return code.call(function, [given])
         raise NotImplementedError(ast.unparse(node))
 
-    def lane_by_lane(self, number: Callable[["LaneWriter"], Any]) -> Any:
+    def lane_by_lane(self, number: Callable[["AbreastWriter"], Any]) -> Any:
         ir, first = llvm_ir(), self.known["lane"][1]
         numbers = [number(self.given(lane=self.code.add(first, first.type(lane)))) for lane in range(self.width)]
         found = ir.VectorType(numbers[0].type, self.width)(None)
@@ -107,7 +107,7 @@ class LaneWriter:
     def elements(self, of: Any, array: Any, index: list[ast.expr]) -> Any:
         code, parts = self.code, self.context.make_array(of)(self.context, self.code, array)
 
-        def address(one: LaneWriter) -> Any:
+        def address(one: AbreastWriter) -> Any:
             return numba.core.cgutils.get_item_pointer(self.context, code, of, parts, list(map(one.index, index)))
 
         moving = [at for at in index if re.search(r"\blane\b", ast.unparse(at))]
@@ -237,7 +237,7 @@ class taken_abreast(intrinsic):
                 tools.for_range_slice(code, word(0), rows, word(height)) as (top, _),
             ):
                 lane = up_to(lane, code.sub(lanes, word(width)))
-                writer = LaneWriter(context, code, known, width, of).given(lane=lane, row=top)
+                writer = AbreastWriter(context, code, known, width, of).given(lane=lane, row=top)
                 own = [up_to(code.add(top, word(below)), code.sub(rows, word(1))) for below in range(height)]
                 totals = [(row, tools.alloca_once_value(code, writer.given(row=row).value(start))) for row in own]
                 if is_pairwise:
