@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from inspect import CO_GENERATOR
 from types import CodeType, FrameType
 from typing import Literal
 
@@ -79,7 +80,7 @@ class Sampler(Tool):
         self._seconds: dict[tuple[tuple[tuple[int, int], ...], str, str, Activity, bool], float] = defaultdict(float)
         self._codes: dict[int, tuple[CodeType, str | None]] = {}
         self._modules: dict[str, str] = {}
-        self._done = False
+        self._done, self._unplaced = False, 0.0
         self._lines = LineEvents()
         if self.split_lines:
             self._lines.start()
@@ -138,12 +139,16 @@ class Sampler(Tool):
                 if code.co_name in (IMPORTING, COMPILING):
                     starter = code.co_name
             frame = frame.f_back
-        if frames or (on_main and starter):
+        if code.co_flags & CO_GENERATOR:
+            # The program got a turn in the middle of the walk, and a generator that has yielded has no caller.
+            self._unplaced += seconds
+        elif frames or (on_main and starter):
             library, last = (_name(called), _name(innermost)) if called and not starter else ("", starter)
             activity: Activity = "starting" if starter else "waiting" if _waits(last) else "running"
             # Each place once, or recursion would make a new stack of nearly every sample.
             callers = reversed(dict.fromkeys(reversed(frames[1:])))
-            self._seconds[(*frames[:1], *callers), library, last, activity, on_main] += seconds
+            self._seconds[(*frames[:1], *callers), library, last, activity, on_main] += seconds + self._unplaced
+            self._unplaced = 0.0
 
     def finish(self, journal: Journal) -> None:
         self._done = True

@@ -3,6 +3,7 @@
 import ast
 import re
 import textwrap
+from itertools import accumulate
 
 from speedwell.candidate import Candidate
 from speedwell.observe.regions import split_lines
@@ -29,7 +30,7 @@ def before_and_after(candidate: Candidate, text: str) -> tuple[str, str]:
 
 
 def heart_of(candidate: Candidate) -> str:
-    """The stretch of code, checks aside, that is deepest in loops and has most of the user's own names."""
+    """The stretch of one function, checks aside, that is deepest in loops and has most of the user's own names."""
     rewrite = candidate.rewrite
     code = rewrite.definitions + rewrite.code if rewrite else candidate.code
     tree, own = ast.parse(code), {node.id for part in candidate.region.body for node in _names_in(part)}
@@ -45,7 +46,10 @@ def heart_of(candidate: Candidate) -> str:
         if isinstance(part, ast.BinOp | ast.Compare | ast.Call | ast.For) or getattr(part, "id", "") in own:
             scores[part.lineno] += weights[part.lineno]  # type: ignore[attr-defined]
     shown = [n for n, line in enumerate(lines, 1) if weights[n] and not _CEREMONY.match(line)]
-    stretches = [shown[at : at + _MOST_LINES] for at in range(len(shown))]
+    homes = list(accumulate(line.startswith("def ") for line in ["", *lines]))
+    stretches = [
+        [n for n in shown[at : at + _MOST_LINES] if homes[n] == homes[first]] for at, first in enumerate(shown)
+    ]
     best = max(stretches, key=lambda stretch: sum(scores[number] for number in stretch), default=[])
     return textwrap.dedent("\n".join(lines[number - 1] for number in best))
 

@@ -100,3 +100,9 @@ def test_another_layout_or_a_trifle_needs_no_variant():
     code = variants_for(function, (packed, 0.5), (strided, 0.5))
     run = runnable(in_longhand(code), function, standalone=False)
     assert "variant" not in code and all(agrees(function, run, (u,), rtol=0) for u in (packed, strided))
+
+
+def test_a_branch_that_rebinds_gets_a_block_for_the_other_way():
+    code = "@numba_kernel\ndef f(a, b, n):\n for i in range(n):\n  if i == 3:\n   a = b * b[i - 3]\n return a\n"
+    assert "else:" in in_longhand(code)
+    assert [executed(code)["f"](np.zeros(1), np.ones(1), n)[0] for n in (3, 4)] == [0, 1]

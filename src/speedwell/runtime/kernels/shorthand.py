@@ -83,6 +83,12 @@ class StatementSpeller(ast.NodeTransformer):
                 return ast.If(ast.UnaryOp(ast.Not(), condition), [raising], [])
         return node
 
+    def visit_If(self, node: ast.If) -> ast.AST:
+        """Without an `else`, Numba counts references to the arrays that the body rebinds even if it is skipped."""
+        if not node.orelse and names_stored(*node.body):
+            node.orelse = ast.parse("_skipped = 0").body
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match self.generic_visit(node):
             case ast.Call(ast.Name("sum"), [ast.Tuple(terms)]):

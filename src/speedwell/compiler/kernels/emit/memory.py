@@ -4,25 +4,19 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from speedwell.compiler.analysis.effects import may_share
-from speedwell.compiler.analysis.sizes import cost, elements, ranges_of
-from speedwell.compiler.ir.nodes import Alloc, Assign, Dim, For, Load, Program, Var
+from speedwell.compiler.analysis.sizes import cost, ranges_of
+from speedwell.compiler.ir.nodes import Alloc, Dim, For, Load, Program, Var
 from speedwell.compiler.ir.types import Array
-from speedwell.compiler.ir.walk import expressions, statements, subexpressions, variables
+from speedwell.compiler.ir.walk import expressions, statements, subexpressions
 
 _WORK_PER_ELEMENT, _LEAST_ELEMENTS = 15, 4000
-_MEGABYTES = 250_000
-"""In elements."""
 _LARGEST_COPY = "2**28"
 """In bytes. Sliding windows and broadcast arrays can have far more elements than there is memory."""
 
 
 def with_memory_kept(program: Program) -> Program:
-    """For a kernel that makes an array of megabytes for its caller."""
-    results = may_share(program.body, variables(program.body[-1]))
-    made = [s.value for s in statements(program.body) if isinstance(s, Assign) and s.target in results]
-    ranges = ranges_of(program) if any(isinstance(value, Alloc) and value.large for value in made) else None
-    if not ranges or not any(isinstance(each, Alloc) and elements(each, ranges) >= _MEGABYTES for each in made):
+    """For a kernel that makes a large array."""
+    if not any(isinstance(part, Alloc) and part.large for part in expressions(program.body)):
         return program
     return replace(program, prologue=(*program.prologue, "keep_freed_memory()"))
 
