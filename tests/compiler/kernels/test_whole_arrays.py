@@ -7,6 +7,7 @@ import pytest
 from harness import agrees, check, in_longhand, interpreted, load, runnable, staged
 
 from speedwell.compiler.ir.printer import show
+from speedwell.compiler.kernels.emit.entry import emit_function
 from speedwell.compiler.kernels.passes import rows
 from speedwell.compiler.kernels.passes.pipeline import Optimiser, Schedule
 from speedwell.compiler.kernels.passes.schedules import rounding_reasons
@@ -184,3 +185,22 @@ def test_a_sum_over_a_few_directions_is_written_out_in_numpys_order(count, dtype
     run = optimised(function, a, w)
     for given in (a * 10 ** rng.uniform(-5, 5, a.shape).astype(dtype), -0.0 * np.sign(w) * abs(a)):
         assert run(given, w).tobytes() == function(given, w).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("body", "is_mapped"),
+    [("a[1:][a[:-1] > 1] += 1", True), ("a += 1", False), ("for i in range(9):;    if a[i] > 1: a[i] = 0", False)],
+)
+def test_pages_are_mapped_only_for_a_masked_sweep(body, is_mapped):
+    function = function_of("a", body)
+    result = staged(function, np.zeros(60_000))
+    code = emit_function(Optimiser(result.program).under(Schedule()), "entry", result.parameters, result.taken)
+    assert ("map_pages(a)" in code) == is_mapped
+    assert agrees(function, runnable(in_longhand(code), function, standalone=False), (2 * rng.random(60_000),))
+
+
+@pytest.mark.parametrize(("shape", "is_kept"), [((300, 300), True), ((30, 30), False)])
+def test_freed_memory_is_kept_for_arrays_that_glibc_would_give_back(shape, is_kept):
+    result = staged(function_of("a", "return 2 * a + 1"), np.zeros(shape))
+    code = emit_function(Optimiser(result.program).under(Schedule()), "entry", result.parameters, result.taken)
+    assert ("keep_freed_memory()" in code) == is_kept

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 from speedwell.compiler.ir.abreast_calls import IN_TURN, PAIRWISE
 from speedwell.compiler.ir.nodes import (
@@ -30,7 +31,8 @@ from speedwell.compiler.ir.primitives import PRIMITIVES
 from speedwell.compiler.ir.types import List, Opaque, Scalar
 from speedwell.compiler.ir.walk import assigned, statements, subexpressions, variables
 
-Pairs = frozenset[tuple[Var, Var]]
+Partners = dict[Var, frozenset[Var]]
+"""What each variable may share memory with, at one place."""
 
 
 def is_memory(expr: Expr) -> bool:
@@ -97,7 +99,7 @@ class Aliases:
         self._when_written: dict[Var, set[Var]] = defaultdict(set)
         self._when_returned: dict[Var, set[Var]] = defaultdict(set)
         self._ever: dict[Var, set[Var]] = defaultdict(set)
-        self._follow(block, frozenset(), [])
+        self._follow(block, {}, [])
 
     def changed_by(self, block: Iterable[Stmt]) -> set[Var]:
         """Every variable whose contents these statements may change."""
@@ -115,15 +117,17 @@ class Aliases:
             found |= new
         return found - {var}
 
-    def _follow(self, block: Block, pairs: Pairs, broken: list[Pairs]) -> Pairs:
-        def partners(var: Var) -> set[Var]:
-            return {other for one, other in pairs if one == var}
+    def _follow(self, block: Block, before: Partners, broken: list[Partners]) -> Partners:
+        now = dict(before)
 
-        def linked(left: set[Var], right: set[Var]) -> Pairs:
-            new = {pair for a in left for b in right if a != b for pair in ((a, b), (b, a))}
-            for one, other in new:
-                self._ever[one].add(other)
-            return frozenset(new)
+        def partners(var: Var) -> frozenset[Var]:
+            return now.get(var, frozenset())
+
+        def link(left: set[Var], right: set[Var]) -> None:
+            for ones, others in ((left, right), (right, left)):
+                for one in ones:
+                    now[one] = partners(one) | (new := others - {one})
+                    self._ever[one] |= new
 
         for stmt in block:
             for var in writes(stmt):
@@ -131,22 +135,29 @@ class Aliases:
             match stmt:
                 case Assign(target, value) if is_memory(target):
                     shared = {var for source in memory_behind(value) for var in (source, *partners(source))}
-                    pairs = frozenset(pair for pair in pairs if target not in pair) | linked({target}, shared)
+                    for other in now.pop(target, ()):
+                        now[other] -= {target}
+                    link({target}, shared)
                 case Append(items, Var() as value) | Store(items, _, Var() as value) if is_memory(value):
-                    pairs |= linked({items, *partners(items)}, {value, *partners(value)})
+                    link({items, *partners(items)}, {value, *partners(value)})
                 case If(_, then, otherwise):
-                    pairs = self._follow(then, pairs, broken) | self._follow(otherwise, pairs, broken)
+                    now = _joined(self._follow(then, now, broken), self._follow(otherwise, now, broken))
                 case For(body=body) | While(body):
-                    exits: list[Pairs] = []
-                    while not (after := self._follow(body, pairs, exits)) <= pairs:
-                        pairs |= after
-                    pairs = pairs.union(*exits)
+                    exits: list[Partners] = []
+                    while (after := _joined(now, self._follow(body, now, exits))) != now:
+                        now = after
+                    now = reduce(_joined, exits, now)
                 case Break():
-                    broken.append(pairs)
+                    broken.append(dict(now))
                 case Return(values):
                     for value in (value for value in values if isinstance(value, Var)):
                         self._when_returned[value] |= partners(value)
-        return pairs
+        return now
+
+
+def _joined(first: Partners, second: Partners) -> Partners:
+    grown = ((var, others) for var, others in second.items() if others and others is not first.get(var))
+    return first | {var: others.union(first.get(var, ())) for var, others in grown}
 
 
 def memory_behind(value: Expr) -> list[Var]:

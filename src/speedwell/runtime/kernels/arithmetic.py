@@ -231,6 +231,9 @@ def compare_abs(z: Any, limit: Any) -> Any:
     gap = clear_abs_comparison(z, limit)
     if gap == gap:
         return gap
+    squares = z.real * z.real + z.imag * z.imag
+    if not squares < 1e300 and abs(limit) < 1e140:  # An iteration that has escaped may go on with such numbers.
+        return np.inf if np.isinf(z.real) or np.isinf(z.imag) else squares
     size = abs(z)
     return 0.0 if size == limit else size - limit
 

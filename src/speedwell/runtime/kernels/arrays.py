@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import mmap
 import os
 import sys
 from typing import Any
@@ -36,6 +37,18 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and not is_tuned and hasattr(library := ctypes.CDLL(None), "gnu_get_libc_version"):
         if library.mallopt(-3, 32 << 20):  # M_MMAP_THRESHOLD, at the most to which glibc raises it by itself
             library.mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
+
+
+def map_pages(array: Any) -> None:
+    """Has Linux give an array its memory. A masked store is many times slower on a page that was never written.
+
+    No element changes. Pages that NumPy does not own may be a file's, and are left alone.
+    """
+    owner = array if array.base is None else array.base
+    if sys.platform == "linux" and type(owner) is np.ndarray and owner.flags.owndata and array.nbytes >= 1 << 18:
+        start = array.ctypes.data & -mmap.PAGESIZE
+        length = ctypes.c_size_t(array.ctypes.data + array.nbytes - start)
+        ctypes.pythonapi.madvise(ctypes.c_void_p(start), length, 23)  # MADV_POPULATE_WRITE; older kernels refuse it
 
 
 def independent(trips: range) -> range:

@@ -7,14 +7,14 @@ from speedwell.compiler.ir.walk import children
 from speedwell.compiler.kernels.emit.assumptions import guard_lines
 from speedwell.compiler.kernels.emit.expressions import source
 from speedwell.compiler.kernels.emit.kernels import Writer, in_shorthand
-from speedwell.compiler.kernels.emit.memory import with_memory_kept, with_packed_inputs
+from speedwell.compiler.kernels.emit.memory import with_memory_kept, with_packed_inputs, with_pages_present
 from speedwell.compiler.kernels.emit.undo import with_undo
 from speedwell.compiler.variants import indented, settled
 
 
 def emit_function(program: Program, name: str, parameters: Sequence[str], taken: frozenset[str]) -> str:
     """The kernels of one program, and the function `name` that runs it."""
-    program, undoing = with_undo(with_memory_kept(with_packed_inputs(program)))
+    program, undoing = with_undo(with_memory_kept(with_pages_present(with_packed_inputs(program))))
     program, python_calls = in_shorthand(program, name)
     writer = Writer(program, name, taken)
     run = writer.in_python()
