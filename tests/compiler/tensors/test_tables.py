@@ -220,6 +220,16 @@ def test_a_hinge_keeps_its_gradient_at_the_corner(hinge, bound):
         fast.agrees(torch.tensor(values, requires_grad=True), w)
 
 
+@pytest.mark.parametrize(("pick", "name"), [("max", "first_if_larger("), ("min", "first_if_smaller(")])
+def test_an_extreme_of_two_rows_keeps_pythons_nan_and_zero(pick, name):
+    loops = "for i, a in enumerate(x):\n        for j, b in enumerate(y):"
+    text = f"def f(x, y):\n    t = torch.zeros(len(x), len(y))\n    {loops}\n            t[i, j] = 1 / {pick}(a, b)"
+    fast = check(load(f"{text}\n    return t").f, torch.tensor([1.0, -2, 3]), torch.tensor([2.0, -2]))
+    assert name in fast.code
+    odd, usual = torch.tensor([0.0, -0.0, math.nan, math.inf, 1]), torch.tensor([-1.0, 1, math.inf])
+    assert all(fast.agrees(x, y) for x in (odd, usual) for y in (odd, usual))
+
+
 @pytest.mark.parametrize(
     ("step", "is_screened"),
     [

@@ -130,6 +130,19 @@ def at_least(values: torch.Tensor, bound: float, test: str) -> Any:
     return choose(holds, bound, values) if test in ("lt", "le") else choose(holds, values, bound)
 
 
+def first_if_larger(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    return torch.maximum(first, second) if _is_clear(first) else torch.where(first > second, first, second)
+
+
+def first_if_smaller(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    return torch.minimum(first, second) if _is_clear(first) else torch.where(first < second, first, second)
+
+
+def _is_clear(values: torch.Tensor) -> bool:
+    """Without NaN and zeros, the vectorised extremes choose as a comparison does."""
+    return values.is_floating_point() and bool((values.abs() > 0).all())
+
+
 def _with_axes(rows: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
     """Even a view that changes nothing is a step for the backward pass."""
     return rows if len(shape) == 1 else rows.view(*shape, *rows.shape[1:])

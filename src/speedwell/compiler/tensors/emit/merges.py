@@ -41,6 +41,16 @@ def _hinge(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) 
     return None
 
 
+def _extreme(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) -> Lanes | None:
+    """If the choice is of the larger or the smaller of two values without gradients."""
+    if has_grad(of) or not (then.varies and otherwise.varies):
+        return None
+    for name, (sign, mirrored) in {"first_if_larger": (">", "<"), "first_if_smaller": ("<", ">")}.items():
+        if condition.source in map(b.code.known, (f"{then} {sign} {otherwise}", f"{otherwise} {mirrored} {then}")):
+            return Lanes(f"{name}({then}, {otherwise})", b.scope, full=then.full | otherwise.full)
+    return None
+
+
 def choice(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) -> Lanes:
     """All lanes have computed both."""
     if NOTHING.source in (then.source, otherwise.source):
@@ -56,8 +66,9 @@ def choice(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) 
     keeps_number = not optional and not (b.plain and may_be_untaken)
     first = then if keeps_number and _is_number(then, of) else b.laned(then, of)
     second = otherwise if keeps_number and first.varies and _is_number(otherwise, of) else b.laned(otherwise, of)
-    if not (b.plain or rank or optional) and (hinge := _hinge(b, condition, first, second, of)):
-        return hinge
+    for special in () if b.plain or rank or optional else (_hinge, _extreme):
+        if chosen := special(b, condition, first, second, of):
+            return chosen
     if not b.plain and (has_grad(of) or rank or optional):
         source = f"choose({condition}, {first}, {second}{_stretch(first, second, of)})"
         return Lanes(source, b.scope, full=first.full & second.full, optional=then.optional and otherwise.optional)
