@@ -11,7 +11,6 @@ mask, and a loop goes on until its last lane has left it. No statement runs with
 
 import ast
 import copy
-import functools
 import itertools
 import operator
 from dataclasses import dataclass, replace
@@ -28,7 +27,7 @@ from .lane_values import (
     store_lanes,
     unset_lanes,
 )
-from .loop_shorthand import leaves_early, names_needed, names_read, names_stored
+from .loop_shorthand import added_in_turn, leaves_early, names_needed, names_read, names_stored
 
 __all__ = [
     "any_lane", "counting_lanes", "first_lanes", "lanewise", "largest_in_lanes", "load_lanes", "merged_lanes",
@@ -119,8 +118,7 @@ def in_simpler_terms(node: ast.expr) -> ast.expr:
         case ast.Call(ast.Name("min" | "max") as name, [*earlier, last]) if earlier[1:]:
             return ast.Call(name, [ast.Call(name, earlier, []), last], [])
         case ast.Call(ast.Name("sum"), [ast.Tuple(terms)]):
-            zero: ast.expr = ast.Constant(0.0)
-            return functools.reduce(lambda total, term: ast.BinOp(total, ast.Add(), term), terms, zero)
+            return added_in_turn(terms)
         case ast.BinOp(left, ast.Pow(), ast.Constant(int(2))):
             return ast.BinOp(left, ast.Mult(), left)
         case ast.BinOp(left, ast.FloorDiv(), ast.Constant(int(divisor))) if divisor.bit_count() == 1:

@@ -42,6 +42,14 @@ def {part}(_first, _end{shared}):
 {loop}"""
 
 
+def added_in_turn(terms: list[ast.expr]) -> ast.expr:
+    """What `sum` of a tuple stands for."""
+    total: ast.expr = ast.Constant(0.0)
+    for term in terms:
+        total = ast.BinOp(total, ast.Add(), term)
+    return total
+
+
 def names_read(*nodes: ast.AST) -> set[str]:
     inside = [each for node in nodes for each in ast.walk(node)]
     updated = [each.target for each in inside if isinstance(each, ast.AugAssign)]

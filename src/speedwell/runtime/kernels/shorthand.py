@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ..guards.failures import Fallback
-from .loop_shorthand import LOOP_WORDS, LoopSpeller, names_read, names_stored
+from .loop_shorthand import LOOP_WORDS, LoopSpeller, added_in_turn, names_read, names_stored
 from .parts import compiled_apart
 
 
@@ -92,10 +92,7 @@ class StatementSpeller(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match self.generic_visit(node):
             case ast.Call(ast.Name("sum"), [ast.Tuple(terms)]):
-                total: ast.expr = ast.Constant(0.0)
-                for term in terms:
-                    total = ast.BinOp(total, ast.Add(), term)
-                return total
+                return added_in_turn(terms)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:

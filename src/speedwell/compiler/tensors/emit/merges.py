@@ -29,14 +29,20 @@ def _require_one_shape(b: Batch, first: Lanes, second: Lanes, of: Type) -> None:
         b.code.require(condition, "trips leave tensors of different shapes in one variable")
 
 
+def _compares(b: Batch, condition: Lanes, left: Lanes, sign: str, right: Lanes) -> bool:
+    """Written either way round."""
+    mirrored = sign.translate(str.maketrans("<>", "><"))
+    return condition.source in map(b.code.known, (f"{left} {sign} {right}", f"{right} {mirrored} {left}"))
+
+
 def _hinge(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type) -> Lanes | None:
     """If the choice is of the larger of a value with gradients and one number."""
     if not has_grad(of) or then.varies == otherwise.varies:
         return None
     value, bound = (then, otherwise) if then.varies else (otherwise, then)
-    tests = {"gt": (">", "<"), "ge": (">=", "<=")} if then.varies else {"lt": ("<", ">"), "le": ("<=", ">=")}
-    for test, (sign, mirrored) in tests.items():
-        if condition.source in map(b.code.known, (f"{value} {sign} {bound}", f"{bound} {mirrored} {value}")):
+    tests = {"gt": ">", "ge": ">="} if then.varies else {"lt": "<", "le": "<="}
+    for test, sign in tests.items():
+        if _compares(b, condition, value, sign, bound):
             return Lanes(f"at_least({value}, {bound}, {test!r})", b.scope)
     return None
 
@@ -45,8 +51,8 @@ def _extreme(b: Batch, condition: Lanes, then: Lanes, otherwise: Lanes, of: Type
     """If the choice is of the larger or the smaller of two values without gradients."""
     if has_grad(of) or not (then.varies and otherwise.varies):
         return None
-    for name, (sign, mirrored) in {"first_if_larger": (">", "<"), "first_if_smaller": ("<", ">")}.items():
-        if condition.source in map(b.code.known, (f"{then} {sign} {otherwise}", f"{otherwise} {mirrored} {then}")):
+    for name, sign in {"first_if_larger": ">", "first_if_smaller": "<"}.items():
+        if _compares(b, condition, then, sign, otherwise):
             return Lanes(f"{name}({then}, {otherwise})", b.scope, full=then.full | otherwise.full)
     return None
 
